@@ -1,0 +1,374 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: gpuallocationstates.gpu.resource.intel.com
+spec:
+  group: gpu.resource.intel.com
+  names:
+    kind: GpuAllocationState
+    listKind: GpuAllocationStateList
+    plural: gpuallocationstates
+    shortNames:
+    - gpustate
+    - gpustates
+    singular: gas
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status
+      name: Status
+      type: string
+    - jsonPath: .statusMessage
+      name: Summary
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: GpuAllocationState records the GPUs of the node that it is named
+          after, and who holds them.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: GpuAllocationStateSpec is the ledger of one node.
+            properties:
+              allocatableDevices:
+                additionalProperties:
+                  description: AllocatableGpu is a GPU or a VF of the node.
+                  properties:
+                    ecc:
+                      description: Ecc is inferred from the model and the size of
+                        the memory.
+                      type: boolean
+                    maxvfs:
+                      description: Maxvfs is the number of VFs that the driver can
+                        make.
+                      format: int64
+                      type: integer
+                    memory:
+                      description: Memory is 0 if the device has no local memory,
+                        or if its size is unknown.
+                      format: int64
+                      maximum: 1048576
+                      minimum: 0
+                      type: integer
+                    millicores:
+                      description: Millicores is 1000 for a GPU, and its part of that
+                        for a VF.
+                      format: int64
+                      maximum: 1000
+                      minimum: 0
+                      type: integer
+                    model:
+                      description: Model is the PCI device ID, as in 0x56c0.
+                      type: string
+                    offers:
+                      description: |-
+                        Offers lists the ways in which the device is published. A VF that was made for a claim has
+                        none, and neither has a GPU on which someone else made VFs.
+                      items:
+                        description: 'Offer is one way in which a GPU is published:
+                          one device of a ResourceSlice.'
+                        properties:
+                          maxVFMemory:
+                            description: MaxVFMemory is the size of the offer's largest
+                              VF.
+                            format: int64
+                            minimum: 0
+                            type: integer
+                          memory:
+                            description: Memory is what all claims on the offer can
+                              have together.
+                            format: int64
+                            maximum: 1048576
+                            minimum: 0
+                            type: integer
+                          millicores:
+                            description: Millicores is what all claims on the offer
+                              can have together.
+                            format: int64
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          mode:
+                            description: Mode is a way to use a GPU. A GPU is in one
+                              mode at a time.
+                            enum:
+                            - whole
+                            - shared
+                            - vf
+                            - monitor
+                            type: string
+                          name:
+                            description: Name is the device name in the ResourceSlice.
+                            maxLength: 63
+                            type: string
+                          vfCount:
+                            description: VFCount is the number of VFs that are enabled
+                              while the offer is in use.
+                            format: int64
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                        required:
+                        - memory
+                        - millicores
+                        - mode
+                        - name
+                        type: object
+                        x-kubernetes-validations:
+                        - message: vfCount is for VF offers, and they need it
+                          rule: (self.mode == 'vf') == has(self.vfCount)
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    parentuid:
+                      description: ParentUID is the GPU of a VF, and empty for a GPU.
+                      type: string
+                    type:
+                      description: 'GpuType is a kind of device: gpu, vf, or any for
+                        either.'
+                      enum:
+                      - gpu
+                      - vf
+                      - any
+                      type: string
+                    uid:
+                      description: UID is the PCI address and the PCI device ID, as
+                        in 0000:03:00.0-0x56c0.
+                      type: string
+                    vfindex:
+                      description: VFIndex counts a GPU's VFs from 0, as the virtfn
+                        links do.
+                      format: int64
+                      type: integer
+                  required:
+                  - ecc
+                  - maxvfs
+                  - memory
+                  - millicores
+                  - model
+                  - parentuid
+                  - type
+                  - uid
+                  - vfindex
+                  type: object
+                description: AllocatableDevices, by device UID, is written by the
+                  node's plugin.
+                type: object
+              allocatedClaims:
+                additionalProperties:
+                  description: AllocatedClaim is the reservation of one claim.
+                  properties:
+                    gpus:
+                      description: Gpus leaves out what the claim has with admin access,
+                        which holds nothing.
+                      items:
+                        description: AllocatedGpu is what a claim holds of one device.
+                        properties:
+                          memory:
+                            format: int64
+                            maximum: 1048576
+                            minimum: 0
+                            type: integer
+                          millicores:
+                            format: int64
+                            maximum: 1000
+                            minimum: 0
+                            type: integer
+                          mode:
+                            description: Mode is that of the offer.
+                            enum:
+                            - whole
+                            - shared
+                            - vf
+                            - monitor
+                            type: string
+                          offer:
+                            description: Offer is the device name in the claim's allocation.
+                            type: string
+                          parentuid:
+                            type: string
+                          profile:
+                            description: Profile is vf<N> for a VF that is made on
+                              demand as one of N, and otherwise empty.
+                            type: string
+                          request:
+                            description: Request is the request of the claim that
+                              the device answers.
+                            type: string
+                          shareID:
+                            description: ShareID tells apart the allocations of one
+                              offer.
+                            type: string
+                          type:
+                            description: 'GpuType is a kind of device: gpu, vf, or
+                              any for either.'
+                            enum:
+                            - gpu
+                            - vf
+                            - any
+                            type: string
+                          uid:
+                            description: |-
+                              UID is empty in the reservation of a VF that is made on demand: parentuid and vfindex
+                              identify it.
+                            type: string
+                          vfCount:
+                            description: VFCount is that of the offer.
+                            format: int64
+                            type: integer
+                          vfindex:
+                            format: int64
+                            type: integer
+                        required:
+                        - memory
+                        - millicores
+                        - parentuid
+                        - profile
+                        - type
+                        - uid
+                        - vfindex
+                        type: object
+                        x-kubernetes-validations:
+                        - message: vfindex must be below vfCount
+                          rule: '!has(self.vfCount) || self.vfindex < self.vfCount'
+                      maxItems: 640
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      description: Name is that of the ResourceClaim.
+                      type: string
+                    namespace:
+                      description: Namespace is that of the ResourceClaim.
+                      type: string
+                  required:
+                  - gpus
+                  type: object
+                description: AllocatedClaims, by claim UID, is written by the leading
+                  controller.
+                type: object
+              preparedClaims:
+                additionalProperties:
+                  description: PreparedClaim lists the devices that the node has handed
+                    to one claim's containers.
+                  items:
+                    description: AllocatedGpu is what a claim holds of one device.
+                    properties:
+                      memory:
+                        format: int64
+                        maximum: 1048576
+                        minimum: 0
+                        type: integer
+                      millicores:
+                        format: int64
+                        maximum: 1000
+                        minimum: 0
+                        type: integer
+                      mode:
+                        description: Mode is that of the offer.
+                        enum:
+                        - whole
+                        - shared
+                        - vf
+                        - monitor
+                        type: string
+                      offer:
+                        description: Offer is the device name in the claim's allocation.
+                        type: string
+                      parentuid:
+                        type: string
+                      profile:
+                        description: Profile is vf<N> for a VF that is made on demand
+                          as one of N, and otherwise empty.
+                        type: string
+                      request:
+                        description: Request is the request of the claim that the
+                          device answers.
+                        type: string
+                      shareID:
+                        description: ShareID tells apart the allocations of one offer.
+                        type: string
+                      type:
+                        description: 'GpuType is a kind of device: gpu, vf, or any
+                          for either.'
+                        enum:
+                        - gpu
+                        - vf
+                        - any
+                        type: string
+                      uid:
+                        description: |-
+                          UID is empty in the reservation of a VF that is made on demand: parentuid and vfindex
+                          identify it.
+                        type: string
+                      vfCount:
+                        description: VFCount is that of the offer.
+                        format: int64
+                        type: integer
+                      vfindex:
+                        format: int64
+                        type: integer
+                    required:
+                    - memory
+                    - millicores
+                    - parentuid
+                    - profile
+                    - type
+                    - uid
+                    - vfindex
+                    type: object
+                    x-kubernetes-validations:
+                    - message: vfindex must be below vfCount
+                      rule: '!has(self.vfCount) || self.vfindex < self.vfCount'
+                  maxItems: 640
+                  type: array
+                description: PreparedClaims, by claim UID, is written by the node's
+                  plugin.
+                type: object
+              taintedDevices:
+                additionalProperties:
+                  description: TaintedGpu says why a device takes no new claims.
+                  properties:
+                    reasons:
+                      additionalProperties:
+                        type: boolean
+                      description: 'Reasons is a set: the values are true.'
+                      type: object
+                  type: object
+                description: TaintedDevices is by device UID. Each reason is written
+                  by whoever raised it.
+                type: object
+            type: object
+          status:
+            description: Status is Ready or NotReady. Only a Ready node gets new reservations.
+            type: string
+          statusMessage:
+            description: StatusMessage sums up the node in words, with the reason
+              if a mode is off.
+            type: string
+        type: object
+    served: true
+    storage: true
+    subresources: {}

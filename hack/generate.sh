@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Regenerates the deep copies, pkg/generated and the CRDs from pkg/apis.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+hack/build-tools.sh "$PWD/bin" codegen
+export PATH=$PWD/bin:$PATH
+
+module=$(go list -m)
+types=$module/pkg/apis/gpu/v1alpha2
+out=pkg/generated
+crds=deployments/helm/intel-gpu-dra/files/crds
+common=(--go-header-file /dev/null)
+plurals=(--plural-exceptions 'GpuClaimParameters:GpuClaimParameters,GpuClassParameters:GpuClassParameters')
+
+into() { echo --output-dir "$out/$1" --output-pkg "$module/$out/$1"; }
+
+rm -rf "$out" "$crds"
+# shellcheck disable=SC2046 # into prints several arguments
+{
+  deepcopy-gen "${common[@]}" --output-file zz_generated.deepcopy.go "$types"
+  applyconfiguration-gen "${common[@]}" $(into applyconfiguration) "$types"
+  client-gen "${common[@]}" "${plurals[@]}" $(into clientset) --clientset-name versioned \
+    --input-base "$module/pkg/apis" --input gpu/v1alpha2 \
+    --apply-configuration-package "$module/$out/applyconfiguration"
+  lister-gen "${common[@]}" "${plurals[@]}" $(into listers) "$types"
+  informer-gen "${common[@]}" "${plurals[@]}" $(into informers) \
+    --versioned-clientset-package "$module/$out/clientset/versioned" \
+    --listers-package "$module/$out/listers" "$types"
+}
+controller-gen crd paths="$types" output:crd:dir="$crds"

@@ -1,0 +1,31 @@
+package v1alpha2
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// ParametersStatus says what the controller made of a parameters object.
+type ParametersStatus struct {
+	// Conditions holds Ready, which says what was generated, or why nothing was.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ConditionReady is true while the generated objects match the parameters.
+const ConditionReady = "Ready"
+
+// Reasons of ConditionReady. Each is also the reason of an Event.
+const (
+	// ReasonGenerated means that the generated objects are current.
+	ReasonGenerated = "Generated"
+	// ReasonInvalid means that the parameters ask for something that cannot be had.
+	ReasonInvalid = "Invalid"
+	// ReasonClassNotReady means that the named class is missing or is not ready itself.
+	ReasonClassNotReady = "ClassNotReady"
+	// ReasonNameTaken means that someone else's object has the name of the one to generate.
+	ReasonNameTaken = "NameTaken"
+	// ReasonClaimInUse means that an edit waits until no pod uses the shareable ResourceClaim.
+	ReasonClaimInUse = "ClaimInUse"
+	// ReasonWriteFailed means that the API server refused a generated object.
+	ReasonWriteFailed = "WriteFailed"
+)

@@ -1,0 +1,193 @@
+package v1alpha2
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Mode is a way to use a GPU. A GPU is in one mode at a time.
+// +kubebuilder:validation:Enum=whole;shared;vf;monitor
+type Mode string
+
+// The values of Mode, which are also those of the device attribute "mode".
+const (
+	ModeWhole   Mode = "whole"
+	ModeShared  Mode = "shared"
+	ModeVF      Mode = "vf"
+	ModeMonitor Mode = "monitor"
+)
+
+// Offer is one way in which a GPU is published: one device of a ResourceSlice.
+// +kubebuilder:validation:XValidation:rule="(self.mode == 'vf') == has(self.vfCount)",message="vfCount is for VF offers, and they need it"
+type Offer struct {
+	// Name is the device name in the ResourceSlice.
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+	Mode Mode   `json:"mode"`
+	// Memory is what all claims on the offer can have together.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1048576
+	Memory uint64 `json:"memory"`
+	// Millicores is what all claims on the offer can have together.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000
+	Millicores uint64 `json:"millicores"`
+	// VFCount is the number of VFs that are enabled while the offer is in use.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	// +optional
+	VFCount uint64 `json:"vfCount,omitempty"`
+	// MaxVFMemory is the size of the offer's largest VF.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MaxVFMemory uint64 `json:"maxVFMemory,omitempty"`
+}
+
+// AllocatableGpu is a GPU or a VF of the node.
+type AllocatableGpu struct {
+	// UID is the PCI address and the PCI device ID, as in 0000:03:00.0-0x56c0.
+	UID string `json:"uid"`
+	// Memory is 0 if the device has no local memory, or if its size is unknown.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1048576
+	Memory uint64 `json:"memory"`
+	// Millicores is 1000 for a GPU, and its part of that for a VF.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000
+	Millicores uint64 `json:"millicores"`
+	// Model is the PCI device ID, as in 0x56c0.
+	Model string  `json:"model"`
+	Type  GpuType `json:"type"`
+	// ParentUID is the GPU of a VF, and empty for a GPU.
+	ParentUID string `json:"parentuid"`
+	// Maxvfs is the number of VFs that the driver can make.
+	Maxvfs uint64 `json:"maxvfs"`
+	// VFIndex counts a GPU's VFs from 0, as the virtfn links do.
+	VFIndex uint64 `json:"vfindex"`
+	// Ecc is inferred from the model and the size of the memory.
+	Ecc bool `json:"ecc"`
+
+	// Offers lists the ways in which the device is published. A VF that was made for a claim has
+	// none, and neither has a GPU on which someone else made VFs.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	Offers []Offer `json:"offers,omitempty"`
+}
+
+// AllocatedGpu is what a claim holds of one device.
+// +kubebuilder:validation:XValidation:rule="!has(self.vfCount) || self.vfindex < self.vfCount",message="vfindex must be below vfCount"
+type AllocatedGpu struct {
+	// UID is empty in the reservation of a VF that is made on demand: parentuid and vfindex
+	// identify it.
+	UID string `json:"uid"`
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1048576
+	Memory uint64 `json:"memory"`
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000
+	Millicores uint64  `json:"millicores"`
+	Type       GpuType `json:"type"`
+	ParentUID  string  `json:"parentuid"`
+	VFIndex    uint64  `json:"vfindex"`
+	// Profile is vf<N> for a VF that is made on demand as one of N, and otherwise empty.
+	Profile string `json:"profile"`
+
+	// Mode is that of the offer.
+	// +optional
+	Mode Mode `json:"mode,omitempty"`
+	// Offer is the device name in the claim's allocation.
+	// +optional
+	Offer string `json:"offer,omitempty"`
+	// Request is the request of the claim that the device answers.
+	// +optional
+	Request string `json:"request,omitempty"`
+	// ShareID tells apart the allocations of one offer.
+	// +optional
+	ShareID string `json:"shareID,omitempty"`
+	// VFCount is that of the offer.
+	// +optional
+	VFCount uint64 `json:"vfCount,omitempty"`
+}
+
+// AllocatedGpus lists the devices of one claim.
+// +kubebuilder:validation:MaxItems=640
+type AllocatedGpus []AllocatedGpu
+
+// AllocatedClaim is the reservation of one claim.
+type AllocatedClaim struct {
+	// Gpus leaves out what the claim has with admin access, which holds nothing.
+	// +listType=atomic
+	Gpus AllocatedGpus `json:"gpus"`
+
+	// Namespace is that of the ResourceClaim.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+	// Name is that of the ResourceClaim.
+	// +optional
+	Name string `json:"name,omitempty"`
+}
+
+// AllocatedClaims maps claim UIDs to reservations.
+type AllocatedClaims map[string]AllocatedClaim
+
+// PreparedClaim lists the devices that the node has handed to one claim's containers.
+// +kubebuilder:validation:MaxItems=640
+type PreparedClaim []AllocatedGpu
+
+// PreparedClaims maps claim UIDs to their prepared devices.
+type PreparedClaims map[string]PreparedClaim
+
+// TaintedGpu says why a device takes no new claims.
+type TaintedGpu struct {
+	// Reasons is a set: the values are true.
+	// +optional
+	Reasons map[string]bool `json:"reasons,omitempty"`
+}
+
+// TaintedDevices maps device UIDs to their taints.
+type TaintedDevices map[string]TaintedGpu
+
+// GpuAllocationStateSpec is the ledger of one node.
+type GpuAllocationStateSpec struct {
+	// AllocatableDevices, by device UID, is written by the node's plugin.
+	// +optional
+	AllocatableDevices map[string]AllocatableGpu `json:"allocatableDevices,omitempty"`
+	// TaintedDevices is by device UID. Each reason is written by whoever raised it.
+	// +optional
+	TaintedDevices map[string]TaintedGpu `json:"taintedDevices,omitempty"`
+	// AllocatedClaims, by claim UID, is written by the leading controller.
+	// +optional
+	AllocatedClaims map[string]AllocatedClaim `json:"allocatedClaims,omitempty"`
+	// PreparedClaims, by claim UID, is written by the node's plugin.
+	// +optional
+	PreparedClaims map[string]PreparedClaim `json:"preparedClaims,omitempty"`
+}
+
+// GpuAllocationState records the GPUs of the node that it is named after, and who holds them.
+// +genclient
+// +genclient:noStatus
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+// +kubebuilder:resource:path=gpuallocationstates,singular=gas,shortName=gpustate;gpustates,scope=Namespaced
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status`
+// +kubebuilder:printcolumn:name="Summary",type=string,JSONPath=`.statusMessage`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type GpuAllocationState struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Spec GpuAllocationStateSpec `json:"spec,omitempty"`
+	// Status is Ready or NotReady. Only a Ready node gets new reservations.
+	// +optional
+	Status string `json:"status,omitempty"`
+	// StatusMessage sums up the node in words, with the reason if a mode is off.
+	// +optional
+	StatusMessage string `json:"statusMessage,omitempty"`
+}
+
+// GpuAllocationStateList is a list of GpuAllocationState.
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+type GpuAllocationStateList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []GpuAllocationState `json:"items"`
+}
