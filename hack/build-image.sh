@@ -8,6 +8,7 @@ command -v go >/dev/null || { echo "Go is missing: install Go 1.26 or later and 
 version=${VERSION:-$(sed -n 's/^appVersion: *"\?\([^" ]*\).*/\1/p' deployments/helm/intel-gpu-dra/Chart.yaml)}
 export CGO_ENABLED=0
 
+echo "Building localhost/intel-gpu-dra:$version; the first time takes a few minutes."
 # Kept between runs, so that Go does not link an unchanged program again.
 rootfs=dist/rootfs
 go build -trimpath -buildvcs=false -o "$rootfs/usr/local/bin/" \
@@ -16,4 +17,4 @@ go build -trimpath -buildvcs=false -o "$rootfs/usr/local/bin/" \
 cp LICENSE "$rootfs/"
 go run -trimpath ./hack/image -name "localhost/intel-gpu-dra:$version" -user 65532:65532 \
   -root "$rootfs" -output dist/intel-gpu-dra.tar
-echo "Built localhost/intel-gpu-dra:$version in dist/intel-gpu-dra.tar."
+echo "Wrote dist/intel-gpu-dra.tar."

@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# The cluster's cgroup holds all its processes, and so tells down.sh exactly what to end.
+# Containers get cgroups below it; everything else lives in its child "system".
+: "${cgroup_name:?source lib.sh first}"
+
+# cgroup_dirs prints the cluster's cgroup in each hierarchy. Other cgroups may vanish meanwhile.
+cgroup_dirs() { find /sys/fs/cgroup -type d -name "$cgroup_name" -prune 2>/dev/null || true; }
+
+# cgroup_files NAME prints the path of that file in the cluster's cgroups and all their descendants.
+cgroup_files() { find /sys/fs/cgroup -path "*/$cgroup_name/*" -name "$1" 2>/dev/null || true; }
+
+create_cgroup() {
+  local hierarchy procs controller
+  if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+    # Under v2 only the root may have both processes and children with controllers.
+    for controller in cpu memory pids; do
+      grep -qw "$controller" /sys/fs/cgroup/cgroup.controllers || continue
+      { echo "+$controller" >/sys/fs/cgroup/cgroup.subtree_control; } 2>/dev/null ||
+        die "Cannot enable the $controller controller in /sys/fs/cgroup: in a container, move its processes to a child cgroup first."
+    done
+    make_cgroup "/sys/fs/cgroup/$cgroup_name"
+    make_cgroup "/sys/fs/cgroup/$cgroup_name/system"
+    return
+  fi
+  # Under v1 the cluster nests in the caller's cgroup, whose limits then still apply.
+  for hierarchy in $(findmnt -Rrn -o TARGET,FSTYPE /sys/fs/cgroup | awk '$2 ~ /^cgroup/ { print $1 }'); do
+    procs=$(grep -rlsx --include cgroup.procs $$ "$hierarchy" || true)
+    [ -n "$procs" ] || die "Cannot find the cgroup of this shell in $hierarchy."
+    make_cgroup "${procs%/*}/$cgroup_name"
+    make_cgroup "${procs%/*}/$cgroup_name/system"
+  done
+}
+
+make_cgroup() {
+  mkdir "$1"
+  # A v1 cpuset starts out empty, and takes no process until it is filled.
+  if [ -e "$1/cpuset.effective_cpus" ]; then
+    cat "$1/../cpuset.cpus" >"$1/cpuset.cpus"
+    cat "$1/../cpuset.mems" >"$1/cpuset.mems"
+  fi
+}
+
+# remove_cgroup fails while a process is left.
+remove_cgroup() { cgroup_dirs | xargs -r -d '\n' -I {} find {} -depth -type d -delete 2>/dev/null; }

@@ -1,0 +1,31 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+authentication:
+  x509:
+    clientCAFile: /run/cluster/pki/ca.crt
+volumePluginDir: /var/lib/flex-volumes
+
+# Room for bursts of pods.
+maxPods: 250
+kubeAPIQPS: 500
+kubeAPIBurst: 1000
+eventRecordQPS: 500
+eventBurst: 1000
+
+# The host is taken as it is, and is not the kubelet's to manage.
+failCgroupV1: false
+failSwapOn: false
+cgroupDriver: cgroupfs
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+makeIPTablesUtilChains: false
+resolvConf: ""
+
+# Images cannot be pulled again, and a full host is no reason to evict.
+imageGCHighThresholdPercent: 100
+evictionHard:
+  memory.available: 0%
+  nodefs.available: 0%
+  nodefs.inodesFree: 0%
+  imagefs.available: 0%

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Builds the driver's image and installs or upgrades the chart on the local cluster. Pods restart
+# if the image changed. Arguments go to helm upgrade.
+#
+# usage: [GPUS=MODEL:COUNT,...] hack/cluster/install.sh [HELM_FLAG...]
+set -euo pipefail
+source "$(dirname "$0")/lib.sh"
+cd "$root"
+
+namespace=intel-gpu-dra
+archive=dist/intel-gpu-dra.tar
+
+explain_failure() {
+  local pod
+  kubectl -n "$namespace" get pods
+  kubectl -n "$namespace" events --types Warning | tail -n 10
+  for pod in $(kubectl -n "$namespace" get pods -o name); do
+    kubectl -n "$namespace" wait --timeout 0 --for condition=Ready "$pod" &>/dev/null ||
+      kubectl -n "$namespace" logs --all-containers --prefix --ignore-errors --tail 20 "$pod" || true
+  done
+}
+
+require_root
+cluster_is_up || die "The cluster is not running: start it with hack/cluster/up.sh."
+check_gpus
+
+# The chart asks for the image by its appVersion, so no other VERSION would be used.
+VERSION='' hack/build-image.sh
+give_to_caller dist
+
+digest=$(sha256sum <"$archive")
+if [ "$digest" != "$(cat "$state/image.sha256" 2>/dev/null)" ]; then
+  load_image "$archive"
+  # Before the upgrade, which would otherwise wait for pods that the old image may keep from starting.
+  kubectl -n "$namespace" get daemonsets,deployments -o name | while read -r workload; do
+    kubectl -n "$namespace" rollout restart "$workload"
+  done
+  echo "$digest" >"$state/image.sha256"
+fi
+
+helm upgrade --install intel-gpu-dra deployments/helm/intel-gpu-dra -n "$namespace" --create-namespace \
+  --wait --timeout 3m --hide-notes --set simulator.enabled=true --set plugin.vfLinger=10s \
+  --set-string "simulator.gpus=${GPUS//,/\\,}" "$@" || {
+  explain_failure >&2
+  exit 1
+}

@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Fills .cluster with the programs, scripts and base images of a cluster. A running cluster then
+# depends on nothing else in the checkout, and on no cache.
+set -euo pipefail
+source "$(dirname "$0")/lib.sh"
+cd "$root"
+export CGO_ENABLED=0
+
+install_programs() {
+  local link
+  hack/build-tools.sh "$state/links" kubernetes etcd containerd helm
+  # Not symbolic links: root's cache is closed to the caller, and may be hidden from the node.
+  for link in "$state"/links/*; do ln -L "$link" "$state/bin/" 2>/dev/null || cp -L "$link" "$state/bin/"; done
+  rm -r "$state/links"
+  echo "Building the cluster's own tools and base images."
+  go build -trimpath -buildvcs=false -o "$state/bin/" ./hack/cluster/access
+  ln -s "$(cni_dir)" "$state/cni"
+  cp -r hack/cluster/inside "$state/"
+}
+
+pack_busybox() {
+  local rootfs=$state/images/busybox applet
+  mkdir -p "$rootfs"/{bin,etc,root}
+  mkdir -m 1777 "$rootfs/tmp"
+  cp "$(command -v busybox)" "$rootfs/bin/"
+  for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$rootfs/bin/$applet"; done
+  printf '%s\n' root:x:0:0:root:/root:/bin/sh nobody:x:65534:65534:nobody:/:/bin/false >"$rootfs/etc/passwd"
+  printf '%s\n' root:x:0: nogroup:x:65534: >"$rootfs/etc/group"
+
+  go run -trimpath ./hack/image -root "$rootfs" -output "$state/images/busybox.tar" \
+    -name registry.k8s.io/e2e-test-images/busybox:1.29-2 sh
+  go run -trimpath ./hack/image -root "$rootfs" -output "$state/images/sandbox.tar" \
+    -name localhost/sandbox:1 -user 65535:65535 sleep 2147483647
+}
+
+mkdir -p "$state"/{bin,images,logs}
+mkdir -m 700 "$state/pki"
+install_programs
+pack_busybox

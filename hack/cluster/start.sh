@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Starts the cluster that prepare.sh has laid out, and waits until it can run pods.
+set -euo pipefail
+source "$(dirname "$0")/lib.sh"
+source "$root/hack/cluster/cgroup.sh"
+
+node='node-1'
+node_address=10.88.0.1
+in_cgroup=$root/hack/cluster/in-cgroup.sh
+timeout_seconds=180
+declare -A detached
+
+# detach NAME COMMAND... starts a process that outlives the calling shell. A clean environment
+# keeps the caller's proxy settings out of the cluster.
+detach() {
+  setsid env -i PATH="$PATH" "${@:2}" </dev/null &>"$state/logs/$1.log" &
+  detached[$1]=$!
+}
+
+fail_with_log() {
+  echo "$2 The end of its log:" >&2
+  tail -n 20 "$state/logs/$1.log" >&2
+  exit 1
+}
+
+# wait_for NAME COMMAND... polls until the command succeeds, or any part of the cluster has exited.
+wait_for() {
+  local deadline=$((SECONDS + timeout_seconds)) name
+  until "${@:2}" &>/dev/null; do
+    for name in "${!detached[@]}"; do
+      [ -d "/proc/${detached[$name]}" ] || fail_with_log "$name" "$name exited."
+    done
+    if [ -s "$state/logs/exits" ]; then
+      read -r name <"$state/logs/exits"
+      fail_with_log "$name" "$name exited."
+    fi
+    ((SECONDS < deadline)) || fail_with_log "$1" "$1 was not ready after $timeout_seconds seconds."
+    sleep 0.2
+  done
+}
+
+api_serves() { kubectl get --request-timeout 5s --raw "$1"; }
+node_is_ready() { kubectl wait --request-timeout 5s --timeout 0 --for condition=Ready "node/$node"; }
+node_is_untainted() { [ "$(kubectl get --request-timeout 5s "node/$node" -o 'jsonpath=[{.spec.taints}]')" = '[]' ]; }
+
+create_cgroup
+# The cgroup namespace starts at the cluster's cgroup, which under v2 must then be left empty.
+detach init "$in_cgroup" . unshare --cgroup "$in_cgroup" system \
+  unshare --net --mount --pid --uts --ipc --fork --kill-child "$state/inside/init.sh" "$node" "$node_address"
+wait_for init cluster_pid
+
+detach access "$in_cgroup" system "$state/bin/access" \
+  -dir "$state/pki" -netns "/proc/$(cluster_pid)/ns/net" -node "$node=$node_address"
+wait_for access test -s "$state/pki/admin.kubeconfig"
+install -m 600 "$state/pki/admin.kubeconfig" "$state/kubeconfig"
+give_to_caller "$state/kubeconfig"
+
+wait_for kube-apiserver api_serves /readyz
+# Tells init.sh to go on: the API server's clients would back off if they started before it.
+touch "$state/api-ready"
+
+wait_for "$node/containerd" "$root/hack/cluster/enter.sh" ctr --connect-timeout 1s version
+for archive in "$state"/images/*.tar; do load_image "$archive"; done
+wait_for "$node/kubelet" node_is_ready
+wait_for kube-controller-manager node_is_untainted
+wait_for kube-controller-manager api_serves /api/v1/namespaces/default/serviceaccounts/default
+wait_for kube-controller-manager api_serves /api/v1/namespaces/default/configmaps/kube-root-ca.crt

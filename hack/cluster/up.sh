@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Starts the local cluster, unless it runs, and installs the driver. See docs/local-cluster.md.
+#
+# usage: [GPUS=MODEL:COUNT,...] [SKIP_INSTALL=1] hack/cluster/up.sh
+set -euo pipefail
+source "$(dirname "$0")/lib.sh"
+scripts=$root/hack/cluster
+umask 022
+
+"$scripts/check-host.sh"
+exec 9<"$scripts"
+flock --nonblock 9 || die "Another up.sh is running in this checkout."
+[ -n "${SKIP_INSTALL:-}" ] || check_gpus
+
+if ! cluster_is_up; then
+  "$scripts/down.sh"
+  trap '"$scripts/down.sh"' EXIT
+  "$scripts/prepare.sh"
+  echo "Starting the cluster."
+  "$scripts/start.sh"
+fi
+[ -n "${SKIP_INSTALL:-}" ] || "$scripts/install.sh"
+trap - EXIT
+
+echo "The cluster is up. To use it:"
+printf "  export KUBECONFIG=%q PATH=%q:\"\$PATH\"\n" "$state/kubeconfig" "$state/bin"
