@@ -1,0 +1,106 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// suffer applies a fault that changes the state of the GPU or of one of its VFs.
+func (g *gpu) suffer(f Fault) error {
+	d := g.host.devices[f.Address]
+	switch {
+	case d == nil:
+		return fmt.Errorf("%s is not on the bus", f.Address)
+	case f.is(FaultSurvivability, FaultGPUHealth) && !g.onXe():
+		return fmt.Errorf("%s runs %s, and only xe reports this", d.name, g.kernel)
+	case f.is(FaultAER) && !g.discrete():
+		return fmt.Errorf("%s is integrated and has no PCIe error counters", d.name)
+	}
+	switch f.Kind {
+	case FaultWedged:
+		return d.wedge()
+	case FaultHeat:
+		g.celsius = cmp.Or(f.Value, faultCelsius)
+	case FaultGPUHealth:
+		g.verdict = cmp.Or(f.Severity, SeverityCritical)
+	case FaultAER:
+		if g.aerCounts == nil {
+			g.aerCounts = map[string]int{}
+		}
+		g.aerCounts[cmp.Or(f.Severity, SeverityFatal)] += cmp.Or(f.Value, 1)
+	case FaultSurvivability:
+		return d.tearDown(func() { g.survivability = true; d.probe() })
+	case FaultVanish:
+		return d.tearDown(d.remove)
+	case FaultUnbind:
+		return d.tearDown(func() {})
+	}
+	return nil
+}
+
+// recoverFrom undoes suffer.
+func (g *gpu) recoverFrom(f Fault) error {
+	d := g.host.devices[f.Address]
+	switch {
+	case f.is(FaultHeat):
+		g.celsius = 0
+	case f.is(FaultGPUHealth) && g.verdict != "":
+		g.verdict = "ok"
+	case f.is(FaultAER):
+		g.aerCounts = nil
+	case f.is(FaultVanish) && d == nil:
+		g.autoprobe = true
+		g.pf.add()
+		return g.host.probeByName(f.Address)
+	case f.is(FaultSurvivability) && d == nil:
+		g.survivability = false
+	case d == nil:
+	case f.is(FaultSurvivability) && g.survivability:
+		return d.tearDown(func() { g.survivability = false; d.probe() })
+	case f.is(FaultWedged) && d.binding != nil:
+		d.binding.wedged = false
+	case f.is(FaultUnbind):
+		return g.host.probeByName(f.Address)
+	}
+	return nil
+}
+
+func (d *device) wedge() error {
+	if d.driver() != d.native || len(d.binding.nodes) == 0 {
+		return fmt.Errorf("%s has no DRM device", d.name)
+	}
+	d.binding.wedged = true
+	card := d.binding.drmNode(cardNode)
+	d.host.emit("change", "drm", d.dir.dir("drm").dir(card),
+		map[string]string{"DEVNAME": "dri/" + card, "WEDGED": "rebind,bus-reset"})
+	return nil
+}
+
+// tearDown unbinds d as a failure would, with nobody to blame and no VM to wait for, and then
+// calls after under the device lock.
+func (d *device) tearDown(after func()) error {
+	d.cutOffTenants()
+	return d.withLock(func() error {
+		// More may have arrived during the wait for the lock.
+		d.cutOffTenants()
+		if err := d.unbind(UnboundWhileOpen); err != nil {
+			return err
+		}
+		after()
+		return nil
+	})
+}
+
+func (d *device) cutOffTenants() {
+	if d.binding != nil {
+		for _, open := range d.binding.opens {
+			open.exempt = true
+		}
+	}
+	if d.isPF() {
+		for _, v := range d.gpu.enabledVFs() {
+			v.device.cutOffTenants()
+		}
+	}
+	d.host.kernel.changed.Broadcast()
+}

@@ -1,0 +1,171 @@
+package sim
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/yaml"
+)
+
+// MaxMachineBytes is the size of the largest machine file that ParseMachine accepts.
+const MaxMachineBytes = mib
+
+// Machine describes the Intel GPUs of one host.
+type Machine struct {
+	GPUs []GPU `json:"gpus"`
+}
+
+// GPU describes one or more identical cards. Only Preset is required; the rest overrides it.
+type GPU struct {
+	Preset string `json:"preset"`
+	// Count is the number of cards, 1 if unset.
+	Count  int    `json:"count,omitempty"`
+	Kernel string `json:"kernel,omitempty"`
+	// MemoryMiB is the VRAM of each PCI GPU.
+	MemoryMiB int `json:"memoryMiB,omitempty"`
+	// MaxVFs is what sriov_totalvfs reads. At 0 the driver declines to act as a PF.
+	MaxVFs *int `json:"maxVFs,omitempty"`
+	// NUMANode is 0 if unset; -1 means unknown.
+	NUMANode *int `json:"numaNode,omitempty"`
+	// ExistingVFs is the number of VFs that an administrator's script enables at every boot.
+	ExistingVFs int `json:"existingVFs,omitempty"`
+	// Debugfs says whether the GPU shows in debugfs, true if unset.
+	Debugfs *bool `json:"debugfs,omitempty"`
+	// BIOSWithoutVFSpace leaves the VF BARs unassigned, so that enabling VFs gives ENOMEM.
+	BIOSWithoutVFSpace bool `json:"biosWithoutVFSpace,omitempty"`
+	// BootVGA makes this the GPU that drives the console.
+	BootVGA bool `json:"bootVGA,omitempty"`
+	// Address is the PCI address of the first GPU. Further ones take the following buses.
+	Address  string   `json:"address,omitempty"`
+	DeviceID DeviceID `json:"deviceID,omitempty"`
+}
+
+// DeviceID is a PCI device ID. In a machine file it is a number or a string of hex digits.
+type DeviceID uint16
+
+// String formats the ID as sysfs does.
+func (id DeviceID) String() string { return fmt.Sprintf("0x%04x", uint16(id)) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (id DeviceID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (id *DeviceID) UnmarshalJSON(data []byte) error {
+	digits, base := string(data), 10
+	if digits == "null" {
+		return nil
+	}
+	if text, err := strconv.Unquote(digits); err == nil {
+		digits, base = strings.TrimPrefix(fold(text), "0x"), 16
+	}
+	n, err := strconv.ParseUint(digits, base, 16)
+	if err != nil || n == 0 {
+		return fmt.Errorf("deviceID: %s is not between 0x0001 and 0xffff", data)
+	}
+	*id = DeviceID(n)
+	return nil
+}
+
+// ParseMachine reads and validates a machine file, which is YAML or JSON.
+func ParseMachine(data []byte) (Machine, error) {
+	if len(data) > MaxMachineBytes {
+		return Machine{}, fmt.Errorf("machine file is larger than %d bytes", MaxMachineBytes)
+	}
+	document, err := onlyDocument(data)
+	if err != nil {
+		return Machine{}, fmt.Errorf("parse machine: %w", err)
+	}
+	var m Machine
+	if err := yaml.UnmarshalStrict(document, &m); err != nil {
+		return Machine{}, fmt.Errorf("parse machine: %w", err)
+	}
+	if m.GPUs == nil {
+		return Machine{}, errors.New(`gpus: missing; write "gpus: []" for a machine without Intel GPUs`)
+	}
+	if err := rejectZeros(document); err != nil {
+		return Machine{}, err
+	}
+	return m.checked()
+}
+
+// onlyDocument returns the one document in a YAML stream that is not empty.
+func onlyDocument(data []byte) ([]byte, error) {
+	var found *yamlv3.Node
+	for decoder := yamlv3.NewDecoder(bytes.NewReader(data)); ; {
+		var document yamlv3.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && found == nil:
+			return nil, errors.New("the file is empty")
+		case errors.Is(err, io.EOF):
+			return yamlv3.Marshal(found)
+		case err != nil:
+			return nil, err
+		case document.Content[0].ShortTag() == "!!null":
+		case found != nil:
+			return nil, fmt.Errorf("line %d: a file holds only one machine", document.Line)
+		default:
+			found = &document
+		}
+	}
+}
+
+// rejectZeros refuses a written 0 where GPU would take it for "unset".
+func rejectZeros(document []byte) error {
+	var written struct {
+		GPUs []struct{ Count, MemoryMiB *int }
+	}
+	if err := yaml.Unmarshal(document, &written); err != nil {
+		return fmt.Errorf("parse machine: %w", err)
+	}
+	for i, g := range written.GPUs {
+		if g.Count != nil && *g.Count == 0 {
+			return fmt.Errorf("gpus[%d].count: 0 is not between 1 and %d", i, maxGPUs)
+		}
+		if g.MemoryMiB != nil && *g.MemoryMiB == 0 {
+			return fmt.Errorf("gpus[%d].memoryMiB: 0 is not a size; omit it to use the preset's", i)
+		}
+	}
+	return nil
+}
+
+// ParseGPUList reads a list such as "flex-170:2,arc-pro-b60". A missing count means 1.
+func ParseGPUList(list string) (Machine, error) {
+	var m Machine
+	for item := range strings.SplitSeq(list, ",") {
+		if strings.TrimSpace(item) == "" {
+			continue
+		}
+		name, count, counted := strings.Cut(item, ":")
+		g := GPU{Preset: name, Count: 1}
+		if counted {
+			var err error
+			if g.Count, err = strconv.Atoi(strings.TrimSpace(count)); err != nil || g.Count < 1 {
+				return Machine{}, fmt.Errorf("count in %q is not between 1 and %d", item, maxGPUs)
+			}
+		}
+		m.GPUs = append(m.GPUs, g)
+	}
+	if m.GPUs == nil {
+		return Machine{}, errors.New(`the GPU list is empty; write it as "flex-170:2,arc-pro-b60:1"`)
+	}
+	return m.checked()
+}
+
+// checked returns m with its names in lower case, or what is wrong with it.
+func (m Machine) checked() (Machine, error) {
+	if _, err := m.specs(); err != nil {
+		return Machine{}, err
+	}
+	for i := range m.GPUs {
+		g := &m.GPUs[i]
+		g.Preset, g.Kernel, g.Address = fold(g.Preset), fold(g.Kernel), fold(g.Address)
+	}
+	return m, nil
+}
+
+func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }

@@ -1,0 +1,105 @@
+package sim
+
+import (
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// openNode is an open file on a DRM or VFIO node.
+type openNode struct {
+	binding *binding
+	tenant  string
+	// exempt marks a monitor, or a tenant that a fault has cut off. It only keeps minors taken.
+	exempt bool
+}
+
+// Open opens a node such as "renderD128", "card1" or "vfio/12" for a tenant. Closing the result
+// again does nothing.
+func (k *Kernel) Open(node, tenant string) (io.Closer, error) {
+	return k.open(node, &openNode{tenant: tenant})
+}
+
+// OpenMonitor opens a node for a program that only watches. It never causes a violation.
+func (k *Kernel) OpenMonitor(node string) (io.Closer, error) {
+	return k.open(node, &openNode{exempt: true})
+}
+
+func (k *Kernel) open(node string, open *openNode) (io.Closer, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	b := k.host.openable[node]
+	if b == nil {
+		return nil, &fs.PathError{Op: "open", Path: node, Err: syscall.ENOENT}
+	}
+	open.binding = b
+	v := b.device.vf
+	if v == nil || open.exempt {
+		b.opens = append(b.opens, open)
+		return open, nil
+	}
+	first := len(v.tenants()) == 0
+	v.checkOpen(open.tenant)
+	b.opens = append(b.opens, open)
+	v.users = distinct(append(v.users, open.tenant))
+	if first {
+		b.resetForVM()
+	}
+	return open, nil
+}
+
+// Close implements io.Closer.
+func (o *openNode) Close() error {
+	b := o.binding
+	k := b.device.host.kernel
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	i := slices.Index(b.opens, o)
+	if i < 0 {
+		return nil
+	}
+	b.opens = slices.Delete(b.opens, i, i+1)
+	b.releaseIfUnused()
+	if !o.exempt && b.device.binding == b && len(b.device.tenants()) == 0 {
+		b.resetForVM()
+	}
+	k.changed.Broadcast()
+	return nil
+}
+
+// resetForVM is the reset that VFIO performs at the first open and at the last close.
+func (b *binding) resetForVM() {
+	v := b.device.vf
+	if v == nil || !isVFIO(b.driver) {
+		return
+	}
+	v.reset()
+	if b.driver == driverXeVFIO {
+		v.awaitScrub()
+	}
+}
+
+// tenants lists who has the device open under its present driver.
+func (d *device) tenants() []string {
+	if d.binding == nil {
+		return nil
+	}
+	var names []string
+	for _, open := range d.binding.opens {
+		if !open.exempt {
+			names = append(names, open.tenant)
+		}
+	}
+	return distinct(names)
+}
+
+func (b *binding) drmNode(kind string) string {
+	for _, name := range b.nodes {
+		if strings.HasPrefix(name, kind) {
+			return name
+		}
+	}
+	return ""
+}
