@@ -1,0 +1,71 @@
+package discovery
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+// Inventory lists a machine's Intel GPUs and VFs by PCI address. Its JSON form is the output of
+// "kubelet-plugin discover".
+type Inventory struct {
+	GPUs    []GPU     `json:"gpus"`
+	Skipped []Skipped `json:"skipped"`
+}
+
+// GPU is a PCI function that a container could use: a GPU or a VF.
+type GPU struct {
+	Address    string   `json:"pciAddress"`
+	DeviceID   DeviceID `json:"deviceID"`
+	Model      string   `json:"model"`
+	Driver     string   `json:"driver"`
+	Integrated bool     `json:"integrated"`
+	// MemoryMiB is 0 if there is no local memory, and nil if its size is unknown.
+	MemoryMiB *uint64 `json:"memoryMiB"`
+	drm.Nodes
+	NUMANode *int   `json:"numaNode"`
+	PCIeRoot string `json:"pcieRoot"`
+
+	// MaxVFs is 0 unless the kernel driver can really make VFs. NumVFs exist now.
+	MaxVFs int           `json:"maxVFs"`
+	NumVFs int           `json:"numVFs"`
+	SRIOV  sriov.Support `json:"sriov,omitzero"`
+
+	// These are set for a VF whose parent can be seen, which in a VM it cannot. Siblings counts the
+	// VF itself too.
+	ParentAddress  string   `json:"parentPCIAddress"`
+	ParentDeviceID DeviceID `json:"-"`
+	VFIndex        int      `json:"-"`
+	Siblings       int      `json:"-"`
+
+	// Notes says what is amiss, short of making the GPU unusable.
+	Notes []string `json:"notes,omitempty"`
+}
+
+func (g *GPU) note(format string, args ...any) {
+	g.Notes = append(g.Notes, fmt.Sprintf(format, args...))
+}
+
+// Skipped is an Intel GPU that cannot be used.
+type Skipped struct {
+	Address       string `json:"pciAddress"`
+	Reason        string `json:"reason"`
+	ParentAddress string `json:"parentPCIAddress,omitempty"`
+}
+
+// DeviceID is a PCI device ID. As text it looks like 0x56c0.
+type DeviceID uint16
+
+func (id DeviceID) String() string { return fmt.Sprintf("0x%04x", uint16(id)) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (id DeviceID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (id *DeviceID) UnmarshalText(text []byte) error {
+	value, err := strconv.ParseUint(string(text), 0, 16)
+	*id = DeviceID(value)
+	return err
+}
