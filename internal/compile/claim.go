@@ -1,0 +1,219 @@
+package compile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
+)
+
+// requestName names the request of a compiled claim. Several are numbered from gpu-0.
+const requestName = "gpu"
+
+// ErrNoClass means that a DeviceClass that the parameters need does not exist.
+var ErrNoClass = errors.New("there is no DeviceClass")
+
+// Cluster is what a claim's meaning depends on.
+type Cluster interface {
+	// Class returns a DeviceClass, or nil.
+	Class(name string) *resourceapi.DeviceClass
+	// GPUs returns the devices of all nodes.
+	GPUs() []v1alpha2.AllocatableGpu
+}
+
+// CompiledClaim is the content of a ResourceClaimTemplate.
+type CompiledClaim struct {
+	Spec resourceapi.ResourceClaimSpec
+	// Shareable asks for a ResourceClaim as well.
+	Shareable bool
+	// Summary says in words what a pod will get.
+	Summary string
+}
+
+// way is one means of answering a request.
+type way struct {
+	mode  v1alpha2.Mode
+	class string
+	// narrow is true if the class admits other modes too.
+	narrow bool
+}
+
+// Claim compiles GpuClaimParameters. An error says what is wrong with them, or is ErrNoClass.
+func Claim(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) (CompiledClaim, error) {
+	defaults := api.DefaultGpuClaimParametersSpec()
+	spec.Count, spec.Type = cmp.Or(spec.Count, defaults.Count), cmp.Or(spec.Type, defaults.Type)
+
+	ways, err := chooseWays(spec, cluster)
+	switch {
+	case err != nil:
+		return CompiledClaim{}, err
+	case ways[0].mode == v1alpha2.ModeMonitor:
+		return monitorClaim(ways[0].class), nil
+	case spec.Count > resourceapi.AllocationResultsMaxSize:
+		return CompiledClaim{}, fmt.Errorf("spec.count is %d, and Kubernetes allocates at most %d devices to a claim; use several claims",
+			spec.Count, resourceapi.AllocationResultsMaxSize)
+	}
+
+	claim := CompiledClaim{Shareable: spec.Shareable, Summary: summary(spec, ways)}
+	if ways[0].mode != v1alpha2.ModeVF {
+		// One request takes different offers, and a GPU has one of this mode.
+		request := exactly(alternatives(spec, ways[0])[0])
+		request.Count = int64(spec.Count)
+		claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: requestName, Exactly: request}}
+		return claim, nil
+	}
+	size := groupSize(spec, cluster)
+	claim.Spec.Devices = vfRequests(spec, ways, size)
+	if size > 1 {
+		claim.Summary += fmt.Sprintf("; to keep scheduling quick, the VFs come in groups of up to %d, each from one GPU", size)
+	}
+	return claim, nil
+}
+
+// chooseWays returns the ways to try, best first.
+func chooseWays(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) ([]way, error) {
+	if spec.ClassName != "" {
+		class := cluster.Class(spec.ClassName)
+		if class == nil {
+			return nil, fmt.Errorf("%w %s; create it, or see whether the GpuClassParameters of that name are Ready", ErrNoClass, spec.ClassName)
+		}
+		return waysInClass(spec, ModesOf(class))
+	}
+	wanted := []way{{mode: v1alpha2.ModeVF, class: names.ClassVF}, {mode: v1alpha2.ModeWhole, class: names.ClassWhole}}
+	switch {
+	case spec.Type == api.VfDeviceType:
+		wanted = wanted[:1]
+	case spec.Type == api.GpuDeviceType && spec.Millicores > 0:
+		wanted = []way{{mode: v1alpha2.ModeShared, class: names.ClassShared}}
+	case spec.Type == api.GpuDeviceType:
+		wanted = wanted[1:]
+	}
+	ways := slices.DeleteFunc(slices.Clone(wanted), func(w way) bool { return cluster.Class(w.class) == nil })
+	if len(ways) == 0 {
+		return nil, fmt.Errorf("%w %s; switch it on in the Helm chart, or set spec.className", ErrNoClass, wanted[0].class)
+	}
+	return ways, nil
+}
+
+func waysInClass(spec v1alpha2.GpuClaimParametersSpec, modes Modes) ([]way, error) {
+	if modes.admit(v1alpha2.ModeMonitor) {
+		if spec.Type != api.GpuDeviceType {
+			return nil, fmt.Errorf("class %s is for monitors, which take only spec.type gpu", spec.ClassName)
+		}
+		return []way{{mode: v1alpha2.ModeMonitor, class: spec.ClassName}}, nil
+	}
+	gpuMode := v1alpha2.ModeWhole
+	if modes.admit(v1alpha2.ModeShared) && (!modes.admit(v1alpha2.ModeWhole) || spec.Type == api.GpuDeviceType && spec.Millicores > 0) {
+		gpuMode = v1alpha2.ModeShared
+	}
+	var ways []way
+	if spec.Type != api.GpuDeviceType && modes.admit(v1alpha2.ModeVF) {
+		ways = append(ways, way{v1alpha2.ModeVF, spec.ClassName, len(modes) != 1})
+	}
+	if spec.Type != api.VfDeviceType && modes.admit(gpuMode) {
+		ways = append(ways, way{gpuMode, spec.ClassName, len(modes) != 1})
+	}
+	switch {
+	case len(ways) == 0:
+		return nil, fmt.Errorf("spec.type is %s, and class %s admits only %s", spec.Type, spec.ClassName, modes)
+	case spec.Type == api.GpuDeviceType && gpuMode == v1alpha2.ModeWhole && spec.Millicores > 0:
+		return nil, fmt.Errorf("spec.millicores asks for a share, and class %s gives whole GPUs; remove it, or use a class with shared: true", spec.ClassName)
+	}
+	return ways, nil
+}
+
+func monitorClaim(class string) CompiledClaim {
+	claim := CompiledClaim{Shareable: true, Summary: "every GPU of the node, to monitor; count, memory and millicores do not apply"}
+	claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: requestName, Exactly: &resourceapi.ExactDeviceRequest{
+		DeviceClassName: class, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1, AdminAccess: new(true),
+		// Eviction honours only a toleration that names its effect.
+		Tolerations: []resourceapi.DeviceToleration{
+			{Operator: resourceapi.DeviceTolerationOpExists, Effect: resourceapi.DeviceTaintEffectNoSchedule},
+			{Operator: resourceapi.DeviceTolerationOpExists, Effect: resourceapi.DeviceTaintEffectNoExecute},
+		},
+	}}}
+	return claim
+}
+
+// alternatives returns the subrequests for one device by one way.
+func alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) []resourceapi.DeviceSubRequest {
+	var conditions []string
+	if w.narrow {
+		conditions = append(conditions, admits(w.mode))
+	}
+	tiers := []tier{{name: string(w.mode), millicores: spec.Millicores}}
+	switch {
+	case w.mode == v1alpha2.ModeWhole:
+		// A selector, because clusters without consumable capacity drop a capacity request.
+		if spec.Memory > 0 {
+			conditions = append(conditions, memoryIs(">=", spec.Memory))
+		}
+		spec.Memory, tiers[0].millicores = 0, 0
+	case w.mode == v1alpha2.ModeVF && spec.Millicores == 0:
+		tiers = timeTiers(spec.Memory)
+	}
+	subrequests := make([]resourceapi.DeviceSubRequest, len(tiers))
+	for i, t := range tiers {
+		subrequests[i] = resourceapi.DeviceSubRequest{
+			Name: t.name, DeviceClassName: w.class, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
+			Selectors: selectors(slices.Concat(conditions, t.conditions)...), Capacity: capacity(spec.Memory, t.millicores),
+		}
+	}
+	return subrequests
+}
+
+func capacity(memory, millicores uint64) *resourceapi.CapacityRequirements {
+	requests := map[resourceapi.QualifiedName]resource.Quantity{}
+	if memory > 0 {
+		requests[names.Memory] = names.MiB(memory)
+	}
+	if millicores > 0 {
+		requests[names.Millicores] = names.Count(millicores)
+	}
+	if len(requests) == 0 {
+		return nil
+	}
+	return &resourceapi.CapacityRequirements{Requests: requests}
+}
+
+func exactly(sub resourceapi.DeviceSubRequest) *resourceapi.ExactDeviceRequest {
+	return &resourceapi.ExactDeviceRequest{
+		DeviceClassName: sub.DeviceClassName, AllocationMode: sub.AllocationMode, Count: sub.Count, Selectors: sub.Selectors, Capacity: sub.Capacity,
+	}
+}
+
+func summary(spec v1alpha2.GpuClaimParametersSpec, ways []way) string {
+	memory, millicores := fmt.Sprintf("%d MiB", spec.Memory), fmt.Sprintf("%d millicores", max(1, spec.Millicores))
+	var phrases []string
+	for _, w := range ways {
+		switch {
+		case w.mode == v1alpha2.ModeWhole && spec.Memory > 0:
+			phrases = append(phrases, "a whole GPU of at least "+memory)
+		case w.mode == v1alpha2.ModeWhole:
+			phrases = append(phrases, "a whole GPU")
+		case w.mode == v1alpha2.ModeShared:
+			phrases = append(phrases, "a share of "+memory+" and "+millicores)
+		case spec.Memory > 0 && spec.Millicores > 0:
+			phrases = append(phrases, "a VF of "+memory+" and "+millicores)
+		case spec.Memory > 0:
+			phrases = append(phrases, "a VF of "+memory+", with time to match")
+		case spec.Millicores > 0:
+			phrases = append(phrases, "a VF of "+millicores+", with the GPU's default memory for a VF")
+		default:
+			phrases = append(phrases, "a VF of the GPU's default size")
+		}
+	}
+	text := strings.Join(phrases, ", or else ")
+	if spec.Count > 1 {
+		text = fmt.Sprintf("%d devices, each %s", spec.Count, text)
+	}
+	return text
+}

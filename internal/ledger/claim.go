@@ -1,0 +1,91 @@
+// Package ledger decides which claims may hold which devices of a node. It does no I/O.
+//
+// The controller applies it to the GpuAllocationState, and the plugin again to its checkpoint.
+package ledger
+
+import (
+	"errors"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// ErrMonitorNeedsAdmin refuses the monitor offer to a tenant. The scheduler does not: a class is no
+// access control.
+var ErrMonitorNeedsAdmin = errors.New("the monitor offer needs adminAccess: true in the request, " +
+	"and the label resource.kubernetes.io/admin-access=true on the namespace")
+
+// Result is one allocated offer.
+type Result = resourceapi.DeviceRequestAllocationResult
+
+// Claim is what the scheduler has allocated to a claim on one node.
+type Claim struct {
+	UID, Namespace, Name string
+	// Held are the results that hold a device. Admin are those with admin access, which do not.
+	Held, Admin []Result
+}
+
+// ClaimOn returns the part of a claim's allocation that is ours and on the given node.
+func ClaimOn(node string, claim *resourceapi.ResourceClaim) Claim {
+	c := Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name}
+	for _, result := range Results(claim) {
+		switch {
+		case result.Pool != node:
+		case ptr.Deref(result.AdminAccess, false):
+			c.Admin = append(c.Admin, result)
+		default:
+			c.Held = append(c.Held, result)
+		}
+	}
+	return c
+}
+
+// Results returns a claim's allocated offers of this driver. A result's pool is its node.
+func Results(claim *resourceapi.ResourceClaim) []Result {
+	if claim.Status.Allocation == nil {
+		return nil
+	}
+	var ours []Result
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		if result.Driver == names.Driver {
+			ours = append(ours, result)
+		}
+	}
+	return ours
+}
+
+// Authorize refuses a claim that may not have what it was allocated.
+func (c Claim) Authorize() error {
+	if slices.ContainsFunc(c.Held, func(result Result) bool { return result.Device == names.MonitorOffer }) {
+		return ErrMonitorNeedsAdmin
+	}
+	return nil
+}
+
+// Matches reports whether devices were reserved for this very allocation. A claim keeps its UID
+// when it is allocated anew, so the UID alone does not tell.
+func (c Claim) Matches(devices []v1alpha2.AllocatedGpu) bool {
+	return slices.EqualFunc(c.Held, devices, func(result Result, device v1alpha2.AllocatedGpu) bool {
+		return result.Device == device.Offer && result.Request == device.Request && string(ptr.Deref(result.ShareID, "")) == device.ShareID
+	})
+}
+
+// Label names a claim in a message.
+func Label(uid, namespace, name string) string {
+	if name == "" {
+		return uid
+	}
+	return namespace + "/" + name
+}
+
+// GPUOf returns the UID of the published GPU that a device is, or is made from.
+func GPUOf(device v1alpha2.AllocatedGpu) string {
+	if device.Mode == v1alpha2.ModeVF {
+		return device.ParentUID
+	}
+	return device.UID
+}

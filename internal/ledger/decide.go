@@ -1,0 +1,95 @@
+package ledger
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
+)
+
+var (
+	// ErrReallocated means that the node has prepared a claim for an earlier allocation. The kubelet
+	// would start the claim's next pod on those devices without asking the plugin.
+	ErrReallocated = errors.New("the claim was allocated anew while the node still has its earlier devices prepared")
+	// ErrNodeNotReady means that the node's plugin is not running.
+	ErrNodeNotReady = errors.New("the node's GpuAllocationState is missing or not Ready; is the kubelet plugin running there?")
+)
+
+// Decision is the next state of a node's ledger.
+type Decision struct {
+	Reservations map[string]v1alpha2.AllocatedClaim
+	// Refused says, by UID, why a claim cannot have its allocation yet.
+	Refused map[string]error
+	// Stranded holds the GPUs on which something is prepared that is no longer allocated. The
+	// scheduler takes them for free.
+	Stranded sets.Set[string]
+}
+
+// Decide brings a node's reservations in line with the claims that are allocated there, which are
+// served in the order given.
+//
+// A reservation stays until its claim has lost the allocation and the node has unprepared it. Both
+// reserved and prepared devices count as held.
+func Decide(state *v1alpha2.GpuAllocationState, claims []Claim) Decision {
+	d := Decision{Reservations: map[string]v1alpha2.AllocatedClaim{}, Refused: map[string]error{}, Stranded: sets.New[string]()}
+	live := make(map[string]Claim, len(claims))
+	for _, claim := range claims {
+		live[claim.UID] = claim
+	}
+	for uid, reservation := range state.Spec.AllocatedClaims {
+		if claim, allocated := live[uid]; allocated && claim.Matches(reservation.Gpus) {
+			d.Reservations[uid] = reservation
+		}
+	}
+	// What is prepared is a fact, and replaces whatever was reserved.
+	for uid, prepared := range state.Spec.PreparedClaims {
+		claim, allocated := live[uid]
+		if !allocated {
+			claim.Namespace, claim.Name = state.Spec.AllocatedClaims[uid].Namespace, state.Spec.AllocatedClaims[uid].Name
+		}
+		d.Reservations[uid] = v1alpha2.AllocatedClaim{Gpus: AsReserved(prepared), Namespace: claim.Namespace, Name: claim.Name}
+		if allocated && claim.Matches(prepared) {
+			continue
+		}
+		if allocated {
+			d.Refused[uid] = ErrReallocated
+		}
+		for _, device := range prepared {
+			d.Stranded.Insert(GPUOf(device))
+		}
+	}
+
+	book := NewBook(state.Spec.AllocatableDevices)
+	for _, uid := range slices.Sorted(maps.Keys(d.Reservations)) {
+		reservation := d.Reservations[uid]
+		book.Hold(Label(uid, reservation.Namespace, reservation.Name), reservation.Gpus)
+	}
+	for _, claim := range claims {
+		if _, reserved := d.Reservations[claim.UID]; reserved {
+			continue
+		}
+		if state.Status != api.GpuAllocationStateStatusReady {
+			d.Refused[claim.UID] = ErrNodeNotReady
+		} else if devices, err := book.Reserve(claim); err != nil {
+			d.Refused[claim.UID] = err
+		} else {
+			d.Reservations[claim.UID] = v1alpha2.AllocatedClaim{Gpus: devices, Namespace: claim.Namespace, Name: claim.Name}
+		}
+	}
+	return d
+}
+
+// AsReserved returns prepared devices as they were reserved: without the UIDs of VFs made on demand.
+func AsReserved(prepared []v1alpha2.AllocatedGpu) v1alpha2.AllocatedGpus {
+	reserved := append(v1alpha2.AllocatedGpus{}, prepared...)
+	for i := range reserved {
+		if reserved[i].Mode == v1alpha2.ModeVF {
+			reserved[i].UID = api.NewVFUID
+		}
+	}
+	return reserved
+}

@@ -1,0 +1,100 @@
+// Package names holds the names that users write in their manifests. They are public API.
+package names
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// Driver is the name of the DRA driver, and the domain of its attributes.
+const Driver = "gpu.intel.com"
+
+// The DeviceClasses that the chart ships.
+const (
+	ClassWhole   = "gpu.intel.com"
+	ClassShared  = "gpu-shared.intel.com"
+	ClassVF      = "gpu-vf.intel.com"
+	ClassMonitor = "gpu-monitor.intel.com"
+)
+
+// ModesAnnotation, on a DeviceClass, lists the modes that it admits, separated by commas.
+const ModesAnnotation = v1alpha2.GroupName + "/modes"
+
+// MonitorOffer is the device name of a node's monitor offer.
+const MonitorOffer = "monitor"
+
+// The attributes that Intel's driver has too.
+const (
+	AttrModel      = "model"
+	AttrFamily     = "family"
+	AttrDriver     = "driver"
+	AttrType       = "type"
+	AttrSRIOV      = "sriov"
+	AttrPCIID      = "pciId"
+	AttrHealth     = "health"
+	AttrPCIAddress = "pciAddress"
+	AttrPCIRoot    = "pciRoot"
+)
+
+// The attributes of this driver alone.
+const (
+	AttrMode        = "mode"
+	AttrUID         = "uid"
+	AttrParentUID   = "parentUID"
+	AttrProduct     = "product"
+	AttrIntegrated  = "integrated"
+	AttrMemoryKnown = "memoryKnown"
+	AttrVFCount     = "vfCount"
+)
+
+// The capacities of an offer.
+const (
+	Memory     resourceapi.QualifiedName = "memory"
+	Millicores resourceapi.QualifiedName = "millicores"
+	VFs        resourceapi.QualifiedName = "vfs"
+)
+
+// Taint reasons that the driver raises.
+const (
+	// ReasonHeld is the controller's: a claim that is no longer allocated still has the GPU.
+	ReasonHeld = "HeldWithoutAllocation"
+	// ReasonRetired marks an offer that will be withdrawn once no claim names it.
+	ReasonRetired = "Retired"
+	// ReasonUnspecified stands in where taintedDevices lists a GPU with no reason.
+	ReasonUnspecified = "Tainted"
+)
+
+// UID identifies a PCI function, as in 0000:03:00.0-0x56c0.
+func UID(address string, deviceID fmt.Stringer) string {
+	return address + "-" + deviceID.String()
+}
+
+// Address returns the PCI address in a UID.
+func Address(uid string) string {
+	address, _, _ := strings.Cut(uid, "-")
+	return address
+}
+
+// Device turns a UID into a device name, as in 0000-03-00-0-0x56c0.
+func Device(uid string) string {
+	return strings.NewReplacer(":", "-", ".", "-").Replace(uid)
+}
+
+// TaintKey returns the key of the device taint for a reason. A reason that is no valid key keeps
+// its letters and digits, and gains a hash that keeps it distinct.
+func TaintKey(reason string) string {
+	if key := Driver + "/" + reason; len(validation.IsQualifiedName(key)) == 0 {
+		return key
+	}
+	words := strings.FieldsFunc(reason, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9')
+	})
+	hash := sha256.Sum256([]byte(reason))
+	return Driver + "/" + strings.TrimPrefix(fmt.Sprintf("%.54s-%x", strings.Join(words, "-"), hash[:4]), "-")
+}

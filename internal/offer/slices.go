@@ -1,0 +1,102 @@
+package offer
+
+import (
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// counterName is that of the only counter in a GPU's counter set.
+const counterName = "mode"
+
+// View is what changes while the offers stay the same.
+type View struct {
+	Taints   map[string]v1alpha2.TaintedGpu
+	Usage    map[string]Usage
+	Policy   Policy
+	Features Features
+}
+
+// Slices returns the ResourceSlices of a node's pool.
+//
+// A change to several slices empties the pool for a moment, so a GPU's offers stay in one slice,
+// and use and taints never move them to another.
+func (s Set) Slices(view View) []resourceslice.Slice {
+	groups := [][]listing{nil}
+	var counters []resourceapi.CounterSet
+	for _, uid := range s.UIDs() {
+		gpu := s[uid]
+		// The first slice also has the monitor.
+		if len(groups[len(groups)-1])+len(gpu.Offers) >= resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures {
+			groups = append(groups, nil)
+		}
+		for _, offer := range gpu.Offers {
+			groups[len(groups)-1] = append(groups[len(groups)-1], listing{gpu, offer})
+		}
+		if view.Features.Sharing && len(gpu.Offers) > 0 {
+			counters = append(counters, resourceapi.CounterSet{Name: names.Device(uid), Counters: oneCounter()})
+		}
+	}
+
+	var pool []resourceslice.Slice
+	for _, group := range groups {
+		order(group, view.Usage, view.Policy)
+		var devices []resourceapi.Device
+		for _, l := range group {
+			if device, ok := view.device(l); ok {
+				devices = append(devices, device)
+			}
+		}
+		pool = append(pool, resourceslice.Slice{Devices: devices})
+	}
+	if len(s) > 0 {
+		pool[0].Devices = append(pool[0].Devices, monitorDevice())
+	}
+	for chunk := range slices.Chunk(counters, resourceapi.ResourceSliceMaxCounterSets) {
+		pool = append(pool, resourceslice.Slice{SharedCounters: chunk})
+	}
+	return pool
+}
+
+func (v View) device(l listing) (resourceapi.Device, bool) {
+	device := resourceapi.Device{Name: l.offer.Name, Attributes: attributes(l), Capacity: capacities(l.offer), Taints: v.taints(l)}
+	if l.offer.Mode != v1alpha2.ModeWhole {
+		device.AllowMultipleAllocations = new(true)
+	}
+	if v.Features.Sharing {
+		device.ConsumesCounters = []resourceapi.DeviceCounterConsumption{{CounterSet: names.Device(l.UID), Counters: oneCounter()}}
+	}
+	// Where the API server would strip counters or taints, withdrawing the offer is all that is left.
+	return device, (v.Features.Sharing || l.offer.Mode == v1alpha2.ModeWhole) && (v.Features.Taints || len(device.Taints) == 0)
+}
+
+func oneCounter() map[string]resourceapi.Counter {
+	return map[string]resourceapi.Counter{counterName: {Value: *resource.NewQuantity(1, resource.DecimalSI)}}
+}
+
+// taints covers every offer of a GPU, because a taint does not spread through counters.
+func (v View) taints(l listing) []resourceapi.DeviceTaint {
+	reasons := sets.New[string]()
+	if l.offer.Retired {
+		reasons.Insert(names.ReasonRetired)
+	}
+	for _, uid := range []string{l.UID, l.ParentUID} {
+		if entry, tainted := v.Taints[uid]; tainted && uid != "" {
+			reasons = reasons.Union(sets.KeySet(entry.Reasons))
+			if len(entry.Reasons) == 0 {
+				reasons.Insert(names.ReasonUnspecified)
+			}
+		}
+	}
+	var taints []resourceapi.DeviceTaint
+	for _, reason := range sets.List(reasons)[:min(len(reasons), resourceapi.DeviceTaintsMaxLength)] {
+		taints = append(taints, resourceapi.DeviceTaint{Key: names.TaintKey(reason), Effect: resourceapi.DeviceTaintEffectNoSchedule})
+	}
+	return taints
+}
