@@ -15,9 +15,10 @@ command -v go >/dev/null || { echo "Go is missing: install Go 1.26 or later and 
 version_of() { go list -m -f '{{.Version}}' "$1"; }
 
 build() {
-  local set=$1 out=$2 ldflags='-s -w' version minor package
+  local set=$1 out=$2 ldflags='-s -w' version minor package hint=''
   case $set in
     kubernetes)
+      hint='; it takes about 10 minutes on two cores'
       version=$(version_of k8s.io/kubernetes)
       minor=$(cut -d. -f2 <<<"$version")
       for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
@@ -26,7 +27,7 @@ build() {
       ;;
     helm) ldflags+=" -X helm.sh/helm/v4/internal/version.version=$(version_of helm.sh/helm/v4)" ;;
   esac
-  echo "Building $set, once; Kubernetes takes about 10 minutes on two cores." >&2
+  echo "Building $set, once$hint." >&2
   rm -rf "$out.partial"
   CGO_ENABLED=0 go build -v -trimpath -tags no_btrfs -ldflags "$ldflags" -o "$out.partial/" tool 2>&1 |
     awk -v set="$set" '/^go: downloading/ { next }
