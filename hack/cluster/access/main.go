@@ -16,12 +16,11 @@ import (
 const apiServerIP = "10.96.0.1"
 
 func main() {
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "access:", err)
-		os.Exit(1)
-	}
+	fmt.Fprintln(os.Stderr, "access:", run())
+	os.Exit(1)
 }
 
+// run returns only when it fails.
 func run() error {
 	dir := flag.String("dir", "", "directory for the credentials; admin.kubeconfig is written last")
 	namespace := flag.String("netns", "", "file of the cluster's network namespace")

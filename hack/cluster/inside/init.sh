@@ -26,7 +26,7 @@ read -r host_pid _ </proc/self/stat
 
 isolate "$state"
 cd /run/cluster
-export PATH=/run/cluster/bin:$PATH HOME=/run
+export PATH=/run/cluster/bin:$PATH HOME=/run TMPDIR=/run
 set_up_node "$node" "$address"
 echo "$host_pid" >pid
 

@@ -5,6 +5,9 @@ authentication:
   x509:
     clientCAFile: /run/cluster/pki/ca.crt
 volumePluginDir: /var/lib/flex-volumes
+# Nothing answers there, but without an address every pod gets a warning event.
+clusterDNS: [10.96.0.10]
+clusterDomain: cluster.local
 
 # Room for bursts of pods.
 maxPods: 250
