@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 
@@ -69,6 +70,24 @@ func (id *DeviceID) UnmarshalJSON(data []byte) error {
 	}
 	*id = DeviceID(n)
 	return nil
+}
+
+// LoadMachine is ParseMachine for a named file.
+func LoadMachine(name string) (Machine, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return Machine{}, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, MaxMachineBytes+1))
+	if err != nil {
+		return Machine{}, err
+	}
+	m, err := ParseMachine(data)
+	if err != nil {
+		return Machine{}, fmt.Errorf("%s: %w", name, err)
+	}
+	return m, nil
 }
 
 // ParseMachine reads and validates a machine file, which is YAML or JSON.
