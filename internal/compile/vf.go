@@ -117,5 +117,5 @@ func groupSize(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) int {
 			size = min(size, room)
 		}
 	}
-	return int(size) //nolint:gosec // It is at most 8.
+	return int(size)
 }

@@ -83,14 +83,12 @@ func fetch(fd uintptr, ask query) ([]byte, error) {
 	return reply, err
 }
 
-//nolint:gosec // An ioctl takes a pointer, and the size came from the kernel.
 func queryXe(fd uintptr, reply []byte) (int, error) {
 	request := xeRequest{query: xeQueryMemRegions, size: uint32(len(reply)), data: unsafe.SliceData(reply)}
 	err := ioctl(fd, xeDeviceQuery, unsafe.Pointer(&request))
 	return int(request.size), err
 }
 
-//nolint:gosec // An ioctl takes a pointer, and the size came from the kernel.
 func queryI915(fd uintptr, reply []byte) (int, error) {
 	item := i915Item{queryID: i915QueryMemoryRegions, length: int32(len(reply)), data: unsafe.SliceData(reply)}
 	if err := ioctl(fd, i915Query, unsafe.Pointer(&i915Request{numItems: 1, items: &item})); err != nil {

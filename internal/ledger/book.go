@@ -97,7 +97,7 @@ func (b *Book) deviceFor(result Result) (v1alpha2.AllocatedGpu, error) {
 	}
 	// The amounts are the allocation's, which the scheduler has rounded, and not the request's.
 	memory, millicores := result.ConsumedCapacity[names.Memory], result.ConsumedCapacity[names.Millicores]
-	amounts := api.GpuClaimParametersSpec{Memory: uint64(max(0, memory.Value())+1<<20-1) >> 20, Millicores: uint64(max(0, millicores.Value()))} //nolint:gosec // Neither is negative.
+	amounts := api.GpuClaimParametersSpec{Memory: uint64(max(0, memory.Value())+1<<20-1) >> 20, Millicores: uint64(max(0, millicores.Value()))}
 	divided := offer.Mode != v1alpha2.ModeWhole
 	if divided && (result.ShareID == nil || amounts.Millicores == 0) {
 		return v1alpha2.AllocatedGpu{}, fmt.Errorf("the allocation of %s has no share ID or no millicores; is DRAConsumableCapacity on in the scheduler?", result.Device)

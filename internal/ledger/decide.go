@@ -40,18 +40,17 @@ func Decide(state *v1alpha2.GpuAllocationState, claims []Claim) Decision {
 	for _, claim := range claims {
 		live[claim.UID] = claim
 	}
-	for uid, reservation := range state.Spec.AllocatedClaims {
-		if claim, allocated := live[uid]; allocated && claim.Matches(reservation.Gpus) {
-			d.Reservations[uid] = reservation
-		}
-	}
+	book := NewBook(state.Spec.AllocatableDevices)
+
 	// What is prepared is a fact, and replaces whatever was reserved.
-	for uid, prepared := range state.Spec.PreparedClaims {
+	for _, uid := range slices.Sorted(maps.Keys(state.Spec.PreparedClaims)) {
+		prepared := state.Spec.PreparedClaims[uid]
 		claim, allocated := live[uid]
 		if !allocated {
 			claim.Namespace, claim.Name = state.Spec.AllocatedClaims[uid].Namespace, state.Spec.AllocatedClaims[uid].Name
 		}
-		d.Reservations[uid] = v1alpha2.AllocatedClaim{Gpus: AsReserved(prepared), Namespace: claim.Namespace, Name: claim.Name}
+		d.reserve(uid, claim, AsReserved(prepared))
+		book.Hold(Label(uid, claim.Namespace, claim.Name), prepared)
 		if allocated && claim.Matches(prepared) {
 			continue
 		}
@@ -63,24 +62,34 @@ func Decide(state *v1alpha2.GpuAllocationState, claims []Claim) Decision {
 		}
 	}
 
-	book := NewBook(state.Spec.AllocatableDevices)
-	for _, uid := range slices.Sorted(maps.Keys(d.Reservations)) {
-		reservation := d.Reservations[uid]
-		book.Hold(Label(uid, reservation.Namespace, reservation.Name), reservation.Gpus)
-	}
+	// Earlier reservations stand, unless something turns out to be prepared in their place.
+	var waiting []Claim
 	for _, claim := range claims {
-		if _, reserved := d.Reservations[claim.UID]; reserved {
+		if _, prepared := d.Reservations[claim.UID]; prepared {
 			continue
 		}
+		earlier, reserved := state.Spec.AllocatedClaims[claim.UID]
+		if reserved && claim.Matches(earlier.Gpus) && book.Admit(Label(claim.UID, claim.Namespace, claim.Name), earlier.Gpus) == nil {
+			d.reserve(claim.UID, claim, earlier.Gpus)
+		} else {
+			waiting = append(waiting, claim)
+		}
+	}
+
+	for _, claim := range waiting {
 		if state.Status != api.GpuAllocationStateStatusReady {
 			d.Refused[claim.UID] = ErrNodeNotReady
 		} else if devices, err := book.Reserve(claim); err != nil {
 			d.Refused[claim.UID] = err
 		} else {
-			d.Reservations[claim.UID] = v1alpha2.AllocatedClaim{Gpus: devices, Namespace: claim.Namespace, Name: claim.Name}
+			d.reserve(claim.UID, claim, devices)
 		}
 	}
 	return d
+}
+
+func (d Decision) reserve(uid string, claim Claim, devices v1alpha2.AllocatedGpus) {
+	d.Reservations[uid] = v1alpha2.AllocatedClaim{Gpus: devices, Namespace: claim.Namespace, Name: claim.Name}
 }
 
 // AsReserved returns prepared devices as they were reserved: without the UIDs of VFs made on demand.

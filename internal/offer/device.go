@@ -77,7 +77,7 @@ func capacities(offer Offer) map[resourceapi.QualifiedName]resourceapi.DeviceCap
 		names.Millicores: capacity(offer.Millicores, names.Count, consumable),
 	}
 	if offer.Mode == v1alpha2.ModeVF {
-		all[names.VFs] = capacity(sriov.Range{Total: uint64(offer.VFCount), Default: 1, Min: 1, Max: 1}, names.Count, true) //nolint:gosec // It is positive.
+		all[names.VFs] = capacity(sriov.Range{Total: uint64(offer.VFCount), Default: 1, Min: 1, Max: 1}, names.Count, true)
 	}
 	return all
 }

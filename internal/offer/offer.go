@@ -156,8 +156,6 @@ func (s Set) UIDs() []string {
 }
 
 // Allocatable returns the set as a GpuAllocationState lists it.
-//
-//nolint:gosec // Counts and indexes are never negative.
 func (s Set) Allocatable() map[string]v1alpha2.AllocatableGpu {
 	devices := make(map[string]v1alpha2.AllocatableGpu, len(s))
 	for uid, gpu := range s {

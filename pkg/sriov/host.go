@@ -68,7 +68,7 @@ func (h *Host) Observe(address string) (PF, error) {
 	r := reader{tree: h.machine.Sysfs}
 	pf := PF{
 		Address:  address,
-		DeviceID: uint16(r.number(sysfs.Device(address, "device"))), //nolint:gosec // PCI IDs have 16 bits.
+		DeviceID: uint16(r.number(sysfs.Device(address, "device"))),
 		Driver:   files.driver,
 		Support:  files.Support,
 		Settings: Settings{

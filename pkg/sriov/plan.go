@@ -189,7 +189,7 @@ func (p *planner) provision() {
 func (p *planner) quota(size Size) Quota {
 	quota := Quota{MemoryBytes: size.MemoryMiB * mib}
 	if p.pf.Interface == I915Prelim {
-		count := uint64(p.want.Count) //nolint:gosec // check has refused a negative count.
+		count := uint64(p.want.Count)
 		quota.GGTTBytes = min(ggttBytes, p.pf.GGTTBytes) / count / (2 * mib) * (2 * mib)
 		quota.Contexts = contextsPerVF
 		quota.Doorbells = doorbells / count

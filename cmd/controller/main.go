@@ -1,0 +1,45 @@
+// Command controller compiles GpuClaimParameters and GpuClassParameters, and reserves devices.
+package main
+
+import (
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cli"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+)
+
+func main() {
+	os.Exit(cli.Run(newCommand()))
+}
+
+func newCommand() *cobra.Command {
+	var common kube.Flags
+	config := controller.Config{Clock: clock.RealClock{}}
+	command := &cobra.Command{
+		Use:   "controller",
+		Short: "Compile GPU parameters and keep each node's GpuAllocationState",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			host, err := os.Hostname()
+			if err != nil {
+				return err
+			}
+			config.Identity, config.Namespace = host+"_"+string(uuid.NewUUID()), common.Namespace
+			if config.Clients, err = common.Clients(); err != nil {
+				return err
+			}
+			return kube.RunWithProbes(command.Context(), common.ProbeAddress, controller.New(config))
+		},
+	}
+	flags := command.Flags()
+	common.AddTo(flags)
+	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long other replicas wait for a leader that has gone silent")
+	flags.DurationVar(&config.StrandedAfter, "stranded-after", 15*time.Second, "how long a GPU may stay held with no allocation before it is tainted")
+	return command
+}

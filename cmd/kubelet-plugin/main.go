@@ -1,0 +1,75 @@
+// Command kubelet-plugin offers a node's Intel GPUs and prepares the claims on them.
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/cli"
+	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+func main() {
+	os.Exit(cli.Run(newCommand()))
+}
+
+type roots struct{ sysfs, devfs, procfs string }
+
+func newCommand() *cobra.Command {
+	var common kube.Flags
+	var root roots
+	config := plugin.Config{Clock: clock.RealClock{}}
+	command := &cobra.Command{
+		Use:   "kubelet-plugin",
+		Short: "Offer this node's Intel GPUs whole, as shares and as VFs",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if config.NodeName == "" {
+				return errors.New("--node-name is required")
+			}
+			if config.Machine, err = drm.Open(root.sysfs, root.devfs); err != nil {
+				return err
+			}
+			if config.BootID, err = sysfs.ReadString(os.DirFS(root.procfs), "sys/kernel/random/boot_id"); err != nil {
+				return fmt.Errorf("%s is not a procfs root: %w", root.procfs, err)
+			}
+			config.Namespace = common.Namespace
+			if config.Clients, err = common.Clients(); err != nil {
+				return err
+			}
+			return kube.RunWithProbes(command.Context(), common.ProbeAddress, plugin.New(config))
+		},
+	}
+	command.PersistentFlags().StringVar(&root.sysfs, "sysfs-root", cmp.Or(os.Getenv("SYSFS_ROOT"), "/sys"), "where the host's /sys is; also $SYSFS_ROOT")
+	command.PersistentFlags().StringVar(&root.devfs, "devfs-root", cmp.Or(os.Getenv("DEVFS_ROOT"), "/dev"), "where the host's /dev is; also $DEVFS_ROOT")
+	command.AddCommand(newDiscoverCommand(&root))
+
+	flags := command.Flags()
+	common.AddTo(flags)
+	flags.StringVar(&root.procfs, "procfs-root", "/proc", "where a /proc of the host's kernel is")
+	flags.StringVar(&config.NodeName, "node-name", os.Getenv("NODE_NAME"), "this node's name; by default $NODE_NAME")
+	flags.StringVar(&config.KubeletRoot, "kubelet-root", "/var/lib/kubelet", "the kubelet's root directory, at the same path as on the host")
+	flags.StringVar(&config.CDIRoot, "cdi-root", "/var/run/cdi", "where the container runtime reads CDI specs")
+	flags.Var(cli.Choice(&config.ByPath, cdi.Links, cdi.Nodes, cdi.None), "by-path", "what containers find in /dev/dri/by-path")
+	flags.StringVar(&config.HookProgram, "hook-program", "/usr/local/bin/cdi-hook", "the program that makes by-path links, to be copied to the host")
+	flags.Var(cli.Choice(&config.Offers.Sizing, sriov.Exact, sriov.Equal), "vf-sizing", "how to size VFs, where the kernel leaves a choice")
+	flags.IntSliceVar(&config.Offers.VFCounts, "vf-counts", nil, "numbers of VFs to offer each GPU with; by default, up to three that suit the model")
+	flags.Var(cli.Choice(&config.Offers.Policy, offer.Packed, offer.Balanced), "policy", "which GPU the scheduler tries first")
+	flags.DurationVar(&config.Linger, "vf-linger", 30*time.Second, "how long a GPU keeps its VFs after their last claim")
+	flags.DurationVar(&config.RescanInterval, "rescan-interval", 15*time.Second, "how often to look for changes to the GPUs")
+	flags.DurationVar(&config.RetireAfter, "retire-after", 30*time.Second, "how long an offer that is no longer wanted stays after its last claim")
+	flags.DurationVar(&config.PrepareTimeout, "prepare-timeout", 40*time.Second, "how long to wait for a claim's devices before the kubelet has to ask again")
+	return command
+}

@@ -1,0 +1,145 @@
+// Package controller compiles the parameter objects and keeps the ledger of every node.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	resourceinformers "k8s.io/client-go/informers/resource/v1"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	gpuinformers "github.com/intelgpudra/intel-gpu-dra/pkg/generated/informers/externalversions"
+	gpuv1alpha2 "github.com/intelgpudra/intel-gpu-dra/pkg/generated/informers/externalversions/gpu/v1alpha2"
+)
+
+// name is that of the Lease, and the source of Events.
+const name = "intel-gpu-dra-controller"
+
+// Config is what a Controller is made of.
+type Config struct {
+	Clients kube.Clients
+	Clock   clock.WithTicker
+	// Namespace holds the GpuAllocationStates and the Lease.
+	Namespace string
+	// Identity tells this replica from the others.
+	Identity string
+	// LeaseDuration is how long the others wait for a leader that has gone silent.
+	LeaseDuration time.Duration
+	// StrandedAfter is how long a GPU may stay held with no allocation before it is tainted.
+	StrandedAfter time.Duration
+}
+
+// Controller is one replica. All replicas keep their caches warm, and only the leader writes.
+type Controller struct {
+	config Config
+	synced atomic.Bool
+}
+
+// New returns a controller that has not started.
+func New(config Config) *Controller {
+	return &Controller{config: config}
+}
+
+// Ready returns nil once this replica could lead.
+func (c *Controller) Ready() error {
+	if !c.synced.Load() {
+		return errors.New("reading the cluster")
+	}
+	return nil
+}
+
+// environment is what the reconcilers share.
+type environment struct {
+	Config
+	resources resourceinformers.Interface
+	gpus      gpuv1alpha2.Interface
+	// states is for the driver's namespace alone: a GpuAllocationState elsewhere means nothing.
+	states gpuv1alpha2.TypedGpuAllocationStateInformer
+	events record.EventRecorder
+}
+
+// Run works until ctx ends. It returns an error if it loses the lead.
+func (c *Controller) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	clients := c.config.Clients
+	core := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(dropManagedFields))
+	gpus := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields))
+	states := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields), gpuinformers.WithNamespace(c.config.Namespace))
+	env := environment{
+		Config: c.config, resources: core.Resource().V1(), gpus: gpus.Gpu().V1alpha2(), states: states.Gpu().V1alpha2().GpuAllocationStates(),
+		events: clients.Recorder(ctx, corev1.EventSource{Component: name}),
+	}
+
+	var queues []*queue
+	for _, watch := range []func(environment) (*queue, error){watchClasses, watchParameters, watchLedgers} {
+		q, err := watch(env)
+		if err != nil {
+			return err
+		}
+		defer q.ShutDown()
+		queues = append(queues, q)
+	}
+	core.StartWithContext(ctx)
+	gpus.StartWithContext(ctx)
+	states.StartWithContext(ctx)
+	if errors.Join(core.WaitForCacheSyncWithContext(ctx).Err, gpus.WaitForCacheSyncWithContext(ctx).Err, states.WaitForCacheSyncWithContext(ctx).Err) != nil {
+		return nil //nolint:nilerr // The wait fails only when ctx ends.
+	}
+	c.synced.Store(true)
+
+	return c.lead(ctx, func(ctx context.Context) {
+		klog.FromContext(ctx).Info("Leading")
+		var group sync.WaitGroup
+		for _, q := range queues {
+			group.Go(func() { q.run(ctx) })
+		}
+		group.Wait()
+	})
+}
+
+// lead runs work while this replica holds the Lease. Writes to a ledger name the version that they
+// were decided on, so a leader that has been deposed and does not know it can do no harm there.
+func (c *Controller) lead(ctx context.Context, work func(context.Context)) error {
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: &resourcelock.LeaseLock{
+			LeaseMeta:  metav1.ObjectMeta{Namespace: c.config.Namespace, Name: name},
+			Client:     c.config.Clients.Core.CoordinationV1(),
+			LockConfig: resourcelock.ResourceLockConfig{Identity: c.config.Identity},
+		},
+		LeaseDuration:   c.config.LeaseDuration,
+		RenewDeadline:   c.config.LeaseDuration * 2 / 3,
+		RetryPeriod:     c.config.LeaseDuration / 10,
+		ReleaseOnCancel: true,
+		Callbacks:       leaderelection.LeaderCallbacks{OnStartedLeading: work, OnStoppedLeading: func() {}},
+	})
+	if err != nil {
+		return fmt.Errorf("elect a leader: %w", err)
+	}
+	elector.Run(ctx)
+	if ctx.Err() == nil {
+		return errors.New("lost the lead")
+	}
+	return nil
+}
+
+func dropManagedFields(object any) (any, error) {
+	if accessor, err := meta.Accessor(object); err == nil {
+		accessor.SetManagedFields(nil)
+	}
+	return object, nil
+}

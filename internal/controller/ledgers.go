@@ -1,0 +1,163 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	byNode = "node"
+	// strandedPoll is how often a node with stranded GPUs is looked at: time passes, and the pods
+	// that may need evicting are not watched.
+	strandedPoll = time.Second
+)
+
+// ledgers keeps each node's reservations in step with the claims that are allocated there.
+type ledgers struct {
+	environment
+	queue  *queue
+	claims cache.TypedIndexer[*resourceapi.ResourceClaim]
+
+	mu sync.Mutex
+	// strandedSince is by node, then by GPU.
+	strandedSince map[string]map[string]time.Time
+}
+
+func watchLedgers(env environment) (*queue, error) {
+	claims := env.resources.ResourceClaims().TypedInformer()
+	l := &ledgers{environment: env, claims: claims.GetTypedIndexer(), strandedSince: map[string]map[string]time.Time{}}
+	l.queue = newQueue("node", env.Clock, l.reconcile)
+	return l.queue, errors.Join(
+		claims.AddTypedIndexers(cache.TypedIndexers[*resourceapi.ResourceClaim]{
+			byNode: func(claim *resourceapi.ResourceClaim) ([]string, error) { return nodesOf(claim), nil },
+		}),
+		onChange(claims, func(claim *resourceapi.ResourceClaim) {
+			for _, node := range nodesOf(claim) {
+				l.queue.Add(cache.NewObjectName(env.Namespace, node))
+			}
+		}),
+		enqueueOnChange(l.queue, env.states.TypedInformer()),
+	)
+}
+
+func nodesOf(claim *resourceapi.ResourceClaim) []string {
+	var nodes []string
+	for _, result := range ledger.Results(claim) {
+		if !slices.Contains(nodes, result.Pool) {
+			nodes = append(nodes, result.Pool)
+		}
+	}
+	return nodes
+}
+
+func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
+	node := key.Name
+	objects, err := l.claims.ByTypedIndex(byNode, node)
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(objects, func(a, b *resourceapi.ResourceClaim) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
+	claims := make([]ledger.Claim, len(objects))
+	for i, object := range objects {
+		claims[i] = ledger.ClaimOn(node, object)
+	}
+	state, _ := l.states.Lister().GpuAllocationStates(l.Namespace).Get(node)
+	state = cmp.Or(state, &v1alpha2.GpuAllocationState{})
+
+	decision := ledger.Decide(state, claims)
+	overdue := l.overdue(node, decision.Stranded, state)
+	if err := l.write(ctx, state, decision.Reservations, withHeldTaints(state.Spec.TaintedDevices, overdue)); err != nil {
+		return err
+	}
+	if len(decision.Stranded) > 0 {
+		l.queue.AddAfter(key, strandedPoll)
+	}
+
+	for _, object := range objects {
+		refusal := decision.Refused[string(object.UID)]
+		err = errors.Join(err, l.explain(ctx, node, object, refusal))
+		if errors.Is(refusal, ledger.ErrReallocated) {
+			err = errors.Join(err, l.evict(ctx, node, object, overdue))
+		}
+	}
+	return err
+}
+
+// write sends all of a node's changes at once, and only onto the version that they were decided on.
+func (l *ledgers) write(ctx context.Context, state *v1alpha2.GpuAllocationState, reservations map[string]v1alpha2.AllocatedClaim, taints map[string]v1alpha2.TaintedGpu) error {
+	var patch kube.Patch
+	if !equality.Semantic.DeepEqual(reservations, state.Spec.AllocatedClaims) {
+		patch = patch.Set("/spec/allocatedClaims", reservations)
+	}
+	if !equality.Semantic.DeepEqual(taints, state.Spec.TaintedDevices) {
+		patch = patch.Set("/spec/taintedDevices", taints)
+	}
+	if len(patch) == 0 {
+		return nil
+	}
+	_, err := l.Clients.GPU.GpuV1alpha2().GpuAllocationStates(l.Namespace).
+		Patch(ctx, state.Name, types.JSONPatchType, patch.IfVersion(state.ResourceVersion).Bytes(), metav1.PatchOptions{})
+	if err != nil {
+		return fmt.Errorf("patch GpuAllocationState: %w", err)
+	}
+	return nil
+}
+
+// overdue returns the GPUs that have been stranded for too long. One that an earlier leader has
+// tainted stays so.
+func (l *ledgers) overdue(node string, stranded sets.Set[string], state *v1alpha2.GpuAllocationState) sets.Set[string] {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, since, overdue := l.Clock.Now(), map[string]time.Time{}, sets.New[string]()
+	for gpu := range stranded {
+		since[gpu] = cmp.Or(l.strandedSince[node][gpu], now)
+		if now.Sub(since[gpu]) >= l.StrandedAfter || state.Spec.TaintedDevices[gpu].Reasons[names.ReasonHeld] {
+			overdue.Insert(gpu)
+		}
+	}
+	delete(l.strandedSince, node)
+	if len(since) > 0 {
+		l.strandedSince[node] = since
+	}
+	return overdue
+}
+
+// withHeldTaints gives exactly the held GPUs the controller's reason, and leaves all others' alone.
+func withHeldTaints(taints map[string]v1alpha2.TaintedGpu, held sets.Set[string]) map[string]v1alpha2.TaintedGpu {
+	next := maps.Collect(maps.All(taints))
+	for gpu := range held.Union(sets.KeySet(taints)) {
+		if taints[gpu].Reasons[names.ReasonHeld] == held.Has(gpu) {
+			continue
+		}
+		reasons := maps.Collect(maps.All(taints[gpu].Reasons))
+		reasons[names.ReasonHeld] = true
+		if !held.Has(gpu) {
+			delete(reasons, names.ReasonHeld)
+		}
+		next[gpu] = v1alpha2.TaintedGpu{Reasons: reasons}
+		if len(reasons) == 0 {
+			delete(next, gpu)
+		}
+	}
+	return next
+}

@@ -1,0 +1,198 @@
+package controller
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/compile"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
+	gpuinformers "github.com/intelgpudra/intel-gpu-dra/pkg/generated/informers/externalversions/gpu/v1alpha2"
+)
+
+// hashAnnotation identifies the spec that an object was made with. The stored spec does not: the
+// API server fills in defaults and drops fields.
+const hashAnnotation = v1alpha2.GroupName + "/spec-hash"
+
+// claimParameters keeps a ResourceClaimTemplate, and if it is shareable a ResourceClaim, in step
+// with each GpuClaimParameters.
+type claimParameters struct{ environment }
+
+func watchParameters(env environment) (*queue, error) {
+	q := newQueue("parameters", env.Clock, claimParameters{env}.reconcile)
+	enqueueIf := func(affected func(*v1alpha2.GpuClaimParameters) bool) {
+		all, _ := env.gpus.GpuClaimParameters().Lister().List(labels.Everything())
+		for _, params := range all {
+			if affected(params) {
+				q.Add(cache.MetaObjectToName(params))
+			}
+		}
+	}
+	// Only the grouping of many VFs depends on the GPUs.
+	offersChanged := func() {
+		enqueueIf(func(params *v1alpha2.GpuClaimParameters) bool { return params.Spec.Count > compile.MaxFreeVFs })
+	}
+	_, err := env.states.TypedInformer().AddTypedEventHandler(gpuinformers.GpuAllocationStateHandlerFuncs{
+		AddFunc:    func(*v1alpha2.GpuAllocationState) { offersChanged() },
+		DeleteFunc: func(gpuinformers.DeletedGpuAllocationState) { offersChanged() },
+		UpdateFunc: func(before, after *v1alpha2.GpuAllocationState) {
+			if !maps.Equal(offersOf(before), offersOf(after)) {
+				offersChanged()
+			}
+		},
+	})
+	return q, errors.Join(err,
+		enqueueOnChange(q, env.gpus.GpuClaimParameters().TypedInformer()),
+		enqueueOnChange(q, env.resources.ResourceClaimTemplates().TypedInformer()),
+		enqueueOnChange(q, env.resources.ResourceClaims().TypedInformer()),
+		onChange(env.resources.DeviceClasses().TypedInformer(), func(class *resourceapi.DeviceClass) {
+			enqueueIf(func(params *v1alpha2.GpuClaimParameters) bool {
+				return params.Spec.ClassName == class.Name || params.Spec.ClassName == ""
+			})
+		}),
+	)
+}
+
+func offersOf(state *v1alpha2.GpuAllocationState) map[string]v1alpha2.Offer {
+	offers := map[string]v1alpha2.Offer{}
+	for _, gpu := range state.Spec.AllocatableDevices {
+		for _, offer := range gpu.Offers {
+			offers[offer.Name] = offer
+		}
+	}
+	return offers
+}
+
+// Class implements compile.Cluster.
+func (p claimParameters) Class(name string) *resourceapi.DeviceClass {
+	class, _ := p.resources.DeviceClasses().Lister().Get(name)
+	return class
+}
+
+// GPUs implements compile.Cluster.
+func (p claimParameters) GPUs() []v1alpha2.AllocatableGpu {
+	var gpus []v1alpha2.AllocatableGpu
+	states, _ := p.states.Lister().List(labels.Everything())
+	for _, state := range states {
+		gpus = slices.AppendSeq(gpus, maps.Values(state.Spec.AllocatableDevices))
+	}
+	return gpus
+}
+
+func (p claimParameters) reconcile(ctx context.Context, key cache.ObjectName) error {
+	params, _ := p.gpus.GpuClaimParameters().Lister().GpuClaimParameters(key.Namespace).Get(key.Name)
+	if params == nil || params.DeletionTimestamp != nil {
+		// The garbage collector removes what was generated.
+		return nil
+	}
+	summary, outcome := p.generate(ctx, params)
+	return p.conclude(params, params.Status, summary, outcome, func(status v1alpha2.ParametersStatus) error {
+		updated := params.DeepCopy()
+		updated.Status = status
+		_, err := p.Clients.GPU.GpuV1alpha2().GpuClaimParameters(key.Namespace).UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+func (p claimParameters) generate(ctx context.Context, params *v1alpha2.GpuClaimParameters) (summary string, err error) {
+	compiled, invalid := compile.Claim(params.Spec, p)
+	if invalid != nil {
+		// New pods had better wait than get what the parameters no longer say.
+		for _, remove := range []func(context.Context, *v1alpha2.GpuClaimParameters, *resourceapi.ResourceClaimSpec) error{p.syncTemplate, p.syncClaim} {
+			if err := remove(ctx, params, nil); err != nil && !errors.As(err, new(*notReady)) {
+				return "", err
+			}
+		}
+		if errors.Is(invalid, compile.ErrNoClass) {
+			return "", &notReady{v1alpha2.ReasonClassNotReady, invalid.Error()}
+		}
+		return "", &notReady{v1alpha2.ReasonInvalid, invalid.Error()}
+	}
+
+	if err := p.syncTemplate(ctx, params, &compiled.Spec); err != nil {
+		return "", err
+	}
+	if !compiled.Shareable {
+		return fmt.Sprintf("ResourceClaimTemplate %s gives %s", params.Name, compiled.Summary), p.syncClaim(ctx, params, nil)
+	}
+	return fmt.Sprintf("ResourceClaim and ResourceClaimTemplate %s give %s", params.Name, compiled.Summary), p.syncClaim(ctx, params, &compiled.Spec)
+}
+
+// child is a generated object. Its spec is immutable, so an edit deletes it and creates it again.
+type child struct {
+	kind string
+	// existing is nil if there is none.
+	existing metav1.Object
+	inUse    bool
+	create   func(metav1.ObjectMeta) error
+	remove   func(context.Context, string, metav1.DeleteOptions) error
+}
+
+func (p claimParameters) syncTemplate(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
+	client := p.Clients.Core.ResourceV1().ResourceClaimTemplates(params.Namespace)
+	c := child{kind: "ResourceClaimTemplate", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
+		_, err := client.Create(ctx, &resourceapi.ResourceClaimTemplate{ObjectMeta: meta, Spec: resourceapi.ResourceClaimTemplateSpec{Spec: *want}}, metav1.CreateOptions{})
+		return err
+	}}
+	if template, err := p.resources.ResourceClaimTemplates().Lister().ResourceClaimTemplates(params.Namespace).Get(params.Name); err == nil {
+		c.existing = template
+	}
+	return c.sync(ctx, params, want)
+}
+
+func (p claimParameters) syncClaim(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
+	client := p.Clients.Core.ResourceV1().ResourceClaims(params.Namespace)
+	c := child{kind: "ResourceClaim", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
+		_, err := client.Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: *want}, metav1.CreateOptions{})
+		return err
+	}}
+	if claim, err := p.resources.ResourceClaims().Lister().ResourceClaims(params.Namespace).Get(params.Name); err == nil {
+		c.existing, c.inUse = claim, claim.Status.Allocation != nil || claim.DeletionTimestamp != nil
+	}
+	return c.sync(ctx, params, want)
+}
+
+// sync gives the child the wanted spec, or removes it if that is nil.
+func (c child) sync(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
+	meta := generatedMeta(params, api.GpuClaimParametersKind)
+	if want != nil {
+		encoded, err := want.Marshal()
+		if err != nil {
+			return err
+		}
+		metav1.SetMetaDataAnnotation(&meta, hashAnnotation, fmt.Sprintf("%.8x", sha256.Sum256(encoded)))
+	}
+	if c.existing != nil {
+		ours := generatedFor(api.GpuClaimParametersKind, c.existing)
+		switch {
+		case !ours && want == nil:
+			return nil
+		case !ours:
+			return nameTaken(c.kind, params.Name)
+		case want != nil && metav1.IsControlledBy(c.existing, params) && c.existing.GetDeletionTimestamp() == nil &&
+			c.existing.GetAnnotations()[hashAnnotation] == meta.Annotations[hashAnnotation]:
+			return nil
+		case c.inUse:
+			return &notReady{v1alpha2.ReasonClaimInUse, fmt.Sprintf("pods still use %s %s as it was; the change applies when the last of them has ended", c.kind, params.Name)}
+		}
+		if err := c.remove(ctx, params.Name, exactly(c.existing)); err != nil {
+			return fmt.Errorf("delete %s: %w", c.kind, err)
+		}
+	}
+	if want == nil {
+		return nil
+	}
+	if err := c.create(meta); err != nil {
+		return fmt.Errorf("create %s: %w", c.kind, err)
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+)
+
+const (
+	workers    = 8
+	firstRetry = 5 * time.Millisecond
+	// lastRetry is short because some cures raise no event of ours, such as a namespace's new label.
+	lastRetry = 10 * time.Second
+)
+
+// queue reconciles objects by name, each on one worker at a time, and retries after an error.
+type queue struct {
+	workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	kind      string
+	reconcile func(context.Context, cache.ObjectName) error
+}
+
+func newQueue(kind string, clock clock.WithTicker, reconcile func(context.Context, cache.ObjectName) error) *queue {
+	return &queue{
+		kind: kind, reconcile: reconcile,
+		TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueueWithConfig(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](firstRetry, lastRetry),
+			workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Clock: clock}),
+	}
+}
+
+func (q *queue) run(ctx context.Context) {
+	defer context.AfterFunc(ctx, q.ShutDown)()
+	var group sync.WaitGroup
+	for range workers {
+		group.Go(func() {
+			for key, stop := q.Get(); !stop && ctx.Err() == nil; key, stop = q.Get() {
+				q.process(ctx, key)
+			}
+		})
+	}
+	group.Wait()
+}
+
+func (q *queue) process(ctx context.Context, key cache.ObjectName) {
+	defer q.Done(key)
+	logger := klog.FromContext(ctx).WithValues(q.kind, key)
+	err := q.reconcile(klog.NewContext(ctx, logger), key)
+	if err == nil {
+		q.Forget(key)
+		return
+	}
+	if !isStale(err) && ctx.Err() == nil {
+		logger.Error(err, "Reconciling failed")
+	}
+	q.AddRateLimited(key)
+}
+
+// errStale asks for another try once the cache has caught up.
+var errStale = errors.New("the cache is behind")
+
+// isStale reports whether an error only means that a decision was made on an old cache.
+func isStale(err error) bool {
+	return errors.Is(err, errStale) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+}
+
+// onChange calls changed with each object that comes or goes, and with both sides of an update.
+func onChange[T cache.Object](informer cache.TypedSharedIndexInformer[T], changed func(T)) error {
+	_, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[T]{
+		AddFunc:    changed,
+		UpdateFunc: func(before, after T) { changed(before); changed(after) },
+		DeleteFunc: func(deleted cache.DeletedObject[T]) {
+			if none := *new(T); deleted.OptionalObj != none {
+				changed(deleted.OptionalObj)
+			}
+		},
+	})
+	return err
+}
+
+// enqueueOnChange reconciles the name of each object that changes.
+func enqueueOnChange[T cache.Object](q *queue, informer cache.TypedSharedIndexInformer[T]) error {
+	return onChange(informer, func(object T) { q.Add(cache.NewObjectName(object.GetNamespace(), object.GetName())) })
+}

@@ -1,0 +1,133 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// vfGoneError means that a VF which the checkpoint calls ready is not there, or has no driver.
+type vfGoneError struct{ device v1alpha2.AllocatedGpu }
+
+func (e *vfGoneError) Error() string {
+	return fmt.Sprintf("VF %d of GPU %s is gone", e.device.VFIndex, e.device.ParentUID)
+}
+
+// locate looks up a claim's device nodes, which are never stored: their numbers change with every
+// bind. It also returns the claim with the UIDs of its VFs filled in.
+func (n *Node) locate(claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, error) {
+	n.mu.Lock()
+	gpus := n.state.Offers
+	n.mu.Unlock()
+
+	claim.Devices = slices.Clone(claim.Devices)
+	var devices []cdi.Device
+	for i, device := range claim.Devices {
+		address, err := n.addressOf(device)
+		if err != nil {
+			return claim, nil, err
+		}
+		function, err := n.function(address, device.Memory, device.Millicores)
+		if err != nil {
+			return claim, nil, err
+		}
+		if device.Mode == v1alpha2.ModeVF {
+			id, err := sysfs.ReadString(n.config.Machine.Sysfs, sysfs.Device(address, "device"))
+			if err != nil {
+				return claim, nil, err
+			}
+			claim.Devices[i].UID = address + "-" + id
+		}
+		devices = append(devices, cdi.Device{Mode: device.Mode, Functions: []cdi.Function{function}})
+	}
+	for _, name := range claim.Admin {
+		device, err := n.adminDevice(gpus, name)
+		if err != nil {
+			return claim, nil, err
+		}
+		devices = append(devices, device)
+	}
+	return claim, devices, nil
+}
+
+func (n *Node) addressOf(device v1alpha2.AllocatedGpu) (string, error) {
+	tree, gpu := n.config.Machine.Sysfs, names.Address(ledger.GPUOf(device))
+	if device.Mode != v1alpha2.ModeVF {
+		if sysfs.Exists(tree, sysfs.Device(gpu, "virtfn0")) {
+			return "", fmt.Errorf("use GPU %s: %w", gpu, errForeignVFs)
+		}
+		return gpu, nil
+	}
+	index, _ := checkpoint.TenancyOf("", device)
+	address, err := n.host.VFAddress(gpu, index)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !sysfs.Exists(tree, sysfs.Device(address, "driver")) {
+		return "", &vfGoneError{device}
+	}
+	return address, err
+}
+
+// adminDevice shows the GPUs behind an offer as they are, and changes nothing. VFs made for claims
+// are left out: they come and go, and their node numbers pass to others.
+func (n *Node) adminDevice(gpus offer.Set, name string) (cdi.Device, error) {
+	device := cdi.Device{Mode: v1alpha2.ModeMonitor}
+	for _, uid := range gpus.UIDs() {
+		gpu := gpus[uid]
+		if name != names.MonitorOffer && !slices.ContainsFunc(gpu.Offers, func(o offer.Offer) bool { return o.Name == name }) {
+			continue
+		}
+		function, err := n.function(names.Address(uid), gpu.MemoryMiB, gpu.Millicores)
+		if err != nil && name == names.MonitorOffer {
+			// One GPU that is away must not blind a monitor to the others.
+			continue
+		} else if err != nil {
+			return device, err
+		}
+		for _, mei := range n.config.Machine.MEINodes(function.Address) {
+			if node, err := n.deviceNode(mei); err == nil {
+				function.Firmware = append(function.Firmware, node)
+			}
+		}
+		device.Functions = append(device.Functions, function)
+	}
+	if len(device.Functions) == 0 {
+		return device, fmt.Errorf("offer %s has no GPU behind it", name)
+	}
+	return device, nil
+}
+
+func (n *Node) function(address string, memoryMiB, millicores uint64) (function cdi.Function, err error) {
+	function = cdi.Function{Address: address, MemoryMiB: memoryMiB, Millicores: millicores}
+	nodes := n.config.Machine.Nodes(address)
+	if nodes.Render == "" {
+		return function, fmt.Errorf("%s has no render node", address)
+	}
+	if function.Render, err = n.deviceNode(path.Join("dri", nodes.Render)); err == nil && nodes.Card != "" {
+		function.Card, err = n.deviceNode(path.Join("dri", nodes.Card))
+	}
+	return function, err
+}
+
+func (n *Node) deviceNode(name string) (cdi.Node, error) {
+	info, err := fs.Stat(n.config.Machine.Devfs, name)
+	if err != nil {
+		return cdi.Node{}, fmt.Errorf("find device node: %w", err)
+	}
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	if !ok || info.Mode()&fs.ModeCharDevice == 0 {
+		return cdi.Node{}, fmt.Errorf("%s in the devfs root is not a character device", name)
+	}
+	return cdi.Node{Path: name, Major: unix.Major(stat.Rdev), Minor: unix.Minor(stat.Rdev)}, nil
+}

@@ -1,0 +1,206 @@
+// Package node prepares claims on one machine. It knows nothing of the API server or the kubelet.
+//
+// The checkpoint has the last word. One lock guards it, and is never held while the kernel is asked
+// or while anything is awaited. Each GPU's hardware is changed by one goroutine, which decides under
+// that lock and records its intent before it lets go. So whether a claim's hardware is ready can be
+// read from the checkpoint, and a slow GPU holds up nobody else.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+// The reasons with which Config.Warn is called.
+const (
+	ReasonCheckpointRebuilt = "CheckpointRebuilt"
+	ReasonVFChangeFailed    = "VFChangeFailed"
+)
+
+// Store keeps the checkpoint.
+type Store interface {
+	Load() (checkpoint.State, error)
+	Save(checkpoint.State) error
+	SetAside() (string, error)
+}
+
+// Specs keeps the claims' CDI specs.
+type Specs interface {
+	Write(claimUID string, devices []cdi.Device) error
+	Remove(claimUID string) error
+	Claims() ([]string, error)
+}
+
+// Config is what a Node is made of.
+type Config struct {
+	Machine drm.Machine
+	BootID  string
+	Store   Store
+	Specs   Specs
+	Clock   clock.Clock
+
+	Offers   offer.Config
+	Features offer.Features
+	// Linger is how long a GPU keeps its VFs after their last claim.
+	Linger time.Duration
+	// Warn tells the admin of trouble that no caller is waiting to hear of.
+	Warn func(reason, message string)
+}
+
+// Node is a machine's GPUs and the claims on them. It is safe for concurrent use.
+type Node struct {
+	config Config
+	host   *sriov.Host
+
+	mu    sync.Mutex
+	state checkpoint.State
+	// reservations is the ledger, as last seen. spent names those of its claims that have been
+	// unprepared, and so need no VFs in advance.
+	reservations map[string]v1alpha2.AllocatedClaim
+	spent        sets.Set[string]
+	// pending holds the claims that Prepare has admitted and is waiting for hardware for.
+	pending map[string]*pendingClaim
+	// goals follows from the fields above, and failures says why a GPU has not reached its goal.
+	goals    map[string]goal
+	failures map[string]error
+	// ownedInScan holds the GPUs that have had VFs of ours at any time since the last scan began.
+	ownedInScan sets.Set[string]
+	scans       int
+	skipped     int
+	// changed is closed, and replaced, on every change.
+	changed chan struct{}
+}
+
+// Open loads the checkpoint, or rebuilds it from the ledger, and scans the machine. It changes no
+// hardware.
+func Open(config Config, ledger v1alpha2.GpuAllocationStateSpec) (*Node, error) {
+	state, err := load(config, ledger)
+	if err != nil {
+		return nil, err
+	}
+	// VFs do not survive a reboot, so any that exist now are someone else's.
+	maps.DeleteFunc(state.VFs, func(_ string, vfs checkpoint.VFs) bool { return vfs.BootID != config.BootID })
+
+	n := &Node{
+		config: config,
+		host:   sriov.NewHost(config.Machine.Sysfs, config.Machine.Devfs, config.Machine.Querier, config.Clock),
+		state:  state, reservations: ledger.AllocatedClaims,
+		spent: sets.New[string](), pending: map[string]*pendingClaim{}, failures: map[string]error{},
+		ownedInScan: sets.New[string](), changed: make(chan struct{}),
+	}
+	if err := config.Store.Save(state); err != nil {
+		return nil, err
+	}
+	return n, n.Rescan(nil)
+}
+
+func load(config Config, ledger v1alpha2.GpuAllocationStateSpec) (checkpoint.State, error) {
+	state, cause := config.Store.Load()
+	switch {
+	case errors.Is(cause, checkpoint.ErrDamaged):
+		name, err := config.Store.SetAside()
+		if err != nil {
+			return state, fmt.Errorf("set the checkpoint aside: %w", err)
+		}
+		cause = fmt.Errorf("%w; it is kept as %s", cause, name)
+	case !errors.Is(cause, fs.ErrNotExist):
+		return state, cause
+	}
+	injected, err := config.Specs.Claims()
+	if err != nil {
+		return state, err
+	}
+	state = checkpoint.FromLedger(ledger, func(uid string) bool { return slices.Contains(injected, uid) }, config.BootID)
+	if len(state.Claims) > 0 || errors.Is(cause, checkpoint.ErrDamaged) {
+		config.Warn(ReasonCheckpointRebuilt, fmt.Sprintf("Rebuilt the checkpoint with %d claims from the GpuAllocationState: %v", len(state.Claims), cause))
+	}
+	return state, nil
+}
+
+// Run takes each GPU's VFs to what the claims need, until ctx ends. It does not wait for a write
+// that hangs in the kernel.
+func (n *Node) Run(ctx context.Context) {
+	started := sets.New[string]()
+	for {
+		n.mu.Lock()
+		gpus, changed := sets.KeySet(n.goals).Union(sets.KeySet(n.state.VFs)), n.changed
+		n.mu.Unlock()
+		for uid := range gpus.Difference(started) {
+			started.Insert(uid)
+			go newWorker(n, uid).run(ctx)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// SetReservations tells the node what the ledger reserves. VFs are provisioned for it at once.
+func (n *Node) SetReservations(reservations map[string]v1alpha2.AllocatedClaim) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for uid := range n.spent {
+		if now, reserved := reservations[uid]; !reserved || !slices.Equal(now.Gpus, n.reservations[uid].Gpus) {
+			n.spent.Delete(uid)
+		}
+	}
+	n.reservations = reservations
+	n.announce()
+}
+
+// commit edits the checkpoint. The edit counts only once it is on disk. The caller holds the lock.
+func (n *Node) commit(edit func(*checkpoint.State)) error {
+	next := n.state.Clone()
+	edit(&next)
+	if err := n.config.Store.Save(next); err != nil {
+		return err
+	}
+	n.state = next
+	n.ownedInScan.Insert(slices.Collect(maps.Keys(next.VFs))...)
+	n.announce()
+	return nil
+}
+
+// announce wakes all who wait for a change. The caller holds the lock.
+func (n *Node) announce() {
+	n.goals = n.decideGoals()
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+// await calls attempt under the lock, again after each change, until it returns nil. If ctx ends
+// first, it returns what attempt last said.
+func (n *Node) await(ctx context.Context, attempt func() error) error {
+	for {
+		n.mu.Lock()
+		err := attempt()
+		changed := n.changed
+		n.mu.Unlock()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return err
+		}
+	}
+}

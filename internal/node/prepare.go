@@ -1,0 +1,202 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+var (
+	errNotReserved = errors.New("the controller has not reserved its devices; is it running? If so, the claim's Events say why")
+	errUnprepared  = errors.New("it was unprepared meanwhile")
+)
+
+// pendingClaim is shared by the calls that prepare one claim at the same time.
+type pendingClaim struct {
+	checkpoint.Claim
+	calls int
+}
+
+// Prepare makes a claim's devices ready and writes its CDI spec. There, the claim's held results
+// come first and its admin results after them, in order.
+//
+// It waits, with no lock, for a reservation, for earlier claims to leave and for the hardware. If
+// ctx ends first, the error says what it was waiting for. It can be repeated, and then needs no
+// reservation.
+func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
+	if err := claim.Authorize(); err != nil {
+		return err
+	}
+	var pending *pendingClaim
+	if err := n.await(ctx, func() (err error) { pending, err = n.admit(claim); return err }); err != nil {
+		return err
+	}
+	defer n.withdraw(claim.UID, pending)
+
+	for {
+		if err := n.await(ctx, func() error { return n.hardwareReady(claim.UID, pending.Devices) }); err != nil {
+			return err
+		}
+		prepared, devices, err := n.locate(pending.Claim)
+		if gone, ok := errors.AsType[*vfGoneError](err); ok && ctx.Err() == nil {
+			if err = n.forget(gone.device); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return n.handOver(ctx, claim.UID, pending, prepared, devices)
+	}
+}
+
+// admit makes a claim pending if it is reserved and fits beside what the checkpoint holds.
+func (n *Node) admit(claim ledger.Claim) (*pendingClaim, error) {
+	holders := n.holders()
+	record := checkpoint.Claim{Namespace: claim.Namespace, Name: claim.Name}
+	for _, result := range claim.Admin {
+		record.Admin = append(record.Admin, result.Device)
+	}
+	if earlier, holds := holders[claim.UID]; holds {
+		if !claim.Matches(earlier.Devices) {
+			return nil, ledger.ErrReallocated
+		}
+		record.Devices = earlier.Devices
+	} else if len(claim.Held) > 0 {
+		record.Devices = n.reservations[claim.UID].Gpus
+		if !claim.Matches(record.Devices) {
+			return nil, errNotReserved
+		}
+		if err := n.book(holders).Admit(claim.UID, record.Devices); err != nil {
+			return nil, err
+		}
+	}
+	if n.pending[claim.UID] == nil {
+		n.pending[claim.UID] = &pendingClaim{Claim: record}
+		n.spent.Delete(claim.UID)
+		n.announce()
+	}
+	n.pending[claim.UID].calls++
+	return n.pending[claim.UID], nil
+}
+
+func (n *Node) withdraw(uid string, pending *pendingClaim) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if pending.calls--; pending.calls == 0 && n.pending[uid] == pending {
+		delete(n.pending, uid)
+		n.announce()
+	}
+}
+
+// hardwareReady needs the lock. Once it is true for a holder, the workers keep it true.
+func (n *Node) hardwareReady(uid string, devices []v1alpha2.AllocatedGpu) error {
+	for _, device := range devices {
+		gpu := ledger.GPUOf(device)
+		record, hasVFs := n.state.VFs[gpu]
+		index, tenancy := checkpoint.TenancyOf(uid, device)
+		var err error
+		if device.Mode != v1alpha2.ModeVF && hasVFs {
+			err = fmt.Errorf("the VFs of GPU %s are not removed yet", gpu)
+		} else if device.Mode == v1alpha2.ModeVF && record.Slots[index] != (checkpoint.Slot{Tenancy: tenancy, Ready: true}) {
+			err = fmt.Errorf("VF %d of GPU %s is not ready yet", index, gpu)
+		}
+		if cause := n.failures[gpu]; err != nil && cause != nil {
+			return fmt.Errorf("%w: %w", err, cause)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// forget has a VF made again that went behind our back.
+func (n *Node) forget(vf v1alpha2.AllocatedGpu) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	index, _ := checkpoint.TenancyOf("", vf)
+	return n.commit(func(state *checkpoint.State) { delete(state.VFs[vf.ParentUID].Slots, index) })
+}
+
+// handOver saves the checkpoint before it writes the spec, so no container can have a device that
+// the checkpoint does not know of.
+func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, prepared checkpoint.Claim, devices []cdi.Device) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.pending[uid] != pending {
+		return errUnprepared
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err := n.hardwareReady(uid, prepared.Devices); err != nil {
+		return err
+	}
+	if earlier, known := n.state.Claims[uid]; !known || !reflect.DeepEqual(earlier, prepared) {
+		if err := n.commit(func(state *checkpoint.State) { state.Claims[uid] = prepared }); err != nil {
+			return err
+		}
+	}
+	return n.config.Specs.Write(uid, devices)
+}
+
+// Unprepare takes a claim's devices back. It does not wait for the hardware: the claim's VFs lose
+// their slots, and so are scrubbed before anyone gets them. An unknown claim is no error.
+func (n *Node) Unprepare(uid string) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err := n.config.Specs.Remove(uid); err != nil {
+		return err
+	}
+	if _, reserved := n.reservations[uid]; reserved {
+		n.spent.Insert(uid)
+	}
+	delete(n.pending, uid)
+	if _, prepared := n.state.Claims[uid]; !prepared {
+		n.announce()
+		return nil
+	}
+	return n.commit(func(state *checkpoint.State) {
+		delete(state.Claims, uid)
+		for record := range maps.Values(state.VFs) {
+			maps.DeleteFunc(record.Slots, func(_ int, slot checkpoint.Slot) bool { return slot.Claim == uid })
+		}
+	})
+}
+
+// repairSpecs removes the specs of unknown claims and writes missing ones again: a container that
+// restarts needs its spec, and the kubelet does not ask for it.
+func (n *Node) repairSpecs() error {
+	n.mu.Lock()
+	claims := n.state.Claims
+	written, err := n.config.Specs.Claims()
+	for _, uid := range written {
+		if _, prepared := claims[uid]; !prepared {
+			err = errors.Join(err, n.config.Specs.Remove(uid))
+		}
+	}
+	n.mu.Unlock()
+
+	for uid, claim := range claims {
+		if slices.Contains(written, uid) || len(claim.Devices)+len(claim.Admin) == 0 {
+			continue
+		}
+		// Hardware that is not there yet is left for the next scan, or for Prepare.
+		if _, devices, missing := n.locate(claim); missing == nil {
+			n.mu.Lock()
+			if reflect.DeepEqual(n.state.Claims[uid], claim) && n.hardwareReady(uid, claim.Devices) == nil {
+				err = errors.Join(err, n.config.Specs.Write(uid, devices))
+			}
+			n.mu.Unlock()
+		}
+	}
+	return err
+}

@@ -1,0 +1,97 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	"k8s.io/klog/v2"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/node"
+)
+
+var errFatal = errors.New("cannot serve the kubelet any more")
+
+// service answers the kubelet.
+type service struct {
+	node     *node.Node
+	nodeName string
+	timeout  time.Duration
+	fail     context.CancelCauseFunc
+}
+
+// PrepareResourceClaims prepares a pod's claims side by side, since each may wait for another GPU.
+func (s *service) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	results := make([]kubeletplugin.PrepareResult, len(claims))
+	var group sync.WaitGroup
+	for i, claim := range claims {
+		group.Go(func() { results[i] = s.prepare(ctx, claim) })
+	}
+	group.Wait()
+
+	byUID := make(map[types.UID]kubeletplugin.PrepareResult, len(claims))
+	for i, claim := range claims {
+		byUID[claim.UID] = results[i]
+	}
+	return byUID, nil
+}
+
+func (s *service) prepare(ctx context.Context, object *resourceapi.ResourceClaim) kubeletplugin.PrepareResult {
+	claim := ledger.ClaimOn(s.nodeName, object)
+	results := slices.Concat(claim.Held, claim.Admin)
+	var err error
+	if len(results) == 0 || len(results) < len(ledger.Results(object)) {
+		err = fmt.Errorf("its GPUs are not on node %s", s.nodeName)
+	} else {
+		err = s.node.Prepare(ctx, claim)
+	}
+	if err != nil {
+		return kubeletplugin.PrepareResult{Err: fmt.Errorf("prepare claim %s: %w", klog.KObj(object), err)}
+	}
+	klog.FromContext(ctx).Info("Prepared", "claim", klog.KObj(object), "uid", claim.UID)
+
+	devices := make([]kubeletplugin.Device, len(results))
+	for i, result := range results {
+		devices[i] = kubeletplugin.Device{
+			Requests: []string{result.Request}, PoolName: result.Pool, DeviceName: result.Device, ShareID: result.ShareID,
+			CDIDeviceIDs: []string{cdi.ID(claim.UID, i)},
+		}
+	}
+	return kubeletplugin.PrepareResult{Devices: devices}
+}
+
+func (s *service) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
+	results := make(map[types.UID]error, len(claims))
+	for _, claim := range claims {
+		if err := s.node.Unprepare(string(claim.UID)); err != nil {
+			results[claim.UID] = fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
+			continue
+		}
+		results[claim.UID] = nil
+		klog.FromContext(ctx).Info("Unprepared", "claim", claim.NamespacedName, "uid", claim.UID)
+	}
+	return results, nil
+}
+
+func (s *service) HandleError(ctx context.Context, err error, msg string) {
+	if errors.Is(err, kubeletplugin.ErrRecoverable) {
+		klog.FromContext(ctx).Error(err, msg)
+		return
+	}
+	s.fail(fmt.Errorf("%w: %s: %w", errFatal, msg, err))
+}
+
+// WatchHealthStatus is never called, because the health service is off.
+func (s *service) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
+	return kubeletplugin.ErrHealthNotSupported
+}
