@@ -1,0 +1,63 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "dra.meta" (list . "controller") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "dra.clusterMeta" (list . "controller") | nindent 2 }}
+rules:
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [gpuclaimparameters, gpuclassparameters]
+    verbs: [list, watch]
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [gpuclaimparameters/status, gpuclassparameters/status]
+    verbs: [update]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, create, delete]
+  # To say on a claim why it is not reserved. Its allocation stays out of reach.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status]
+    verbs: [patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/driver]
+    resourceNames: [gpu.intel.com]
+    verbs: ["arbitrary-node:patch"]
+  # To evict a pod that the kubelet has started on its claim's earlier GPU.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+{{ include "dra.roleBinding" (list . "controller" "ClusterRole") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "dra.meta" (list . "controller") | nindent 2 }}
+rules:
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [gpuallocationstates]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [intel-gpu-dra-controller]
+    verbs: [get, update]
+---
+{{ include "dra.roleBinding" (list . "controller" "Role") }}

@@ -1,0 +1,40 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "dra.meta" (list . "controller") | nindent 2 }}
+spec:
+  replicas: {{ .Values.controller.replicas }}
+  selector:
+    matchLabels:
+      {{- include "dra.selector" "controller" | nindent 6 }}
+  template:
+    metadata:
+      {{- include "dra.podMeta" (list . "controller" .Values.controller) | nindent 6 }}
+    spec:
+      serviceAccountName: intel-gpu-dra-controller
+      {{- include "dra.placement" (list . .Values.controller) | nindent 6 }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "dra.selector" "controller" | nindent 14 }}
+      containers:
+        - name: controller
+          {{- include "dra.image" . | nindent 10 }}
+          command:
+            - controller
+            - --namespace={{ .Release.Namespace }}
+            - --probe-address=:8081
+            - --stranded-after={{ .Values.controller.strandedAfter }}
+            - -v={{ .Values.controller.logLevel }}
+          {{- include "dra.probes" . | nindent 10 }}
+          resources:
+            {{- toYaml .Values.controller.resources | nindent 12 }}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}

@@ -1,0 +1,37 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "dra.meta" (list . "kubelet-plugin") | nindent 2 }}
+---
+# Admission policies keep each plugin's writes to its own node.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "dra.clusterMeta" (list . "kubelet-plugin") | nindent 2 }}
+rules:
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list, watch, create, update, delete]
+  # list is for making sure that no claim names an offer before it is withdrawn.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+{{ include "dra.roleBinding" (list . "kubelet-plugin" "ClusterRole") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "dra.meta" (list . "kubelet-plugin") | nindent 2 }}
+rules:
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [gpuallocationstates]
+    verbs: [get, list, watch, create, patch]
+---
+{{ include "dra.roleBinding" (list . "kubelet-plugin" "Role") }}

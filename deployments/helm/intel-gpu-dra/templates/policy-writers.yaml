@@ -1,0 +1,82 @@
+{{- $plugin := include "dra.user" (list . "kubelet-plugin") | quote }}
+{{- $controller := include "dra.user" (list . "controller") | quote }}
+{{- $node := `request.userInfo.extra[?"authentication.kubernetes.io/node-name"][0].orValue("")` }}
+# Each field of a GpuAllocationState has one writer. RBAC cannot say that, nor tell nodes apart.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "dra.clusterMeta" (list . "ledger-writers") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [gpu.resource.intel.com], apiVersions: [v1alpha2], resources: [gpuallocationstates], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: from-the-driver
+      expression: 'request.userInfo.username in [{{ $plugin }}, {{ $controller }}]'
+  variables:
+    - name: isPlugin
+      expression: 'request.userInfo.username == {{ $plugin }}'
+    - name: node
+      expression: '{{ $node }}'
+    - name: before
+      expression: 'oldObject == null ? dyn({}) : dyn(oldObject)'
+    - name: after
+      expression: dyn(object)
+    - name: taints
+      expression: '[variables.before, variables.after].map(o, o.?spec.?taintedDevices.orValue({}))'
+    # The reasons that come or go. An entry that has none counts as the reason "".
+    - name: changedReasons
+      expression: >-
+        [0, 1].map(i, variables.taints[i].map(gpu,
+          size(variables.taints[i][gpu].?reasons.orValue({})) == 0
+            ? (gpu in variables.taints[1 - i] ? [] : [""])
+            : variables.taints[i][gpu].reasons.filter(reason, !variables.taints[1 - i][?gpu].?reasons[?reason].hasValue())
+        )).flatten(2)
+  validations:
+    - expression: '!variables.isPlugin || object.metadata.name == variables.node'
+      message: a plugin may write only the GpuAllocationState of its own node
+      reason: Forbidden
+    - expression: >-
+        !variables.isPlugin ||
+        variables.before.?spec.?allocatedClaims.orValue({}) == variables.after.?spec.?allocatedClaims.orValue({})
+      message: only the controller may write spec.allocatedClaims
+      reason: Forbidden
+    - expression: >-
+        variables.isPlugin ||
+        ["allocatableDevices", "preparedClaims"].all(field, variables.before.?spec[?field].orValue({}) == variables.after.?spec[?field].orValue({})) &&
+        ["status", "statusMessage"].all(field, variables.before[?field] == variables.after[?field])
+      message: only the node's plugin may write spec.allocatableDevices, spec.preparedClaims and the status
+      reason: Forbidden
+    - expression: 'variables.changedReasons.all(reason, !variables.isPlugin && reason == "HeldWithoutAllocation")'
+      message: a reason in spec.taintedDevices may be written only by its owner
+      reason: Forbidden
+---
+{{ include "dra.policyBinding" (list . "ledger-writers" "Deny") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "dra.clusterMeta" (list . "slice-writers") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceslices], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: from-the-plugin
+      expression: 'request.userInfo.username == {{ $plugin }}'
+  variables:
+    - name: node
+      expression: '{{ $node }}'
+    # The fields that are checked cannot be updated.
+    - name: spec
+      expression: '(request.operation == "DELETE" ? oldObject : object).spec'
+  validations:
+    - expression: >-
+        variables.spec.driver == "gpu.intel.com" && variables.spec.pool.name == variables.node &&
+        variables.spec.?nodeName.orValue("") == variables.node
+      message: a plugin may write only this driver's ResourceSlices for its own node
+      reason: Forbidden
+---
+{{ include "dra.policyBinding" (list . "slice-writers" "Deny") }}
