@@ -1,0 +1,62 @@
+GPUS ?= flex-170:2,arc-pro-b60:1
+TOOLS := hack/build-tools.sh "$(CURDIR)/bin"
+# Test builds share Go's cache with the image and the cluster programs only if they have these too.
+STATIC := CGO_ENABLED=0 go
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: demo
+demo: ## Start a cluster with simulated GPUs and show a whole GPU, shares and VFs (root)
+	hack/demo.sh
+
+.PHONY: cluster-up
+cluster-up: ## Start a local cluster with the chart installed; GPUS lists its GPUs (root)
+	GPUS='$(GPUS)' hack/cluster/up.sh
+
+.PHONY: cluster-down
+cluster-down: ## Remove the local cluster (root)
+	hack/cluster/down.sh
+
+.PHONY: test
+test: test-unit test-integration ## Run the unit and integration tests
+
+.PHONY: test-unit
+test-unit: ## Run the unit and property tests with the race detector
+	CGO_ENABLED=1 go test -race -trimpath ./...
+
+.PHONY: test-integration
+test-integration: ## Run the tests against a real API server and scheduler
+	$(TOOLS) kubernetes etcd helm
+	$(STATIC) test -trimpath -tags integration -count=1 -p 1 -timeout 20m ./test/controlplane/... ./test/integration/...
+
+.PHONY: e2e
+e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root)
+	hack/e2e.sh
+
+.PHONY: lint
+lint: ## Run go vet, golangci-lint and helm lint
+	$(TOOLS) lint helm
+	$(STATIC) vet -trimpath -tags integration,e2e ./...
+	CGO_ENABLED=0 GOFLAGS=-trimpath bin/golangci-lint run
+	bin/helm lint --strict deployments/helm/intel-gpu-dra
+
+.PHONY: generate
+generate: ## Regenerate the clients and the CRDs from pkg/apis
+	hack/generate.sh
+
+.PHONY: verify
+verify: ## Fail if generated files or go.mod are out of date
+	hack/verify.sh
+
+.PHONY: build
+build: ## Build the programs into bin/
+	$(STATIC) build -trimpath -o bin/ ./cmd/...
+
+.PHONY: image
+image: ## Build the OCI image as dist/intel-gpu-dra.tar, without Docker
+	hack/build-image.sh
