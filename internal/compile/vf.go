@@ -63,9 +63,10 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groupSize int)
 		for _, w := range ways {
 			for _, sub := range alternatives(spec, w) {
 				request.FirstAvailable = append(request.FirstAvailable, sub)
-				if w.mode == v1alpha2.ModeVF {
+				switch w.mode {
+				case v1alpha2.ModeVF:
 					vfNames = append(vfNames, request.Name+"/"+sub.Name)
-				} else if w.mode == v1alpha2.ModeShared {
+				case v1alpha2.ModeShared:
 					shares = append(shares, request.Name+"/"+sub.Name)
 				}
 			}

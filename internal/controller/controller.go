@@ -98,7 +98,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	gpus.StartWithContext(ctx)
 	states.StartWithContext(ctx)
 	if errors.Join(core.WaitForCacheSyncWithContext(ctx).Err, gpus.WaitForCacheSyncWithContext(ctx).Err, states.WaitForCacheSyncWithContext(ctx).Err) != nil {
-		return nil //nolint:nilerr // The wait fails only when ctx ends.
+		return nil // The wait fails only when ctx ends.
 	}
 	c.synced.Store(true)
 

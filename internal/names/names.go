@@ -23,7 +23,7 @@ const (
 	ClassMonitor = "gpu-monitor.intel.com"
 )
 
-// ModesAnnotation, on a DeviceClass, lists the modes that it admits, separated by commas.
+// ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 
 // MonitorOffer is the device name of a node's monitor offer.
