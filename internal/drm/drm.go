@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 )
 
@@ -31,6 +32,12 @@ type Machine struct {
 	Sysfs   sysfs.FS
 	Devfs   fs.FS
 	Querier Querier
+	Pinger  Pinger
+}
+
+// Function returns the PCI function at an address.
+func (m Machine) Function(address string) pci.Function {
+	return pci.Bus{Sysfs: m.Sysfs, Devfs: m.Devfs}.Function(address)
 }
 
 // Open returns the machine with these roots, or an error if one of them is wrong.
@@ -42,7 +49,8 @@ func Open(sysfsRoot, devfsRoot string) (Machine, error) {
 	if _, err := os.ReadDir(devfsRoot); err != nil {
 		return Machine{}, fmt.Errorf("open devfs root: %w", err)
 	}
-	return Machine{Sysfs: tree, Devfs: os.DirFS(devfsRoot), Querier: ioctlQuerier{dir: filepath.Join(devfsRoot, "dri")}}, nil
+	nodes := ioctlQuerier{dir: filepath.Join(devfsRoot, "dri")}
+	return Machine{Sysfs: tree, Devfs: os.DirFS(devfsRoot), Querier: nodes, Pinger: nodes}, nil
 }
 
 // Nodes names a PCI function's DRM nodes, such as card1 and renderD128. A missing one is empty.

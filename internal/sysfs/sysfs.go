@@ -109,3 +109,11 @@ func Numbered(tree fs.FS, dir, prefix string) []string {
 	}
 	return names
 }
+
+// Flag returns the text of a boolean attribute.
+func Flag(on bool) string {
+	if on {
+		return "1"
+	}
+	return "0"
+}
