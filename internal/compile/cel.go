@@ -1,11 +1,11 @@
 package compile
 
 import (
-	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/glob"
 
 	resourceapi "k8s.io/api/resource/v1"
 
@@ -53,43 +53,10 @@ func selectors(conditions ...string) []resourceapi.DeviceSelector {
 // namedLike returns the condition that one of a GPU's names matches one of the patterns. They reach
 // CEL only inside a quoted string, whose escapes are the same in Go and in CEL.
 func namedLike(patterns []string) string {
-	literal := strconv.QuoteToASCII("(?i)^(?:" + strings.Join(patterns, "|") + ")$")
+	literal := strconv.QuoteToASCII(glob.Regexp(patterns))
 	var conditions []string
 	for _, name := range []string{names.AttrModel, names.AttrProduct, names.AttrPCIID, names.AttrUID, names.AttrParentUID} {
 		conditions = append(conditions, attribute(name)+".matches("+literal+")")
 	}
 	return anyOf(conditions)
-}
-
-// globPattern translates *, ? and [...] into a regular expression. All else is literal.
-func globPattern(glob string) (string, error) {
-	var pattern strings.Builder
-	for glob != "" {
-		end := strings.IndexAny(glob+"*", "*?[")
-		pattern.WriteString(regexp.QuoteMeta(glob[:end]))
-		switch glob = glob[end:]; {
-		case glob == "":
-		case glob[0] == '*':
-			pattern.WriteString(".*")
-			glob = strings.TrimLeft(glob, "*")
-		case glob[0] == '?':
-			pattern.WriteString(".")
-			glob = glob[1:]
-		default:
-			set, rest, closed := strings.Cut(glob[1:], "]")
-			members, negation := set, ""
-			if strings.IndexAny(set, "!^") == 0 {
-				members, negation = set[1:], "^"
-			}
-			if !closed || members == "" {
-				return "", errors.New("has a [ with no characters and ] after it")
-			}
-			pattern.WriteString("[" + negation + regexp.QuoteMeta(members) + "]")
-			glob = rest
-		}
-	}
-	if _, err := regexp.Compile(pattern.String()); err != nil {
-		return "", errors.New("has a range in [...] that runs backwards")
-	}
-	return pattern.String(), nil
 }

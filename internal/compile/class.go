@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/glob"
+
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -61,9 +63,8 @@ func Class(spec v1alpha2.GpuClassParametersSpec) (CompiledClass, error) {
 	if err != nil {
 		return CompiledClass{}, err
 	}
-	const everything = ".*"
 	if spec.Monitor {
-		if !slices.Contains(gpus, everything) {
+		if !slices.Contains(gpus, glob.Everything) {
 			return CompiledClass{}, errors.New("spec.deviceSelector cannot narrow a monitor class, which sees every GPU of a node; remove it")
 		}
 		return CompiledClass{Selectors: selectors(admits(v1alpha2.ModeMonitor)), Modes: Modes{v1alpha2.ModeMonitor}}, nil
@@ -76,7 +77,7 @@ func Class(spec v1alpha2.GpuClassParametersSpec) (CompiledClass, error) {
 	class := CompiledClass{Modes: Modes{v1alpha2.ModeVF}}
 	var alternatives []string
 	add := func(kind string, patterns []string) {
-		if !slices.Contains(patterns, everything) {
+		if !slices.Contains(patterns, glob.Everything) {
 			kind += " && " + namedLike(patterns)
 		}
 		alternatives = append(alternatives, kind)
@@ -105,7 +106,7 @@ func patterns(entries []v1alpha2.DeviceSelector) (gpus, vfs []string, err error)
 		if name == "" || len(name) > maxNameLength {
 			return nil, nil, fmt.Errorf("spec.deviceSelector[%d].name must have 1 to %d bytes; \"*\" matches every GPU", i, maxNameLength)
 		}
-		pattern, err := globPattern(name)
+		pattern, err := glob.Pattern(name)
 		if err != nil {
 			return nil, nil, fmt.Errorf("spec.deviceSelector[%d].name %q %w", i, name, err)
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -25,9 +24,9 @@ import (
 
 const (
 	byNode = "node"
-	// strandedPoll is how often a node with stranded GPUs is looked at: time passes, and the pods
-	// that may need evicting are not watched.
-	strandedPoll = time.Second
+	// troublePoll is how often a node with stranded GPUs or failed claims is looked at: time passes,
+	// and the pods that may need evicting are not watched.
+	troublePoll = time.Second
 )
 
 // ledgers keeps each node's reservations in step with the claims that are allocated there.
@@ -89,12 +88,16 @@ func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
 	if err := l.write(ctx, state, decision.Reservations, withHeldTaints(state.Spec.TaintedDevices, overdue)); err != nil {
 		return err
 	}
-	if len(decision.Stranded) > 0 {
-		l.queue.AddAfter(key, strandedPoll)
+	if len(decision.Stranded)+len(state.Spec.FailedClaims) > 0 {
+		l.queue.AddAfter(key, troublePoll)
 	}
 
 	for _, object := range objects {
 		refusal := decision.Refused[string(object.UID)]
+		if cause, failed := state.Spec.FailedClaims[string(object.UID)]; failed && refusal == nil {
+			refusal = fmt.Errorf("%w: %s", errVFFailed, cause)
+			err = errors.Join(err, l.free(ctx, node, object, state))
+		}
 		err = errors.Join(err, l.explain(ctx, node, object, refusal))
 		if errors.Is(refusal, ledger.ErrReallocated) {
 			err = errors.Join(err, l.evict(ctx, node, object, overdue))
@@ -142,22 +145,11 @@ func (l *ledgers) overdue(node string, stranded sets.Set[string], state *v1alpha
 	return overdue
 }
 
-// withHeldTaints gives exactly the held GPUs the controller's reason, and leaves all others' alone.
+// withHeldTaints gives exactly the held GPUs the controller's reason.
 func withHeldTaints(taints map[string]v1alpha2.TaintedGpu, held sets.Set[string]) map[string]v1alpha2.TaintedGpu {
-	next := maps.Collect(maps.All(taints))
-	for gpu := range held.Union(sets.KeySet(taints)) {
-		if taints[gpu].Reasons[names.ReasonHeld] == held.Has(gpu) {
-			continue
-		}
-		reasons := maps.Collect(maps.All(taints[gpu].Reasons))
-		reasons[names.ReasonHeld] = true
-		if !held.Has(gpu) {
-			delete(reasons, names.ReasonHeld)
-		}
-		next[gpu] = v1alpha2.TaintedGpu{Reasons: reasons}
-		if len(reasons) == 0 {
-			delete(next, gpu)
-		}
+	wanted := map[string][]string{}
+	for gpu := range held {
+		wanted[gpu] = []string{names.ReasonHeld}
 	}
-	return next
+	return ledger.WithReasons(taints, func(reason string) bool { return reason == names.ReasonHeld }, wanted)
 }

@@ -2,12 +2,16 @@
 package discovery
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"strconv"
 	"strings"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 	"k8s.io/utils/clock"
@@ -28,18 +32,26 @@ const (
 // Scan reads the machine. A device that cannot be used is listed as skipped; an error means that
 // the roots are wrong.
 func Scan(machine drm.Machine) (Inventory, error) {
+	return Rescan(machine, Inventory{})
+}
+
+// Rescan is Scan, but takes the memory sizes of GPUs from an earlier inventory, because asking a GPU
+// wakes it.
+func Rescan(machine drm.Machine, earlier Inventory) (Inventory, error) {
 	inventory := Inventory{GPUs: []GPU{}, Skipped: []Skipped{}}
 	entries, err := fs.ReadDir(machine.Sysfs, sysfs.PCIDevices)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return inventory, fmt.Errorf("list PCI devices: %w", err)
 	}
-	s := scanner{Machine: machine, host: sriov.NewHost(machine.Sysfs, machine.Devfs, machine.Querier, clock.RealClock{})}
+	s := scanner{Machine: machine, earlier: earlier, host: sriov.NewHost(machine.Sysfs, machine.Devfs, machine.Querier, clock.RealClock{})}
 	for _, entry := range entries {
 		if !s.isIntelGPU(entry.Name()) {
 			continue
 		}
-		if gpu, err := s.read(entry.Name()); err != nil {
-			inventory.Skipped = append(inventory.Skipped, Skipped{Address: gpu.Address, ParentAddress: gpu.ParentAddress, Reason: err.Error()})
+		if gpu, why := s.read(entry.Name()); why != nil {
+			inventory.Skipped = append(inventory.Skipped, Skipped{
+				Address: gpu.Address, ParentAddress: gpu.ParentAddress, Code: why.Reason, Reason: why.Cause, Cure: why.Cure,
+			})
 		} else {
 			inventory.GPUs = append(inventory.GPUs, gpu)
 		}
@@ -52,7 +64,8 @@ func Scan(machine drm.Machine) (Inventory, error) {
 
 type scanner struct {
 	drm.Machine
-	host *sriov.Host
+	host    *sriov.Host
+	earlier Inventory
 }
 
 // isIntelGPU gives a function whose files are unreadable the benefit of the doubt, so that it is
@@ -87,26 +100,24 @@ func (s scanner) deviceID(address string) (uint16, error) {
 	return uint16(id), nil
 }
 
-func (s scanner) read(address string) (GPU, error) {
+func (s scanner) read(address string) (GPU, *v1alpha2.Finding) {
 	gpu := GPU{Address: address, Nodes: s.Nodes(address)}
 	gpu.ParentAddress, _ = sysfs.LinkName(s.Sysfs, sysfs.Device(address, "physfn"))
-	if _, err := sysfs.ReadUint(s.Sysfs, sysfs.Device(address, "vendor")); err != nil {
-		return gpu, err
-	}
-	id, err := s.deviceID(address)
-	if err != nil {
-		return gpu, err
-	}
-	if gpu.Driver, err = sysfs.LinkName(s.Sysfs, sysfs.Device(address, "driver")); err != nil {
-		return gpu, err
-	}
-	switch {
-	case gpu.Driver == "":
-		return gpu, errors.New("no kernel driver is bound to it")
-	case gpu.Driver != drm.Xe && gpu.Driver != drm.I915:
-		return gpu, fmt.Errorf("it is bound to %s, not to xe or i915", gpu.Driver)
+	_, vendorErr := sysfs.ReadUint(s.Sysfs, sysfs.Device(address, "vendor"))
+	id, idErr := s.deviceID(address)
+	driver, driverErr := s.Function(address).Driver()
+	gpu.Driver = driver
+	switch err := cmp.Or(vendorErr, idErr, driverErr); {
+	case err != nil:
+		return gpu, unreadable(err)
+	case driver == "":
+		return gpu, noDriver(DeviceID(id))
+	case driver != drm.Xe && driver != drm.I915:
+		return gpu, otherDriver(driver)
+	case sysfs.Exists(s.Sysfs, sysfs.Device(address, "survivability_mode")):
+		return gpu, survivability()
 	case gpu.Render == "":
-		return gpu, fmt.Errorf("%s has made no render node for it", gpu.Driver)
+		return gpu, noRenderNode(driver)
 	}
 
 	entry, known := catalog.Lookup(id)
@@ -115,8 +126,9 @@ func (s scanner) read(address string) (GPU, error) {
 	s.readMemory(&gpu, known)
 	s.readTopology(&gpu)
 	s.readVFs(&gpu)
+	s.readVFIO(&gpu)
 	if !sysfs.Exists(s.Devfs, path.Join("dri", gpu.Render)) {
-		gpu.note("the devfs root has no dri/%s", gpu.Render)
+		gpu.find(noDeviceNode(gpu.Render))
 	}
 	return gpu, nil
 }
@@ -126,13 +138,20 @@ func (s scanner) readMemory(gpu *GPU, known bool) {
 		gpu.MemoryMiB = new(uint64(0))
 		return
 	}
+	for _, was := range s.earlier.GPUs {
+		// A VF can come back with another size.
+		if was.Address == gpu.Address && was.DeviceID == gpu.DeviceID && was.Nodes == gpu.Nodes && was.MemoryMiB != nil && was.ParentAddress == "" {
+			gpu.MemoryMiB, gpu.Integrated = was.MemoryMiB, was.Integrated
+			return
+		}
+	}
 	memory, err := s.Memory(gpu.Address, gpu.Driver, gpu.Nodes)
 	// Of a model that is not known, the driver's answer counts most: in a VM, any GPU can have any slot.
 	if !known && memory.Total == 0 && (err == nil || strings.HasPrefix(gpu.Address, integratedSlot)) {
 		gpu.Integrated, err = true, nil
 	}
 	if err != nil {
-		gpu.note("the size of its memory is unknown: %v", err)
+		gpu.find(memoryUnknown(err))
 		return
 	}
 	gpu.MemoryMiB = new(memory.Total >> 20)
@@ -149,7 +168,6 @@ func (s scanner) readTopology(gpu *GPU) {
 	}
 }
 
-// readVFs counts links, because a read of sriov_numvfs blocks for as long as a write to it does.
 func (s scanner) readVFs(gpu *GPU) {
 	if gpu.ParentAddress != "" {
 		for _, link := range sysfs.Numbered(s.Sysfs, sysfs.Device(gpu.ParentAddress), "virtfn") {
@@ -162,10 +180,52 @@ func (s scanner) readVFs(gpu *GPU) {
 		gpu.ParentDeviceID = DeviceID(id)
 		return
 	}
-	gpu.NumVFs = len(sysfs.Numbered(s.Sysfs, sysfs.Device(gpu.Address), "virtfn"))
-	var err error
-	if gpu.SRIOV, err = s.host.Support(gpu.Address); err != nil {
-		gpu.note("its SR-IOV files are unreadable: %v", err)
+	function := s.Function(gpu.Address)
+	gpu.NumVFs = function.NumVFs()
+	support, err := s.host.Support(gpu.Address)
+	window, listed := function.VFWindow(0)
+	switch {
+	case err != nil:
+		gpu.find(unreadable(err))
+	case support.Interface == "":
+		gpu.find(noSRIOV(gpu.Driver, sysfs.Exists(s.Sysfs, sysfs.Device(gpu.Address, "sriov_totalvfs"))))
+	case listed && window == 0:
+		gpu.find(noVFSpace())
+	default:
+		gpu.SRIOV, gpu.MaxVFs = support, support.TotalVFs
 	}
-	gpu.MaxVFs = gpu.SRIOV.TotalVFs
+}
+
+func (s scanner) readVFIO(gpu *GPU) {
+	function := s.Function(gpu.Address)
+	group := function.CheckGroup()
+	console, _ := sysfs.ReadUint(s.Sysfs, sysfs.Device(gpu.Address, "boot_vga"))
+	driver := pci.VFIO
+	if gpu.ParentAddress != "" {
+		parent, _ := s.host.Support(gpu.ParentAddress)
+		driver = parent.VFIODriver
+	}
+	switch {
+	case console == 1:
+		gpu.NoVFIO = drivesConsole()
+	case group != nil:
+		gpu.NoVFIO = unusableGroup(group)
+	case driver == "" || !function.HasDriver(driver):
+		gpu.NoVFIO = noVFIODriver(gpu.ParentAddress != "" && gpu.Driver == drm.Xe)
+	default:
+		gpu.VFIODriver = driver
+	}
+	// VFs get groups of their own, which can be checked only once they exist.
+	switch {
+	case gpu.MaxVFs == 0:
+	case errors.Is(group, pci.ErrNoIOMMU):
+		gpu.NoVFIOForVFs = unusableGroup(group)
+	case gpu.SRIOV.VFIODriver == "":
+		gpu.NoVFIOForVFs = noVFIODriver(gpu.Driver == drm.Xe)
+	}
+	for _, finding := range []*v1alpha2.Finding{gpu.NoVFIO, gpu.NoVFIOForVFs} {
+		if finding != nil {
+			finding.PCIAddress = gpu.Address
+		}
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -40,19 +42,28 @@ type GPU struct {
 	VFIndex        int      `json:"-"`
 	Siblings       int      `json:"-"`
 
-	// Notes says what is amiss, short of making the GPU unusable.
-	Notes []string `json:"notes,omitempty"`
-}
-
-func (g *GPU) note(format string, args ...any) {
-	g.Notes = append(g.Notes, fmt.Sprintf(format, args...))
+	// Findings says why the GPU cannot be offered in every mode.
+	Findings []v1alpha2.Finding `json:"findings,omitempty"`
+	// VFIODriver is the driver through which a VM can have this function. If there is none, NoVFIO
+	// says why. NoVFIOForVFs does the same for VFs.
+	VFIODriver   string            `json:"vfioDriver,omitempty"`
+	NoVFIO       *v1alpha2.Finding `json:"noVFIO,omitempty"`
+	NoVFIOForVFs *v1alpha2.Finding `json:"noVFIOForVFs,omitempty"`
 }
 
 // Skipped is an Intel GPU that cannot be used.
 type Skipped struct {
-	Address       string `json:"pciAddress"`
+	Address string `json:"pciAddress"`
+	// Reason is the likely cause, in words. Code is one word for it.
 	Reason        string `json:"reason"`
+	Code          string `json:"code"`
+	Cure          string `json:"cure"`
 	ParentAddress string `json:"parentPCIAddress,omitempty"`
+}
+
+// Finding returns the same as a finding.
+func (s Skipped) Finding() v1alpha2.Finding {
+	return v1alpha2.Finding{PCIAddress: s.Address, Reason: s.Code, Cause: s.Reason, Cure: s.Cure}
 }
 
 // DeviceID is a PCI device ID. As text it looks like 0x56c0.

@@ -29,12 +29,12 @@ func (i Inventory) WriteTable(out io.Writer) error {
 		text.WriteString(strings.Join(gpu.row(), "\t") + "\n")
 	}
 	for _, gpu := range i.GPUs {
-		for _, note := range gpu.Notes {
-			fmt.Fprintf(&text, "Note on %s: %s\n", gpu.Address, note)
+		for _, finding := range gpu.Findings {
+			fmt.Fprintf(&text, "\n%s is limited: %s.\n  Cure: %s.\n", gpu.Address, finding.Cause, finding.Cure)
 		}
 	}
 	for _, skipped := range i.Skipped {
-		fmt.Fprintf(&text, "Skipped %s: %s\n", skipped.Address, skipped.Reason)
+		fmt.Fprintf(&text, "\nSkipped %s: %s.\n  Cure: %s.\n", skipped.Address, skipped.Reason, skipped.Cure)
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if _, err := io.WriteString(table, text.String()); err != nil {

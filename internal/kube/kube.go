@@ -43,7 +43,12 @@ func (c Clients) Recorder(ctx context.Context, source corev1.EventSource) record
 	types := runtime.NewScheme()
 	utilruntime.Must(scheme.AddToScheme(types))
 	utilruntime.Must(v1alpha2.AddToScheme(types))
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+		// By default all Events of an object share one budget, and one noisy GPU would silence the rest.
+		SpamKeyFunc: func(event *corev1.Event) string {
+			return string(event.InvolvedObject.UID) + event.Reason + event.Message
+		},
+	}))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: c.Core.CoreV1().Events("")})
 	return broadcaster.NewRecorder(types, source)
 }

@@ -60,7 +60,7 @@ func (b *Book) Reserve(claim Claim) (v1alpha2.AllocatedGpus, error) {
 		return nil, err
 	}
 	return b.atomically(Label(claim.UID, claim.Namespace, claim.Name), len(claim.Held), func(i int) (v1alpha2.AllocatedGpu, error) {
-		return b.deviceFor(claim.Held[i])
+		return b.deviceFor(claim.Held[i], claim.ForVM(claim.Held[i]))
 	})
 }
 
@@ -90,7 +90,7 @@ func (b *Book) listing(name string) (listing, error) {
 	return offer, nil
 }
 
-func (b *Book) deviceFor(result Result) (v1alpha2.AllocatedGpu, error) {
+func (b *Book) deviceFor(result Result, forVM bool) (v1alpha2.AllocatedGpu, error) {
 	offer, err := b.listing(result.Device)
 	if err != nil {
 		return v1alpha2.AllocatedGpu{}, err
@@ -105,6 +105,7 @@ func (b *Book) deviceFor(result Result) (v1alpha2.AllocatedGpu, error) {
 	device := api.AllocatedFromAllocatable(&offer.gpu, &amounts, divided)
 	device.VFIndex = offer.gpu.VFIndex
 	device.Mode, device.Offer, device.Request, device.ShareID = offer.Mode, offer.Name, result.Request, string(ptr.Deref(result.ShareID, ""))
+	device.VFIO = forVM
 	if offer.Mode == v1alpha2.ModeVF {
 		device.UID, device.ParentUID, device.Type = api.NewVFUID, offer.gpu.UID, api.VfDeviceType
 		device.VFCount, device.Profile = offer.VFCount, fmt.Sprintf("vf%d", offer.VFCount)
@@ -124,7 +125,10 @@ func (b *Book) check(device v1alpha2.AllocatedGpu) error {
 	if gpu != offer.gpu.UID || device.Mode != offer.Mode || device.VFCount != offer.VFCount {
 		return fmt.Errorf("the reservation does not agree with offer %s", offer.Name)
 	}
-	var memory, millicores uint64
+	if device.VFIO && !offer.VFIO {
+		return fmt.Errorf("%s cannot be given to a VM; spec.findings of the node's GpuAllocationState says why", offer.Name)
+	}
+	var memory, millicores, shares uint64
 	for _, other := range b.held[physical(device)] {
 		switch {
 		case isForeignVF(device) && isForeignVF(other.AllocatedGpu) && device.UID != other.UID:
@@ -134,7 +138,7 @@ func (b *Book) check(device v1alpha2.AllocatedGpu) error {
 		case isVF && other.VFIndex == device.VFIndex:
 			return fmt.Errorf("VF %d of GPU %s is still held by claim %s", device.VFIndex, gpu, other.claim)
 		}
-		memory, millicores = memory+other.Memory, millicores+other.Millicores
+		memory, millicores, shares = memory+other.Memory, millicores+other.Millicores, shares+1
 	}
 	switch {
 	case device.Mode == v1alpha2.ModeWhole:
@@ -142,6 +146,8 @@ func (b *Book) check(device v1alpha2.AllocatedGpu) error {
 		return fmt.Errorf("all %d VFs of GPU %s are still held", offer.VFCount, gpu)
 	case isVF && device.Memory > offer.MaxVFMemory:
 		return fmt.Errorf("a VF of %s has at most %d MiB, not %d", offer.Name, offer.MaxVFMemory, device.Memory)
+	case offer.MaxShares > 0 && shares >= offer.MaxShares:
+		return fmt.Errorf("all %d shares of GPU %s are still held", offer.MaxShares, gpu)
 	case memory+device.Memory > offer.Memory:
 		return fmt.Errorf("GPU %s has %d MiB left, not %d", gpu, offer.Memory-min(memory, offer.Memory), device.Memory)
 	case millicores+device.Millicores > offer.Millicores:

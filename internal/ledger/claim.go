@@ -27,12 +27,15 @@ type Claim struct {
 	UID, Namespace, Name string
 	// Held are the results that hold a device. Admin are those with admin access, which do not.
 	Held, Admin []Result
+	// Config is the allocation's configuration, from classes and from the claim.
+	Config []resourceapi.DeviceAllocationConfiguration
 }
 
 // ClaimOn returns the part of a claim's allocation that is ours and on the given node.
 func ClaimOn(node string, claim *resourceapi.ResourceClaim) Claim {
 	c := Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name}
 	for _, result := range Results(claim) {
+		c.Config = claim.Status.Allocation.Devices.Config
 		switch {
 		case result.Pool != node:
 		case ptr.Deref(result.AdminAccess, false):
@@ -63,14 +66,15 @@ func (c Claim) Authorize() error {
 	if slices.ContainsFunc(c.Held, func(result Result) bool { return result.Device == names.MonitorOffer }) {
 		return ErrMonitorNeedsAdmin
 	}
-	return nil
+	return c.checkConfig()
 }
 
 // Matches reports whether devices were reserved for this very allocation. A claim keeps its UID
 // when it is allocated anew, so the UID alone does not tell.
 func (c Claim) Matches(devices []v1alpha2.AllocatedGpu) bool {
 	return slices.EqualFunc(c.Held, devices, func(result Result, device v1alpha2.AllocatedGpu) bool {
-		return result.Device == device.Offer && result.Request == device.Request && string(ptr.Deref(result.ShareID, "")) == device.ShareID
+		return result.Device == device.Offer && result.Request == device.Request && string(ptr.Deref(result.ShareID, "")) == device.ShareID &&
+			c.ForVM(result) == device.VFIO
 	})
 }
 

@@ -51,6 +51,7 @@ const (
 	AttrIntegrated  = "integrated"
 	AttrMemoryKnown = "memoryKnown"
 	AttrVFCount     = "vfCount"
+	AttrVFIO        = "vfio"
 )
 
 // The capacities of an offer.
@@ -58,9 +59,32 @@ const (
 	Memory     resourceapi.QualifiedName = "memory"
 	Millicores resourceapi.QualifiedName = "millicores"
 	VFs        resourceapi.QualifiedName = "vfs"
+	Shares     resourceapi.QualifiedName = "shares"
 )
 
-// Taint reasons that the driver raises.
+// HardwarePrefix starts the taint reasons that a node's plugin owns, and no others.
+const HardwarePrefix = "Hardware"
+
+// The plugin's taint reasons.
+const (
+	ReasonWedged        = HardwarePrefix + "Wedged"
+	ReasonSurvivability = HardwarePrefix + "Survivability"
+	ReasonVanished      = HardwarePrefix + "Vanished"
+	ReasonUnbound       = HardwarePrefix + "Unbound"
+	ReasonCritical      = HardwarePrefix + "Critical"
+	ReasonOverheated    = HardwarePrefix + "Overheated"
+	ReasonPCIeErrors    = HardwarePrefix + "PCIeErrors"
+	ReasonXpumd         = HardwarePrefix + "Xpumd"
+	// ReasonVFsFailing taints a GPU's VF offers alone.
+	ReasonVFsFailing = HardwarePrefix + "VFsFailing"
+)
+
+// IsHardware reports whether a taint reason is the plugin's.
+func IsHardware(reason string) bool {
+	return strings.HasPrefix(reason, HardwarePrefix)
+}
+
+// Further taint reasons that the driver raises.
 const (
 	// ReasonHeld is the controller's: a claim that is no longer allocated still has the GPU.
 	ReasonHeld = "HeldWithoutAllocation"

@@ -1,12 +1,15 @@
 package sriov
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path"
 	"strconv"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 
 	"k8s.io/klog/v2"
 
@@ -79,11 +82,11 @@ type applier struct {
 func (a *applier) do(ctx context.Context, step Step) error {
 	switch step.Op {
 	case SetAutoprobe:
-		return a.write(sysfs.Device(a.address, "sriov_drivers_autoprobe"), flag(step.On))
+		return a.machine.Function(a.address).SetAutoprobe(step.On)
 	case SetAutoProvisioning:
-		return a.write(a.files.autoProvisioning, flag(step.On))
+		return a.write(a.files.autoProvisioning, sysfs.Flag(step.On))
 	case SetNumVFs:
-		return a.write(sysfs.Device(a.address, "sriov_numvfs"), strconv.Itoa(step.Count))
+		return a.machine.Function(a.address).SetNumVFs(step.Count)
 	case SetPFSlice:
 		return a.setSlice("pf", step.Slice)
 	case SetSlice:
@@ -101,27 +104,31 @@ func (a *applier) do(ctx context.Context, step Step) error {
 }
 
 func (a *applier) doOnDevice(ctx context.Context, step Step) error {
-	vf, err := a.VFAddress(a.address, step.VF)
+	vf, err := a.machine.Function(a.address).VF(step.VF)
 	if err != nil {
 		return err
 	}
-	driver := path.Join("bus/pci/drivers", a.files.driver)
+	driver := cmp.Or(step.Driver, a.files.driver)
 	switch step.Op {
 	case Unbind:
-		return a.write(path.Join(driver, "unbind"), vf)
+		return vf.Unbind()
 	case Reset:
-		err := a.write(sysfs.Device(vf, "reset"), "1")
+		err := vf.Reset()
 		a.resetAt[step.VF] = a.clock.Now()
 		return err
 	case SetOverride:
-		// With autoprobe off, the kernel refuses to bind a VF that has no override.
-		return a.write(sysfs.Device(vf, "driver_override"), a.files.driver)
+		return vf.SetOverride(driver)
 	case ClearOverride:
-		return a.write(sysfs.Device(vf, "driver_override"), "\n")
+		return vf.SetOverride("")
 	case Bind:
-		return a.write(path.Join(driver, "bind"), vf)
+		if pci.IsVFIO(driver) {
+			if err := vf.CheckGroup(); err != nil {
+				return err
+			}
+		}
+		return vf.Bind(driver)
 	case Verify:
-		return a.verify(ctx, vf, step.Quota.MemoryBytes)
+		return a.verify(ctx, vf.Address, step.Quota.MemoryBytes)
 	default:
 		return errors.ErrUnsupported
 	}
@@ -206,11 +213,4 @@ func (a *applier) pause(ctx context.Context, duration time.Duration) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-func flag(on bool) string {
-	if on {
-		return "1"
-	}
-	return "0"
 }

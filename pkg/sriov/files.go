@@ -50,9 +50,9 @@ func (h *Host) detect(address string) (files, error) {
 	var found files
 	switch driver {
 	case drm.Xe:
-		found = xeFiles(tree, address)
+		found = xeFiles(h.machine.Function(address))
 	case drm.I915:
-		found = i915Files(tree, address, h.machine.Nodes(address).Card)
+		found = i915Files(h.machine.Function(address), h.machine.Nodes(address).Card)
 	}
 	if found.Interface != "" {
 		found.TotalVFs, found.driver = total, driver
@@ -90,11 +90,6 @@ type reader struct {
 func keep[T string | uint64](r *reader, value T, err error) T {
 	r.err = cmp.Or(r.err, err)
 	return value
-}
-
-func (r *reader) text(name string) string {
-	value, err := sysfs.ReadString(r.tree, name)
-	return keep(r, value, err)
 }
 
 func (r *reader) link(name string) string {

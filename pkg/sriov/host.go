@@ -1,6 +1,7 @@
 package sriov
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"strconv"
@@ -83,11 +84,7 @@ func (h *Host) Observe(address string) (PF, error) {
 	for index := range pf.VFs {
 		vf := VF{Quota: r.quota(files, function(index)), Slice: r.slice(files, function(index))}
 		if index < pf.NumVFs {
-			vf.Address = r.link(virtfn(address, index))
-			vf.Driver = r.link(sysfs.Device(vf.Address, "driver"))
-			if override := r.text(sysfs.Device(vf.Address, "driver_override")); override != "(null)" {
-				vf.Override = override
-			}
+			r.err = cmp.Or(r.err, h.observeFunction(address, index, &vf))
 		}
 		pf.VFs[index] = vf
 		pf.GGTTBytes += vf.Quota.GGTTBytes
@@ -100,15 +97,21 @@ func (h *Host) Observe(address string) (PF, error) {
 
 // VFAddress returns the PCI address of an enabled VF.
 func (h *Host) VFAddress(address string, index int) (string, error) {
-	vf, err := sysfs.LinkName(h.machine.Sysfs, virtfn(address, index))
-	if err == nil && vf == "" {
-		return "", fmt.Errorf("find VF %d of %s: %w", index, address, fs.ErrNotExist)
-	}
-	return vf, err
+	vf, err := h.machine.Function(address).VF(index)
+	return vf.Address, err
 }
 
-func virtfn(address string, index int) string {
-	return sysfs.Device(address, "virtfn"+strconv.Itoa(index))
+func (h *Host) observeFunction(address string, index int, vf *VF) error {
+	function, err := h.machine.Function(address).VF(index)
+	if err != nil {
+		return err
+	}
+	vf.Address = function.Address
+	if vf.Driver, err = function.Driver(); err != nil {
+		return err
+	}
+	vf.Override, err = function.Override()
+	return err
 }
 
 // function is the drivers' name for a VF.

@@ -1,16 +1,18 @@
 package sriov
 
 import (
-	"io/fs"
 	"path"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 )
 
 // i915Files finds prelim_iov, which Intel's backport and the community's DKMS driver have, and
 // upstream i915 has not.
-func i915Files(tree fs.FS, address, card string) files {
-	iov := sysfs.Device(address, "drm", card, "prelim_iov")
+func i915Files(gpu pci.Function, card string) files {
+	tree := gpu.Sysfs
+	iov := sysfs.Device(gpu.Address, "drm", card, "prelim_iov")
 	if card == "" || !sysfs.Exists(tree, path.Join(iov, "pf")) {
 		return files{}
 	}
@@ -33,5 +35,9 @@ func i915Files(tree fs.FS, address, card string) files {
 		autoProvisioning: path.Join(iov, "pf/auto_provisioning"),
 	}
 	f.Support = Support{Interface: I915Prelim, Sizable: true, Tiles: max(1, len(f.memory))}
+	// The scrub cannot be awaited here, but each tenant's quota is allocated anew, which clears it.
+	if gpu.HasDriver(pci.VFIO) {
+		f.VFIODriver = pci.VFIO
+	}
 	return f
 }

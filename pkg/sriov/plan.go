@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 )
 
 // Size is what a claim gets of a VF, within the ranges of the GPU's [Partition].
 type Size struct {
 	MemoryMiB  uint64
 	Millicores uint64
+	// VFIO binds the VF to [Support.VFIODriver], for a VM.
+	VFIO bool
 }
 
 // Layout is the state that a GPU should have. A VF that is neither held nor to be provisioned
@@ -24,6 +28,9 @@ type Layout struct {
 	Provision map[int]Size
 	// Restore is what the PF goes back to when it has no VFs: its settings before the first.
 	Restore Settings
+	// ReclaimVFIO lets VFs that are not held be taken back from VFIO. Apply still refuses one that a
+	// process has open.
+	ReclaimVFIO bool
 }
 
 // Change takes a GPU to a layout.
@@ -38,8 +45,8 @@ type Change struct {
 // Plan returns the change that gives pf the wanted layout.
 //
 // Linux changes a VF count only by way of zero, so Plan returns [ErrInUse] if the count differs
-// while a VF is held. It does the same rather than take a VF from another driver, such as VFIO:
-// while a VM has the VF, that write would block and could not be killed.
+// while a VF is held. It does the same rather than take a VF from another driver, unless the layout
+// reclaims it.
 func Plan(pf PF, want Layout) (Change, error) {
 	if err := check(pf, want); err != nil {
 		return Change{}, fmt.Errorf("plan %d VFs on %s: %w", want.Count, pf.Address, err)
@@ -54,7 +61,7 @@ func Plan(pf PF, want Layout) (Change, error) {
 
 	change := Change{Address: pf.Address, Steps: p.steps}
 	if len(want.Provision) > 0 {
-		change.Fallback = &Layout{Restore: want.Restore}
+		change.Fallback = &Layout{Restore: want.Restore, ReclaimVFIO: true}
 		if pf.NumVFs == want.Count {
 			change.Fallback.Count, change.Fallback.Held = want.Count, want.Held
 		}
@@ -80,10 +87,13 @@ func check(pf PF, want Layout) error {
 			return fmt.Errorf("there is no VF %d", index)
 		case slices.Contains(want.Held, index):
 			return fmt.Errorf("%w: a claim holds VF %d", ErrInUse, index)
+		case want.Provision[index].VFIO && pf.VFIODriver == "":
+			return fmt.Errorf("no VFIO driver that is loaded can give VF %d to a VM safely", index)
 		}
 	}
 	for index, vf := range pf.VFs {
-		if vf.Driver != "" && vf.Driver != pf.Driver && !slices.Contains(want.Held, index) {
+		reclaimed := want.ReclaimVFIO && pci.IsVFIO(vf.Driver)
+		if vf.Driver != "" && vf.Driver != pf.Driver && !reclaimed && !slices.Contains(want.Held, index) {
 			return fmt.Errorf("%w: VF %d is bound to %s", ErrInUse, index, vf.Driver)
 		}
 	}
@@ -179,10 +189,25 @@ func (p *planner) provision() {
 	for _, index := range indexes {
 		size := p.want.Provision[index]
 		p.add(Step{Op: SetSlice, VF: index, Slice: p.profile.slice(size.Millicores)})
-		p.add(Step{Op: SetOverride, VF: index})
-		p.add(Step{Op: Bind, VF: index})
-		p.add(Step{Op: Verify, VF: index, Quota: Quota{MemoryBytes: size.MemoryMiB * mib}})
+		// Only the PF's own driver can tell the size of a VF that has no quota to read.
+		if !size.VFIO || !p.pf.Sizable {
+			p.bind(index, "")
+			p.add(Step{Op: Verify, VF: index, Quota: Quota{MemoryBytes: size.MemoryMiB * mib}})
+		}
+		if size.VFIO && !p.pf.Sizable {
+			p.add(Step{Op: Unbind, VF: index})
+			p.scrub([]int{index})
+		}
+		if size.VFIO {
+			p.bind(index, p.pf.VFIODriver)
+		}
 	}
+}
+
+// bind sets an override first: with autoprobe off, the kernel binds no VF without one.
+func (p *planner) bind(index int, driver string) {
+	p.add(Step{Op: SetOverride, VF: index, Driver: driver})
+	p.add(Step{Op: Bind, VF: index, Driver: driver})
 }
 
 // quota divides all but memory evenly, so that VFs of any sizes can replace each other.

@@ -32,6 +32,9 @@ type Support struct {
 	Tiles int `json:"tiles"`
 	// BARWindowMiB is the address space for all VFs' memory, or 0 if it does not limit them.
 	BARWindowMiB uint64 `json:"barWindowMiB"`
+	// VFIODriver is the driver through which a VM can have a VF. It is empty if none is loaded, or if
+	// a VM could see a VF's memory before it is scrubbed.
+	VFIODriver string `json:"vfioDriver,omitempty"`
 }
 
 // TimeSlice is a function's turn on the GPU. Zero means unlimited.

@@ -33,8 +33,10 @@ type Step struct {
 	VF    int
 	On    bool
 	Count int
-	Quota Quota
-	Slice TimeSlice
+	// Driver is for SetOverride and Bind. Empty means that of the PF.
+	Driver string
+	Quota  Quota
+	Slice  TimeSlice
 }
 
 // String says what the step does, as a verb phrase.

@@ -1,17 +1,17 @@
 package sriov
 
 import (
-	"io/fs"
 	"path"
-	"strconv"
-	"strings"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 )
 
 // xeFiles finds sriov_admin, or else debugfs. Quotas are never written through debugfs: that is no
 // stable interface, and one write there turns off all of the kernel's own provisioning.
-func xeFiles(tree fs.FS, address string) files {
+func xeFiles(gpu pci.Function) files {
+	tree, address := gpu.Sysfs, gpu.Address
 	admin := sysfs.Device(address, "sriov_admin")
 	debug := path.Join("kernel/debug/dri", address)
 
@@ -36,28 +36,13 @@ func xeFiles(tree fs.FS, address string) files {
 	}
 	f.awaitedReset = present(tree, []string{path.Join(debug, "sriov", functionMark)}, "reset")
 	f.Tiles = max(1, len(sysfs.Numbered(tree, sysfs.Device(address), "tile")))
-	f.BARWindowMiB = barWindow(tree, address) / mib
+	const memoryBAR = 2
+	window, _ := gpu.VFWindow(memoryBAR)
+	f.BARWindowMiB = window / mib
+	if gpu.HasDriver(pci.XeVFIO) {
+		f.VFIODriver = pci.XeVFIO
+	} else if gpu.HasDriver(pci.VFIO) && len(f.awaitedReset) > 0 {
+		f.VFIODriver = pci.VFIO
+	}
 	return f
-}
-
-// barWindow returns the size of the address range that was set aside at boot for the memory BARs
-// of all VFs, or 0 if it is unknown.
-func barWindow(tree fs.FS, address string) uint64 {
-	// Six BARs and the ROM come first, then the VFs' BARs, of which the third is their memory.
-	const line = 9
-	text, _ := sysfs.ReadString(tree, sysfs.Device(address, "resource"))
-	lines := strings.Split(text, "\n")
-	if len(lines) <= line {
-		return 0
-	}
-	fields := strings.Fields(lines[line])
-	if len(fields) < 2 {
-		return 0
-	}
-	start, _ := strconv.ParseUint(fields[0], 0, 64)
-	end, _ := strconv.ParseUint(fields[1], 0, 64)
-	if end <= start {
-		return 0
-	}
-	return end - start + 1
 }

@@ -38,6 +38,13 @@ type Offer struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxVFMemory uint64 `json:"maxVFMemory,omitempty"`
+	// MaxShares is the admin's cap on the number of shares, if there is one.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MaxShares uint64 `json:"maxShares,omitempty"`
+	// VFIO is true if a VM can have the offer.
+	// +optional
+	VFIO bool `json:"vfio,omitempty"`
 }
 
 // AllocatableGpu is a GPU or a VF of the node.
@@ -105,6 +112,9 @@ type AllocatedGpu struct {
 	// VFCount is that of the offer.
 	// +optional
 	VFCount uint64 `json:"vfCount,omitempty"`
+	// VFIO is true if the device is for a VM.
+	// +optional
+	VFIO bool `json:"vfio,omitempty"`
 }
 
 // AllocatedGpus lists the devices of one claim.
@@ -145,6 +155,16 @@ type TaintedGpu struct {
 // TaintedDevices maps device UIDs to their taints.
 type TaintedDevices map[string]TaintedGpu
 
+// Finding says why a GPU is not offered, or not in every way.
+type Finding struct {
+	PCIAddress string `json:"pciAddress"`
+	// Reason is one word, and also the reason of an Event on the Node.
+	Reason string `json:"reason"`
+	// Cause is the likely one.
+	Cause string `json:"cause"`
+	Cure  string `json:"cure"`
+}
+
 // GpuAllocationStateSpec is the ledger of one node.
 type GpuAllocationStateSpec struct {
 	// AllocatableDevices, by device UID, is written by the node's plugin.
@@ -159,6 +179,13 @@ type GpuAllocationStateSpec struct {
 	// PreparedClaims, by claim UID, is written by the node's plugin.
 	// +optional
 	PreparedClaims map[string]PreparedClaim `json:"preparedClaims,omitempty"`
+	// FailedClaims says, by claim UID, why the node's plugin cannot make a reserved VF.
+	// +optional
+	FailedClaims map[string]string `json:"failedClaims,omitempty"`
+	// Findings is written by the node's plugin.
+	// +listType=atomic
+	// +optional
+	Findings []Finding `json:"findings,omitempty"`
 }
 
 // GpuAllocationState records the GPUs of the node that it is named after, and who holds them.

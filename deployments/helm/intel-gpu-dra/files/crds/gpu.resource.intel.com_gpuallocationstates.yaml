@@ -91,6 +91,12 @@ spec:
                         description: 'Offer is one way in which a GPU is published:
                           one device of a ResourceSlice.'
                         properties:
+                          maxShares:
+                            description: MaxShares is the admin's cap on the number
+                              of shares, if there is one.
+                            format: int64
+                            minimum: 0
+                            type: integer
                           maxVFMemory:
                             description: MaxVFMemory is the size of the offer's largest
                               VF.
@@ -131,6 +137,9 @@ spec:
                             maximum: 65535
                             minimum: 1
                             type: integer
+                          vfio:
+                            description: VFIO is true if a VM can have the offer.
+                            type: boolean
                         required:
                         - memory
                         - millicores
@@ -242,6 +251,9 @@ spec:
                           vfindex:
                             format: int64
                             type: integer
+                          vfio:
+                            description: VFIO is true if the device is for a VM.
+                            type: boolean
                         required:
                         - memory
                         - millicores
@@ -269,6 +281,37 @@ spec:
                 description: AllocatedClaims, by claim UID, is written by the leading
                   controller.
                 type: object
+              failedClaims:
+                additionalProperties:
+                  type: string
+                description: FailedClaims says, by claim UID, why the node's plugin
+                  cannot make a reserved VF.
+                type: object
+              findings:
+                description: Findings is written by the node's plugin.
+                items:
+                  description: Finding says why a GPU is not offered, or not in every
+                    way.
+                  properties:
+                    cause:
+                      description: Cause is the likely one.
+                      type: string
+                    cure:
+                      type: string
+                    pciAddress:
+                      type: string
+                    reason:
+                      description: Reason is one word, and also the reason of an Event
+                        on the Node.
+                      type: string
+                  required:
+                  - cause
+                  - cure
+                  - pciAddress
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               preparedClaims:
                 additionalProperties:
                   description: PreparedClaim lists the devices that the node has handed
@@ -330,6 +373,9 @@ spec:
                       vfindex:
                         format: int64
                         type: integer
+                      vfio:
+                        description: VFIO is true if the device is for a VM.
+                        type: boolean
                     required:
                     - memory
                     - millicores

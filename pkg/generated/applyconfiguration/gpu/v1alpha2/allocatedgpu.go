@@ -31,6 +31,8 @@ type AllocatedGpuApplyConfiguration struct {
 	ShareID *string `json:"shareID,omitempty"`
 	// VFCount is that of the offer.
 	VFCount *uint64 `json:"vfCount,omitempty"`
+	// VFIO is true if the device is for a VM.
+	VFIO *bool `json:"vfio,omitempty"`
 }
 
 // AllocatedGpuApplyConfiguration constructs a declarative configuration of the AllocatedGpu type for use with
@@ -132,5 +134,13 @@ func (b *AllocatedGpuApplyConfiguration) WithShareID(value string) *AllocatedGpu
 // If called multiple times, the VFCount field is set to the value of the last call.
 func (b *AllocatedGpuApplyConfiguration) WithVFCount(value uint64) *AllocatedGpuApplyConfiguration {
 	b.VFCount = &value
+	return b
+}
+
+// WithVFIO sets the VFIO field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the VFIO field is set to the value of the last call.
+func (b *AllocatedGpuApplyConfiguration) WithVFIO(value bool) *AllocatedGpuApplyConfiguration {
+	b.VFIO = &value
 	return b
 }

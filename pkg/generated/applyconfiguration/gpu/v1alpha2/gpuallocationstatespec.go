@@ -19,6 +19,10 @@ type GpuAllocationStateSpecApplyConfiguration struct {
 	AllocatedClaims map[string]AllocatedClaimApplyConfiguration `json:"allocatedClaims,omitempty"`
 	// PreparedClaims, by claim UID, is written by the node's plugin.
 	PreparedClaims map[string]gpuv1alpha2.PreparedClaim `json:"preparedClaims,omitempty"`
+	// FailedClaims says, by claim UID, why the node's plugin cannot make a reserved VF.
+	FailedClaims map[string]string `json:"failedClaims,omitempty"`
+	// Findings is written by the node's plugin.
+	Findings []FindingApplyConfiguration `json:"findings,omitempty"`
 }
 
 // GpuAllocationStateSpecApplyConfiguration constructs a declarative configuration of the GpuAllocationStateSpec type for use with
@@ -79,6 +83,33 @@ func (b *GpuAllocationStateSpecApplyConfiguration) WithPreparedClaims(entries ma
 	}
 	for k, v := range entries {
 		b.PreparedClaims[k] = v
+	}
+	return b
+}
+
+// WithFailedClaims puts the entries into the FailedClaims field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the FailedClaims field,
+// overwriting an existing map entries in FailedClaims field with the same key.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithFailedClaims(entries map[string]string) *GpuAllocationStateSpecApplyConfiguration {
+	if b.FailedClaims == nil && len(entries) > 0 {
+		b.FailedClaims = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.FailedClaims[k] = v
+	}
+	return b
+}
+
+// WithFindings adds the given value to the Findings field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Findings field.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithFindings(values ...*FindingApplyConfiguration) *GpuAllocationStateSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithFindings")
+		}
+		b.Findings = append(b.Findings, *values[i])
 	}
 	return b
 }

@@ -22,6 +22,10 @@ type OfferApplyConfiguration struct {
 	VFCount *uint64 `json:"vfCount,omitempty"`
 	// MaxVFMemory is the size of the offer's largest VF.
 	MaxVFMemory *uint64 `json:"maxVFMemory,omitempty"`
+	// MaxShares is the admin's cap on the number of shares, if there is one.
+	MaxShares *uint64 `json:"maxShares,omitempty"`
+	// VFIO is true if a VM can have the offer.
+	VFIO *bool `json:"vfio,omitempty"`
 }
 
 // OfferApplyConfiguration constructs a declarative configuration of the Offer type for use with
@@ -75,5 +79,21 @@ func (b *OfferApplyConfiguration) WithVFCount(value uint64) *OfferApplyConfigura
 // If called multiple times, the MaxVFMemory field is set to the value of the last call.
 func (b *OfferApplyConfiguration) WithMaxVFMemory(value uint64) *OfferApplyConfiguration {
 	b.MaxVFMemory = &value
+	return b
+}
+
+// WithMaxShares sets the MaxShares field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the MaxShares field is set to the value of the last call.
+func (b *OfferApplyConfiguration) WithMaxShares(value uint64) *OfferApplyConfiguration {
+	b.MaxShares = &value
+	return b
+}
+
+// WithVFIO sets the VFIO field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the VFIO field is set to the value of the last call.
+func (b *OfferApplyConfiguration) WithVFIO(value bool) *OfferApplyConfiguration {
+	b.VFIO = &value
 	return b
 }

@@ -1,0 +1,33 @@
+package ledger
+
+import (
+	"maps"
+
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// WithReasons returns taints in which one writer's reasons are exactly those wanted, by GPU. All
+// others' stay as they are. An entry goes with its last reason.
+func WithReasons(taints map[string]v1alpha2.TaintedGpu, owns func(reason string) bool, wanted map[string][]string) map[string]v1alpha2.TaintedGpu {
+	next := map[string]v1alpha2.TaintedGpu{}
+	for gpu, entry := range taints {
+		reasons := maps.Clone(entry.Reasons)
+		maps.DeleteFunc(reasons, func(reason string, _ bool) bool { return owns(reason) })
+		if len(reasons) > 0 || len(entry.Reasons) == 0 {
+			next[gpu] = v1alpha2.TaintedGpu{Reasons: reasons}
+		}
+	}
+	for gpu, reasons := range wanted {
+		// An entry with no reasons is an admin's taint too, and must not go when ours do.
+		if entry, listed := next[gpu]; len(reasons) == 0 || listed && len(entry.Reasons) == 0 {
+			continue
+		}
+		if next[gpu].Reasons == nil {
+			next[gpu] = v1alpha2.TaintedGpu{Reasons: map[string]bool{}}
+		}
+		for _, reason := range reasons {
+			next[gpu].Reasons[reason] = true
+		}
+	}
+	return next
+}
