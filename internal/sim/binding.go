@@ -2,8 +2,7 @@ package sim
 
 import (
 	"cmp"
-	"fmt"
-	"strconv"
+	"slices"
 	"syscall"
 )
 
@@ -95,7 +94,7 @@ func (d *device) bind(driver string) error {
 	case driver == driverConsole:
 		b.addDRMNode(cardNode)
 	}
-	h.emit("bind", "pci", d.dir, map[string]string{"DRIVER": driver})
+	d.announce("bind")
 	return nil
 }
 
@@ -107,6 +106,8 @@ func (d *device) acceptedBy(driver string) error {
 		}
 	}
 	switch {
+	case isVFIO(driver) && d.group == nil:
+		return syscall.EINVAL
 	case driver == driverVFIO:
 		return nil
 	case driver == driverXeVFIO && d.vf != nil && d.gpu.onXe():
@@ -143,13 +144,13 @@ func (d *device) unbind(harm ViolationKind) error {
 	d.binding = nil
 	b.files.withdraw()
 	for _, name := range b.nodes {
-		delete(d.host.openable, name)
+		d.host.openable[name] = slices.DeleteFunc(d.host.openable[name], func(other *binding) bool { return other == b })
 	}
-	for _, undo := range b.onUnbind {
+	for _, undo := range slices.Backward(b.onUnbind) {
 		undo()
 	}
 	b.releaseIfUnused()
-	d.host.emit("unbind", "pci", d.dir, nil)
+	d.announce("unbind")
 	return nil
 }
 
@@ -172,18 +173,5 @@ func (b *binding) borrow(pool *numbers) int {
 
 func (b *binding) makeOpenable(name string) {
 	b.nodes = append(b.nodes, name)
-	b.device.host.openable[name] = b
-}
-
-func (b *binding) addVFIO() {
-	d, h := b.device, b.device.host
-	group := strconv.Itoa(d.group)
-	b.files.put(h.dev.dir("vfio"), group, charDevice(0o600, 0))
-	b.makeOpenable("vfio/" + group)
-
-	minor := b.borrow(&h.vfios)
-	name := fmt.Sprintf("vfio%d", minor)
-	b.files.put(h.dev.dir("vfio/devices"), name, charDevice(0o600, 0))
-	b.makeOpenable("vfio/devices/" + name)
-	b.files.put(d.dir, "vfio-dev", newDir()).dir(name).put("dev", text(fmt.Sprintf("511:%d", minor)))
+	b.device.host.openable[name] = append(b.device.host.openable[name], b)
 }

@@ -13,6 +13,7 @@ const (
 	cardNode   = "card"
 	renderNode = "renderD"
 
+	drmMajor         = 226
 	firstRenderMinor = 128
 	minorsPerKind    = 64
 
@@ -25,20 +26,43 @@ const (
 func (k *Kernel) QueryMemory(node, driver string) (total, cpuVisible uint64, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	b := k.host.openable[node]
+	b, err := k.host.ioctl(node, driver, driver == driverXe)
 	switch {
-	case b == nil:
-		err = syscall.ENOENT
-	case b.driver != driver || (driver != driverXe && driver != driverI915):
-		err = syscall.EINVAL
-	case b.wedged && driver == driverXe:
-		err = syscall.ECANCELED
+	case err != nil:
+		return 0, 0, &fs.PathError{Op: "ioctl", Path: node, Err: err}
 	case b.device.vf != nil:
 		return b.totalVRAM(), min(b.totalVRAM(), b.device.gpu.vfBARSize), nil
-	default:
-		return b.totalVRAM(), b.totalVRAM(), nil
 	}
-	return 0, 0, &fs.PathError{Op: "ioctl", Path: node, Err: err}
+	return b.totalVRAM(), b.totalVRAM(), nil
+}
+
+// Ping stands for an ioctl that a wedged driver refuses: xe with ECANCELED, and i915 with EIO.
+func (k *Kernel) Ping(node, driver string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if _, err := k.host.ioctl(node, driver, true); err != nil {
+		return &fs.PathError{Op: "ioctl", Path: node, Err: err}
+	}
+	return nil
+}
+
+// ioctl returns the binding that answers a request in the named driver's language.
+func (h *host) ioctl(node, driver string, refusedIfWedged bool) (*binding, error) {
+	if len(h.openable[node]) == 0 {
+		return nil, syscall.ENOENT
+	}
+	b := h.openable[node][0]
+	if b.driver != driver || (driver != driverXe && driver != driverI915) {
+		return nil, syscall.EINVAL
+	}
+	b.device.gpu.wake()
+	switch {
+	case !b.wedged || !refusedIfWedged:
+		return b, nil
+	case driver == driverXe:
+		return nil, syscall.ECANCELED
+	}
+	return nil, syscall.EIO
 }
 
 func (b *binding) totalVRAM() uint64 {
@@ -70,7 +94,7 @@ func (b *binding) addDRMNode(kind string) *node {
 		b.files.put(d.dir, "drm", newDir())
 	}
 	dir := d.dir.dir("drm").dir(name)
-	dir.put("dev", text(fmt.Sprintf("226:%d", minor)))
+	dir.put("dev", text(fmt.Sprintf("%d:%d", drmMajor, minor)))
 	dir.put("device", link(d.dir.path()))
 	b.files.put(h.sys.dir("class/drm"), name, link(dir.path()))
 	b.files.put(h.dev.dir("dri"), name, charDevice(0o660, gid))
@@ -88,7 +112,7 @@ func (b *binding) addDRMNode(kind string) *node {
 		connector.put("status", text(status))
 		b.files.put(h.sys.dir("class/drm"), connector.name, link(connector.path()))
 	}
-	env := map[string]string{"DEVNAME": "dri/" + name}
+	env := drmEnv(name)
 	h.emit("add", "drm", dir, env)
 	b.onUnbind = append(b.onUnbind, func() { h.emit("remove", "drm", dir, env) })
 	return dir

@@ -21,6 +21,8 @@ func (g *gpu) suffer(f Fault) error {
 		return d.wedge()
 	case FaultHeat:
 		g.celsius = cmp.Or(f.Value, faultCelsius)
+	case FaultSuspended:
+		g.suspended = true
 	case FaultGPUHealth:
 		g.verdict = cmp.Or(f.Severity, SeverityCritical)
 	case FaultAER:
@@ -46,6 +48,8 @@ func (g *gpu) recoverFrom(f Fault) error {
 		g.celsius = 0
 	case f.is(FaultGPUHealth) && g.verdict != "":
 		g.verdict = "ok"
+	case f.is(FaultSuspended):
+		g.suspended = false
 	case f.is(FaultAER):
 		g.aerCounts = nil
 	case f.is(FaultVanish) && d == nil:
@@ -71,8 +75,9 @@ func (d *device) wedge() error {
 	}
 	d.binding.wedged = true
 	card := d.binding.drmNode(cardNode)
-	d.host.emit("change", "drm", d.dir.dir("drm").dir(card),
-		map[string]string{"DEVNAME": "dri/" + card, "WEDGED": "rebind,bus-reset"})
+	env := drmEnv(card)
+	env["WEDGED"] = "rebind,bus-reset"
+	d.host.emit("change", "drm", d.dir.dir("drm").dir(card), env)
 	return nil
 }
 

@@ -24,6 +24,8 @@ const (
 	FaultAER FaultKind = "aer"
 	// FaultGPUHealth makes xe's gpu_health read Severity, critical if unset.
 	FaultGPUHealth FaultKind = "gpu-health"
+	// FaultSuspended puts the GPU in runtime suspend. What would wake it counts in Status.Wakeups.
+	FaultSuspended FaultKind = "suspended"
 	// FaultVanish takes the GPU and its VFs off the bus.
 	FaultVanish FaultKind = "vanish"
 	// FaultUnbind detaches the driver of a PF or VF.
@@ -43,8 +45,8 @@ const (
 // FaultKinds returns every kind of fault.
 func FaultKinds() []FaultKind {
 	return []FaultKind{
-		FaultWedged, FaultSurvivability, FaultHeat, FaultAER, FaultGPUHealth, FaultVanish, FaultUnbind,
-		FaultProbeFails, FaultNoVFSpace, FaultShortQuota, FaultWriteFails, FaultWriteHangs,
+		FaultWedged, FaultSurvivability, FaultHeat, FaultAER, FaultGPUHealth, FaultSuspended, FaultVanish,
+		FaultUnbind, FaultProbeFails, FaultNoVFSpace, FaultShortQuota, FaultWriteFails, FaultWriteHangs,
 	}
 }
 

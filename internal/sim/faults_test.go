@@ -25,7 +25,7 @@ func TestFaults(t *testing.T) {
 			r.inject(onPF(sim.FaultWedged))
 			equal(r.t, "uevent", <-events, sim.Uevent{
 				Action: "change", Subsystem: "drm", DevPath: "/devices/pci0000:00/0000:00:10.2/" + pf0 + "/drm/card1",
-				Env: map[string]string{"DEVNAME": "dri/card1", "WEDGED": "rebind,bus-reset"},
+				Env: map[string]string{"MAJOR": "226", "MINOR": "1", "DEVNAME": "dri/card1", "DEVTYPE": "drm_minor", "WEDGED": "rebind,bus-reset"},
 			})
 			_, _, err := r.QueryMemory("renderD128", "xe")
 			r.is(err, syscall.ECANCELED)

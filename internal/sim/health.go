@@ -16,6 +16,7 @@ const (
 // health is what the hardware reports about itself, whichever driver is bound.
 type health struct {
 	survivability bool
+	suspended     bool
 	// celsius is 0 at the normal temperature.
 	celsius int
 	// verdict is what gpu_health reads. The file is absent until a fault sets it.
@@ -26,6 +27,20 @@ type health struct {
 // refusesAsWedged reports whether xe turns down requests that need the firmware.
 func (g *gpu) refusesAsWedged() bool {
 	return g.onXe() && g.pf.binding != nil && g.pf.binding.wedged
+}
+
+func (g *gpu) runtimeStatus() string {
+	if g.suspended {
+		return "suspended"
+	}
+	return "active"
+}
+
+// wake counts an access to the hardware. The GPU goes back to sleep at once, so that each one counts.
+func (g *gpu) wake() {
+	if g.suspended {
+		g.host.kernel.wakeups++
+	}
 }
 
 func (g *gpu) addAERAttributes(dir *node) {
@@ -69,6 +84,14 @@ func (b *binding) addSensors(card *node) {
 }
 
 func (g *gpu) addHwmon(dir *node) {
+	g.addHwmonFiles(dir)
+	for _, file := range dir.children {
+		read := file.read
+		file.read = func() (string, error) { g.wake(); return read() }
+	}
+}
+
+func (g *gpu) addHwmonFiles(dir *node) {
 	millidegrees := func(celsius int) string { return strconv.Itoa(celsius * 1000) }
 	temperature := func() string { return millidegrees(cmp.Or(g.celsius, normalCelsius)) }
 	since := g.host.now()

@@ -23,8 +23,8 @@ type host struct {
 	gpus    []*gpu
 	devices map[string]*device
 	bridges address
-	// openable maps the names that Kernel.Open takes to what they open.
-	openable map[string]*binding
+	// openable maps the names that Kernel.Open takes to what they open. Only a VFIO group leads to several.
+	openable map[string][]*binding
 	faults   []*Fault
 	// rescanLocked is the machine-wide lock that adding and removing VFs takes.
 	rescanLocked bool
@@ -37,7 +37,7 @@ func boot(k *Kernel) (*host, error) {
 	h := &host{
 		kernel: k, bootID: string(uuid.NewUUID()),
 		sys: newDir(), dev: newDir(), proc: newDir(),
-		devices: map[string]*device{}, openable: map[string]*binding{},
+		devices: map[string]*device{}, openable: map[string][]*binding{},
 		renders:    numbers{first: firstRenderMinor},
 		highMinors: numbers{first: firstRenderMinor + minorsPerKind},
 		groups:     numbers{first: k.boots % 8},
@@ -72,19 +72,16 @@ func (h *host) addSkeleton() {
 		h.sys.dir(name)
 	}
 	h.sys.dir("bus/pci").put("drivers_probe", writeOnly(h.probeByName))
-	for _, name := range []string{driverXe, driverI915, driverVFIO, driverConsole, driverNetwork, driverBridge} {
+	for _, name := range []string{driverXe, driverI915, driverConsole, driverNetwork, driverBridge} {
 		h.addDriver(name)
 	}
-	if slices.ContainsFunc(h.kernel.specs, spec.hasSRIOVAdmin) {
-		h.addDriver(driverXeVFIO)
+	if h.kernel.vfio {
+		h.addVFIOModules()
 	}
 	if slices.ContainsFunc(h.kernel.specs, spec.onXe) {
 		h.sys.dir("fs/cgroup").put("dmem.capacity", attribute(h.dmemCapacity, nil))
 	}
 	h.dev.put("null", charDevice(0o666, 0))
-	h.dev.put("iommu", charDevice(0o660, 0))
-	h.dev.dir("vfio").put("vfio", charDevice(0o666, 0))
-	h.dev.dir("vfio/devices")
 	h.dev.dir("dri/by-path")
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 )
 
 // Delays holds the time that kernel operations take. With the zero value nothing takes any.
@@ -56,8 +57,9 @@ type Options struct {
 
 // Kernel is a simulated machine.
 type Kernel struct {
-	specs []spec
-	opts  Options
+	specs       []spec
+	iommu, vfio bool
+	opts        Options
 
 	// mu guards everything below, and all that host leads to. It is released during every wait.
 	mu sync.Mutex
@@ -66,6 +68,7 @@ type Kernel struct {
 	host        *host
 	boots       int
 	writes      int
+	wakeups     int
 	violations  []Violation
 	subscribers map[chan Uevent]struct{}
 }
@@ -79,7 +82,10 @@ func New(m Machine, opts Options) (*Kernel, error) {
 	if opts.Clock == nil {
 		opts.Clock = clock.RealClock{}
 	}
-	k := &Kernel{specs: specs, opts: opts, subscribers: map[chan Uevent]struct{}{}}
+	k := &Kernel{
+		specs: specs, iommu: ptr.Deref(m.IOMMU, true), vfio: ptr.Deref(m.VFIO, true),
+		opts: opts, subscribers: map[chan Uevent]struct{}{},
+	}
 	k.changed = sync.NewCond(&k.mu)
 	if k.host, err = boot(k); err != nil {
 		return nil, err
@@ -88,7 +94,7 @@ func New(m Machine, opts Options) (*Kernel, error) {
 }
 
 // Reboot drops VFs, bindings, quotas, opens and faults, changes the boot ID and shifts the DRM
-// and IOMMU numbers. Blocked writes fail with ENODEV. Violations and the write count are kept.
+// and IOMMU numbers. Blocked writes fail with ENODEV. Violations and the counts are kept.
 func (k *Kernel) Reboot() {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -19,6 +19,10 @@ const MaxMachineBytes = mib
 // Machine describes the Intel GPUs of one host.
 type Machine struct {
 	GPUs []GPU `json:"gpus"`
+	// IOMMU says whether devices are in IOMMU groups, true if unset.
+	IOMMU *bool `json:"iommu,omitempty"`
+	// VFIO says whether the VFIO modules are loaded, true if unset.
+	VFIO *bool `json:"vfio,omitempty"`
 }
 
 // GPU describes one or more identical cards. Only Preset is required; the rest overrides it.
@@ -41,6 +45,8 @@ type GPU struct {
 	BIOSWithoutVFSpace bool `json:"biosWithoutVFSpace,omitempty"`
 	// BootVGA makes this the GPU that drives the console.
 	BootVGA bool `json:"bootVGA,omitempty"`
+	// SharedIOMMUGroup puts the PF in a group with a network card, and all its VFs in another.
+	SharedIOMMUGroup bool `json:"sharedIOMMUGroup,omitempty"`
 	// Address is the PCI address of the first GPU. Further ones take the following buses.
 	Address  string   `json:"address,omitempty"`
 	DeviceID DeviceID `json:"deviceID,omitempty"`

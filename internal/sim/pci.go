@@ -13,6 +13,8 @@ const (
 	vendorIntel  = 0x8086
 	vendorASPEED = 0x1a03
 
+	networkID = 0x1533
+
 	classNetwork = 0x020000
 	classVGA     = 0x030000
 	classDisplay = 0x038000
@@ -38,11 +40,13 @@ type device struct {
 	// gpu is set for a PF and its VFs, and vf for a VF.
 	gpu *gpu
 	vf  *vf
+	// peer is a device whose IOMMU group this one joins.
+	peer *device
 
 	parentDir *node
 	dir       *node
 	files     published
-	group     int
+	group     *iommuGroup
 	present   bool
 	locked    bool
 	override  string
@@ -52,7 +56,7 @@ type device struct {
 // addBystanders adds the devices that a GPU driver has to leave alone.
 func (h *host) addBystanders() {
 	console := !slices.ContainsFunc(h.kernel.specs, func(s spec) bool { return s.bootVGA })
-	h.plug(&device{address: networkAddress, vendor: vendorIntel, id: 0x1533, class: classNetwork, native: driverNetwork})
+	h.plug(&device{address: networkAddress, vendor: vendorIntel, id: networkID, class: classNetwork, native: driverNetwork})
 	h.plug(&device{address: consoleAddress, vendor: vendorASPEED, id: 0x2000, class: classVGA, native: driverConsole, bootVGA: console})
 }
 
@@ -80,15 +84,10 @@ func (d *device) add() {
 	d.name, d.present, d.override = d.address.String(), true, ""
 	h.devices[d.name] = d
 	d.dir = d.files.put(d.parentDir, d.name, newDir())
-	path := d.dir.path()
-	d.files.put(h.sys.dir("bus/pci/devices"), d.name, link(path))
-
-	d.group = h.groups.take()
-	group := d.files.put(h.sys.dir("kernel/iommu_groups"), strconv.Itoa(d.group), newDir())
-	group.dir("devices").put(d.name, link(path))
-	d.dir.put("iommu_group", link(group.path()))
+	d.files.put(h.sys.dir("bus/pci/devices"), d.name, link(d.dir.path()))
+	d.joinGroup()
 	d.dir.fill = d.addAttributes
-	h.emit("add", "pci", d.dir, nil)
+	d.announce("add")
 }
 
 func (d *device) addAttributes(dir *node) {
@@ -117,15 +116,16 @@ func (d *device) addAttributes(dir *node) {
 	case d.gpu != nil:
 		d.gpu.addSRIOVAttributes(dir)
 		d.gpu.addAERAttributes(dir)
+		dir.dir("power").put("runtime_status", computed(d.gpu.runtimeStatus))
 	}
 }
 
 // remove takes an unbound device away.
 func (d *device) remove() {
-	d.host.emit("remove", "pci", d.dir, nil)
+	d.announce("remove")
 	d.present, d.override = false, ""
 	d.files.withdraw()
-	d.host.groups.free(d.group)
+	d.leaveGroup()
 	delete(d.host.devices, d.name)
 }
 

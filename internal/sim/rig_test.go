@@ -72,7 +72,12 @@ func play(t *testing.T, scenarios map[string]scenario) {
 
 func newRig(t *testing.T, gpus string, delays sim.Delays) rig {
 	t.Helper()
-	m, err := sim.ParseMachine([]byte("gpus: [" + gpus + "]"))
+	return bootRig(t, "gpus: ["+gpus+"]", delays)
+}
+
+func bootRig(t *testing.T, machine string, delays sim.Delays) rig {
+	t.Helper()
+	m, err := sim.ParseMachine([]byte(machine))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -49,6 +49,7 @@ type spec struct {
 	debugfs     bool
 	noVFSpace   bool
 	bootVGA     bool
+	sharedGroup bool
 }
 
 func (s spec) onXe() bool { return strings.HasPrefix(s.kernel, driverXe) }
@@ -140,6 +141,7 @@ func (g GPU) spec() (spec, []error) {
 		debugfs:     ptr.Deref(g.Debugfs, true),
 		noVFSpace:   g.BIOSWithoutVFSpace,
 		bootVGA:     g.BootVGA,
+		sharedGroup: g.SharedIOMMUGroup,
 	}
 	s.DeviceID = cmp.Or(g.DeviceID, preset.DeviceID)
 	s.MemoryMiB = cmp.Or(g.MemoryMiB, preset.MemoryMiB)

@@ -35,6 +35,9 @@ func (h *host) addGPU(s spec) *gpu {
 	}
 	g.resetProvisioning()
 	h.plug(g.pf)
+	if s.sharedGroup {
+		g.addGroupMate()
+	}
 	return g
 }
 
@@ -128,7 +131,7 @@ func (g *gpu) enableVFs(count int) error {
 	for _, v := range vfs {
 		v.add()
 	}
-	h.emit("change", "pci", g.pf.dir, nil)
+	g.pf.announce("change")
 	g.numVFs = count
 	return nil
 }
@@ -138,6 +141,9 @@ func (v *vf) add() {
 	d := &device{
 		host: g.host, address: g.address + address(v.index+1), vendor: vendorIntel, id: g.DeviceID,
 		class: g.pf.class, native: g.pf.native, numa: g.numaNode, gpu: g, vf: v, parentDir: g.pf.parentDir,
+	}
+	if g.sharedGroup {
+		d.peer = g.vfs[0].device
 	}
 	v.device = d
 	d.add()

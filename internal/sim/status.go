@@ -13,6 +13,8 @@ type Status struct {
 	Violations []Violation `json:"violations,omitempty"`
 	Leftovers  []string    `json:"leftovers,omitempty"`
 	Writes     int         `json:"writes"`
+	// Wakeups counts the hwmon reads, queries and pings that reached a suspended GPU.
+	Wakeups int `json:"wakeups"`
 }
 
 // GPUStatus describes a PF.
@@ -66,7 +68,10 @@ type VFStatus struct {
 func (k *Kernel) Status() Status {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	s := Status{BootID: k.host.bootID, Violations: slices.Clone(k.violations), Leftovers: k.host.leftovers(), Writes: k.writes}
+	s := Status{
+		BootID: k.host.bootID, Violations: slices.Clone(k.violations), Leftovers: k.host.leftovers(),
+		Writes: k.writes, Wakeups: k.wakeups,
+	}
 	for _, g := range k.host.gpus {
 		s.GPUs = append(s.GPUs, g.status())
 	}

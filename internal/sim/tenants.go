@@ -19,26 +19,34 @@ type openNode struct {
 // Open opens a node such as "renderD128", "card1" or "vfio/12" for a tenant. Closing the result
 // again does nothing.
 func (k *Kernel) Open(node, tenant string) (io.Closer, error) {
-	return k.open(node, &openNode{tenant: tenant})
+	return k.open(node, openNode{tenant: tenant})
 }
 
 // OpenMonitor opens a node for a program that only watches. It never causes a violation.
 func (k *Kernel) OpenMonitor(node string) (io.Closer, error) {
-	return k.open(node, &openNode{exempt: true})
+	return k.open(node, openNode{exempt: true})
 }
 
-func (k *Kernel) open(node string, open *openNode) (io.Closer, error) {
+func (k *Kernel) open(node string, as openNode) (io.Closer, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	b := k.host.openable[node]
-	if b == nil {
+	var files openNodes
+	for _, b := range k.host.openable[node] {
+		files = append(files, b.open(as))
+	}
+	if files == nil {
 		return nil, &fs.PathError{Op: "open", Path: node, Err: syscall.ENOENT}
 	}
+	return files, nil
+}
+
+func (b *binding) open(as openNode) *openNode {
+	open := &as
 	open.binding = b
 	v := b.device.vf
 	if v == nil || open.exempt {
 		b.opens = append(b.opens, open)
-		return open, nil
+		return open
 	}
 	first := len(v.tenants()) == 0
 	v.checkOpen(open.tenant)
@@ -47,18 +55,28 @@ func (k *Kernel) open(node string, open *openNode) (io.Closer, error) {
 	if first {
 		b.resetForVM()
 	}
-	return open, nil
+	return open
 }
 
+// openNodes is what one call opened: a VFIO group holds each of its members.
+type openNodes []*openNode
+
 // Close implements io.Closer.
-func (o *openNode) Close() error {
+func (files openNodes) Close() error {
+	for _, o := range files {
+		o.close()
+	}
+	return nil
+}
+
+func (o *openNode) close() {
 	b := o.binding
 	k := b.device.host.kernel
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	i := slices.Index(b.opens, o)
 	if i < 0 {
-		return nil
+		return
 	}
 	b.opens = slices.Delete(b.opens, i, i+1)
 	b.releaseIfUnused()
@@ -66,7 +84,6 @@ func (o *openNode) Close() error {
 		b.resetForVM()
 	}
 	k.changed.Broadcast()
-	return nil
 }
 
 // resetForVM is the reset that VFIO performs at the first open and at the last close.

@@ -1,6 +1,11 @@
 package sim
 
-import "maps"
+import (
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+)
 
 // ueventBacklog is how many events a subscriber can fall behind by.
 const ueventBacklog = 1024
@@ -32,6 +37,23 @@ func (k *Kernel) Uevents() (events <-chan Uevent, cancel func()) {
 			close(subscriber)
 		}
 	}
+}
+
+// announce sends an event about the PCI function itself.
+func (d *device) announce(action string) {
+	env := map[string]string{
+		"PCI_CLASS": fmt.Sprintf("%04X", d.class), "PCI_ID": fmt.Sprintf("%04X:%04X", d.vendor, uint16(d.id)), "PCI_SLOT_NAME": d.name,
+	}
+	if d.binding != nil {
+		env["DRIVER"] = d.driver()
+	}
+	d.host.emit(action, "pci", d.dir, env)
+}
+
+// drmEnv returns the keys that every event about a DRM node has.
+func drmEnv(name string) map[string]string {
+	minor := strings.TrimLeft(name, cardNode+renderNode)
+	return map[string]string{"MAJOR": strconv.Itoa(drmMajor), "MINOR": minor, "DEVNAME": "dri/" + name, "DEVTYPE": "drm_minor"}
 }
 
 func (h *host) emit(action, subsystem string, dir *node, env map[string]string) {

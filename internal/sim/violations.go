@@ -39,6 +39,8 @@ const (
 	SmallBAR ViolationKind = "small-bar"
 	// HungOnVM is a disable or an unbind that blocks until a VM lets go.
 	HungOnVM ViolationKind = "hung-on-vm"
+	// ConsoleOnVFIO is the boot VGA device bound to VFIO, which leaves the host without a console.
+	ConsoleOnVFIO ViolationKind = "console-on-vfio"
 )
 
 // Violation is one act that would have hurt a tenant.
