@@ -37,6 +37,7 @@ func newCommand() *cobra.Command {
 			return kube.RunWithProbes(command.Context(), common.ProbeAddress, controller.New(config))
 		},
 	}
+	command.AddCommand(newAllowPrivilegedCommand())
 	flags := command.Flags()
 	common.AddTo(flags)
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long other replicas wait for a leader that has gone silent")

@@ -10,6 +10,7 @@ import (
 
 func newDiscoverCommand(root *roots) *cobra.Command {
 	var output string
+	var vfio bool
 	command := &cobra.Command{
 		Use:   "discover",
 		Short: "List this machine's Intel GPUs; needs no cluster and changes nothing",
@@ -23,6 +24,9 @@ func newDiscoverCommand(root *roots) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if vfio {
+				inventory.ExplainVFIO()
+			}
 			if output == "json" {
 				return inventory.WriteJSON(command.OutOrStdout())
 			}
@@ -30,5 +34,6 @@ func newDiscoverCommand(root *roots) *cobra.Command {
 		},
 	}
 	command.Flags().VarP(cli.Choice(&output, "table", "json"), "output", "o", "the form of the list")
+	command.Flags().BoolVar(&vfio, "vfio", false, "also say why a VM cannot have a GPU")
 	return command
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/uevent"
+
 	"github.com/spf13/cobra"
 	"k8s.io/utils/clock"
 
@@ -30,7 +32,7 @@ type roots struct{ sysfs, devfs, procfs string }
 func newCommand() *cobra.Command {
 	var common kube.Flags
 	var root roots
-	config := plugin.Config{Clock: clock.RealClock{}}
+	config := plugin.Config{Clock: clock.RealClock{}, Uevents: uevent.Listen}
 	command := &cobra.Command{
 		Use:   "kubelet-plugin",
 		Short: "Offer this node's Intel GPUs whole, as shares and as VFs",
@@ -55,6 +57,7 @@ func newCommand() *cobra.Command {
 	command.PersistentFlags().StringVar(&root.sysfs, "sysfs-root", cmp.Or(os.Getenv("SYSFS_ROOT"), "/sys"), "where the host's /sys is; also $SYSFS_ROOT")
 	command.PersistentFlags().StringVar(&root.devfs, "devfs-root", cmp.Or(os.Getenv("DEVFS_ROOT"), "/dev"), "where the host's /dev is; also $DEVFS_ROOT")
 	command.AddCommand(newDiscoverCommand(&root))
+	command.AddCommand(newSelfTestCommand())
 
 	flags := command.Flags()
 	common.AddTo(flags)
@@ -67,8 +70,13 @@ func newCommand() *cobra.Command {
 	flags.Var(cli.Choice(&config.Offers.Sizing, sriov.Exact, sriov.Equal), "vf-sizing", "how to size VFs, where the kernel leaves a choice")
 	flags.IntSliceVar(&config.Offers.VFCounts, "vf-counts", nil, "numbers of VFs to offer each GPU with; by default, up to three that suit the model")
 	flags.Var(cli.Choice(&config.Offers.Policy, offer.Packed, offer.Balanced), "policy", "which GPU the scheduler tries first")
+	flags.Var(cli.Choice(&config.Offers.PolicyResource, offer.Memory, offer.Millicores), "policy-resource", "what the policy measures")
+	flags.StringVar(&config.SettingsConfigMap, "settings-configmap", "", "the ConfigMap whose key settings.yaml has rules and taint effects; by default none")
+	flags.BoolVar(&config.VFIO, "vfio", false, "let classes give GPUs and VFs to VMs")
+	flags.StringVar(&config.XpumdSocket, "xpumd-socket", "", "the socket of xpumd, as a further source of health; by default none")
+	flags.DurationVar(&config.ClearAfter, "clear-after", time.Minute, "how long a symptom must stay away before its taint is cleared")
 	flags.DurationVar(&config.Linger, "vf-linger", 30*time.Second, "how long a GPU keeps its VFs after their last claim")
-	flags.DurationVar(&config.RescanInterval, "rescan-interval", 15*time.Second, "how often to look for changes to the GPUs")
+	flags.DurationVar(&config.RescanInterval, "rescan-interval", 15*time.Second, "how often to read the GPUs and their health when no uevent comes")
 	flags.DurationVar(&config.RetireAfter, "retire-after", 30*time.Second, "how long an offer that is no longer wanted stays after its last claim")
 	flags.DurationVar(&config.PrepareTimeout, "prepare-timeout", 40*time.Second, "how long to wait for a claim's devices before the kubelet has to ask again")
 	return command

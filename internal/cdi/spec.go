@@ -47,7 +47,9 @@ type Function struct {
 	// Card has no path if the function has no card node.
 	Card, Render Node
 	// Firmware holds the MEI nodes. They can flash the GPU, and are for admin access only.
-	Firmware              []Node
+	Firmware []Node
+	// VFIO holds a VM's nodes, its group first. With them, there are no others.
+	VFIO                  []Node
 	MemoryMiB, Millicores uint64
 }
 
@@ -61,6 +63,11 @@ type Device struct {
 // never mistakes it for another.
 func ID(claimUID string, index int) string {
 	return vendor + "/" + class + "=" + deviceName(claimUID, index)
+}
+
+// IDPrefix is what the IDs of all of a claim's devices start with.
+func IDPrefix(claimUID string) string {
+	return strings.TrimSuffix(ID(claimUID, 0), "0")
 }
 
 func deviceName(claimUID string, index int) string {
@@ -88,6 +95,9 @@ func spec(claimUID string, devices []Device, byPath ByPath, hook string) *specs.
 					edits.DeviceNodes = append(edits.DeviceNodes, drm.node.at(path.Join(bypath.Dir, link), 0o666))
 				}
 			}
+			for _, node := range function.VFIO {
+				edits.DeviceNodes = append(edits.DeviceNodes, node.at(path.Join("dev", node.Path), 0o666))
+			}
 			for _, node := range function.Firmware {
 				edits.DeviceNodes = append(edits.DeviceNodes, node.at(path.Join("dev", node.Path), 0o600))
 			}
@@ -107,12 +117,16 @@ func (n Node) at(name string, mode os.FileMode) *specs.DeviceNode {
 }
 
 // env gives each value twice. The plain names suit a container with one GPU; with more, the last
-// device's values win, and the names with the render node in them tell all.
+// device's values win, and the names with the render node or the VFIO group in them tell all.
 func (f Function) env() []string {
 	var env []string
-	for _, prefix := range []string{envPrefix, envPrefix + strings.ToUpper(path.Base(f.Render.Path)) + "_"} {
+	variable, node, tag := "RENDER_NODE", f.Render.Path, strings.ToUpper(path.Base(f.Render.Path))
+	if len(f.VFIO) > 0 {
+		variable, node, tag = "VFIO_GROUP", f.VFIO[0].Path, "VFIO"+path.Base(f.VFIO[0].Path)
+	}
+	for _, prefix := range []string{envPrefix, envPrefix + tag + "_"} {
 		env = append(env,
-			prefix+"RENDER_NODE=/dev/"+f.Render.Path,
+			prefix+variable+"=/dev/"+node,
 			prefix+"PCI_ADDRESS="+f.Address,
 			prefix+"MEMORY_MIB="+strconv.FormatUint(f.MemoryMiB, 10),
 			prefix+"MILLICORES="+strconv.FormatUint(f.Millicores, 10),

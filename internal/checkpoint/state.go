@@ -17,6 +17,8 @@ type State struct {
 	// VFs has an entry, by UID, for each GPU whose VFs are the driver's. It is written before the
 	// first change to that GPU, and removed after the last.
 	VFs map[string]VFs `json:"vfs"`
+	// Rebound does the same for each GPU that is bound to VFIO, whole.
+	Rebound map[string]Rebinding `json:"rebound,omitempty"`
 	// Offers is what is published.
 	Offers offer.Set `json:"offers"`
 }
@@ -40,12 +42,24 @@ type VFs struct {
 	Slots map[int]Slot `json:"slots,omitempty"`
 }
 
+// Rebinding records that a GPU is bound to VFIO for a claim, or is on its way there or back.
+type Rebinding struct {
+	BootID string `json:"bootID"`
+	// Claim is empty once the GPU is to go back.
+	Claim string `json:"claim,omitempty"`
+	Ready bool   `json:"ready"`
+	// Driver and Override are as they were found.
+	Driver   string `json:"driver"`
+	Override string `json:"override,omitempty"`
+}
+
 // Tenancy is one allocation's use of one VF.
 type Tenancy struct {
 	Claim      string `json:"claim"`
 	ShareID    string `json:"shareID"`
 	MemoryMiB  uint64 `json:"memoryMiB"`
 	Millicores uint64 `json:"millicores"`
+	VFIO       bool   `json:"vfio,omitempty"`
 }
 
 // Slot is a VF that is being made ready for a tenancy, or is ready.
@@ -56,13 +70,14 @@ type Slot struct {
 
 // TenancyOf returns the index and the tenancy of a claim's VF.
 func TenancyOf(claimUID string, vf v1alpha2.AllocatedGpu) (int, Tenancy) {
-	return int(vf.VFIndex), Tenancy{Claim: claimUID, ShareID: vf.ShareID, MemoryMiB: vf.Memory, Millicores: vf.Millicores}
+	return int(vf.VFIndex), Tenancy{Claim: claimUID, ShareID: vf.ShareID, MemoryMiB: vf.Memory, Millicores: vf.Millicores, VFIO: vf.VFIO}
 }
 
 // Clone returns a state whose maps are its own, and not nil.
 func (s State) Clone() State {
-	clone := State{Claims: map[string]Claim{}, VFs: map[string]VFs{}, Offers: offer.Set{}}
+	clone := State{Claims: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{}, Offers: offer.Set{}}
 	maps.Copy(clone.Claims, s.Claims)
+	maps.Copy(clone.Rebound, s.Rebound)
 	maps.Copy(clone.Offers, s.Offers)
 	for uid, vfs := range s.VFs {
 		vfs.Slots = maps.Collect(maps.All(vfs.Slots))
@@ -86,6 +101,10 @@ func FromLedger(spec v1alpha2.GpuAllocationStateSpec, injected func(claimUID str
 	for uid, claim := range state.Claims {
 		for _, device := range claim.Devices {
 			if device.Mode != v1alpha2.ModeVF {
+				if device.VFIO {
+					// Its driver is not known any more; the kernel will choose.
+					state.Rebound[device.UID] = Rebinding{BootID: bootID, Claim: uid, Ready: true}
+				}
 				continue
 			}
 			if _, known := state.VFs[device.ParentUID]; !known {

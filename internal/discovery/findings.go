@@ -3,6 +3,7 @@ package discovery
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
@@ -104,4 +105,22 @@ func noVFIODriver(xeVF bool) *v1alpha2.Finding {
 			"load xe-vfio-pci (Linux 6.19 or later), or load vfio-pci and mount debugfs")
 	}
 	return finding(NoVFIODriver, "no VM can have it, because vfio-pci is not loaded", "run modprobe vfio-pci, and list it in /etc/modules-load.d")
+}
+
+// VFIOFindings says why no VM can have the GPU, or its VFs.
+func (g *GPU) VFIOFindings() []v1alpha2.Finding {
+	var findings []v1alpha2.Finding
+	for _, finding := range []*v1alpha2.Finding{g.NoVFIO, g.NoVFIOForVFs} {
+		if finding != nil && !slices.Contains(findings, *finding) {
+			findings = append(findings, *finding)
+		}
+	}
+	return findings
+}
+
+// ExplainVFIO adds each GPU's VFIO findings to its others.
+func (i Inventory) ExplainVFIO() {
+	for at := range i.GPUs {
+		i.GPUs[at].Findings = append(i.GPUs[at].Findings, i.GPUs[at].VFIOFindings()...)
+	}
 }

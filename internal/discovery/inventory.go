@@ -47,8 +47,8 @@ type GPU struct {
 	// VFIODriver is the driver through which a VM can have this function. If there is none, NoVFIO
 	// says why. NoVFIOForVFs does the same for VFs.
 	VFIODriver   string            `json:"vfioDriver,omitempty"`
-	NoVFIO       *v1alpha2.Finding `json:"noVFIO,omitempty"`
-	NoVFIOForVFs *v1alpha2.Finding `json:"noVFIOForVFs,omitempty"`
+	NoVFIO       *v1alpha2.Finding `json:"-"`
+	NoVFIOForVFs *v1alpha2.Finding `json:"-"`
 }
 
 // Skipped is an Intel GPU that cannot be used.

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"os"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -83,4 +86,11 @@ func (f *Flags) Clients() (Clients, error) {
 	}
 	config.QPS, config.Burst = f.qps, f.burst
 	return NewClients(config)
+}
+
+// Named narrows an informer to the object with this name.
+func Named(name string) func(*metav1.ListOptions) {
+	return func(options *metav1.ListOptions) {
+		options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	}
 }

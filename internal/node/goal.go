@@ -13,12 +13,14 @@ import (
 type goal struct {
 	// undivided is true if a claim needs the GPU without VFs.
 	undivided bool
+	// vm is the UID of the claim that needs it whole, on VFIO.
+	vm        string
 	count     int
 	tenancies map[int]checkpoint.Tenancy
 }
 
 func (g goal) equal(other goal) bool {
-	return g.undivided == other.undivided && g.count == other.count && maps.Equal(g.tenancies, other.tenancies)
+	return g.undivided == other.undivided && g.vm == other.vm && g.count == other.count && maps.Equal(g.tenancies, other.tenancies)
 }
 
 // holders returns the claims that are prepared or about to be, by UID. The caller holds the lock.
@@ -61,6 +63,9 @@ func (n *Node) decideGoals() map[string]goal {
 				g.tenancies[index] = tenancy
 			} else {
 				g.undivided = true
+				if device.VFIO {
+					g.vm = uid
+				}
 			}
 			goals[ledger.GPUOf(device)] = g
 		}

@@ -40,7 +40,11 @@ func (n *Node) locate(claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, e
 		if err != nil {
 			return claim, nil, err
 		}
-		function, err := n.function(address, device.Memory, device.Millicores)
+		describe := n.function
+		if device.VFIO {
+			describe = n.vfioFunction
+		}
+		function, err := describe(address, device.Memory, device.Millicores)
 		if err != nil {
 			return claim, nil, err
 		}
@@ -116,6 +120,16 @@ func (n *Node) function(address string, memoryMiB, millicores uint64) (function 
 	}
 	if function.Render, err = n.deviceNode(path.Join("dri", nodes.Render)); err == nil && nodes.Card != "" {
 		function.Card, err = n.deviceNode(path.Join("dri", nodes.Card))
+	}
+	return function, err
+}
+
+func (n *Node) vfioFunction(address string, memoryMiB, millicores uint64) (cdi.Function, error) {
+	function := cdi.Function{Address: address, MemoryMiB: memoryMiB, Millicores: millicores}
+	paths, err := n.config.Machine.Function(address).VFIONodes()
+	for _, name := range paths {
+		node, missing := n.deviceNode(name)
+		function.VFIO, err = append(function.VFIO, node), errors.Join(err, missing)
 	}
 	return function, err
 }

@@ -22,6 +22,8 @@ type situation struct {
 	lingered bool
 	// failed has the tenancies whose provisioning has failed: true if it is time to try again.
 	failed map[checkpoint.Tenancy]bool
+	// inVM lists the VFs that have lost their claim while a process still has them open.
+	inVM []int
 }
 
 // move is one change to a GPU, with what the checkpoint says during and after it. A nil record
@@ -46,18 +48,19 @@ func nextMove(s situation) (move, error) {
 	}
 
 	during := checkpoint.VFs{BootID: record.BootID, Count: record.Count, Restore: record.Restore, Slots: map[int]checkpoint.Slot{}}
-	layout := sriov.Layout{Count: record.Count, Restore: record.Restore, Provision: map[int]sriov.Size{}}
+	layout := sriov.Layout{Count: record.Count, Restore: record.Restore, Provision: map[int]sriov.Size{}, ReclaimVFIO: true}
 	var missing []int
 	for _, index := range slices.Sorted(maps.Keys(s.goal.tenancies)) {
 		ready := checkpoint.Slot{Tenancy: s.goal.tenancies[index], Ready: true}
 		if record.Slots[index] == ready && index < s.pf.NumVFs && s.pf.VFs[index].Driver != "" {
 			during.Slots[index] = ready
 			layout.Held = append(layout.Held, index)
-		} else {
+		} else if !slices.Contains(s.inVM, index) {
 			missing = append(missing, index)
 		}
 	}
 	batch := s.batch(missing)
+	layout.Held = append(layout.Held, s.inVM...)
 
 	unwanted := s.goal.count != record.Count && (s.goal.count > 0 || s.goal.undivided || s.lingered)
 	if unwanted || s.pf.NumVFs == 0 && len(batch) == 0 {
@@ -72,7 +75,7 @@ func nextMove(s situation) (move, error) {
 	after.Slots = maps.Clone(during.Slots)
 	for _, index := range batch {
 		tenancy := s.goal.tenancies[index]
-		layout.Provision[index] = sriov.Size{MemoryMiB: tenancy.MemoryMiB, Millicores: tenancy.Millicores}
+		layout.Provision[index] = sriov.Size{MemoryMiB: tenancy.MemoryMiB, Millicores: tenancy.Millicores, VFIO: tenancy.VFIO}
 		during.Slots[index], after.Slots[index] = checkpoint.Slot{Tenancy: tenancy}, checkpoint.Slot{Tenancy: tenancy, Ready: true}
 	}
 	return move{layout: &layout, during: &during, after: &after}, nil

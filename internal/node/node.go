@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
@@ -30,7 +32,7 @@ import (
 // The reasons with which Config.Warn is called.
 const (
 	ReasonCheckpointRebuilt = "CheckpointRebuilt"
-	ReasonVFChangeFailed    = "VFChangeFailed"
+	ReasonChangeFailed      = "GPUChangeFailed"
 )
 
 // Store keeps the checkpoint.
@@ -55,7 +57,8 @@ type Config struct {
 	Specs   Specs
 	Clock   clock.Clock
 
-	Offers   offer.Config
+	// Offers is nil if the admin's rules are not known. What is published then stays as it is.
+	Offers   offer.Rules
 	Features offer.Features
 	// Linger is how long a GPU keeps its VFs after their last claim.
 	Linger time.Duration
@@ -79,10 +82,17 @@ type Node struct {
 	// goals follows from the fields above, and failures says why a GPU has not reached its goal.
 	goals    map[string]goal
 	failures map[string]error
-	// ownedInScan holds the GPUs that have had VFs of ours at any time since the last scan began.
-	ownedInScan sets.Set[string]
-	scans       int
-	skipped     int
+	// failedClaims has, by GPU and then by UID, the claims whose VFs have failed again and again.
+	failedClaims map[string]map[string]error
+
+	rules     offer.Rules
+	inventory discovery.Inventory
+	findings  []v1alpha2.Finding
+	// missing holds the published GPUs that the last scan did not find usable.
+	missing sets.Set[string]
+	// These hold the GPUs that have had VFs of ours, or been on VFIO, since the last scan began.
+	ownedInScan, reboundInScan sets.Set[string]
+	scans                      int
 	// changed is closed, and replaced, on every change.
 	changed chan struct{}
 }
@@ -94,15 +104,17 @@ func Open(config Config, ledger v1alpha2.GpuAllocationStateSpec) (*Node, error) 
 	if err != nil {
 		return nil, err
 	}
-	// VFs do not survive a reboot, so any that exist now are someone else's.
+	// VFs and bindings do not survive a reboot, so any that exist now are someone else's.
 	maps.DeleteFunc(state.VFs, func(_ string, vfs checkpoint.VFs) bool { return vfs.BootID != config.BootID })
+	maps.DeleteFunc(state.Rebound, func(_ string, r checkpoint.Rebinding) bool { return r.BootID != config.BootID })
 
 	n := &Node{
 		config: config,
 		host:   sriov.NewHost(config.Machine.Sysfs, config.Machine.Devfs, config.Machine.Querier, config.Clock),
 		state:  state, reservations: ledger.AllocatedClaims,
 		spent: sets.New[string](), pending: map[string]*pendingClaim{}, failures: map[string]error{},
-		ownedInScan: sets.New[string](), changed: make(chan struct{}),
+		failedClaims: map[string]map[string]error{}, rules: config.Offers,
+		changed: make(chan struct{}),
 	}
 	if err := config.Store.Save(state); err != nil {
 		return nil, err
@@ -139,7 +151,7 @@ func (n *Node) Run(ctx context.Context) {
 	started := sets.New[string]()
 	for {
 		n.mu.Lock()
-		gpus, changed := sets.KeySet(n.goals).Union(sets.KeySet(n.state.VFs)), n.changed
+		gpus, changed := sets.KeySet(n.goals).Union(sets.KeySet(n.state.VFs)).Union(sets.KeySet(n.state.Rebound)), n.changed
 		n.mu.Unlock()
 		for uid := range gpus.Difference(started) {
 			started.Insert(uid)
@@ -175,6 +187,7 @@ func (n *Node) commit(edit func(*checkpoint.State)) error {
 	}
 	n.state = next
 	n.ownedInScan.Insert(slices.Collect(maps.Keys(next.VFs))...)
+	n.reboundInScan.Insert(slices.Collect(maps.Keys(next.Rebound))...)
 	n.announce()
 	return nil
 }
@@ -186,16 +199,16 @@ func (n *Node) announce() {
 	n.changed = make(chan struct{})
 }
 
-// await calls attempt under the lock, again after each change, until it returns nil. If ctx ends
-// first, it returns what attempt last said.
+// await calls attempt under the lock, again after each change, until it returns nil or a failure that
+// waiting will not cure. If ctx ends first, it returns what attempt last said.
 func (n *Node) await(ctx context.Context, attempt func() error) error {
 	for {
 		n.mu.Lock()
 		err := attempt()
 		changed := n.changed
 		n.mu.Unlock()
-		if err == nil {
-			return nil
+		if err == nil || errors.Is(err, errKeepsFailing) {
+			return err
 		}
 		select {
 		case <-changed:

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
@@ -15,8 +17,9 @@ import (
 )
 
 var (
-	errNotReserved = errors.New("the controller has not reserved its devices; is it running? If so, the claim's Events say why")
-	errUnprepared  = errors.New("it was unprepared meanwhile")
+	errNotReserved  = errors.New("the controller has not reserved its devices; is it running? If so, the claim's Events say why")
+	errKeepsFailing = errors.New("it keeps failing")
+	errUnprepared   = errors.New("it was unprepared meanwhile")
 )
 
 // pendingClaim is shared by the calls that prepare one claim at the same time.
@@ -104,10 +107,20 @@ func (n *Node) hardwareReady(uid string, devices []v1alpha2.AllocatedGpu) error 
 		record, hasVFs := n.state.VFs[gpu]
 		index, tenancy := checkpoint.TenancyOf(uid, device)
 		var err error
-		if device.Mode != v1alpha2.ModeVF && hasVFs {
+		switch rebinding, rebound := n.state.Rebound[gpu]; {
+		case device.Mode == v1alpha2.ModeVF:
+			if record.Slots[index] != (checkpoint.Slot{Tenancy: tenancy, Ready: true}) {
+				err = fmt.Errorf("VF %d of GPU %s is not ready yet", index, gpu)
+			}
+		case hasVFs:
 			err = fmt.Errorf("the VFs of GPU %s are not removed yet", gpu)
-		} else if device.Mode == v1alpha2.ModeVF && record.Slots[index] != (checkpoint.Slot{Tenancy: tenancy, Ready: true}) {
-			err = fmt.Errorf("VF %d of GPU %s is not ready yet", index, gpu)
+		case device.VFIO && (rebinding.Claim != uid || !rebinding.Ready):
+			err = fmt.Errorf("GPU %s is not bound to VFIO yet", gpu)
+		case !device.VFIO && rebound:
+			err = fmt.Errorf("GPU %s is not back from VFIO yet", gpu)
+		}
+		if cause := n.failedClaims[gpu][uid]; err != nil && cause != nil {
+			return fmt.Errorf("%w, and %w: %w", err, errKeepsFailing, cause)
 		}
 		if cause := n.failures[gpu]; err != nil && cause != nil {
 			return fmt.Errorf("%w: %w", err, cause)
@@ -166,6 +179,12 @@ func (n *Node) Unprepare(uid string) error {
 	}
 	return n.commit(func(state *checkpoint.State) {
 		delete(state.Claims, uid)
+		for gpu, rebinding := range state.Rebound {
+			if rebinding.Claim == uid {
+				rebinding.Claim, rebinding.Ready = "", false
+				state.Rebound[gpu] = rebinding
+			}
+		}
 		for record := range maps.Values(state.VFs) {
 			maps.DeleteFunc(record.Slots, func(_ int, slot checkpoint.Slot) bool { return slot.Claim == uid })
 		}
@@ -199,4 +218,15 @@ func (n *Node) repairSpecs() error {
 		}
 	}
 	return err
+}
+
+// Addresses returns the PCI addresses of a prepared claim's held devices, in order.
+func (n *Node) Addresses(uid string) []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var addresses []string
+	for _, device := range n.state.Claims[uid].Devices {
+		addresses = append(addresses, names.Address(device.UID))
+	}
+	return addresses
 }

@@ -1,54 +1,12 @@
 package node
 
 import (
-	"reflect"
-	"slices"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
-
-// Rescan reads the machine and updates the offers. Retired offers named in removable are withdrawn,
-// unless the node knows of a claim on them. Calls must not overlap.
-func (n *Node) Rescan(removable sets.Set[string]) error {
-	n.mu.Lock()
-	n.ownedInScan = sets.KeySet(n.state.VFs)
-	n.mu.Unlock()
-
-	inventory, err := discovery.Scan(n.config.Machine)
-	if err != nil {
-		return err
-	}
-	if err := n.adopt(inventory, removable); err != nil {
-		return err
-	}
-	return n.repairSpecs()
-}
-
-func (n *Node) adopt(inventory discovery.Inventory, removable sets.Set[string]) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	owned := sets.New[string]()
-	for uid := range n.ownedInScan {
-		owned.Insert(names.Address(uid))
-	}
-	n.scans++
-	n.skipped = len(slices.DeleteFunc(inventory.Skipped, func(s discovery.Skipped) bool { return owned.Has(s.ParentAddress) }))
-
-	wanted := offer.Build(inventory, n.state.Offers, owned.Has, n.config.Offers, n.config.Features)
-	next := offer.Merge(n.state.Offers, wanted, removable.Difference(n.claimedOffers()))
-	if reflect.DeepEqual(next, n.state.Offers) {
-		n.announce()
-		return nil
-	}
-	return n.commit(func(state *checkpoint.State) { state.Offers = next })
-}
 
 // claimed returns the devices that are reserved or held, by claim. The caller holds the lock.
 func (n *Node) claimed() map[string][]v1alpha2.AllocatedGpu {
@@ -81,8 +39,11 @@ type Report struct {
 	Usage       map[string]offer.Usage
 	// Unclaimed names the retired offers on which the node knows of no claim.
 	Unclaimed sets.Set[string]
-	// Skipped counts the Intel GPUs that cannot be used.
-	Skipped int
+	Findings  []v1alpha2.Finding
+	// Missing holds the published GPUs that cannot be used now, and InVMs those on VFIO.
+	Missing, InVMs sets.Set[string]
+	// FailedClaims, by claim, and FailingGPUs say why VFs cannot be made.
+	FailedClaims, FailingGPUs map[string]string
 	// Outdated is closed at the next change.
 	Outdated <-chan struct{}
 }
@@ -94,7 +55,14 @@ func (n *Node) Report() Report {
 	r := Report{
 		Offers: n.state.Offers, Allocatable: n.state.Offers.Allocatable(),
 		Prepared: map[string]v1alpha2.PreparedClaim{}, Usage: map[string]offer.Usage{},
-		Unclaimed: n.state.Offers.Retired().Difference(n.claimedOffers()), Skipped: n.skipped, Outdated: n.changed,
+		Unclaimed: n.state.Offers.Retired().Difference(n.claimedOffers()), Outdated: n.changed,
+		Findings: n.findings, Missing: n.missing, InVMs: sets.KeySet(n.state.Rebound),
+		FailedClaims: map[string]string{}, FailingGPUs: map[string]string{},
+	}
+	for gpu, claims := range n.failedClaims {
+		for uid, err := range claims {
+			r.FailedClaims[uid], r.FailingGPUs[gpu] = err.Error(), err.Error()
+		}
 	}
 	for uid, claim := range n.state.Claims {
 		r.Prepared[uid] = append(v1alpha2.PreparedClaim{}, claim.Devices...)

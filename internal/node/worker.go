@@ -2,10 +2,13 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 
 	"k8s.io/klog/v2"
 
@@ -17,17 +20,20 @@ import (
 const (
 	firstRetry = 500 * time.Millisecond
 	lastRetry  = 30 * time.Second
+	// patience is the number of failures after which a claim is reported as failed. Tries go on.
+	patience = 3
 )
 
 // backoff says when to try again what has failed.
 type backoff struct {
-	delay time.Duration
-	until time.Time
+	failures int
+	delay    time.Duration
+	until    time.Time
 }
 
 func (b backoff) next(now time.Time) backoff {
 	delay := min(max(firstRetry, 2*b.delay), lastRetry)
-	return backoff{delay: delay, until: now.Add(delay)}
+	return backoff{failures: b.failures + 1, delay: delay, until: now.Add(delay)}
 }
 
 // worker is the only goroutine that changes one GPU.
@@ -45,9 +51,10 @@ type worker struct {
 
 // view is the part of the node that concerns one GPU.
 type view struct {
-	goal   goal
-	record *checkpoint.VFs
-	scans  int
+	goal    goal
+	record  *checkpoint.VFs
+	rebound checkpoint.Rebinding
+	scans   int
 }
 
 func newWorker(n *Node, uid string) *worker {
@@ -71,7 +78,7 @@ func (w *worker) run(ctx context.Context) {
 
 // look needs the lock.
 func (w *worker) look() view {
-	v := view{goal: w.goals[w.uid], scans: w.scans}
+	v := view{goal: w.goals[w.uid], rebound: w.state.Rebound[w.uid], scans: w.scans}
 	if record, owned := w.state.VFs[w.uid]; owned {
 		v.record = &record
 	}
@@ -86,22 +93,45 @@ func (w *worker) pass(ctx context.Context) (moved bool, err error) {
 	maps.DeleteFunc(w.failed, func(tenancy checkpoint.Tenancy, _ backoff) bool {
 		return !slices.Contains(slices.Collect(maps.Values(w.seen.goal.tenancies)), tenancy)
 	})
-	if w.seen.record == nil && w.seen.goal.count == 0 {
+	toVFIO := w.seen.goal.vm != "" && w.seen.record == nil && w.seen.rebound == checkpoint.Rebinding{}
+	switch {
+	case toVFIO && w.config.Clock.Now().Before(w.retry.until):
+		// A failure has been undone, and the next try is not due yet.
+		return false, nil
+	case toVFIO || w.seen.rebound != (checkpoint.Rebinding{}):
+		if moved, err = w.rebind(ctx); err != nil {
+			w.retry = w.retry.next(w.config.Clock.Now())
+		} else if !moved {
+			w.retry = backoff{}
+		}
+		return moved, err
+	case w.seen.record == nil && w.seen.goal.count == 0:
 		w.idleSince, w.retry = time.Time{}, backoff{}
 		return false, nil
 	}
+	return w.reshape(ctx)
+}
 
+// reshape makes one move on the GPU's VFs.
+func (w *worker) reshape(ctx context.Context) (moved bool, err error) {
 	var m move
 	var change sriov.Change
+	var inVM []int
 	pf, err := w.host.Observe(names.Address(w.uid))
 	if err == nil {
-		m, change, err = w.begin(pf)
+		inVM, err = w.leftInVMs(pf)
+	}
+	if err == nil {
+		m, change, err = w.begin(pf, inVM)
 	}
 	if err == nil {
 		err = w.host.Apply(ctx, change)
 	}
 	if err == nil {
 		err = w.finish(m, len(change.Steps) > 0)
+	}
+	if err == nil && len(change.Steps) == 0 && len(inVM) > 0 {
+		err = fmt.Errorf("release VF %d: %w", inVM[0], pci.ErrInVM)
 	}
 
 	now := w.config.Clock.Now()
@@ -122,8 +152,25 @@ func (w *worker) pass(ctx context.Context) (moved bool, err error) {
 	return err != nil || len(change.Steps) > 0, err
 }
 
+// leftInVMs returns the VFs that a process keeps open past their claim. Those that have a claim are
+// not asked, since that could get in the way of a VM that is starting.
+func (w *worker) leftInVMs(pf sriov.PF) ([]int, error) {
+	var indexes []int
+	for index, vf := range pf.VFs {
+		if w.seen.record == nil || w.seen.record.Slots[index].Ready || !pci.IsVFIO(vf.Driver) {
+			continue
+		}
+		if err := w.config.Machine.Function(vf.Address).CheckNotInVM(); errors.Is(err, pci.ErrInVM) {
+			indexes = append(indexes, index)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return indexes, nil
+}
+
 // begin decides on a move and records the intent, with no chance for the claims to change between.
-func (w *worker) begin(pf sriov.PF) (move, sriov.Change, error) {
+func (w *worker) begin(pf sriov.PF, inVM []int) (move, sriov.Change, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.seen = w.look()
@@ -134,7 +181,7 @@ func (w *worker) begin(pf sriov.PF) (move, sriov.Change, error) {
 		w.idleSince = now
 	}
 	s := situation{
-		pf: pf, goal: w.seen.goal, record: w.seen.record, bootID: w.config.BootID,
+		pf: pf, inVM: inVM, goal: w.seen.goal, record: w.seen.record, bootID: w.config.BootID,
 		lingered: !w.idleSince.IsZero() && !now.Before(w.idleSince.Add(w.config.Linger)),
 		failed:   map[checkpoint.Tenancy]bool{},
 	}
@@ -189,18 +236,28 @@ func (w *worker) setRecord(record *checkpoint.VFs) error {
 func (w *worker) report(ctx context.Context, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err == nil {
-		if len(w.failed) == 0 {
-			delete(w.failures, w.uid)
+	last := w.failures[w.uid]
+	if err != nil {
+		if last == nil || last.Error() != err.Error() {
+			klog.FromContext(ctx).Error(err, "Changing the GPU failed")
+			w.config.Warn(ReasonChangeFailed, fmt.Sprintf("GPU %s: %v", w.uid, err))
 		}
-		return
+		w.failures[w.uid] = err
+	} else if len(w.failed) == 0 && w.retry.failures == 0 {
+		delete(w.failures, w.uid)
 	}
-	if last := w.failures[w.uid]; last == nil || last.Error() != err.Error() {
-		klog.FromContext(ctx).Error(err, "Changing VFs failed")
-		w.config.Warn(ReasonVFChangeFailed, fmt.Sprintf("GPU %s: %v", w.uid, err))
+
+	failed := map[string]error{}
+	for index, tenancy := range w.seen.goal.tenancies {
+		ready := w.state.VFs[w.uid].Slots[index] == checkpoint.Slot{Tenancy: tenancy, Ready: true}
+		if !ready && max(w.failed[tenancy].failures, w.retry.failures) >= patience {
+			failed[tenancy.Claim] = w.failures[w.uid]
+		}
 	}
-	w.failures[w.uid] = err
-	w.announce()
+	if last != nil || err != nil {
+		w.failedClaims[w.uid] = failed
+		w.announce()
+	}
 }
 
 // rest returns when the GPU's view changes, or when something falls due that the pass which began
@@ -223,7 +280,7 @@ func (w *worker) rest(ctx context.Context, began time.Time) {
 		w.mu.Lock()
 		now, changed := w.look(), w.changed
 		w.mu.Unlock()
-		if !now.goal.equal(w.seen.goal) || !sameRecord(now.record, w.seen.record) || now.scans != w.seen.scans {
+		if !now.goal.equal(w.seen.goal) || !sameRecord(now.record, w.seen.record) || now.rebound != w.seen.rebound || now.scans != w.seen.scans {
 			return
 		}
 		select {

@@ -17,7 +17,7 @@ import (
 
 // attributes gives every offer the same keys, since a selector that meets a missing one aborts
 // scheduling. The exception is numaNode, which Kubernetes says to leave out where there is none.
-func attributes(l listing) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
+func attributes(l listing, health string) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
 	text := func(value string) resourceapi.DeviceAttribute {
 		return resourceapi.DeviceAttribute{StringValue: &value}
 	}
@@ -44,7 +44,7 @@ func attributes(l listing) map[resourceapi.QualifiedName]resourceapi.DeviceAttri
 		names.AttrType:        text(deviceType),
 		names.AttrSRIOV:       flag(deviceType == api.GpuDeviceType && l.MaxVFs > 0),
 		names.AttrPCIID:       text(pciID),
-		names.AttrHealth:      text("Unknown"),
+		names.AttrHealth:      text(health),
 		names.AttrPCIAddress:  text(names.Address(l.UID)),
 		names.AttrPCIRoot:     text(rootBus),
 		names.AttrMode:        text(string(l.offer.Mode)),
@@ -52,6 +52,7 @@ func attributes(l listing) map[resourceapi.QualifiedName]resourceapi.DeviceAttri
 		names.AttrParentUID:   text(cmp.Or(l.ParentUID, l.UID)),
 		names.AttrIntegrated:  flag(l.Integrated),
 		names.AttrMemoryKnown: flag(l.MemoryKnown),
+		names.AttrVFIO:        flag(l.offer.VFIO),
 		names.AttrVFCount:     number(l.offer.VFCount),
 
 		deviceattribute.StandardDeviceAttributePCIBusID: text(names.Address(l.UID)),
@@ -67,7 +68,7 @@ func attributes(l listing) map[resourceapi.QualifiedName]resourceapi.DeviceAttri
 // which admin access ignores.
 func monitorDevice() resourceapi.Device {
 	monitor := Offer{Name: names.MonitorOffer, Mode: v1alpha2.ModeMonitor}
-	return resourceapi.Device{Name: monitor.Name, Attributes: attributes(listing{offer: monitor}), Capacity: capacities(monitor)}
+	return resourceapi.Device{Name: monitor.Name, Attributes: attributes(listing{offer: monitor}, Unknown), Capacity: capacities(monitor)}
 }
 
 func capacities(offer Offer) map[resourceapi.QualifiedName]resourceapi.DeviceCapacity {
@@ -76,8 +77,10 @@ func capacities(offer Offer) map[resourceapi.QualifiedName]resourceapi.DeviceCap
 		names.Memory:     capacity(offer.MemoryMiB, names.MiB, consumable),
 		names.Millicores: capacity(offer.Millicores, names.Count, consumable),
 	}
-	if offer.Mode == v1alpha2.ModeVF {
-		all[names.VFs] = capacity(sriov.Range{Total: uint64(offer.VFCount), Default: 1, Min: 1, Max: 1}, names.Count, true)
+	for name, limit := range map[resourceapi.QualifiedName]uint64{names.VFs: uint64(offer.VFCount), names.Shares: offer.MaxShares} {
+		if limit > 0 {
+			all[name] = capacity(sriov.Range{Total: limit, Default: 1, Min: 1, Max: 1}, names.Count, true)
+		}
 	}
 	return all
 }

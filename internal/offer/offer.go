@@ -7,10 +7,8 @@ package offer
 import (
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -33,7 +31,11 @@ type GPU struct {
 	MaxVFs      int                `json:"maxVFs,omitempty"`
 	ParentUID   string             `json:"parentUID,omitempty"`
 	VFIndex     int                `json:"vfIndex,omitempty"`
-	Offers      []Offer            `json:"offers,omitempty"`
+	// VFIODriver is the driver through which a VM can have this function whole.
+	VFIODriver     string   `json:"vfioDriver,omitempty"`
+	Policy         Policy   `json:"policy,omitempty"`
+	PolicyResource Resource `json:"policyResource,omitempty"`
+	Offers         []Offer  `json:"offers,omitempty"`
 }
 
 // Offer is one way to use a GPU.
@@ -44,110 +46,10 @@ type Offer struct {
 	Sizing     sriov.Sizing  `json:"sizing,omitempty"`
 	MemoryMiB  sriov.Range   `json:"memoryMiB"`
 	Millicores sriov.Range   `json:"millicores"`
+	MaxShares  uint64        `json:"maxShares,omitempty"`
+	VFIO       bool          `json:"vfio,omitempty"`
 	// Retired offers are tainted, and stay only for the claims that may name them.
 	Retired bool `json:"retired,omitempty"`
-}
-
-// Config is the admin's say in what is offered.
-type Config struct {
-	// Sizing is used where the kernel allows it.
-	Sizing sriov.Sizing
-	// VFCounts replaces the default counts. A GPU leaves out those that it cannot have.
-	VFCounts []int
-	Policy   Policy
-}
-
-// Features says what the cluster can do.
-type Features struct {
-	// Sharing is true if counters and consumable capacity work, which shares and VFs need.
-	Sharing bool
-	Taints  bool
-}
-
-// Build returns what a machine should offer. ownsVFs reports whether the VFs of the GPU at a PCI
-// address are ours. known is what was published before: it supplies a memory size that cannot be
-// measured now.
-func Build(inventory discovery.Inventory, known Set, ownsVFs func(address string) bool, config Config, features Features) Set {
-	set := Set{}
-	for _, found := range inventory.GPUs {
-		if found.ParentAddress != "" && ownsVFs(found.ParentAddress) {
-			continue
-		}
-		gpu := describe(found)
-		if before := known[gpu.UID]; !gpu.MemoryKnown && before.MemoryKnown && gpu.ParentUID == "" {
-			gpu.MemoryMiB, gpu.MemoryKnown = before.MemoryMiB, true
-		}
-		// Someone else's VFs are offered in place of their parent.
-		if found.NumVFs == 0 || ownsVFs(found.Address) {
-			gpu.Offers = []Offer{whole(gpu)}
-			if features.Sharing {
-				gpu.Offers = append(gpu.Offers, shared(gpu))
-				gpu.Offers = append(gpu.Offers, vfs(gpu, found.SRIOV, config)...)
-			}
-		}
-		set[gpu.UID] = gpu
-	}
-	return set
-}
-
-func describe(found discovery.GPU) GPU {
-	gpu := GPU{
-		UID:        names.UID(found.Address, found.DeviceID),
-		DeviceID:   found.DeviceID,
-		Driver:     found.Driver,
-		Integrated: found.Integrated,
-		Millicores: sriov.Millicores,
-		NUMANode:   found.NUMANode,
-		PCIeRoot:   found.PCIeRoot,
-		MaxVFs:     found.MaxVFs,
-	}
-	if found.MemoryMiB != nil {
-		gpu.MemoryMiB, gpu.MemoryKnown = *found.MemoryMiB, true
-	}
-	if found.ParentAddress != "" {
-		gpu.ParentUID, gpu.VFIndex = names.UID(found.ParentAddress, found.ParentDeviceID), found.VFIndex
-		gpu.Millicores = max(1, gpu.Millicores/uint64(max(1, found.Siblings)))
-	}
-	return gpu
-}
-
-func whole(gpu GPU) Offer {
-	return Offer{
-		Name: names.Device(gpu.UID), Mode: v1alpha2.ModeWhole,
-		MemoryMiB: sriov.Range{Total: gpu.MemoryMiB}, Millicores: sriov.Range{Total: gpu.Millicores},
-	}
-}
-
-// shared books at least a millicore for each share: before 1.37, the scheduler charges the counter
-// again for a share that consumes nothing.
-func shared(gpu GPU) Offer {
-	return Offer{
-		Name: names.Device(gpu.UID) + "-shared", Mode: v1alpha2.ModeShared,
-		MemoryMiB:  sriov.Range{Total: gpu.MemoryMiB, Max: gpu.MemoryMiB, Step: 1},
-		Millicores: sriov.Range{Total: gpu.Millicores, Default: 1, Min: 1, Max: gpu.Millicores, Step: 1},
-	}
-}
-
-func vfs(gpu GPU, support sriov.Support, config Config) []Offer {
-	if !gpu.MemoryKnown {
-		return nil
-	}
-	hardware := sriov.GPU{DeviceID: uint16(gpu.DeviceID), MemoryMiB: gpu.MemoryMiB, Support: support}
-	sizing := hardware.Sizing(config.Sizing)
-	counts := slices.Compact(slices.Sorted(slices.Values(config.VFCounts)))
-	if len(counts) == 0 {
-		counts = hardware.DefaultCounts(sizing)
-	}
-	var offers []Offer
-	for _, count := range counts {
-		if partition, err := hardware.Partition(count, sizing); err == nil {
-			offers = append(offers, Offer{
-				Name: names.Device(gpu.UID) + "-vf" + strconv.Itoa(count), Mode: v1alpha2.ModeVF,
-				VFCount: count, Sizing: sizing, MemoryMiB: partition.MemoryMiB, Millicores: partition.Millicores,
-			})
-		}
-	}
-	return offers
 }
 
 // UIDs returns the GPUs' UIDs in order.
@@ -169,7 +71,14 @@ func (s Set) Allocatable() map[string]v1alpha2.AllocatableGpu {
 			device.Ecc = sriov.HasECC(uint16(parent.DeviceID), parent.MemoryMiB)
 		}
 		for _, offer := range gpu.Offers {
-			listed := v1alpha2.Offer{Name: offer.Name, Mode: offer.Mode, Memory: offer.MemoryMiB.Total, Millicores: offer.Millicores.Total}
+			listed := v1alpha2.Offer{
+				Name: offer.Name, Mode: offer.Mode, Memory: offer.MemoryMiB.Total, Millicores: offer.Millicores.Total,
+				MaxShares: offer.MaxShares, VFIO: offer.VFIO,
+			}
+			if offer.Mode == v1alpha2.ModeWhole {
+				// It may be a budget.
+				device.Memory = listed.Memory
+			}
 			if offer.Mode == v1alpha2.ModeVF {
 				listed.VFCount, listed.MaxVFMemory = uint64(offer.VFCount), offer.MemoryMiB.Max
 			}

@@ -12,10 +12,19 @@ import (
 type Policy string
 
 const (
-	// Packed puts GPUs that are in use first, which keeps others whole.
+	// Packed puts the fullest GPUs first, which keeps others whole.
 	Packed Policy = "packed"
 	// Balanced puts the emptiest GPUs first.
 	Balanced Policy = "balanced"
+)
+
+// Resource is what a policy measures. The other one breaks ties.
+type Resource string
+
+// Memory is the default.
+const (
+	Memory     Resource = "memory"
+	Millicores Resource = "millicores"
 )
 
 // Usage is what claims hold of one GPU.
@@ -27,25 +36,32 @@ type listing struct {
 	offer Offer
 }
 
-func order(listings []listing, usage map[string]Usage, policy Policy) {
-	// load is in thousandths of whichever resource is fuller.
-	load := func(l listing) uint64 {
-		used := usage[l.UID]
-		return max(used.Millicores, used.MemoryMiB*1000/max(1, l.MemoryMiB))
-	}
+func order(listings []listing, usage map[string]Usage) {
 	slices.SortStableFunc(listings, func(a, b listing) int {
-		byPolicy := cmp.Compare(load(a), load(b))
-		if policy != Balanced {
-			// Only "in use" counts, so that the slice is rewritten rarely.
-			byPolicy = cmp.Compare(min(1, load(b)), min(1, load(a)))
-		}
 		return cmp.Or(
 			slices.Compare(kind(a), kind(b)),
-			byPolicy,
+			slices.Compare(preference(a.GPU, usage[a.UID]), preference(b.GPU, usage[b.UID])),
 			cmp.Compare(a.UID, b.UID),
 			cmp.Compare(b.offer.VFCount, a.offer.VFCount),
 		)
 	})
+}
+
+// preference is lower for a GPU to try sooner. Idle GPUs have 0, so they come after packed GPUs
+// that are in use, and before balanced ones.
+func preference(gpu GPU, used Usage) []float64 {
+	// A GPU with no memory of its own is as full as its time is.
+	memory, time := float64(used.MemoryMiB)/float64(gpu.MemoryMiB), float64(used.Millicores)/sriov.Millicores
+	if gpu.MemoryMiB == 0 {
+		memory = time
+	}
+	if gpu.Policy != Balanced {
+		memory, time = -memory, -time
+	}
+	if gpu.PolicyResource == Millicores {
+		return []float64{time, memory}
+	}
+	return []float64{memory, time}
 }
 
 // kind ranks offers regardless of use: by mode, discrete before integrated, exact before equal,

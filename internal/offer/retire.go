@@ -46,8 +46,7 @@ func Merge(published, wanted Set, removable sets.Set[string]) Set {
 func keep(offers []Offer, old Offer) []Offer {
 	old.Retired = false
 	i := slices.IndexFunc(offers, func(offer Offer) bool { return offer.Name == old.Name })
-	// The sizes of a whole GPU are only filters, and can change under a claim.
-	if i >= 0 && (offers[i] == old || old.Mode == v1alpha2.ModeWhole) {
+	if i >= 0 && replaces(offers[i], old) {
 		return offers
 	}
 	old.Retired = true
@@ -56,6 +55,22 @@ func keep(offers []Offer, old Offer) []Offer {
 	}
 	offers[i] = old
 	return offers
+}
+
+// replaces reports whether an offer can take the place of another under running claims.
+func replaces(next, old Offer) bool {
+	switch old.Mode {
+	case v1alpha2.ModeShared:
+		// Shares from before a cap are not counted against it.
+		return next.MemoryMiB.Total >= old.MemoryMiB.Total && next.Millicores.Total >= old.Millicores.Total &&
+			(next.MaxShares == old.MaxShares || old.MaxShares > 0 && next.MaxShares > old.MaxShares)
+	case v1alpha2.ModeVF:
+		old.VFIO, old.MemoryMiB.Default, old.Millicores.Default = next.VFIO, next.MemoryMiB.Default, next.Millicores.Default
+		return next == old
+	default:
+		// The sizes of a whole GPU are only filters.
+		return true
+	}
 }
 
 // Retired names the retired offers.

@@ -17,9 +17,14 @@ const counterName = "mode"
 
 // View is what changes while the offers stay the same.
 type View struct {
-	Taints   map[string]v1alpha2.TaintedGpu
-	Usage    map[string]Usage
-	Policy   Policy
+	Taints map[string]v1alpha2.TaintedGpu
+	Usage  map[string]Usage
+	// Sick has the plugin's own reasons, by UID, whether or not they have reached Taints.
+	Sick map[string]map[string]string
+	// Unexamined holds the GPUs whose health cannot be seen, because a VM has them.
+	Unexamined sets.Set[string]
+	// Effects overrides the effects of taints, by reason.
+	Effects  map[string]resourceapi.DeviceTaintEffect
 	Features Features
 }
 
@@ -46,7 +51,7 @@ func (s Set) Slices(view View) []resourceslice.Slice {
 
 	var pool []resourceslice.Slice
 	for _, group := range groups {
-		order(group, view.Usage, view.Policy)
+		order(group, view.Usage)
 		var devices []resourceapi.Device
 		for _, l := range group {
 			if device, ok := view.device(l); ok {
@@ -65,7 +70,8 @@ func (s Set) Slices(view View) []resourceslice.Slice {
 }
 
 func (v View) device(l listing) (resourceapi.Device, bool) {
-	device := resourceapi.Device{Name: l.offer.Name, Attributes: attributes(l), Capacity: capacities(l.offer), Taints: v.taints(l)}
+	health, _ := v.Health(l.GPU)
+	device := resourceapi.Device{Name: l.offer.Name, Attributes: attributes(l, health), Capacity: capacities(l.offer), Taints: v.taints(l)}
 	if l.offer.Mode != v1alpha2.ModeWhole {
 		device.AllowMultipleAllocations = new(true)
 	}
@@ -73,30 +79,13 @@ func (v View) device(l listing) (resourceapi.Device, bool) {
 		device.ConsumesCounters = []resourceapi.DeviceCounterConsumption{{CounterSet: names.Device(l.UID), Counters: oneCounter()}}
 	}
 	// Where the API server would strip counters or taints, withdrawing the offer is all that is left.
-	return device, (v.Features.Sharing || l.offer.Mode == v1alpha2.ModeWhole) && (v.Features.Taints || len(device.Taints) == 0)
+	publishable := (v.Features.Sharing || l.offer.Mode == v1alpha2.ModeWhole) && (v.Features.Taints || !slices.ContainsFunc(device.Taints, hasEffect))
+	if !v.Features.Taints {
+		device.Taints = nil
+	}
+	return device, publishable
 }
 
 func oneCounter() map[string]resourceapi.Counter {
 	return map[string]resourceapi.Counter{counterName: {Value: *resource.NewQuantity(1, resource.DecimalSI)}}
-}
-
-// taints covers every offer of a GPU, because a taint does not spread through counters.
-func (v View) taints(l listing) []resourceapi.DeviceTaint {
-	reasons := sets.New[string]()
-	if l.offer.Retired {
-		reasons.Insert(names.ReasonRetired)
-	}
-	for _, uid := range []string{l.UID, l.ParentUID} {
-		if entry, tainted := v.Taints[uid]; tainted && uid != "" {
-			reasons = reasons.Union(sets.KeySet(entry.Reasons))
-			if len(entry.Reasons) == 0 {
-				reasons.Insert(names.ReasonUnspecified)
-			}
-		}
-	}
-	var taints []resourceapi.DeviceTaint
-	for _, reason := range sets.List(reasons)[:min(len(reasons), resourceapi.DeviceTaintsMaxLength)] {
-		taints = append(taints, resourceapi.DeviceTaint{Key: names.TaintKey(reason), Effect: resourceapi.DeviceTaintEffectNoSchedule})
-	}
-	return taints
 }

@@ -102,6 +102,17 @@ func (f Function) VFIONodes() ([]string, error) {
 	return append(nodes, slices.DeleteFunc(optional, func(node string) bool { return !sysfs.Exists(f.Devfs, node) })...), nil
 }
 
+// Reprobe hands the function to whichever driver the kernel chooses, if any.
+func (f Function) Reprobe() error {
+	if err := f.Unbind(); err != nil {
+		return fmt.Errorf("unbind %s: %w", f.Address, err)
+	}
+	if err := f.SetOverride(""); err != nil {
+		return fmt.Errorf("clear the driver override of %s: %w", f.Address, err)
+	}
+	return f.write("bus/pci/drivers_probe", f.Address)
+}
+
 // Rebind leaves the function with this driver and override. It can be repeated after a failure.
 func (f Function) Rebind(driver, override string) error {
 	bound, err := f.Driver()

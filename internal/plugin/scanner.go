@@ -4,83 +4,168 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
-	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/pager"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/health"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/uevent"
+	"github.com/intelgpudra/intel-gpu-dra/internal/xpumd"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// scanner reads the machine from time to time, and withdraws the retired offers that no claim names.
+const (
+	// settleTime gathers the uevents of one change, such as a bind, into one scan.
+	settleTime = 200 * time.Millisecond
+
+	reasonRecovered = "GPURecovered"
+)
+
+// scanner follows the machine, its health and the settings.
 type scanner struct {
-	config Config
-	gpus   *node.Node
-	// unclaimedSince is by the name of a retired offer.
-	unclaimedSince map[string]time.Time
+	*environment
+	settings   *settingsWatch
+	monitor    *health.Monitor
+	uevents    <-chan uevent.Event
+	retirement retirement
+	// announced holds the findings that have had their Event.
+	announced []v1alpha2.Finding
 }
 
-func newScanner(config Config, gpus *node.Node) *scanner {
-	return &scanner{config: config, gpus: gpus, unclaimedSince: map[string]time.Time{}}
+// newScanner takes over the reasons and findings of the plugin that ran before, so that a restart
+// neither lifts a taint nor repeats an Event.
+func newScanner(ctx context.Context, env *environment, settings *settingsWatch) *scanner {
+	current, _ := env.read()
+	s := &scanner{environment: env, settings: settings, retirement: retirement{}, announced: current.state.Spec.Findings}
+
+	earlier := map[string][]string{}
+	for uid := range env.gpus.Report().Offers {
+		earlier[uid] = slices.DeleteFunc(slices.Collect(maps.Keys(current.state.Spec.TaintedDevices[uid].Reasons)), func(reason string) bool {
+			return !names.IsHardware(reason)
+		})
+	}
+	config := health.Config{Machine: env.Machine, Clock: env.Clock, ClearAfter: env.ClearAfter, Changed: s.healthChanged}
+	if env.XpumdSocket != "" {
+		daemon := xpumd.New(env.XpumdSocket, env.Clock)
+		go daemon.Run(ctx)
+		config.Daemon = daemon
+	}
+	s.monitor = health.New(config, earlier)
+	env.update(func(f *facts) { f.sick = s.monitor.Reasons() })
+
+	if env.Uevents != nil {
+		var err error
+		if s.uevents, err = env.Uevents(ctx); err != nil {
+			klog.FromContext(ctx).Error(err, "Going without uevents", "rescanInterval", env.RescanInterval)
+		}
+	}
+	return s
 }
 
 func (s *scanner) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		// The first scan covers what happened before uevents were listened to.
+		s.scan(ctx)
+		s.rest(ctx)
+	}
+}
+
+func (s *scanner) scan(ctx context.Context) {
+	s.retirement.note(s.gpus.Report().Unclaimed, s.Clock.Now())
+	removable, err := s.retirement.removable(ctx, s.Config)
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Keeping retired offers")
+	}
+	if err := s.gpus.Rescan(removable); err != nil {
+		klog.FromContext(ctx).Error(err, "Scanning the machine failed")
+	}
+	report := s.gpus.Report()
+	s.retirement.note(report.Unclaimed, s.Clock.Now())
+	s.monitor.Check(targets(report))
+
+	for _, finding := range report.Findings {
+		if !slices.Contains(s.announced, finding) {
+			s.event(severity(finding), finding.Reason, fmt.Sprintf("GPU %s: %s. Cure: %s.", finding.PCIAddress, finding.Cause, finding.Cure))
+		}
+	}
+	s.announced = report.Findings
+}
+
+// rest returns when the next scan is due.
+func (s *scanner) rest(ctx context.Context) {
+	due := s.Clock.NewTimer(s.RescanInterval)
+	defer due.Stop()
+	var settled <-chan time.Time
+	var failing map[string]string
 	for {
-		s.noteUnclaimed()
+		report := s.gpus.Report()
+		if len(report.FailingGPUs) > 0 && !maps.Equal(report.FailingGPUs, failing) {
+			failing = report.FailingGPUs
+			s.monitor.Check(targets(report))
+		}
 		select {
-		case <-s.config.Clock.After(s.config.RescanInterval):
+		case <-report.Outdated:
+		case event, open := <-s.uevents:
+			if !open {
+				s.uevents = nil
+			} else if s.monitor.Announce(event); settled == nil && matters(event) {
+				settled = s.Clock.After(settleTime)
+			}
+		case <-s.settings.changed:
+			s.gpus.SetRules(s.settings.current())
+			return
+		case <-settled:
+			return
+		case <-due.C():
+			return
 		case <-ctx.Done():
 			return
 		}
-		s.noteUnclaimed()
-		removable, err := s.removable(ctx)
-		if err != nil {
-			klog.FromContext(ctx).Error(err, "Keeping retired offers")
-		}
-		if err := s.gpus.Rescan(removable); err != nil {
-			klog.FromContext(ctx).Error(err, "Scanning the machine failed")
-		}
 	}
 }
 
-func (s *scanner) noteUnclaimed() {
-	unclaimed := s.gpus.Report().Unclaimed
-	maps.DeleteFunc(s.unclaimedSince, func(name string, _ time.Time) bool { return !unclaimed.Has(name) })
-	for name := range unclaimed.Difference(sets.KeySet(s.unclaimedSince)) {
-		s.unclaimedSince[name] = s.config.Clock.Now()
-	}
+// matters leaves out other subsystems, and changes such as a display being plugged in.
+func matters(event uevent.Event) bool {
+	return event == uevent.Event{} || event.Address() != "" && (event.Wedged || event.Action != "change")
 }
 
-// removable asks the API server, because the ledger misses claims while the controller is away.
-// Claims cannot be listed by node, but offers are retired rarely.
-func (s *scanner) removable(ctx context.Context) (sets.Set[string], error) {
-	removable := sets.New[string]()
-	for name, since := range s.unclaimedSince {
-		if s.config.Clock.Since(since) >= s.config.RetireAfter {
-			removable.Insert(name)
-		}
+func targets(report node.Report) []health.Target {
+	var all []health.Target
+	for uid, gpu := range report.Offers {
+		all = append(all, health.Target{UID: uid, Unbound: report.Missing.Has(uid), VFFailure: report.FailingGPUs[uid], IsVF: gpu.ParentUID != ""})
 	}
-	if len(removable) == 0 {
-		return removable, nil
-	}
-	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return s.config.Clients.Core.ResourceV1().ResourceClaims("").List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		if claim, ok := object.(*resourceapi.ResourceClaim); ok {
-			for _, result := range ledger.ClaimOn(s.config.NodeName, claim).Held {
-				removable.Delete(result.Device)
-				delete(s.unclaimedSince, result.Device)
+	return all
+}
+
+func (s *scanner) healthChanged(before, after health.Reasons) {
+	s.update(func(f *facts) { f.sick = after })
+	for uid, reasons := range after {
+		for reason, message := range reasons {
+			if _, known := before[uid][reason]; !known {
+				s.warn(reason, fmt.Sprintf("GPU %s is tainted: %s", uid, message))
 			}
 		}
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list claims: %w", err)
 	}
-	return removable, nil
+	for uid, reasons := range before {
+		for reason := range reasons {
+			if _, stands := after[uid][reason]; !stands {
+				s.event(corev1.EventTypeNormal, reasonRecovered, fmt.Sprintf("GPU %s is no longer tainted with %s", uid, reason))
+			}
+		}
+	}
+}
+
+// severity is Normal for what is no fault: how a GPU was built, or what the admin chose.
+func severity(finding v1alpha2.Finding) string {
+	switch finding.Reason {
+	case discovery.NoSRIOVHardware, discovery.NoSRIOVDriver, discovery.DrivesConsole, offer.ReasonExcluded, offer.ReasonLimited, offer.ReasonForeignVFs:
+		return corev1.EventTypeNormal
+	}
+	return corev1.EventTypeWarning
 }

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
+
+	"k8s.io/dynamic-resource-allocation/deviceattribute"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,22 +17,20 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
-	"github.com/intelgpudra/intel-gpu-dra/internal/node"
 )
 
 var errFatal = errors.New("cannot serve the kubelet any more")
 
 // service answers the kubelet.
 type service struct {
-	node     *node.Node
-	nodeName string
-	timeout  time.Duration
-	fail     context.CancelCauseFunc
+	*environment
+	injection *injectionCheck
+	fail      context.CancelCauseFunc
 }
 
 // PrepareResourceClaims prepares a pod's claims side by side, since each may wait for another GPU.
 func (s *service) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.PrepareTimeout)
 	defer cancel()
 	results := make([]kubeletplugin.PrepareResult, len(claims))
 	var group sync.WaitGroup
@@ -47,24 +47,33 @@ func (s *service) PrepareResourceClaims(ctx context.Context, claims []*resourcea
 }
 
 func (s *service) prepare(ctx context.Context, object *resourceapi.ResourceClaim) kubeletplugin.PrepareResult {
-	claim := ledger.ClaimOn(s.nodeName, object)
+	claim := ledger.ClaimOn(s.NodeName, object)
 	results := slices.Concat(claim.Held, claim.Admin)
 	var err error
 	if len(results) == 0 || len(results) < len(ledger.Results(object)) {
-		err = fmt.Errorf("its GPUs are not on node %s", s.nodeName)
+		err = fmt.Errorf("its GPUs are not on node %s", s.NodeName)
 	} else {
-		err = s.node.Prepare(ctx, claim)
+		err = s.gpus.Prepare(ctx, claim)
 	}
 	if err != nil {
 		return kubeletplugin.PrepareResult{Err: fmt.Errorf("prepare claim %s: %w", klog.KObj(object), err)}
 	}
 	klog.FromContext(ctx).Info("Prepared", "claim", klog.KObj(object), "uid", claim.UID)
 
+	s.injection.offer(object)
+
+	addresses := s.gpus.Addresses(claim.UID)
 	devices := make([]kubeletplugin.Device, len(results))
 	for i, result := range results {
 		devices[i] = kubeletplugin.Device{
-			Requests: []string{result.Request}, PoolName: result.Pool, DeviceName: result.Device, ShareID: result.ShareID,
+			// KubeVirt looks a request up in the metadata by its own name, without the subrequest's.
+			Requests: []string{resourceclaim.BaseRequestRef(result.Request)}, PoolName: result.Pool, DeviceName: result.Device, ShareID: result.ShareID,
 			CDIDeviceIDs: []string{cdi.ID(claim.UID, i)},
+		}
+		if i < len(addresses) {
+			devices[i].Metadata = &kubeletplugin.DeviceMetadata{Attributes: map[string]resourceapi.DeviceAttribute{
+				string(deviceattribute.StandardDeviceAttributePCIBusID): {StringValue: &addresses[i]},
+			}}
 		}
 	}
 	return kubeletplugin.PrepareResult{Devices: devices}
@@ -73,7 +82,7 @@ func (s *service) prepare(ctx context.Context, object *resourceapi.ResourceClaim
 func (s *service) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
 	results := make(map[types.UID]error, len(claims))
 	for _, claim := range claims {
-		if err := s.node.Unprepare(string(claim.UID)); err != nil {
+		if err := s.gpus.Unprepare(string(claim.UID)); err != nil {
 			results[claim.UID] = fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
 			continue
 		}
@@ -89,9 +98,4 @@ func (s *service) HandleError(ctx context.Context, err error, msg string) {
 		return
 	}
 	s.fail(fmt.Errorf("%w: %s: %w", errFatal, msg, err))
-}
-
-// WatchHealthStatus is never called, because the health service is off.
-func (s *service) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
-	return kubeletplugin.ErrHealthNotSupported
 }

@@ -3,20 +3,22 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
@@ -30,68 +32,40 @@ const (
 )
 
 // allocationState follows the node's GpuAllocationState, and writes the plugin's fields of it.
-type allocationState struct {
-	config   Config
-	identity api.GpuAllocationStateConfig
-	cluster  cluster
+type allocationState struct{ *environment }
 
-	mu sync.Mutex
-	// object is as last seen. Once it is deleted, only its taints remain.
-	object  *v1alpha2.GpuAllocationState
-	changed chan struct{}
-}
-
-func openState(ctx context.Context, config Config, self *corev1.Node, cluster cluster) (*allocationState, error) {
-	s := &allocationState{
-		config: config, cluster: cluster, changed: make(chan struct{}),
-		identity: api.GpuAllocationStateConfig{
-			Name: self.Name, Namespace: config.Namespace,
-			Owner: &metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: self.Name, UID: self.UID},
-		},
-	}
-	state := api.NewGpuAllocationState(&s.identity, config.Clients.GPU)
-	state.Status, state.StatusMessage = api.GpuAllocationStateStatusNotReady, "the plugin is starting"
+func openState(ctx context.Context, env *environment, self *corev1.Node) (allocationState, error) {
+	s := allocationState{env}
+	state := s.newObject(self)
+	state.Status = api.GpuAllocationStateStatusNotReady
 	if err := state.GetOrCreate(ctx); err != nil {
-		return nil, fmt.Errorf("open GpuAllocationState %s/%s: %w", config.Namespace, self.Name, err)
+		return s, fmt.Errorf("open GpuAllocationState %s/%s: %w", env.Namespace, self.Name, err)
 	}
-	s.object = state.GpuAllocationState
+	env.update(func(f *facts) { f.state = state.GpuAllocationState })
 	// A plugin that was killed has left it Ready.
 	return s, s.setNotReady(ctx, "the plugin is starting")
 }
 
-func (s *allocationState) current() *v1alpha2.GpuAllocationState {
-	object, _ := s.snapshot()
-	return object
-}
-
-func (s *allocationState) snapshot() (object *v1alpha2.GpuAllocationState, outdated <-chan struct{}) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.object, s.changed
-}
-
-func (s *allocationState) set(object *v1alpha2.GpuAllocationState) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.object = object
-	close(s.changed)
-	s.changed = make(chan struct{})
+func (s allocationState) newObject(self *corev1.Node) *api.GpuAllocationState {
+	return api.NewGpuAllocationState(&api.GpuAllocationStateConfig{
+		Name: self.Name, Namespace: s.Namespace,
+		Owner: &metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: self.Name, UID: self.UID},
+	}, s.Clients.GPU)
 }
 
 // watch passes the reservations on to the node, from now until ctx ends.
-func (s *allocationState) watch(ctx context.Context, gpus *node.Node) error {
-	informer := informers.NewTypedFilteredGpuAllocationStateInformer(s.config.Clients.GPU, s.identity.Namespace, 0, nil, func(options *metav1.ListOptions) {
-		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", s.identity.Name).String()
-	})
+func (s allocationState) watch(ctx context.Context) error {
+	informer := informers.NewTypedFilteredGpuAllocationStateInformer(s.Clients.GPU, s.Namespace, 0, nil, kube.Named(s.NodeName))
 	seen := func(state *v1alpha2.GpuAllocationState) {
-		gpus.SetReservations(state.Spec.AllocatedClaims)
-		s.set(state)
+		s.gpus.SetReservations(state.Spec.AllocatedClaims)
+		s.update(func(f *facts) { f.state = state })
 	}
 	registration, err := informer.AddTypedEventHandler(informers.GpuAllocationStateHandlerFuncs{
 		AddFunc:    seen,
 		UpdateFunc: func(_, state *v1alpha2.GpuAllocationState) { seen(state) },
 		DeleteFunc: func(informers.DeletedGpuAllocationState) {
-			seen(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{TaintedDevices: s.current().Spec.TaintedDevices}})
+			last, _ := s.read()
+			seen(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{TaintedDevices: last.state.Spec.TaintedDevices}})
 		},
 	})
 	if err != nil {
@@ -106,14 +80,16 @@ func (s *allocationState) watch(ctx context.Context, gpus *node.Node) error {
 
 // keepCurrent writes whenever the object differs from the node. Changes that come during a write go
 // together in the next, and nobody waits for one.
-func (s *allocationState) keepCurrent(ctx context.Context, gpus *node.Node) {
+func (s allocationState) keepCurrent(ctx context.Context) {
 	for {
-		report := gpus.Report()
-		object, outdated := s.snapshot()
+		report := s.gpus.Report()
+		current, outdated := s.read()
 		var retry <-chan time.Time
-		if err := s.write(ctx, object, report); err != nil && ctx.Err() == nil {
-			klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
-			retry = s.config.Clock.After(stateRetry)
+		if err := s.write(ctx, current.state, wantedState(report, current)); err != nil && ctx.Err() == nil {
+			if !apierrors.IsConflict(err) {
+				klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
+			}
+			retry = s.Clock.After(stateRetry)
 		}
 		select {
 		case <-report.Outdated:
@@ -130,39 +106,82 @@ func (s *allocationState) keepCurrent(ctx context.Context, gpus *node.Node) {
 	}
 }
 
-func (s *allocationState) write(ctx context.Context, object *v1alpha2.GpuAllocationState, report node.Report) error {
-	message := summary(report, s.cluster)
-	if object.Status == api.GpuAllocationStateStatusReady && object.StatusMessage == message &&
-		equality.Semantic.DeepEqual(object.Spec.AllocatableDevices, report.Allocatable) &&
-		equality.Semantic.DeepEqual(object.Spec.PreparedClaims, report.Prepared) {
+// wantedState returns the object with the plugin's fields as they should be.
+func wantedState(report node.Report, current facts) v1alpha2.GpuAllocationState {
+	want := *current.state
+	want.Status, want.StatusMessage = api.GpuAllocationStateStatusNotReady, summary(report, current)
+	if current.registered {
+		want.Status = api.GpuAllocationStateStatusReady
+	}
+	want.Spec.AllocatableDevices, want.Spec.PreparedClaims = report.Allocatable, report.Prepared
+	want.Spec.Findings = append([]v1alpha2.Finding{}, report.Findings...)
+	want.Spec.TaintedDevices = ledger.WithReasons(want.Spec.TaintedDevices, names.IsHardware, sickReasons(current))
+	// A pod is freed for a failed claim, so the taints go first, or its replacement would come here too.
+	want.Spec.FailedClaims = report.FailedClaims
+	for gpu := range report.FailingGPUs {
+		if _, tainted := current.sick[gpu][names.ReasonVFsFailing]; !tainted {
+			want.Spec.FailedClaims = map[string]string{}
+		}
+	}
+	return want
+}
+
+func sickReasons(current facts) map[string][]string {
+	reasons := map[string][]string{}
+	for uid, messages := range current.sick {
+		reasons[uid] = slices.Collect(maps.Keys(messages))
+	}
+	return reasons
+}
+
+func (s allocationState) write(ctx context.Context, have *v1alpha2.GpuAllocationState, want v1alpha2.GpuAllocationState) error {
+	if equality.Semantic.DeepEqual(have, &want) {
 		return nil
 	}
-	err := s.patch(ctx, status(api.GpuAllocationStateStatusReady, message).
-		Set("/spec/allocatableDevices", report.Allocatable).Set("/spec/preparedClaims", report.Prepared))
-	if !apierrors.IsNotFound(err) {
-		return err
+	if have.ResourceVersion == "" {
+		return s.recreate(ctx, want)
 	}
+	patch := status(want.Status, want.StatusMessage).
+		Set("/spec/allocatableDevices", want.Spec.AllocatableDevices).Set("/spec/preparedClaims", want.Spec.PreparedClaims).
+		Set("/spec/failedClaims", want.Spec.FailedClaims).Set("/spec/findings", want.Spec.Findings)
+	// Only the taints have other writers too.
+	if !equality.Semantic.DeepEqual(have.Spec.TaintedDevices, want.Spec.TaintedDevices) {
+		patch = patch.Set("/spec/taintedDevices", want.Spec.TaintedDevices).IfVersion(have.ResourceVersion)
+	}
+	err := s.patch(ctx, patch)
+	if apierrors.IsNotFound(err) {
+		return s.recreate(ctx, want)
+	}
+	return err
+}
 
-	// A new object is whole from the start, or the controller would give prepared devices away. Its
-	// owner is looked up again, because the old one's end may be why it is gone.
-	self, err := s.config.Clients.Core.CoreV1().Nodes().Get(ctx, s.identity.Name, metav1.GetOptions{})
+// recreate makes the object whole from the start, or the controller would give prepared devices
+// away. Its owner is looked up again, because the old one's end may be why it is gone.
+func (s allocationState) recreate(ctx context.Context, want v1alpha2.GpuAllocationState) error {
+	self, err := s.Clients.Core.CoreV1().Nodes().Get(ctx, s.NodeName, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	s.identity.Owner.UID = self.UID
-	state := api.NewGpuAllocationState(&s.identity, s.config.Clients.GPU)
-	state.Status, state.StatusMessage = api.GpuAllocationStateStatusReady, message
-	state.Spec = api.GpuAllocationStateSpec{AllocatableDevices: report.Allocatable, PreparedClaims: report.Prepared}
-	return state.Create(ctx)
+	current, _ := s.read()
+	state := s.newObject(self)
+	state.Status, state.StatusMessage = want.Status, want.StatusMessage
+	state.Spec = api.GpuAllocationStateSpec{
+		AllocatableDevices: want.Spec.AllocatableDevices, PreparedClaims: want.Spec.PreparedClaims,
+		FailedClaims: want.Spec.FailedClaims, Findings: want.Spec.Findings,
+		TaintedDevices: ledger.WithReasons(nil, names.IsHardware, sickReasons(current)),
+	}
+	if err := state.Create(ctx); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return nil
 }
 
-func (s *allocationState) setNotReady(ctx context.Context, message string) error {
+func (s allocationState) setNotReady(ctx context.Context, message string) error {
 	return s.patch(ctx, status(api.GpuAllocationStateStatusNotReady, message))
 }
 
-func (s *allocationState) patch(ctx context.Context, patch kube.Patch) error {
-	_, err := s.config.Clients.GPU.GpuV1alpha2().GpuAllocationStates(s.identity.Namespace).
-		Patch(ctx, s.identity.Name, types.JSONPatchType, patch.Bytes(), metav1.PatchOptions{})
+func (s allocationState) patch(ctx context.Context, patch kube.Patch) error {
+	_, err := s.Clients.GPU.GpuV1alpha2().GpuAllocationStates(s.Namespace).Patch(ctx, s.NodeName, types.JSONPatchType, patch.Bytes(), metav1.PatchOptions{})
 	if err != nil {
 		return fmt.Errorf("patch GpuAllocationState: %w", err)
 	}
@@ -173,13 +192,20 @@ func status(value, message string) kube.Patch {
 	return kube.Patch{}.Set("/status", value).Set("/statusMessage", message)
 }
 
-func summary(report node.Report, cluster cluster) string {
-	parts := []string{fmt.Sprintf("GPUs: %d, prepared claims: %d", len(report.Offers), len(report.Prepared))}
-	if report.Skipped > 0 {
-		parts = append(parts, fmt.Sprintf(`unusable GPUs: %d, see "kubelet-plugin discover"`, report.Skipped))
+func summary(report node.Report, current facts) string {
+	counts := fmt.Sprintf("GPUs: %d, prepared claims: %d", len(report.Offers), len(report.Prepared))
+	if len(current.sick) > 0 {
+		counts += fmt.Sprintf(", sick: %d", len(current.sick))
 	}
-	if cluster.whyNoSharing != "" {
-		parts = append(parts, "shares and VFs are off: "+cluster.whyNoSharing)
+	if len(report.Findings) > 0 {
+		counts += fmt.Sprintf(", findings: %d", len(report.Findings))
+	}
+	parts := []string{counts}
+	if current.cluster.whyNoSharing != "" {
+		parts = append(parts, "shares and VFs are off: "+current.cluster.whyNoSharing)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(current.troubles)) {
+		parts = append(parts, current.troubles[reason])
 	}
 	return strings.Join(parts, "; ")
 }

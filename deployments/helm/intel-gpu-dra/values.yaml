@@ -16,6 +16,16 @@ classes:
     enabled: true  # gpu-vf.intel.com
   monitor:
     enabled: true  # gpu-monitor.intel.com
+  # These two give a GPU, or a VF, to a VM. Whoever can use them can take a GPU from its host driver.
+  vfio:
+    enabled: false  # gpu-vfio.intel.com
+  vfVFIO:
+    enabled: false  # gpu-vf-vfio.intel.com
+
+podSecurity:
+  # Labels the release's namespace pod-security.kubernetes.io/enforce=privileged before anything is
+  # installed. The plugin needs that where a stricter level is the default, as on Talos.
+  labelNamespace: false
 
 controller:
   # One leads; the others stand by.
@@ -35,19 +45,31 @@ controller:
 plugin:
   # packed fills GPUs that are in use first; balanced takes the emptiest.
   policy: packed
+  # What the policy measures: memory or millicores.
+  policyResource: memory
   # exact gives each VF the size asked for, where the kernel can; equal gives each 1/N of the GPU.
   vfSizing: exact
   # The numbers of VFs to offer each GPU with. By default, up to three that suit the model.
   vfCounts: []
+  # Settings for some nodes or GPUs, which apply without a restart. See docs/configuration.md.
+  rules: []
+  # NoSchedule, NoExecute or None, by taint reason. By default, only a dead GPU evicts.
+  taintEffects: {}
+  # How long a symptom must stay away before its taint is cleared.
+  clearAfter: 60s
+  xpumd:
+    enabled: false
+    socket: /run/xpumd/intelxpuinfo.sock
   # How long a GPU keeps its VFs after their last claim, so that the next finds them enabled.
   vfLinger: 30s
   # What containers find in /dev/dri/by-path: links, nodes (device files) or none. Links need a hook
   # that the runtime runs from the kubelet's directory.
   byPath: links
+  # The kubelet's --root-dir. k0s: /var/lib/k0s/kubelet. MicroK8s: /var/snap/microk8s/common/var/lib/kubelet.
   kubeletRoot: /var/lib/kubelet
   # Where the container runtime reads CDI specs.
   cdiRoot: /var/run/cdi
-  # How often to look for changes to the GPUs.
+  # How often to read the GPUs and their health when no uevent comes.
   rescanInterval: 15s
   # How long an offer that is no longer wanted stays after its last claim.
   retireAfter: 30s
@@ -57,6 +79,8 @@ plugin:
   resources:
     requests: {cpu: 10m, memory: 48Mi}
     limits: {memory: 512Mi}
+  # For the pods of the plugin and the simulator, as in {type: spc_t}.
+  seLinuxOptions: {}
   priorityClassName: system-node-critical
   nodeSelector: {kubernetes.io/os: linux}
   tolerations:

@@ -48,6 +48,16 @@ image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
+{{/* Meets the strictest Pod Security Standard. */}}
+{{- define "dra.restricted" -}}
+securityContext:
+  runAsNonRoot: true
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
 {{- define "dra.probes" -}}
 ports:
   - {name: probes, containerPort: 8081}

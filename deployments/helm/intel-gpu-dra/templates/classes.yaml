@@ -1,24 +1,39 @@
-{{- $classes := dict "whole" "gpu.intel.com" "shared" "gpu-shared.intel.com" "vf" "gpu-vf.intel.com" "monitor" "gpu-monitor.intel.com" }}
-{{- range $mode, $name := $classes }}
-{{- if (index $.Values.classes $mode).enabled }}
+{{- $attribute := `device.attributes["gpu.intel.com"]` }}
+{{- range $class := list
+  (dict "value" "whole" "name" "gpu.intel.com" "mode" "whole")
+  (dict "value" "shared" "name" "gpu-shared.intel.com" "mode" "shared")
+  (dict "value" "vf" "name" "gpu-vf.intel.com" "mode" "vf")
+  (dict "value" "monitor" "name" "gpu-monitor.intel.com" "mode" "monitor")
+  (dict "value" "vfio" "name" "gpu-vfio.intel.com" "mode" "whole" "vfio" true)
+  (dict "value" "vfVFIO" "name" "gpu-vf-vfio.intel.com" "mode" "vf" "vfio" true) }}
+{{- if (index $.Values.classes .value).enabled }}
 ---
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
 metadata:
-  name: {{ $name }}
+  name: {{ .name }}
   labels:
     {{- include "dra.labels" $ | nindent 4 }}
   annotations:
-    gpu.resource.intel.com/modes: {{ $mode }}
+    gpu.resource.intel.com/modes: {{ .mode }}
 spec:
   selectors:
     - cel:
         expression: >-
           device.driver == "gpu.intel.com" &&
-          {{- if eq $mode "vf" }}{{/* A VF that someone else made is offered whole, and counts too. */}}
-          device.attributes["gpu.intel.com"].type == "vf" && device.attributes["gpu.intel.com"].mode != "shared"
-          {{- else }}
-          device.attributes["gpu.intel.com"].mode == {{ quote $mode }}
+          {{- if .vfio }}
+          {{ $attribute }}.vfio &&
           {{- end }}
+          {{- if eq .mode "vf" }}{{/* A VF that someone else made is offered whole, and counts too. */}}
+          {{ $attribute }}.type == "vf" && {{ $attribute }}.mode != "shared"
+          {{- else }}
+          {{ $attribute }}.mode == {{ quote .mode }}
+          {{- end }}
+  {{- if .vfio }}
+  config:
+    - opaque:
+        driver: gpu.intel.com
+        parameters: {apiVersion: gpu.resource.intel.com/v1alpha2, kind: VFIOConfig}
+  {{- end }}
 {{- end }}
 {{- end }}

@@ -32,9 +32,4 @@ spec:
           {{- include "dra.probes" . | nindent 10 }}
           resources:
             {{- toYaml .Values.controller.resources | nindent 12 }}
-          securityContext:
-            runAsNonRoot: true
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
+          {{- include "dra.restricted" . | nindent 10 }}

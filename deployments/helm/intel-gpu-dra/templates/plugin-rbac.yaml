@@ -18,6 +18,10 @@ rules:
     verbs: [get, list]
   - apiGroups: [""]
     resources: [nodes]
+    verbs: [get, list, watch]
+  # Only a pod's status shows whether the container runtime finds the plugin's CDI specs.
+  - apiGroups: [""]
+    resources: [pods]
     verbs: [get]
   - apiGroups: [""]
     resources: [events]
@@ -33,5 +37,9 @@ rules:
   - apiGroups: [gpu.resource.intel.com]
     resources: [gpuallocationstates]
     verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [intel-gpu-dra-kubelet-plugin]
+    verbs: [list, watch]
 ---
 {{ include "dra.roleBinding" (list . "kubelet-plugin" "Role") }}

@@ -16,6 +16,7 @@ spec:
     spec:
       serviceAccountName: intel-gpu-dra-kubelet-plugin
       {{- include "dra.placement" (list . $plugin) | nindent 6 }}
+      securityContext: {{ dict "seLinuxOptions" $plugin.seLinuxOptions | toJson }}
       {{- if .Values.simulator.enabled }}
       initContainers:
         - name: wait-for-simulator
@@ -39,6 +40,13 @@ spec:
             - --cdi-root=/cdi
             - --by-path={{ $plugin.byPath }}
             - --policy={{ $plugin.policy }}
+            - --policy-resource={{ $plugin.policyResource }}
+            - --settings-configmap=intel-gpu-dra-kubelet-plugin
+            - --vfio={{ or .Values.classes.vfio.enabled .Values.classes.vfVFIO.enabled }}
+            - --clear-after={{ $plugin.clearAfter }}
+            {{- if $plugin.xpumd.enabled }}
+            - {{ printf "--xpumd-socket=/xpumd/%s" (base $plugin.xpumd.socket) | quote }}
+            {{- end }}
             - --vf-sizing={{ $plugin.vfSizing }}
             {{- with $plugin.vfCounts }}
             - --vf-counts={{ join "," . }}
@@ -63,6 +71,9 @@ spec:
             - {name: plugin, mountPath: {{ printf "%s/plugins/gpu.intel.com" $kubelet | quote }}}
             - {name: registry, mountPath: {{ printf "%s/plugins_registry" $kubelet | quote }}}
             - {name: cdi, mountPath: /cdi}
+            {{- if $plugin.xpumd.enabled }}
+            - {name: xpumd, mountPath: /xpumd, readOnly: true}
+            {{- end }}
             {{- if .Values.simulator.enabled }}
             - {name: simulator, mountPath: /run/gpu-sim, mountPropagation: HostToContainer}
             {{- else }}
@@ -72,8 +83,13 @@ spec:
       volumes:
         - name: plugin
           hostPath: {path: {{ printf "%s/plugins/gpu.intel.com" $kubelet | quote }}, type: DirectoryOrCreate}
+        # Under a wrong root it is made, so that the plugin can start and say what is wrong.
         - name: registry
-          hostPath: {path: {{ printf "%s/plugins_registry" $kubelet | quote }}, type: Directory}
+          hostPath: {path: {{ printf "%s/plugins_registry" $kubelet | quote }}, type: DirectoryOrCreate}
+        {{- if $plugin.xpumd.enabled }}
+        - name: xpumd
+          hostPath: {path: {{ dir $plugin.xpumd.socket | quote }}, type: DirectoryOrCreate}
+        {{- end }}
         - name: cdi
           hostPath: {path: {{ quote $plugin.cdiRoot }}, type: DirectoryOrCreate}
         {{- if .Values.simulator.enabled }}

@@ -26,6 +26,7 @@ spec:
       # To see which containers have a GPU open.
       hostPID: true
       {{- include "dra.placement" (list . .Values.plugin) | nindent 6 }}
+      securityContext: {{ dict "seLinuxOptions" .Values.plugin.seLinuxOptions | toJson }}
       containers:
         - name: simulator
           {{- include "dra.image" . | nindent 10 }}

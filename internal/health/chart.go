@@ -1,0 +1,85 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+)
+
+const (
+	// coolingCelsius is how far below its limit a hot GPU must get.
+	coolingCelsius = 5
+	// Errors that are counted, and VFs that are not tried, show no recovery. Their reasons stay this
+	// many times longer than others.
+	pcieErrorHolds = 10
+	vfFailureHolds = 4
+)
+
+// chart is one GPU's history. Its methods do no I/O.
+type chart struct {
+	// active is by reason.
+	active      map[string]symptom
+	fatalErrors *uint64
+	// announcedWedged is from a uevent. It stands until a rebind, or until the GPU answers.
+	announcedWedged bool
+}
+
+type symptom struct {
+	// message is from the first sighting, so that a changing figure causes no writes.
+	message  string
+	lastSeen time.Time
+}
+
+func (c *chart) note(reason, message string, now time.Time) {
+	if earlier, active := c.active[reason]; active && earlier.message != "" {
+		message = earlier.message
+	}
+	c.active[reason] = symptom{message: message, lastSeen: now}
+}
+
+func (c *chart) diagnose(r reading, now time.Time) {
+	if r.gone {
+		c.note(names.ReasonVanished, "it has left the PCI bus", now)
+	}
+	if r.survivability {
+		c.note(names.ReasonSurvivability, "it is in survivability mode, and needs its firmware flashed", now)
+	}
+	if r.wedged != nil {
+		c.announcedWedged = false
+	}
+	if c.announcedWedged || r.wedged != nil && *r.wedged {
+		c.note(names.ReasonWedged, "its driver has declared it wedged; rebind the driver, or reboot", now)
+	}
+	if r.verdict == "critical" {
+		c.note(names.ReasonCritical, "its gpu_health reads critical", now)
+	}
+	_, hot := c.active[names.ReasonOverheated]
+	for _, s := range r.sensors {
+		if s.celsius >= s.limit || hot && s.celsius > s.limit-coolingCelsius {
+			c.note(names.ReasonOverheated, fmt.Sprintf("sensor %s reads %d °C, and its limit is %d °C", s.label, s.celsius, s.limit), now)
+		}
+	}
+	// The counter runs from boot, so only a rise is news.
+	if r.fatalErrors != nil {
+		if c.fatalErrors != nil && *r.fatalErrors > *c.fatalErrors {
+			c.note(names.ReasonPCIeErrors, fmt.Sprintf("it has had a fatal PCIe error, %d since boot", *r.fatalErrors), now)
+		}
+		c.fatalErrors = r.fatalErrors
+	}
+}
+
+// expire clears the reasons that have not been seen for long enough, which keeps them from flapping.
+func (c *chart) expire(now time.Time, hold time.Duration) {
+	maps.DeleteFunc(c.active, func(reason string, s symptom) bool {
+		quiet := now.Sub(s.lastSeen)
+		switch reason {
+		case names.ReasonPCIeErrors:
+			return quiet >= pcieErrorHolds*hold
+		case names.ReasonVFsFailing:
+			return quiet >= vfFailureHolds*hold
+		}
+		return quiet >= hold
+	})
+}

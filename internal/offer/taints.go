@@ -1,0 +1,81 @@
+package offer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// The values of the health attribute, which are also those of a device's health in a pod's status.
+const (
+	Healthy   = "Healthy"
+	Unhealthy = "Unhealthy"
+	Unknown   = "Unknown"
+)
+
+// Health returns a GPU's health, and for a sick one the reasons in words. Failing to make new VFs
+// is no sickness of those that run.
+func (v View) Health(gpu GPU) (health, message string) {
+	var complaints []string
+	for _, uid := range []string{gpu.UID, gpu.ParentUID} {
+		for _, reason := range slices.Sorted(maps.Keys(v.Sick[uid])) {
+			if reason != names.ReasonVFsFailing {
+				complaints = append(complaints, strings.TrimSuffix(reason+": "+v.Sick[uid][reason], ": "))
+			}
+		}
+	}
+	switch {
+	case len(complaints) > 0:
+		return Unhealthy, strings.Join(complaints, "; ")
+	case v.Unexamined.Has(gpu.UID):
+		return Unknown, ""
+	}
+	return Healthy, ""
+}
+
+// taints covers every offer of a GPU, because a taint does not spread through counters.
+func (v View) taints(l listing) []resourceapi.DeviceTaint {
+	reasons := sets.New[string]()
+	if l.offer.Retired {
+		reasons.Insert(names.ReasonRetired)
+	}
+	for _, uid := range slices.DeleteFunc([]string{l.UID, l.ParentUID}, func(uid string) bool { return uid == "" }) {
+		entry, tainted := v.Taints[uid]
+		if tainted && len(entry.Reasons) == 0 {
+			reasons.Insert(names.ReasonUnspecified)
+		}
+		reasons = reasons.Union(sets.KeySet(entry.Reasons)).Union(sets.KeySet(v.Sick[uid]))
+	}
+	if l.offer.Mode != v1alpha2.ModeVF {
+		reasons.Delete(names.ReasonVFsFailing)
+	}
+	var taints []resourceapi.DeviceTaint
+	for _, reason := range sets.List(reasons) {
+		taints = append(taints, resourceapi.DeviceTaint{Key: names.TaintKey(reason), Effect: cmp.Or(v.Effects[reason], defaultEffect(reason))})
+	}
+	// If there are too many, the strongest stay.
+	strength := []resourceapi.DeviceTaintEffect{resourceapi.DeviceTaintEffectNoExecute, resourceapi.DeviceTaintEffectNoSchedule, resourceapi.DeviceTaintEffectNone}
+	slices.SortStableFunc(taints, func(a, b resourceapi.DeviceTaint) int {
+		return slices.Index(strength, a.Effect) - slices.Index(strength, b.Effect)
+	})
+	return taints[:min(len(taints), resourceapi.DeviceTaintsMaxLength)]
+}
+
+// defaultEffect evicts only from a GPU that is dead.
+func defaultEffect(reason string) resourceapi.DeviceTaintEffect {
+	if reason == names.ReasonWedged || reason == names.ReasonSurvivability || reason == names.ReasonVanished {
+		return resourceapi.DeviceTaintEffectNoExecute
+	}
+	return resourceapi.DeviceTaintEffectNoSchedule
+}
+
+func hasEffect(taint resourceapi.DeviceTaint) bool {
+	return taint.Effect != resourceapi.DeviceTaintEffectNone
+}

@@ -1,0 +1,73 @@
+package plugin
+
+import (
+	"maps"
+	"sync"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/health"
+	"github.com/intelgpudra/intel-gpu-dra/internal/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// facts is what the plugin knows beside its node's report. Its parts are never changed in place.
+type facts struct {
+	// state is as last seen. Once it is deleted, only its taints remain.
+	state   *v1alpha2.GpuAllocationState
+	cluster cluster
+	sick    health.Reasons
+	effects map[string]resourceapi.DeviceTaintEffect
+	// registered is true once the kubelet has accepted the plugin.
+	registered bool
+	// troubles says, by the reason of its Event, what is wrong with the installation.
+	troubles map[string]string
+}
+
+func (f facts) view(report node.Report) offer.View {
+	return offer.View{
+		Taints: f.state.Spec.TaintedDevices, Sick: f.sick, Unexamined: report.InVMs, Effects: f.effects,
+		Usage: report.Usage, Features: f.cluster.features,
+	}
+}
+
+// board passes facts from the goroutines that learn them to those that publish them.
+type board struct {
+	// warn raises an Event on the Node.
+	warn func(reason, message string)
+
+	mu      sync.Mutex
+	facts   facts
+	changed chan struct{}
+}
+
+// read returns the facts, and a channel that is closed at their next change.
+func (b *board) read() (current facts, outdated <-chan struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.facts, b.changed
+}
+
+func (b *board) update(edit func(*facts)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	edit(&b.facts)
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+// setTrouble shows a message in the GpuAllocationState and as an Event. An empty one ends it.
+func (b *board) setTrouble(reason, message string) {
+	if current, _ := b.read(); current.troubles[reason] == message {
+		return
+	}
+	b.update(func(f *facts) {
+		f.troubles = maps.Collect(maps.All(f.troubles))
+		f.troubles[reason] = message
+		maps.DeleteFunc(f.troubles, func(_, message string) bool { return message == "" })
+	})
+	if message != "" {
+		b.warn(reason, message)
+	}
+}

@@ -1,0 +1,81 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/settings"
+	"github.com/intelgpudra/intel-gpu-dra/internal/uevent"
+)
+
+// kubeletTimeout is how long the kubelet waits for Prepare.
+const kubeletTimeout = 45 * time.Second
+
+// Config is what a Plugin is made of.
+type Config struct {
+	Clients kube.Clients
+	Clock   clock.Clock
+	Machine drm.Machine
+	BootID  string
+	// Uevents may be nil, which leaves only the rescan.
+	Uevents func(context.Context) (<-chan uevent.Event, error)
+
+	NodeName string
+	// Namespace holds the GpuAllocationState and the settings.
+	Namespace string
+	// KubeletRoot must be the same path here and on the host.
+	KubeletRoot string
+	CDIRoot     string
+	ByPath      cdi.ByPath
+	// HookProgram is the cdi-hook to install, if ByPath is cdi.Links.
+	HookProgram string
+	// XpumdSocket may be empty.
+	XpumdSocket string
+
+	// Offers is for GPUs that no rule says otherwise of.
+	Offers offer.Config
+	// SettingsConfigMap names the ConfigMap with the rules. It may be empty.
+	SettingsConfigMap string
+	// VFIO lets classes give GPUs and VFs to VMs.
+	VFIO bool
+
+	// Linger is how long a GPU keeps its VFs after their last claim.
+	Linger time.Duration
+	// RescanInterval is how often the machine and its health are read when no uevent comes.
+	RescanInterval time.Duration
+	// RetireAfter is how long a retired offer stays after its last claim, for allocations that the
+	// scheduler made before it saw the taint.
+	RetireAfter time.Duration
+	// ClearAfter is how long a symptom must stay away before its taint is cleared.
+	ClearAfter time.Duration
+	// PrepareTimeout must be below the kubelet's 45 s, so that our reason reaches the pod's Events.
+	PrepareTimeout time.Duration
+}
+
+func (c Config) validate() error {
+	switch {
+	case c.PrepareTimeout <= 0 || c.PrepareTimeout >= kubeletTimeout:
+		return fmt.Errorf("the prepare timeout is %s; it must be above 0 and below the kubelet's %s", c.PrepareTimeout, kubeletTimeout)
+	case c.RescanInterval <= 0:
+		return fmt.Errorf("the rescan interval is %s; it must be above 0", c.RescanInterval)
+	case c.ClearAfter < c.RescanInterval:
+		return fmt.Errorf("taints would clear after %s, between two scans; that time must be at least the rescan interval of %s", c.ClearAfter, c.RescanInterval)
+	case len(c.Offers.VFCounts) > settings.MaxVFCounts || slices.ContainsFunc(c.Offers.VFCounts, func(count int) bool { return count < 1 }):
+		return fmt.Errorf("the VF counts must be at most %d positive numbers", settings.MaxVFCounts)
+	}
+	return nil
+}
+
+func (c Config) dataDir() string {
+	return filepath.Join(c.KubeletRoot, "plugins", names.Driver)
+}

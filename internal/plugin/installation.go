@@ -1,0 +1,128 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+)
+
+// The reasons of Events about paths that are wrong.
+const (
+	reasonNotRegistered = "KubeletRootWrong"
+	reasonSpecsUnread   = "CDIRootWrong"
+)
+
+const (
+	registrationPoll = 50 * time.Millisecond
+	// The kubelet looks for new plugins every second.
+	registrationPatience = 10 * time.Second
+
+	injectionPoll = 2 * time.Second
+	// injectionPatience allows for pulling a large image.
+	injectionPatience = 15 * time.Minute
+)
+
+func notRegistered(c Config) string {
+	return fmt.Sprintf("the kubelet has not registered the plugin under %s; set the Helm value plugin.kubeletRoot to the kubelet's --root-dir", c.KubeletRoot)
+}
+
+// awaitRegistration reports whether the kubelet has accepted the plugin before ctx ended.
+func (e *environment) awaitRegistration(ctx context.Context, helper *kubeletplugin.Helper) bool {
+	for began := e.Clock.Now(); !helper.RegistrationStatus().GetPluginRegistered(); {
+		if e.Clock.Since(began) > registrationPatience {
+			e.setTrouble(reasonNotRegistered, strings.TrimSuffix(notRegistered(e.Config)+"; "+helper.RegistrationStatus().GetError(), "; "))
+		}
+		select {
+		case <-e.Clock.After(registrationPoll):
+		case <-ctx.Done():
+			return false
+		}
+	}
+	e.setTrouble(reasonNotRegistered, "")
+	e.update(func(f *facts) { f.registered = true })
+	return true
+}
+
+// injectionCheck finds out whether the runtime reads our CDI directory. Only a pod's status tells,
+// so it follows one pod at a time, until one has started.
+type injectionCheck struct {
+	pods   chan following
+	proven atomic.Bool
+}
+
+type following struct {
+	pod      corev1.ObjectReference
+	claimUID string
+}
+
+func newInjectionCheck(ctx context.Context, env *environment) *injectionCheck {
+	c := &injectionCheck{pods: make(chan following, 1)}
+	go func() {
+		for !c.proven.Load() {
+			select {
+			case next := <-c.pods:
+				c.follow(ctx, env, next)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return c
+}
+
+// offer never blocks.
+func (c *injectionCheck) offer(claim *resourceapi.ResourceClaim) {
+	if pods := kube.PodsOf(claim); len(pods) > 0 {
+		select {
+		case c.pods <- following{pods[0], string(claim.UID)}:
+		default:
+		}
+	}
+}
+
+func (c *injectionCheck) follow(ctx context.Context, env *environment, f following) {
+	for began := env.Clock.Now(); env.Clock.Since(began) < injectionPatience; {
+		select {
+		case <-env.Clock.After(injectionPoll):
+		case <-ctx.Done():
+			return
+		}
+		pod, err := env.Clients.Core.CoreV1().Pods(f.pod.Namespace).Get(ctx, f.pod.Name, metav1.GetOptions{})
+		if err != nil || pod.UID != f.pod.UID {
+			return
+		}
+		switch unresolved, created := injectionOutcome(pod, f.claimUID); {
+		case unresolved:
+			env.setTrouble(reasonSpecsUnread, "the container runtime does not find the plugin's CDI specs; "+
+				"set the Helm value plugin.cdiRoot to a directory that it reads (cdi_spec_dirs in its configuration)")
+			return
+		case created:
+			env.setTrouble(reasonSpecsUnread, "")
+			c.proven.Store(true)
+			return
+		}
+	}
+}
+
+// injectionOutcome reports whether a container lacks the claim's spec, or all have been created.
+func injectionOutcome(pod *corev1.Pod, claimUID string) (unresolved, created bool) {
+	created = len(pod.Status.ContainerStatuses) > 0
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := status.State.Waiting; waiting != nil && strings.Contains(waiting.Message, "unresolvable") && strings.Contains(waiting.Message, cdi.IDPrefix(claimUID)) {
+			return true, false
+		}
+		created = created && status.ContainerID != ""
+	}
+	return false, created
+}
