@@ -105,6 +105,9 @@ func (d *device) addAttributes(dir *node) {
 	dir.put("driver_override", attribute(
 		func() (string, error) { return cmp.Or(d.override, "(null)"), nil },
 		func(name string) error {
+			if len(name) >= pageSize-1 {
+				return syscall.EINVAL
+			}
 			return d.withLock(func() error { d.override, _, _ = strings.Cut(name, "\n"); return nil })
 		}))
 	if d.class == classVGA {
