@@ -34,6 +34,10 @@ test-integration: ## Run the tests against a real API server and scheduler
 	$(TOOLS) kubernetes etcd helm
 	$(STATIC) test -trimpath -tags integration -count=1 -p 1 -timeout 20m ./test/controlplane/... ./test/integration/...
 
+.PHONY: test-kernel
+test-kernel: ## Check the PCI code and the simulator against Linux in QEMU (root, to install packages)
+	hack/test-kernel.sh
+
 .PHONY: e2e
 e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root)
 	hack/e2e.sh
@@ -41,7 +45,7 @@ e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root)
 .PHONY: lint
 lint: ## Run go vet, golangci-lint and helm lint
 	$(TOOLS) lint helm
-	$(STATIC) vet -trimpath -tags integration,e2e ./...
+	$(STATIC) vet -trimpath -tags integration,e2e,kernel ./...
 	CGO_ENABLED=0 GOFLAGS=-trimpath bin/golangci-lint run
 	bin/helm lint --strict deployments/helm/intel-gpu-dra
 

@@ -1,0 +1,44 @@
+package kernel
+
+import (
+	"io"
+	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+)
+
+func simulator(t *testing.T) machine { return simulate(t, "gpus: [{preset: arc-pro-b60}]") }
+
+func simulate(t *testing.T, file string) machine {
+	t.Helper()
+	description, err := sim.ParseMachine([]byte(file))
+	must(t, err)
+	kernel, err := sim.New(description, sim.Options{})
+	must(t, err)
+	// A reboot ends any write that a failed test left blocked.
+	t.Cleanup(kernel.Reboot)
+
+	open := func(pick func(nodes []string) string) hold {
+		return func(t *testing.T, f pci.Function) io.Closer {
+			nodes, err := f.VFIONodes()
+			must(t, err)
+			file, err := kernel.Open(pick(nodes), "vm")
+			must(t, err)
+			return file
+		}
+	}
+	bus := pci.Bus{Sysfs: kernel.Sysfs(), Devfs: kernel.Devfs()}
+	m := machine{
+		Bus: bus, pf: bus.Function("0000:03:00.0"), native: "xe", vfDriver: "xe", vfBAR: 2,
+		holds: map[string]hold{
+			"group":  open(func(nodes []string) string { return nodes[0] }),
+			"device": open(func(nodes []string) string { return nodes[len(nodes)-1] }),
+		},
+		sharingGroup: func(t *testing.T) pci.Function {
+			return simulate(t, "gpus: [{preset: arc-pro-b60, sharedIOMMUGroup: true}]").enable(t, 2)
+		},
+	}
+	must(t, m.pf.SetAutoprobe(false))
+	return m
+}
