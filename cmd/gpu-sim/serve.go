@@ -32,8 +32,8 @@ func newServeCommand(dir *string) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&gpus, "gpus", "", "comma-separated PRESET:COUNT pairs")
-	cmd.Flags().StringVar(&machineFile, "machine", "", "YAML file that describes the machine")
-	cmd.Flags().StringVar(&watchProc, "watch-proc", "", "proc file system whose processes count as tenants, usually /proc")
+	cmd.Flags().StringVar(&machineFile, "machine", "", "machine file, or snapshot from kubelet-plugin")
+	cmd.Flags().StringVar(&watchProc, "watch-proc", "", "proc file system whose processes count as tenants and get uevents, usually /proc")
 	cmd.MarkFlagsOneRequired("gpus", "machine")
 	cmd.MarkFlagsMutuallyExclusive("gpus", "machine")
 	return cmd

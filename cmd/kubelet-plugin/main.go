@@ -55,6 +55,7 @@ func newCommand() *cobra.Command {
 	command.PersistentFlags().StringVar(&root.sysfs, "sysfs-root", cmp.Or(os.Getenv("SYSFS_ROOT"), "/sys"), "where the host's /sys is; also $SYSFS_ROOT")
 	command.PersistentFlags().StringVar(&root.devfs, "devfs-root", cmp.Or(os.Getenv("DEVFS_ROOT"), "/dev"), "where the host's /dev is; also $DEVFS_ROOT")
 	command.AddCommand(newDiscoverCommand(&root))
+	command.AddCommand(newSnapshotCommand(&root))
 
 	flags := command.Flags()
 	common.AddTo(flags)

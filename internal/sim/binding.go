@@ -87,6 +87,7 @@ func (d *device) bind(driver string) error {
 	switch {
 	case isVFIO(driver):
 		b.addVFIO()
+	case driver == driverStub:
 	case d.vf != nil:
 		b.addVF()
 	case d.gpu != nil:
@@ -108,7 +109,7 @@ func (d *device) acceptedBy(driver string) error {
 	switch {
 	case isVFIO(driver) && d.group == nil:
 		return syscall.EINVAL
-	case driver == driverVFIO:
+	case driver == driverVFIO, driver == driverStub:
 		return nil
 	case driver == driverXeVFIO && d.vf != nil && d.gpu.onXe():
 		return nil

@@ -33,7 +33,7 @@ func (k *Kernel) QueryMemory(node, driver string) (total, cpuVisible uint64, err
 	case b.device.vf != nil:
 		return b.totalVRAM(), min(b.totalVRAM(), b.device.gpu.vfBARSize), nil
 	}
-	return b.totalVRAM(), b.totalVRAM(), nil
+	return b.totalVRAM(), b.device.gpu.cpuVisible(b.totalVRAM()), nil
 }
 
 // Ping stands for an ioctl that a wedged driver refuses: xe with ECANCELED, and i915 with EIO.
@@ -73,21 +73,39 @@ func (b *binding) totalVRAM() uint64 {
 	return total
 }
 
-// addDRMNode adds a card or render node and returns its directory in sysfs.
-func (b *binding) addDRMNode(kind string) *node {
-	d, h := b.device, b.device.host
-	pool, gid, role := &h.cards, uint32(videoGID), "card"
-	if kind == renderNode {
-		pool, gid, role = &h.renders, renderGID, "render"
-	}
-	// Cards past 63 and render nodes past 191 share the minors from 192 up.
+// takeMinor lets cards past 63 and render nodes past 191 share the minors from 192 up.
+func (h *host) takeMinor(kind string) int {
+	pool := h.minorPool(kind, 0)
 	minor := pool.take()
 	if minor >= pool.first+minorsPerKind {
 		pool.free(minor)
-		pool = &h.highMinors
-		minor = pool.take()
+		return h.highMinors.take()
 	}
-	b.onLastClose = append(b.onLastClose, func() { pool.free(minor) })
+	return minor
+}
+
+func (h *host) minorPool(kind string, minor int) *numbers {
+	switch {
+	case minor >= h.highMinors.first:
+		return &h.highMinors
+	case kind == renderNode:
+		return &h.renders
+	}
+	return &h.cards
+}
+
+// addDRMNode adds a card or render node and returns its directory in sysfs.
+func (b *binding) addDRMNode(kind string) *node {
+	d, h := b.device, b.device.host
+	gid, role := uint32(videoGID), "card"
+	if kind == renderNode {
+		gid, role = renderGID, "render"
+	}
+	minor, reserved := d.minors[kind]
+	if !reserved {
+		minor = h.takeMinor(kind)
+	}
+	b.onLastClose = append(b.onLastClose, func() { h.minorPool(kind, minor).free(minor) })
 	name := fmt.Sprint(kind, minor)
 
 	if d.dir.children["drm"] == nil {

@@ -43,6 +43,18 @@ func boot(k *Kernel) (*host, error) {
 		groups:     numbers{first: k.boots % 8},
 	}
 	h.addSkeleton()
+	if k.snapshot != nil {
+		h.restore(k.snapshot)
+	} else if err := h.populate(); err != nil {
+		return nil, err
+	}
+	h.delays = k.opts.Delays
+	return h, nil
+}
+
+// populate adds the devices of a machine that is made of presets.
+func (h *host) populate() error {
+	k := h.kernel
 	h.addBystanders()
 
 	// Early drivers that later leave make the numbering differ from boot to boot.
@@ -58,12 +70,19 @@ func boot(k *Kernel) (*host, error) {
 
 	for _, g := range h.gpus {
 		if err := g.enableExistingVFs(); err != nil {
-			return nil, fmt.Errorf("existingVFs: enable %d VFs on %s: %w", g.existingVFs, g.address, err)
+			return fmt.Errorf("existingVFs: enable %d VFs on %s: %w", g.existingVFs, g.address, err)
 		}
 		g.atBoot = g.settings()
 	}
-	h.delays = k.opts.Delays
-	return h, nil
+	return nil
+}
+
+// hasDriver reports whether the snapshot lists a driver, or without one, what is usual.
+func (h *host) hasDriver(name string, usual bool) bool {
+	if s := h.kernel.snapshot; s != nil {
+		return slices.Contains(s.Drivers, name)
+	}
+	return usual
 }
 
 func (h *host) addSkeleton() {
@@ -72,8 +91,14 @@ func (h *host) addSkeleton() {
 		h.sys.dir(name)
 	}
 	h.sys.dir("bus/pci").put("drivers_probe", writeOnly(h.probeByName))
-	for _, name := range []string{driverXe, driverI915, driverConsole, driverNetwork, driverBridge} {
+	for _, name := range []string{driverConsole, driverNetwork, driverBridge, driverStub} {
 		h.addDriver(name)
+	}
+	for _, name := range []string{driverXe, driverI915} {
+		// A GPU can always be given its own driver, even one that was recorded without.
+		if h.hasDriver(name, true) || slices.ContainsFunc(h.kernel.specs, func(s spec) bool { return s.driverName() == name }) {
+			h.addDriver(name)
+		}
 	}
 	if h.kernel.vfio {
 		h.addVFIOModules()
@@ -130,11 +155,15 @@ func (p *numbers) take() int {
 	for p.taken[n] {
 		n++
 	}
+	p.reserve(n)
+	return n
+}
+
+func (p *numbers) reserve(n int) {
 	if p.taken == nil {
 		p.taken = map[int]bool{}
 	}
 	p.taken[n] = true
-	return n
 }
 
 func (p *numbers) free(ns ...int) {

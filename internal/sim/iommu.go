@@ -80,7 +80,7 @@ func (g *gpu) addGroupMate() {
 // addVFIOModules adds what loading vfio-pci and iommufd brings.
 func (h *host) addVFIOModules() {
 	h.addDriver(driverVFIO)
-	if slices.ContainsFunc(h.kernel.specs, spec.hasSRIOVAdmin) {
+	if h.hasDriver(driverXeVFIO, slices.ContainsFunc(h.kernel.specs, spec.hasSRIOVAdmin)) {
 		h.addDriver(driverXeVFIO)
 	}
 	h.dev.put("iommu", charDevice(0o660, 0))

@@ -14,6 +14,8 @@ import (
 
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
 )
 
 // Delays holds the time that kernel operations take. With the zero value nothing takes any.
@@ -59,6 +61,7 @@ type Options struct {
 type Kernel struct {
 	specs       []spec
 	iommu, vfio bool
+	snapshot    *record.Snapshot
 	opts        Options
 
 	// mu guards everything below, and all that host leads to. It is released during every wait.
@@ -84,7 +87,7 @@ func New(m Machine, opts Options) (*Kernel, error) {
 	}
 	k := &Kernel{
 		specs: specs, iommu: ptr.Deref(m.IOMMU, true), vfio: ptr.Deref(m.VFIO, true),
-		opts: opts, subscribers: map[chan Uevent]struct{}{},
+		snapshot: m.Snapshot, opts: opts, subscribers: map[chan Uevent]struct{}{},
 	}
 	k.changed = sync.NewCond(&k.mu)
 	if k.host, err = boot(k); err != nil {

@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
 )
 
 // MaxMachineBytes is the size of the largest machine file that ParseMachine accepts.
@@ -23,6 +27,18 @@ type Machine struct {
 	IOMMU *bool `json:"iommu,omitempty"`
 	// VFIO says whether the VFIO modules are loaded, true if unset.
 	VFIO *bool `json:"vfio,omitempty"`
+	// Snapshot is a recorded machine, which takes the place of GPUs.
+	Snapshot *record.Snapshot `json:"-"`
+}
+
+// Guesses lists what the simulator assumes where the snapshot, if any, does not tell.
+func (m Machine) Guesses() []string {
+	if m.Snapshot == nil {
+		return nil
+	}
+	// New reports the error.
+	_, guesses, _ := recordedSpecs(m.Snapshot)
+	return guesses
 }
 
 // GPU describes one or more identical cards. Only Preset is required; the rest overrides it.
@@ -96,7 +112,7 @@ func LoadMachine(name string) (Machine, error) {
 	return m, nil
 }
 
-// ParseMachine reads and validates a machine file, which is YAML or JSON.
+// ParseMachine reads and validates a machine file or a snapshot, which are YAML or JSON.
 func ParseMachine(data []byte) (Machine, error) {
 	if len(data) > MaxMachineBytes {
 		return Machine{}, fmt.Errorf("machine file is larger than %d bytes", MaxMachineBytes)
@@ -104,6 +120,9 @@ func ParseMachine(data []byte) (Machine, error) {
 	document, err := onlyDocument(data)
 	if err != nil {
 		return Machine{}, fmt.Errorf("parse machine: %w", err)
+	}
+	if record.Is(document) {
+		return parseSnapshot(document)
 	}
 	var m Machine
 	if err := yaml.UnmarshalStrict(document, &m); err != nil {
@@ -116,6 +135,15 @@ func ParseMachine(data []byte) (Machine, error) {
 		return Machine{}, err
 	}
 	return m.checked()
+}
+
+func parseSnapshot(document []byte) (Machine, error) {
+	s, err := record.Parse(document)
+	if err != nil {
+		return Machine{}, fmt.Errorf("parse snapshot: %w", err)
+	}
+	grouped := slices.ContainsFunc(slices.Collect(maps.Values(s.Functions)), func(f record.Function) bool { return f.Sysfs.Has("iommu_group") })
+	return Machine{Snapshot: s, IOMMU: &grouped, VFIO: new(slices.Contains(s.Drivers, driverVFIO))}.checked()
 }
 
 // onlyDocument returns the one document in a YAML stream that is not empty.

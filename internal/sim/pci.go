@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
 )
 
 const (
@@ -23,6 +25,10 @@ const (
 	driverConsole = "ast"
 	driverNetwork = "igb"
 	driverBridge  = "pcieport"
+	driverStub    = "pci-stub"
+
+	// These lines of the resource file are VF BARs 0 and 2.
+	vfRegistersLine, vfMemoryLine = 7, 9
 )
 
 // device is a PCI function.
@@ -42,6 +48,10 @@ type device struct {
 	vf  *vf
 	// peer is a device whose IOMMU group this one joins.
 	peer *device
+	// recorded holds the files that a snapshot has of the device.
+	recorded record.Files
+	// minors holds, by kind, the DRM numbers that are reserved for the next bind.
+	minors map[string]int
 
 	parentDir *node
 	dir       *node
@@ -118,6 +128,7 @@ func (d *device) addAttributes(dir *node) {
 		d.gpu.addAERAttributes(dir)
 		dir.dir("power").put("runtime_status", computed(d.gpu.runtimeStatus))
 	}
+	d.overlayRecorded(dir)
 }
 
 // remove takes an unbound device away.
@@ -163,9 +174,9 @@ func (d *device) writeReset(value string) error {
 // resources lists six BARs, the ROM and six VF BARs. BAR 0 holds registers and BAR 2 memory.
 func (d *device) resources() string {
 	const (
-		registers, memory, vfRegisters, vfMemory = 0, 2, 7, 9
-		registerSize                             = 16 * mib
-		prefetchable64                           = 0x14220c
+		registers, memory = 0, 2
+		registerSize      = 16 * mib
+		prefetchable64    = 0x14220c
 	)
 	var bars [13]struct{ start, size uint64 }
 	// Each bus has 16 TiB to itself, and each BAR 4 TiB of that.
@@ -180,8 +191,8 @@ func (d *device) resources() string {
 		place(registers, 0, 0, registerSize)
 		place(memory, 1, 0, max(2*floorPowerOfTwo(uint64(max(g.MemoryMiB, 1))*mib-1), 256*mib))
 		if window := g.vfWindow(); window > 0 {
-			place(vfRegisters, 2, 0, window/g.vfBAR*registerSize)
-			place(vfMemory, 3, 0, window)
+			place(vfRegistersLine, 2, 0, window/g.vfBAR*registerSize)
+			place(vfMemoryLine, 3, 0, window)
 		}
 	case d.class != classBridge:
 		place(registers, 0, 0, registerSize)

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/utils/ptr"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
 )
 
 // Limits of a machine description.
@@ -38,6 +41,13 @@ func (a address) String() string {
 	return fmt.Sprintf("%04x:%02x:%02x.%d", a.domain(), a.bus(), uint32(a)>>3&0x1f, uint32(a)&7)
 }
 
+func parseAddress(text string) (address, bool) {
+	var domain, bus, slot, function address
+	_, err := fmt.Sscanf(text, "%x:%x:%x.%x", &domain, &bus, &slot, &function)
+	a := domain<<16 | bus<<8 | slot<<3 | function
+	return a, err == nil && a.String() == text
+}
+
 // spec is one PCI GPU with every default filled in.
 type spec struct {
 	Preset
@@ -50,6 +60,24 @@ type spec struct {
 	noVFSpace   bool
 	bootVGA     bool
 	sharedGroup bool
+
+	// The rest is set only for a GPU from a snapshot.
+	recorded           *record.Function
+	vfOffset, vfStride address
+	window             *uint64
+}
+
+func (s spec) vfAddress(index int) address {
+	return s.address + max(s.vfOffset, 1) + max(s.vfStride, 1)*address(index)
+}
+
+func (s spec) vfDeviceID() DeviceID {
+	if s.recorded != nil {
+		if id, err := strconv.ParseUint(s.recorded.Sysfs.Value("sriov_vf_device"), 16, 16); err == nil {
+			return DeviceID(id)
+		}
+	}
+	return s.DeviceID
 }
 
 func (s spec) onXe() bool { return strings.HasPrefix(s.kernel, driverXe) }
@@ -83,11 +111,15 @@ func (s spec) vfWindow() uint64 {
 	if s.noVFSpace {
 		return 0
 	}
-	return uint64(max(s.MaxVFs, s.totalVFs)) * s.vfBAR
+	return ptr.Deref(s.window, uint64(max(s.MaxVFs, s.totalVFs))*s.vfBAR)
 }
 
 // specs validates m and expands it to one spec for each PCI GPU.
 func (m Machine) specs() ([]spec, error) {
+	if m.Snapshot != nil {
+		specs, _, err := recordedSpecs(m.Snapshot)
+		return specs, err
+	}
 	var specs []spec
 	var problems []error
 	taken := map[address]bool{}
@@ -190,11 +222,6 @@ func (g GPU) spec() (spec, []error) {
 
 // parseSlotAddress accepts the first function of a bus that the machine does not use itself.
 func parseSlotAddress(text string) (address, bool) {
-	var domain uint16
-	var bus uint8
-	if _, err := fmt.Sscanf(text, "%x:%x:00.0", &domain, &bus); err != nil {
-		return 0, false
-	}
-	a := address(domain)<<16 | address(bus)<<8
-	return a, a.String() == text && a.bus() >= firstGPUAddress.bus()
+	a, ok := parseAddress(text)
+	return a, ok && a%oneBus == 0 && a.bus() >= firstGPUAddress.bus()
 }

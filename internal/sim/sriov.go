@@ -22,6 +22,15 @@ type gpu struct {
 }
 
 func (h *host) addGPU(s spec) *gpu {
+	g := h.newGPU(s)
+	h.plug(g.pf)
+	if s.sharedGroup {
+		g.addGroupMate()
+	}
+	return g
+}
+
+func (h *host) newGPU(s spec) *gpu {
 	g := &gpu{spec: s, host: h, autoprobe: true}
 	g.pf = &device{
 		address: s.address, vendor: vendorIntel, id: s.DeviceID, class: classDisplay,
@@ -31,13 +40,9 @@ func (h *host) addGPU(s spec) *gpu {
 		g.pf.class = classVGA
 	}
 	for i := range s.totalVFs {
-		g.vfs = append(g.vfs, &vf{gpu: g, index: i, name: (s.address + address(i+1)).String()})
+		g.vfs = append(g.vfs, &vf{gpu: g, index: i, name: s.vfAddress(i).String()})
 	}
 	g.resetProvisioning()
-	h.plug(g.pf)
-	if s.sharedGroup {
-		g.addGroupMate()
-	}
 	return g
 }
 
@@ -73,9 +78,9 @@ func (g *gpu) addSRIOVAttributes(dir *node) {
 		return
 	}
 	dir.put("sriov_totalvfs", text(strconv.Itoa(g.totalVFs)))
-	dir.put("sriov_offset", text("1"))
-	dir.put("sriov_stride", text("1"))
-	dir.put("sriov_vf_device", text(strconv.FormatUint(uint64(g.DeviceID), 16)))
+	dir.put("sriov_offset", text(strconv.Itoa(int(g.vfAddress(0)-g.address))))
+	dir.put("sriov_stride", text(strconv.Itoa(int(g.vfAddress(1)-g.vfAddress(0)))))
+	dir.put("sriov_vf_device", text(strconv.FormatUint(uint64(g.vfDeviceID()), 16)))
 	dir.put("sriov_numvfs", attribute(g.readNumVFs, g.writeNumVFs))
 	dir.put("sriov_drivers_autoprobe", toggle(
 		func() bool { return g.autoprobe },
@@ -139,7 +144,7 @@ func (g *gpu) enableVFs(count int) error {
 func (v *vf) add() {
 	g := v.gpu
 	d := &device{
-		host: g.host, address: g.address + address(v.index+1), vendor: vendorIntel, id: g.DeviceID,
+		host: g.host, address: g.vfAddress(v.index), vendor: vendorIntel, id: g.vfDeviceID(),
 		class: g.pf.class, native: g.pf.native, numa: g.numaNode, gpu: g, vf: v, parentDir: g.pf.parentDir,
 	}
 	if g.sharedGroup {

@@ -14,9 +14,19 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 
-// Mount serves k at dir, which needs CAP_SYS_ADMIN. It calls beforeWrite with the name, relative
-// to /sys, of each file that is about to be written.
-func Mount(dir string, k *sim.Kernel, beforeWrite func(name string)) error {
+// Hooks follow what callers do. Names are relative to their tree, and a pid is that of a thread.
+// Each may be nil.
+type Hooks struct {
+	// BeforeWrite precedes each write to sysfs.
+	BeforeWrite func(name string)
+	// SysLookup precedes each lookup in sysfs.
+	SysLookup func(pid uint32)
+	// DevLookup can refuse the lookup of a device node.
+	DevLookup func(pid uint32, name string) error
+}
+
+// Mount serves k at dir, which needs CAP_SYS_ADMIN.
+func Mount(dir string, k *sim.Kernel, hooks Hooks) error {
 	if err := detachStale(dir); err != nil {
 		return err
 	}
@@ -24,7 +34,7 @@ func Mount(dir string, k *sim.Kernel, beforeWrite func(name string)) error {
 		return fmt.Errorf("make mount point: %w", err)
 	}
 	var noCaching time.Duration
-	_, err := gofuse.Mount(dir, &root{kernel: k, beforeWrite: beforeWrite}, &gofuse.Options{
+	_, err := gofuse.Mount(dir, &root{kernel: k, hooks: hooks}, &gofuse.Options{
 		EntryTimeout: &noCaching,
 		AttrTimeout:  &noCaching,
 		MountOptions: fuse.MountOptions{

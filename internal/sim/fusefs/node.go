@@ -19,8 +19,8 @@ const ownerWrite = 0o200
 // root holds the three trees.
 type root struct {
 	gofuse.Inode
-	kernel      *sim.Kernel
-	beforeWrite func(name string)
+	kernel *sim.Kernel
+	hooks  Hooks
 }
 
 // node is a name in one of the trees. It asks the model afresh for everything but its attributes,
@@ -28,6 +28,8 @@ type root struct {
 type node struct {
 	gofuse.Inode
 	root *root
+	// top is sys, dev or proc.
+	top  string
 	tree sim.FS
 	name string
 	attr fuse.Attr
@@ -57,13 +59,16 @@ var (
 
 func (r *root) OnAdd(ctx context.Context) {
 	for name, tree := range map[string]sim.FS{"sys": r.kernel.Sysfs().FS, "dev": r.kernel.Devfs(), "proc": r.kernel.Procfs()} {
-		top := &node{root: r, tree: tree, name: ".", attr: fuse.Attr{Mode: syscall.S_IFDIR | 0o755, Nlink: 1}}
+		top := &node{root: r, top: name, tree: tree, name: ".", attr: fuse.Attr{Mode: syscall.S_IFDIR | 0o755, Nlink: 1}}
 		r.AddChild(name, r.NewPersistentInode(ctx, top, gofuse.StableAttr{Mode: syscall.S_IFDIR}), false)
 	}
 }
 
 func (n *node) Lookup(ctx context.Context, base string, out *fuse.EntryOut) (*gofuse.Inode, syscall.Errno) {
 	name := path.Join(n.name, base)
+	if err := n.announce(ctx, name); err != nil {
+		return nil, errno(err)
+	}
 	info, err := n.tree.Lstat(name)
 	if err != nil {
 		return nil, errno(err)
@@ -75,8 +80,19 @@ func (n *node) Lookup(ctx context.Context, base string, out *fuse.EntryOut) (*go
 	if known := n.GetChild(base); known != nil && !writable {
 		return known, 0
 	}
-	child := &node{root: n.root, tree: n.tree, name: name, attr: out.Attr}
+	child := &node{root: n.root, top: n.top, tree: n.tree, name: name, attr: out.Attr}
 	return n.NewInode(ctx, child, gofuse.StableAttr{Mode: out.Mode & syscall.S_IFMT}), 0
+}
+
+// announce tells the hooks who is looking a name up.
+func (n *node) announce(ctx context.Context, name string) error {
+	switch caller, known := fuse.FromContext(ctx); {
+	case known && n.top == "sys" && n.root.hooks.SysLookup != nil:
+		n.root.hooks.SysLookup(caller.Pid)
+	case known && n.top == "dev" && n.root.hooks.DevLookup != nil:
+		return n.root.hooks.DevLookup(caller.Pid, name)
+	}
+	return nil
 }
 
 func (n *node) Getattr(_ context.Context, _ gofuse.FileHandle, out *fuse.AttrOut) syscall.Errno {
@@ -148,7 +164,9 @@ func (h *handle) Read(_ context.Context, dest []byte, offset int64) (fuse.ReadRe
 // Write ignores interrupts, because the kernel's own writes cannot be interrupted either.
 func (h *handle) Write(_ context.Context, data []byte, _ int64) (uint32, syscall.Errno) {
 	n := h.node
-	n.root.beforeWrite(n.name)
+	if before := n.root.hooks.BeforeWrite; before != nil {
+		before(n.name)
+	}
 	if err := n.root.kernel.Sysfs().WriteFile(n.name, data); err != nil {
 		return 0, errno(err)
 	}

@@ -1,4 +1,4 @@
-// Package procwatch turns real processes that have simulated DRM nodes open into tenants.
+// Package procwatch turns real processes that have simulated DRM or VFIO nodes open into tenants.
 //
 // The nodes are null devices, so opening one never reaches the simulator. It has to look in /proc.
 package procwatch
@@ -22,6 +22,7 @@ import (
 
 const (
 	driDir   = "/dev/dri/"
+	vfioDir  = "/dev/vfio/"
 	interval = 200 * time.Millisecond
 )
 
@@ -97,8 +98,9 @@ func (w *Watcher) uses() map[use]bool {
 		if _, err := strconv.Atoi(pid); err != nil {
 			continue
 		}
-		// Most processes have no GPU, which one call can tell.
-		if _, ok := statCached(path.Join(w.proc, pid, "root", driDir)); !ok {
+		// Most processes have no GPU, which two calls can tell.
+		has := func(dir string) bool { _, ok := statCached(path.Join(w.proc, pid, "root", dir)); return ok }
+		if !has(driDir) && !has(vfioDir) {
 			continue
 		}
 		fds := path.Join(w.proc, pid, "fd")
@@ -129,11 +131,14 @@ func (w *Watcher) admit(u use) {
 	}
 }
 
-// simulatedNode returns the name of the simulated DRM node that a descriptor refers to.
+// simulatedNode returns the node that a descriptor refers to, named as Kernel.Open takes it.
 func simulatedNode(fd string) (string, bool) {
 	target, err := os.Readlink(fd)
-	node, inDRI := strings.CutPrefix(target, driDir)
-	if err != nil || !inDRI {
+	node, ours := strings.CutPrefix(target, driDir)
+	if strings.HasPrefix(target, vfioDir) {
+		node, ours = strings.TrimPrefix(target, "/dev/"), true
+	}
+	if err != nil || !ours {
 		return "", false
 	}
 	stat, ok := statCached(fd)

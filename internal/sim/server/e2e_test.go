@@ -1,22 +1,24 @@
 //go:build e2e
 
-// These tests need root and /dev/fuse. They mount only in temporary directories.
+// These tests need root and /dev/fuse. They run in namespaces of their own.
 package server_test
 
 import (
 	"bufio"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 
@@ -27,25 +29,21 @@ const (
 
 // simulator is a gpu-sim process with one Arc Pro B60.
 type simulator struct {
-	t      *testing.T
-	binary string
-	dir    string
-	// proc links to the processes of this test only, so that others on the host cannot disturb it.
+	t       *testing.T
+	dir     string
+	machine string
+	log     string
 	proc    string
 	process *exec.Cmd
 }
 
 func TestGPUSim(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), "gpu-sim")
-	if out, err := exec.Command("go", "build", "-o", binary, "../../../cmd/gpu-sim").CombinedOutput(); err != nil {
-		t.Fatalf("build gpu-sim: %v\n%s", err, out)
-	}
 	for name, test := range map[string]func(*simulator){
 		"files": testFiles, "hang": testHungWrite, "tenants": testTenants, "restart": testRestart,
+		"VMs": testVMs, "uevents": testUevents, "initial namespace": testInitialNamespace, "snapshot": testSnapshot,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := &simulator{t: t, binary: binary, dir: t.TempDir(), proc: t.TempDir()}
-			s.is(os.Symlink("/proc/self", filepath.Join(s.proc, "self")), nil)
+			s := &simulator{t: t, dir: t.TempDir(), machine: "--gpus=arc-pro-b60", log: filepath.Join(t.TempDir(), "log"), proc: "/proc"}
 			s.start()
 			defer s.stop()
 			test(s)
@@ -97,15 +95,15 @@ func testHungWrite(s *simulator) {
 
 func testTenants(s *simulator) {
 	s.is(s.write(pf+"sriov_admin/.bulk_profile/exec_quantum_ms", "16"), nil)
-	defer s.hold("renderD128", "INTEL_GPU_MODE=monitor")()
+	defer s.hold("dri/renderD128", "INTEL_GPU_MODE=monitor")()
 	s.is(s.write(pf+"sriov_numvfs", "2"), nil)
 
-	release := s.hold("renderD129", "HOSTNAME=early")
+	release := s.hold("dri/renderD129", "HOSTNAME=early")
 	if got := s.status().GPUs[0].VFs[0].Tenants; !slices.Equal(got, []string{"early"}) {
 		s.t.Errorf("tenants are %v, want early", got)
 	}
 	release()
-	defer s.hold("renderD130", "HOSTNAME=late")()
+	defer s.hold("dri/renderD130", "HOSTNAME=late")()
 	s.is(s.write(pf+"sriov_numvfs", "0"), nil)
 	s.is(s.write(pf+"sriov_numvfs", "2"), nil)
 
@@ -117,6 +115,26 @@ func testTenants(s *simulator) {
 	if v := status.GPUs[0].VFs[1]; v.Nodes[0] != "renderD131" || len(v.Tenants) > 0 {
 		s.t.Errorf("the new VF is %+v, want it to skip the minor that is still open", v)
 	}
+}
+
+func testVMs(s *simulator) {
+	machine, err := drm.Open(s.path("sys"), s.path("dev"))
+	s.is(err, nil)
+	function := machine.Function(gpu)
+	s.is(function.Rebind(pci.VFIO, pci.VFIO), nil)
+	nodes := s.status().GPUs[0].Nodes
+	for _, node := range nodes {
+		release := s.hold(node, "HOSTNAME=vm")
+		s.is(function.CheckNotInVM(), pci.ErrInVM)
+		_, err := os.Stat(s.path("dev/" + nodes[0]))
+		s.is(err, nil)
+		if got := s.status().GPUs[0].Tenants; !slices.Equal(got, []string{"vm"}) {
+			s.t.Errorf("the tenants through %s are %v, want vm", node, got)
+		}
+		release()
+		s.is(function.CheckNotInVM(), nil)
+	}
+	s.is(function.Rebind(drm.Xe, ""), nil)
 }
 
 func testRestart(s *simulator) {
@@ -132,8 +150,11 @@ func testRestart(s *simulator) {
 }
 
 func (s *simulator) start() {
-	s.process = s.command("serve", "--gpus", "arc-pro-b60", "--watch-proc", s.proc)
-	s.process.Stderr = s.t.Output()
+	s.process = s.command("serve", s.machine, "--watch-proc", s.proc)
+	log, err := os.Create(s.log)
+	s.is(err, nil)
+	s.t.Cleanup(func() { _ = log.Close() })
+	s.process.Stderr = io.MultiWriter(log, s.t.Output())
 	s.is(s.process.Start(), nil)
 	s.run("wait", "--timeout", "30s")
 }
@@ -148,8 +169,8 @@ func (s *simulator) stop() {
 
 // hold starts a process that has a node open as it would in a container, until release is called.
 func (s *simulator) hold(node, variable string) (release func()) {
-	const script = `mount -t tmpfs tmpfs /dev; mkdir /dev/dri; touch "$2"; mount --bind "$1" "$2"; exec 3<>"$2"; echo; read -r _ || :`
-	cmd := exec.Command("sh", "-ec", script, "sh", s.path("dev/dri/"+node), "/dev/dri/"+node)
+	const script = `mount -t tmpfs tmpfs /dev; mkdir -p "${2%/*}"; touch "$2"; mount --bind "$1" "$2"; exec 3<>"$2"; echo; read -r _ || :`
+	cmd := exec.Command("sh", "-ec", script, "sh", s.path("dev/"+node), "/dev/"+node)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), variable}
 	// Go also makes every mount private in the new namespace, so the host's /dev is safe.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
@@ -161,13 +182,11 @@ func (s *simulator) hold(node, variable string) (release func()) {
 	s.is(cmd.Start(), nil)
 	_, err = bufio.NewReader(stdout).ReadString('\n')
 	s.is(err, nil)
-	pid := strconv.Itoa(cmd.Process.Pid)
-	s.is(os.Symlink("/proc/"+pid, filepath.Join(s.proc, pid)), nil)
 	return func() { s.is(errors.Join(stdin.Close(), cmd.Wait()), nil) }
 }
 
 func (s *simulator) command(args ...string) *exec.Cmd {
-	return exec.Command(s.binary, append(args, "--dir", s.dir)...)
+	return exec.Command(os.Getenv(binaryVariable), append(args, "--dir", s.dir)...)
 }
 
 func (s *simulator) run(args ...string) []byte {

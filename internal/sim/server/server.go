@@ -18,6 +18,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/control"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/fusefs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim/netcast"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/procwatch"
 )
 
@@ -26,7 +27,7 @@ type Config struct {
 	Machine sim.Machine
 	// Dir receives the mount, named root, and the control socket.
 	Dir string
-	// WatchProc is a proc file system whose processes become tenants. It may be empty.
+	// WatchProc is a proc file system whose processes become tenants and get uevents. It may be empty.
 	WatchProc string
 	Logger    *slog.Logger
 }
@@ -38,15 +39,23 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := reportGaps(config.Machine, config.Logger); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	beforeWrite, refresh := func(string) {}, func() {}
+	hooks, refresh := fusefs.Hooks{}, func() {}
 	if config.WatchProc != "" {
 		watcher, err := procwatch.New(k, config.WatchProc)
 		if err != nil {
 			return err
 		}
-		beforeWrite, refresh = watcher.BeforeWrite, watcher.Scan
+		caster := netcast.New(config.WatchProc, config.Logger)
+		hooks = fusefs.Hooks{BeforeWrite: watcher.BeforeWrite, SysLookup: caster.Saw, DevLookup: watcher.CheckOpen}
+		refresh = watcher.Scan
+		// The subscription lasts as long as the kernel.
+		events, _ := k.Uevents()
+		go caster.Run(ctx, events)
 		go watcher.Run(ctx)
 	}
 
@@ -59,7 +68,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("drop the stale socket: %w", err)
 	}
-	if err := fusefs.Mount(root, k, beforeWrite); err != nil {
+	if err := fusefs.Mount(root, k, hooks); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, fusefs.Unmount(root)) }()
