@@ -58,6 +58,7 @@ func newCommand() *cobra.Command {
 	command.PersistentFlags().StringVar(&root.devfs, "devfs-root", cmp.Or(os.Getenv("DEVFS_ROOT"), "/dev"), "where the host's /dev is; also $DEVFS_ROOT")
 	command.AddCommand(newDiscoverCommand(&root))
 	command.AddCommand(newSelfTestCommand())
+	command.AddCommand(newSnapshotCommand(&root))
 
 	flags := command.Flags()
 	common.AddTo(flags)
