@@ -32,7 +32,8 @@ test-unit: ## Run the unit and property tests with the race detector
 .PHONY: test-integration
 test-integration: ## Run the tests against a real API server and scheduler
 	$(TOOLS) kubernetes etcd helm
-	$(STATIC) test -trimpath -tags integration -count=1 -p 1 -timeout 20m ./test/controlplane/... ./test/integration/...
+	hack/get-alertmanager.sh bin
+	$(STATIC) test -trimpath -tags integration -count=1 -p 1 -timeout 20m ./test/alerts/... ./test/controlplane/... ./test/integration/...
 
 .PHONY: e2e
 e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root)

@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/alerts"
 	"github.com/intelgpudra/intel-gpu-dra/internal/cli"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
@@ -20,6 +22,7 @@ func main() {
 
 func newCommand() *cobra.Command {
 	var common kube.Flags
+	var webhook alerts.Options
 	config := controller.Config{Clock: clock.RealClock{}}
 	command := &cobra.Command{
 		Use:   "controller",
@@ -34,11 +37,15 @@ func newCommand() *cobra.Command {
 			if config.Clients, err = common.Clients(); err != nil {
 				return err
 			}
-			return kube.RunWithProbes(command.Context(), common.ProbeAddress, controller.New(config))
+			group, ctx := errgroup.WithContext(command.Context())
+			group.Go(func() error { return kube.RunWithProbes(ctx, common.ProbeAddress, controller.New(config)) })
+			group.Go(func() error { return webhook.Serve(ctx, config.Clients, config.Namespace, config.Clock) })
+			return group.Wait()
 		},
 	}
 	flags := command.Flags()
 	common.AddTo(flags)
+	webhook.AddTo(flags)
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long other replicas wait for a leader that has gone silent")
 	flags.DurationVar(&config.StrandedAfter, "stranded-after", 15*time.Second, "how long a GPU may stay held with no allocation before it is tainted")
 	return command

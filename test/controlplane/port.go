@@ -33,3 +33,9 @@ func (cp *ControlPlane) reservePort() (int, error) {
 	}
 	return inet.Port, nil
 }
+
+// ReserveAddress returns a loopback address for a Go server of the test's own, reserved until Stop.
+func (cp *ControlPlane) ReserveAddress() (string, error) {
+	port, err := cp.reservePort()
+	return fmt.Sprintf("127.0.0.1:%d", port), err
+}

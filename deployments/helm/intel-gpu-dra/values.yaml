@@ -17,6 +17,17 @@ classes:
   monitor:
     enabled: true  # gpu-monitor.intel.com
 
+# Lets Alertmanager taint GPUs, through the Service alert-webhook. See docs/alerts.md.
+alerts:
+  enabled: false
+  # A Secret with the bearer token under the key "token". By default, one is generated.
+  existingSecret: ""
+  # The alert names to accept. By default, all.
+  names: []
+  # Labels that a notification must be grouped by, with the values to accept, as in
+  # {namespace: [monitoring]}.
+  groups: {}
+
 controller:
   # One leads; the others stand by.
   replicas: 2

@@ -24,6 +24,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.AllocatedGpuApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("DeviceSelector"):
 		return &gpuv1alpha2.DeviceSelectorApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuAlert"):
+		return &gpuv1alpha2.GpuAlertApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuAlertResolution"):
+		return &gpuv1alpha2.GpuAlertResolutionApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuAllocationState"):
 		return &gpuv1alpha2.GpuAllocationStateApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuAllocationStateSpec"):

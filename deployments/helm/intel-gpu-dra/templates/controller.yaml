@@ -29,6 +29,20 @@ spec:
             - --probe-address=:8081
             - --stranded-after={{ .Values.controller.strandedAfter }}
             - -v={{ .Values.controller.logLevel }}
+          {{- if .Values.alerts.enabled }}
+            - --alert-address=:7777
+            - --alert-token-file=/var/run/alert-token/token
+            {{- range .Values.alerts.names }}
+            - {{ printf "--alert-name=%s" . | quote }}
+            {{- end }}
+            {{- range $label, $values := .Values.alerts.groups }}
+            {{- range $values }}
+            - {{ printf "--alert-group=%s=%s" $label . | quote }}
+            {{- end }}
+            {{- end }}
+          volumeMounts:
+            - {name: alert-token, mountPath: /var/run/alert-token, readOnly: true}
+          {{- end }}
           {{- include "dra.probes" . | nindent 10 }}
           resources:
             {{- toYaml .Values.controller.resources | nindent 12 }}
@@ -38,3 +52,10 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
+      {{- if .Values.alerts.enabled }}
+      volumes:
+        - name: alert-token
+          secret:
+            secretName: {{ .Values.alerts.existingSecret | default "intel-gpu-dra-alert-token" | quote }}
+            items: [{key: token, path: token}]
+      {{- end }}

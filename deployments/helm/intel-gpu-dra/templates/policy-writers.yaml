@@ -48,7 +48,10 @@ spec:
         ["status", "statusMessage"].all(field, variables.before[?field] == variables.after[?field])
       message: only the node's plugin may write spec.allocatableDevices, spec.preparedClaims and the status
       reason: Forbidden
-    - expression: 'variables.changedReasons.all(reason, !variables.isPlugin && reason == "HeldWithoutAllocation")'
+    - expression: '!variables.isPlugin || variables.before.?spec.?alerts.orValue([]) == variables.after.?spec.?alerts.orValue([])'
+      message: only the controller may write spec.alerts
+      reason: Forbidden
+    - expression: 'variables.changedReasons.all(reason, reason != "" && reason.startsWith("Hardware") == variables.isPlugin)'
       message: a reason in spec.taintedDevices may be written only by its owner
       reason: Forbidden
 ---

@@ -159,6 +159,11 @@ type GpuAllocationStateSpec struct {
 	// PreparedClaims, by claim UID, is written by the node's plugin.
 	// +optional
 	PreparedClaims map[string]PreparedClaim `json:"preparedClaims,omitempty"`
+	// Alerts is written by the controllers' alert webhook.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	// +optional
+	Alerts []GpuAlert `json:"alerts,omitempty"`
 }
 
 // GpuAllocationState records the GPUs of the node that it is named after, and who holds them.

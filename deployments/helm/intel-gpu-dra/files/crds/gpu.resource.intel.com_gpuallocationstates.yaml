@@ -53,6 +53,51 @@ spec:
           spec:
             description: GpuAllocationStateSpec is the ledger of one node.
             properties:
+              alerts:
+                description: Alerts is written by the controllers' alert webhook.
+                items:
+                  description: |-
+                    GpuAlert is the last word on one Alertmanager alert. While it fires, the reason of its name in
+                    taintedDevices belongs to the alert webhook.
+                  properties:
+                    fingerprint:
+                      description: Fingerprint is a hash of all the alert's labels.
+                      maxLength: 16
+                      type: string
+                    name:
+                      description: Name is the alert's name.
+                      maxLength: 128
+                      type: string
+                    resolved:
+                      description: Resolved is absent while the alert fires.
+                      properties:
+                        endsAt:
+                          format: date-time
+                          type: string
+                        forgetAt:
+                          description: ForgetAt is when the entry stops counting.
+                          format: date-time
+                          type: string
+                      required:
+                      - endsAt
+                      - forgetAt
+                      type: object
+                    startsAt:
+                      format: date-time
+                      type: string
+                    uid:
+                      description: UID is that of the GPU.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - fingerprint
+                  - name
+                  - startsAt
+                  - uid
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
               allocatableDevices:
                 additionalProperties:
                   description: AllocatableGpu is a GPU or a VF of the node.

@@ -19,6 +19,8 @@ type GpuAllocationStateSpecApplyConfiguration struct {
 	AllocatedClaims map[string]AllocatedClaimApplyConfiguration `json:"allocatedClaims,omitempty"`
 	// PreparedClaims, by claim UID, is written by the node's plugin.
 	PreparedClaims map[string]gpuv1alpha2.PreparedClaim `json:"preparedClaims,omitempty"`
+	// Alerts is written by the controllers' alert webhook.
+	Alerts []GpuAlertApplyConfiguration `json:"alerts,omitempty"`
 }
 
 // GpuAllocationStateSpecApplyConfiguration constructs a declarative configuration of the GpuAllocationStateSpec type for use with
@@ -79,6 +81,19 @@ func (b *GpuAllocationStateSpecApplyConfiguration) WithPreparedClaims(entries ma
 	}
 	for k, v := range entries {
 		b.PreparedClaims[k] = v
+	}
+	return b
+}
+
+// WithAlerts adds the given value to the Alerts field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Alerts field.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithAlerts(values ...*GpuAlertApplyConfiguration) *GpuAllocationStateSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithAlerts")
+		}
+		b.Alerts = append(b.Alerts, *values[i])
 	}
 	return b
 }
