@@ -186,6 +186,11 @@ type GpuAllocationStateSpec struct {
 	// +listType=atomic
 	// +optional
 	Findings []Finding `json:"findings,omitempty"`
+	// Alerts is written by the controllers' alert webhook.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	// +optional
+	Alerts []GpuAlert `json:"alerts,omitempty"`
 }
 
 // GpuAllocationState records the GPUs of the node that it is named after, and who holds them.
