@@ -1,0 +1,166 @@
+//go:build e2e
+
+package framework
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ignoredTerm is what a stubborn pod logs when it is asked to stop.
+const ignoredTerm = "ignored SIGTERM"
+
+// Pod is a pod that a test has created.
+type Pod struct {
+	Namespace, Name string
+	f               *Framework
+}
+
+func (p *Pod) get() (*corev1.Pod, error) {
+	return p.f.Core.CoreV1().Pods(p.Namespace).Get(p.f.Ctx, p.Name, metav1.GetOptions{})
+}
+
+func (p *Pod) await(what string, check func(*corev1.Pod) error) (pod *corev1.Pod) {
+	p.f.t.Helper()
+	p.f.Eventually("pod "+p.Name+" "+what, func() (err error) {
+		if pod, err = p.get(); err != nil {
+			return err
+		}
+		return check(pod)
+	})
+	return pod
+}
+
+// AwaitRunning waits until all containers run, each for the first time.
+func (p *Pod) AwaitRunning() *corev1.Pod {
+	p.f.t.Helper()
+	return p.await("to run", func(pod *corev1.Pod) error {
+		for _, status := range pod.Status.ContainerStatuses {
+			if status.State.Terminated != nil || status.RestartCount > 0 {
+				p.f.t.Fatalf("Container %s of pod %s has ended: %v", status.Name, p.Name, status)
+			}
+		}
+		if conditionOf(pod, corev1.PodReady).Status != corev1.ConditionTrue || pod.DeletionTimestamp != nil {
+			return fmt.Errorf("it is %s, with %v", pod.Status.Phase, pod.Status.Conditions)
+		}
+		return nil
+	})
+}
+
+// AwaitScheduled waits until the pod is bound to the node.
+func (p *Pod) AwaitScheduled() {
+	p.f.t.Helper()
+	p.await("to be scheduled", func(pod *corev1.Pod) error { return Differ("node", p.f.Node, pod.Spec.NodeName) })
+}
+
+// ExpectUnschedulable waits until the scheduler has found no devices for the pod.
+func (p *Pod) ExpectUnschedulable() {
+	p.f.t.Helper()
+	p.await("to be unschedulable", func(pod *corev1.Pod) error {
+		if pod.Spec.NodeName != "" {
+			p.f.t.Fatalf("Pod %s was scheduled", p.Name)
+		}
+		if condition := conditionOf(pod, corev1.PodScheduled); !strings.Contains(condition.Message, "cannot allocate all claims") {
+			return fmt.Errorf("its condition is %v", condition)
+		}
+		return nil
+	})
+}
+
+// CheckPending returns nil if the pod has not started.
+func (p *Pod) CheckPending() error {
+	pod, err := p.get()
+	if err != nil {
+		return err
+	}
+	return Differ("phase of pod "+p.Name, corev1.PodPending, pod.Status.Phase)
+}
+
+// Events returns the messages of the pod's Events with a reason, also after the pod is gone.
+func (p *Pod) Events(reason string) []string {
+	p.f.t.Helper()
+	selector := "involvedObject.kind=Pod,involvedObject.name=" + p.Name + ",reason=" + reason
+	events, err := p.f.Core.CoreV1().Events(p.Namespace).List(p.f.Ctx, metav1.ListOptions{FieldSelector: selector})
+	p.f.Must(err)
+	var messages []string
+	for _, event := range events.Items {
+		messages = append(messages, event.Message)
+	}
+	return messages
+}
+
+// AwaitEvent waits for an Event on the pod whose message contains some text.
+func (p *Pod) AwaitEvent(reason, text string) {
+	p.f.t.Helper()
+	p.f.Eventually("Event "+reason+" on pod "+p.Name, func() error {
+		if messages := p.Events(reason); !strings.Contains(strings.Join(messages, "\n"), text) {
+			return fmt.Errorf("none of %q contains %q", messages, text)
+		}
+		return nil
+	})
+}
+
+// Exec runs a shell script in a container, and returns its output.
+func (p *Pod) Exec(container, script string) (string, error) {
+	return p.f.kubectl("-n", p.Namespace, "exec", p.Name, "-c", container, "--", "sh", "-c", script)
+}
+
+// Delete deletes pods, and waits until they are gone.
+func (f *Framework) Delete(pods ...*Pod) {
+	f.t.Helper()
+	for _, pod := range pods {
+		f.Must(f.Core.CoreV1().Pods(pod.Namespace).Delete(f.Ctx, pod.Name, metav1.DeleteOptions{}))
+	}
+	for _, pod := range pods {
+		pod.AwaitGone()
+	}
+}
+
+// AwaitGone waits until the pod no longer exists.
+func (p *Pod) AwaitGone() {
+	p.f.t.Helper()
+	p.f.Eventually("pod "+p.Name+" to go", func() error {
+		_, err := p.get()
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return errors.Join(err, errors.New("it is still there"))
+	})
+}
+
+// Abandon force-deletes a stubborn pod that is stuck terminating, as an impatient admin would. Its
+// container keeps its devices until kill is called or the test ends.
+func (p *Pod) Abandon() (kill func()) {
+	f := p.f
+	f.t.Helper()
+	running, pods := p.AwaitRunning(), f.Core.CoreV1().Pods(p.Namespace)
+	kill = sync.OnceFunc(func() { f.LocalNode().Kill(running) })
+	f.t.Cleanup(kill)
+
+	f.Must(pods.Delete(f.Ctx, p.Name, metav1.DeleteOptions{}))
+	f.Eventually("pod "+p.Name+" to get SIGTERM", func() error {
+		log, err := pods.GetLogs(p.Name, &corev1.PodLogOptions{}).DoRaw(f.Ctx)
+		if err == nil && !bytes.Contains(log, []byte(ignoredTerm)) {
+			return fmt.Errorf("its log is %q", log)
+		}
+		return err
+	})
+	f.Must(pods.Delete(f.Ctx, p.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+	return kill
+}
+
+func conditionOf(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
+}

@@ -1,0 +1,77 @@
+//go:build e2e
+
+package framework
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	image = "registry.k8s.io/e2e-test-images/busybox:1.29-2"
+	// holdDevices keeps every render node open, which makes the container a tenant in the
+	// simulator's eyes. The shell exits if it may not open its own.
+	holdDevices = `exec 3<>$INTEL_GPU_RENDER_NODE
+for node in /dev/dri/renderD*; do sleep 86400 3<>$node >/dev/null 2>&1 & done`
+	// nobody is a user and a group that own nothing on the node.
+	nobody = 54321
+)
+
+// PodBuilder describes a pod whose containers have no privilege and keep their devices open.
+type PodBuilder struct {
+	f      *Framework
+	pod    *corev1.Pod
+	onTerm string
+}
+
+// NewPod starts a pod with no container. Its name gains a suffix.
+func (f *Framework) NewPod(name string) *PodBuilder {
+	onNode := corev1.NodeSelectorRequirement{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{f.Node}}
+	return &PodBuilder{f: f, onTerm: "exit 0", pod: &corev1.Pod{ObjectMeta: f.newMeta(name), Spec: corev1.PodSpec{
+		RestartPolicy:                corev1.RestartPolicyNever,
+		AutomountServiceAccountToken: new(false),
+		SecurityContext:              &corev1.PodSecurityContext{RunAsUser: new(int64(nobody)), RunAsGroup: new(int64(nobody))},
+		Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{onNode}}},
+		}}},
+	}}}
+}
+
+// Pod creates a pod with one container, and does not wait for it.
+func (f *Framework) Pod(name string, claims ...Claim) *Pod {
+	f.t.Helper()
+	return f.NewPod(name).Container("main", claims...).Create()
+}
+
+// Container adds a container that uses some claims.
+func (b *PodBuilder) Container(name string, claims ...Claim) *PodBuilder {
+	container := corev1.Container{Name: name, Image: image, SecurityContext: &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}}
+	for _, claim := range claims {
+		container.Resources.Claims = append(container.Resources.Claims, corev1.ResourceClaim{Name: claim.Name})
+	}
+	b.pod.Spec.Containers = append(b.pod.Spec.Containers, container)
+	b.pod.Spec.ResourceClaims = append(b.pod.Spec.ResourceClaims, claims...)
+	return b
+}
+
+// Stubborn makes the pod ignore SIGTERM for longer than any test takes. See [Pod.Abandon].
+func (b *PodBuilder) Stubborn() *PodBuilder {
+	b.onTerm, b.pod.Spec.TerminationGracePeriodSeconds = "echo "+ignoredTerm, new(int64(600))
+	return b
+}
+
+// Create creates the pod, and does not wait for it.
+func (b *PodBuilder) Create() *Pod {
+	b.f.t.Helper()
+	script := fmt.Sprintf("trap '%s' TERM\n%s\nwhile :; do sleep 86400 & wait; done", b.onTerm, holdDevices)
+	for i := range b.pod.Spec.Containers {
+		b.pod.Spec.Containers[i].Command = []string{"sh", "-c", script}
+	}
+	_, err := b.f.Core.CoreV1().Pods(b.f.Namespace).Create(b.f.Ctx, b.pod, metav1.CreateOptions{})
+	b.f.Must(err)
+	return &Pod{f: b.f, Namespace: b.f.Namespace, Name: b.pod.Name}
+}

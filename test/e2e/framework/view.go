@@ -1,0 +1,81 @@
+//go:build e2e
+
+package framework
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// viewScript prints a line for each GPU file and variable of a container. It opens each node, as the
+// container's user. Variables are limited to those that checkView knows.
+const viewScript = `
+for file in $(find /dev/dri ! -type d); do
+  if [ -L $file ]; then echo "link $file $(readlink $file)"
+  elif [ -c $file ] && (: 4<>$file); then echo "node $file"
+  else echo "unusable $file"; fi
+done
+[ "$INTEL_GPU_MODE" = monitor ] || find /dev -name 'mei*'
+env | grep -E '^INTEL_GPU_(MODE|(RENDERD[0-9]+_)?(RENDER_NODE|PCI_ADDRESS|MEMORY_MIB|MILLICORES))='`
+
+// function is a GPU or a VF that a container should have.
+type function struct {
+	discovery.GPU
+	mode                  v1alpha2.Mode
+	memoryMiB, millicores uint64
+}
+
+// locate asks "kubelet-plugin discover" for the nodes of some devices.
+func (c *Cluster) locate(devices []v1alpha2.AllocatedGpu) ([]function, error) {
+	inventory, err := c.discover()
+	if err != nil {
+		return nil, err
+	}
+	var functions []function
+	for _, device := range devices {
+		i := slices.IndexFunc(inventory.GPUs, func(gpu discovery.GPU) bool {
+			return names.UID(gpu.Address, gpu.DeviceID) == device.UID && (device.Mode != v1alpha2.ModeVF || gpu.ParentAddress == names.Address(device.ParentUID))
+		})
+		if i < 0 {
+			return nil, fmt.Errorf("discovery does not find %+v in %+v", device, inventory)
+		}
+		functions = append(functions, function{inventory.GPUs[i], device.Mode, device.Memory, device.Millicores})
+	}
+	return functions, nil
+}
+
+// checkView compares the output of viewScript with what some functions should bring.
+func checkView(container, output string, functions []function) error {
+	got, want := sets.New(strings.Split(strings.TrimSpace(output), "\n")...), sets.New[string]()
+	// The plain variables describe one of the functions, and the same one.
+	plain := functions[0]
+	for _, f := range functions {
+		if got.Has("INTEL_GPU_PCI_ADDRESS=" + f.Address) {
+			plain = f
+		}
+		want.Insert(f.variables("INTEL_GPU_" + strings.ToUpper(f.Render) + "_")...)
+		for kind, node := range map[string]string{"card": f.Card, "render": f.Render} {
+			if node != "" {
+				want.Insert("node /dev/dri/"+node, fmt.Sprintf("link /dev/dri/by-path/pci-%s-%s ../%s", f.Address, kind, node))
+			}
+		}
+	}
+	want.Insert(plain.variables("INTEL_GPU_")...).Insert("INTEL_GPU_MODE=" + string(plain.mode))
+	return Differ("what "+container+" sees", sets.List(want), sets.List(got))
+}
+
+func (f function) variables(prefix string) []string {
+	return []string{
+		prefix + "RENDER_NODE=/dev/dri/" + f.Render,
+		prefix + "PCI_ADDRESS=" + f.Address,
+		fmt.Sprint(prefix, "MEMORY_MIB=", f.memoryMiB),
+		fmt.Sprint(prefix, "MILLICORES=", f.millicores),
+	}
+}
