@@ -16,6 +16,10 @@ kubeAPIBurst: 1000
 eventRecordQPS: 500
 eventBurst: 1000
 
+# The kubelet can ask for a new pod's claim before the API server's Node authorizer knows of the pod.
+# It tries again at the next sync, which by default is 60 to 90 seconds later.
+syncFrequency: 5s
+
 # The host is taken as it is, and is not the kubelet's to manage.
 failCgroupV1: false
 failSwapOn: false
