@@ -11,6 +11,7 @@ import (
 )
 
 func TestVF(t *testing.T) {
+	t.Parallel()
 	for _, model := range []framework.Model{framework.Flex, framework.B60} {
 		t.Run(string(model), func(t *testing.T) {
 			f, gpus := framework.Parallel(t, model)

@@ -107,7 +107,7 @@ func TestSafety3WaitingPrepareLetsUnpreparePass(t *testing.T) {
 	kill()
 	waiting.Expect(vf(gpu, 1024))
 	// Had it blocked the Unprepare, the first Prepare could only have timed out.
-	f.Must(framework.Differ("failures of Prepare", nil, waiting.Events(reasonPrepareFailed)))
+	f.Must(framework.Differ("failures of Prepare", nil, waiting.Events(reasonPrepareFailed, "NodePrepareResources")))
 	f.AwaitTaints(gpu)
 	repelled.Expect(vf(gpu, 2048))
 }

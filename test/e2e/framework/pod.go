@@ -83,15 +83,18 @@ func (p *Pod) CheckPending() error {
 	return Differ("phase of pod "+p.Name, corev1.PodPending, pod.Status.Phase)
 }
 
-// Events returns the messages of the pod's Events with a reason, also after the pod is gone.
-func (p *Pod) Events(reason string) []string {
+// Events returns the messages of the pod's Events that have a reason and contain some text, also
+// after the pod is gone.
+func (p *Pod) Events(reason, text string) []string {
 	p.f.t.Helper()
 	selector := "involvedObject.kind=Pod,involvedObject.name=" + p.Name + ",reason=" + reason
 	events, err := p.f.Core.CoreV1().Events(p.Namespace).List(p.f.Ctx, metav1.ListOptions{FieldSelector: selector})
 	p.f.Must(err)
 	var messages []string
 	for _, event := range events.Items {
-		messages = append(messages, event.Message)
+		if strings.Contains(event.Message, text) {
+			messages = append(messages, event.Message)
+		}
 	}
 	return messages
 }
@@ -100,8 +103,8 @@ func (p *Pod) Events(reason string) []string {
 func (p *Pod) AwaitEvent(reason, text string) {
 	p.f.t.Helper()
 	p.f.Eventually("Event "+reason+" on pod "+p.Name, func() error {
-		if messages := p.Events(reason); !strings.Contains(strings.Join(messages, "\n"), text) {
-			return fmt.Errorf("none of %q contains %q", messages, text)
+		if len(p.Events(reason, text)) == 0 {
+			return fmt.Errorf("none of %q contains %q", p.Events(reason, ""), text)
 		}
 		return nil
 	})

@@ -1,0 +1,118 @@
+#!/usr/bin/env bash
+# Starts the local cluster, and shows containers that hold a whole GPU, shares of one, and VFs made
+# on demand. It fails if they do not have what it says. The cluster and the pods stay.
+set -euo pipefail
+# What is shown depends on the default machine.
+unset GPUS SKIP_INSTALL
+# shellcheck source=hack/cluster/lib.sh
+source "$(dirname "$0")/cluster/lib.sh"
+cd "$root"
+
+namespace=gpu-demo
+patience=180
+
+heading() { printf '\n== %s\n' "$*"; }
+simulator() { kubectl -n intel-gpu-dra exec daemonset/intel-gpu-dra-simulator -- gpu-sim "$@"; }
+in_pod() { kubectl -n "$namespace" exec "$1" -- "${@:2}"; }
+
+# await WHAT COMMAND... repeats a command until it succeeds.
+await() {
+  local deadline=$((SECONDS + patience))
+  until "${@:2}" &>/dev/null; do
+    ((SECONDS < deadline)) || die "Waited ${patience}s in vain for $1."
+    sleep 0.5
+  done
+}
+
+# expect WHAT WANT GOT
+expect() { [ "$2" = "$3" ] || die "Expected $1 to be '$2', but it is '$3'."; }
+
+simulator_shows() { grep -qE "$1" <<<"$(simulator status)"; }
+
+# start EXAMPLE applies an example, and waits for its pods.
+start() {
+  echo "\$ kubectl apply -f $1"
+  kubectl -n "$namespace" apply -f "$1" >/dev/null
+  kubectl -n "$namespace" wait pods --all --for condition=Ready --timeout "${patience}s" >/dev/null || {
+    kubectl -n "$namespace" events --types Warning >&2
+    die "The pods of $1 did not start."
+  }
+}
+
+declare -A address
+
+# show POD MODE MEMORY_MIB prints and checks what a container sees. It also opens the render node, as
+# a workload would, which makes the pod a tenant in the simulator's eyes.
+show() {
+  local pod=$1 seen mode memory millicores render nodes
+  # shellcheck disable=SC2016 # The container's shell expands these.
+  seen=$(in_pod "$pod" sh -c '
+    exec 3<>$INTEL_GPU_RENDER_NODE
+    sleep 86400 >/dev/null 2>&1 &
+    cd /dev/dri
+    echo $INTEL_GPU_MODE $INTEL_GPU_PCI_ADDRESS $INTEL_GPU_MEMORY_MIB $INTEL_GPU_MILLICORES ${INTEL_GPU_RENDER_NODE##*/} card* render*')
+  read -r mode "address[$pod]" memory millicores render nodes <<<"$seen"
+  printf '  %-8s %-6s %s %6s MiB %5s millicores   /dev/dri: %s\n' "$pod" "$mode" "${address[$pod]}" "$memory" "$millicores" "$nodes"
+
+  expect "the mode and memory of $pod" "$2 $3" "$mode $memory"
+  [[ $nodes =~ ^card[0-9]+\ $render$ ]] || die "Pod $pod should see one card node and $render, but sees $nodes."
+  # A share is only booked. The others must have their size in the kernel too.
+  if [ "$mode" = shared ]; then memory='[0-9]+'; fi
+  await "the simulator to show $pod on ${address[$pod]}" simulator_shows "^${address[$pod]} .*$render.* $memory MiB .*$pod"
+}
+
+# ledger TEMPLATE prints a Go template for each of the demo's reservations.
+ledger() {
+  kubectl -n intel-gpu-dra get gpuallocationstates -o go-template \
+    --template "{{range \$state := .items}}{{range \$uid, \$claim := .spec.allocatedClaims}}{{if eq .namespace \"$namespace\"}}$1{{end}}{{end}}{{end}}"
+}
+
+all_prepared() {
+  # shellcheck disable=SC2016 # These are the template's variables.
+  [ "$(ledger '{{if index $state.spec.preparedClaims $uid}}{{println $uid}}{{end}}' | wc -l)" = "${#address[@]}" ]
+}
+
+hack/cluster/up.sh
+kubectl delete namespace "$namespace" --ignore-not-found >/dev/null
+kubectl create namespace "$namespace" >/dev/null
+await "the namespace's service account" kubectl -n "$namespace" get serviceaccount default
+
+heading "Before: three simulated GPUs, and no VF"
+await "the VFs of earlier pods to go" simulator_shows '^Changes since boot: 0$'
+simulator status
+
+heading "A whole GPU"
+start examples/whole-gpu.yaml
+show whole whole 14248
+
+heading "Two shares of one GPU"
+start examples/shares.yaml
+show share-a shared 4096
+show share-b shared 4096
+expect "the GPU of share-b" "${address[share-a]}" "${address[share-b]}"
+
+heading "Three VFs, each made for its pod"
+start examples/vfs.yaml
+show vf-1gib vf 1024
+show vf-2gib vf 2048
+show vf-6gib vf 6144
+expect "the number of different devices" 5 "$(printf '%s\n' "${address[@]}" | sort -u | wc -l)"
+
+heading "After: the same GPUs, as the kernel sees them"
+simulator status
+simulator_shows '^Violations: 0$' || die "The simulator saw the driver hurt a tenant."
+
+heading "The node's GpuAllocationState"
+await "every claim to be reserved and prepared" all_prepared
+kubectl -n intel-gpu-dra get gpuallocationstates
+echo
+# shellcheck disable=SC2016 # This is the template's variable.
+ledger '{{range .gpus}}{{printf "  %-20s %-28s %6v MiB %5v millicores\n" $claim.name .offer .memory .millicores}}{{end}}' | sort
+
+heading "The cluster is still running"
+cat <<END
+Use it:         export KUBECONFIG=$(printf %q "$state/kubeconfig") PATH=$(printf %q "$state/bin"):"\$PATH"
+See the pods:   kubectl -n $namespace get pods,resourceclaims
+Free the GPUs:  kubectl delete namespace $namespace
+Remove it:      sudo make cluster-down
+END
