@@ -23,7 +23,7 @@ for file in $(find /dev/dri ! -type d); do
   else echo "unusable $file"; fi
 done
 [ "$INTEL_GPU_MODE" = monitor ] || find /dev -name 'mei*'
-env | grep -E '^INTEL_GPU_(MODE|(RENDERD[0-9]+_)?(RENDER_NODE|PCI_ADDRESS|MEMORY_MIB|MILLICORES))='`
+env | grep -E '^INTEL_GPU_(MODE|([A-Z]+[0-9]+_)?(RENDER_NODE|PCI_ADDRESS|MEMORY_MIB|MILLICORES))='`
 
 // function is a GPU or a VF that a container should have.
 type function struct {
