@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	resourceapi "k8s.io/api/resource/v1"
 
@@ -27,7 +28,7 @@ type Modes []v1alpha2.Mode
 // ModesOf reads a DeviceClass's annotation. A class without it may admit anything but the monitor.
 func ModesOf(class *resourceapi.DeviceClass) Modes {
 	var modes Modes
-	for mode := range strings.FieldsFuncSeq(class.Annotations[names.ModesAnnotation], func(r rune) bool { return r == ',' || r == ' ' }) {
+	for mode := range strings.FieldsFuncSeq(class.Annotations[names.ModesAnnotation], func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		modes = append(modes, v1alpha2.Mode(strings.ToLower(mode)))
 	}
 	return modes
