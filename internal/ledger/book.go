@@ -156,5 +156,5 @@ func physical(device v1alpha2.AllocatedGpu) string {
 
 // isForeignVF reports whether a device is a VF that someone else made, and so is offered like a GPU.
 func isForeignVF(device v1alpha2.AllocatedGpu) bool {
-	return device.ParentUID != "" && device.Mode != v1alpha2.ModeVF
+	return device.ParentUID != "" && device.UID != api.NewVFUID && device.Mode != v1alpha2.ModeVF
 }
