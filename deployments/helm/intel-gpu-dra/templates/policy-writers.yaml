@@ -1,6 +1,6 @@
 {{- $plugin := include "dra.user" (list . "kubelet-plugin") | quote }}
 {{- $controller := include "dra.user" (list . "controller") | quote }}
-{{- $node := `request.userInfo.extra[?"authentication.kubernetes.io/node-name"][0].orValue("")` }}
+{{- $node := `request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")` }}
 # Each field of a GpuAllocationState has one writer. RBAC cannot say that, nor tell nodes apart.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
