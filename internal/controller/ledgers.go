@@ -149,6 +149,10 @@ func withHeldTaints(taints map[string]v1alpha2.TaintedGpu, held sets.Set[string]
 		if taints[gpu].Reasons[names.ReasonHeld] == held.Has(gpu) {
 			continue
 		}
+		// An admin's entry with no reason taints already, and would go when ours does.
+		if entry, listed := taints[gpu]; listed && len(entry.Reasons) == 0 {
+			continue
+		}
 		reasons := maps.Collect(maps.All(taints[gpu].Reasons))
 		reasons[names.ReasonHeld] = true
 		if !held.Has(gpu) {
