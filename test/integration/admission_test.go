@@ -1,0 +1,128 @@
+//go:build integration
+
+package integration
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+)
+
+// intelMonitor is the request in the monitor manifest of Intel's driver.
+const intelMonitor = "deviceClassName: gpu.intel.com, adminAccess: true, allocationMode: All"
+
+func TestEachLedgerFieldHasOneWriter(t *testing.T) {
+	name := uniqueName("node")
+	must(t, post(shared.Clients, statesPath, gpuObject("GpuAllocationState", name, "spec: {taintedDevices: {a: {reasons: {Maintenance: true}}, b: {}}}")).Do(t.Context()).Error())
+	own, other, lead := shared.asPlugin(name), shared.asPlugin("other"), shared.asController()
+	const (
+		reserve = "{spec: {allocatedClaims: {uid: {gpus: []}}}}"
+		prepare = "{spec: {preparedClaims: {uid: []}}}"
+		hold    = "{spec: {taintedDevices: {a: {reasons: {HeldWithoutAllocation: true}}}}}"
+	)
+	for sentence, c := range map[string]struct {
+		writer             kube.Clients
+		patch, wantRefusal string
+	}{
+		"a plugin lists prepared claims":             {own, prepare, ""},
+		"a plugin sets the status":                   {own, "{status: Ready, statusMessage: fine}", ""},
+		"a plugin keeps off other nodes":             {other, prepare, "its own node"},
+		"a token of no node writes nothing":          {shared.as(serviceAccount("kubelet-plugin"), nil), prepare, "its own node"},
+		"a plugin cannot reserve":                    {own, reserve, "only the controller"},
+		"a plugin cannot raise the held reason":      {own, hold, "only by its owner"},
+		"a plugin cannot lift an admin's taint":      {own, "{spec: {taintedDevices: {a: null}}}", "only by its owner"},
+		"a plugin cannot lift a bare taint":          {own, "{spec: {taintedDevices: {b: null}}}", "only by its owner"},
+		"the controller reserves":                    {lead, reserve, ""},
+		"the controller raises the held reason":      {lead, hold, ""},
+		"the controller cannot list prepared claims": {lead, prepare, "only the node's plugin"},
+		"the controller cannot set the status":       {lead, "{status: Ready}", "only the node's plugin"},
+		"the controller cannot lift an admin's":      {lead, "{spec: {taintedDevices: {a: null}}}", "only by its owner"},
+		"an admin writes anything":                   {shared.Clients, reserve, ""},
+	} {
+		t.Run(sentence, func(t *testing.T) {
+			must(t, refusedWith(c.wantRefusal, patchRequest(t, c.writer, statesPath+"/"+name, c.patch).Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()))
+		})
+	}
+}
+
+func TestAPluginWritesOnlyItsOwnSlices(t *testing.T) {
+	for name, c := range map[string]verdict{
+		"its own":             {sliceObject(names.Driver, "a", "a"), ""},
+		"another node's":      {sliceObject(names.Driver, "b", "a"), "its own node"},
+		"another node's pool": {sliceObject(names.Driver, "a", "b"), "its own node"},
+		"another driver's":    {sliceObject("nic.example.com", "a", "a"), "this driver's"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			must(t, refusedWith(c.wantRefusal, dryRun(t.Context(), shared.asPlugin("a"), slicesPath, c.body)))
+		})
+	}
+}
+
+func TestSlipsInClaimsDrawAWarning(t *testing.T) {
+	const selector = `selectors: [{cel: {expression: 'device.capacity["gpu.intel.com"].memory.compareTo(quantity("4Gi")) >= 0'}}]`
+	u := newTenant(t)
+	for name, c := range map[string]struct{ spec, wantWarning string }{
+		"memory in bytes":                  {claimSpec("deviceClassName: gpu-shared.intel.com, capacity: {requests: {memory: 4096}}"), "is in bytes"},
+		"memory in bytes, in a subrequest": {"{devices: {requests: [{name: a, firstAvailable: [{name: b, deviceClassName: gpu-vf.intel.com, capacity: {requests: {memory: '4096'}}}]}]}}", "is in bytes"},
+		"a selector in place of a size":    {claimSpec("deviceClassName: gpu-vf.intel.com, " + selector), "only picks a GPU"},
+		"not memory with a unit":           {claimSpec("deviceClassName: gpu-shared.intel.com, capacity: {requests: {memory: 4Gi}}, " + selector), ""},
+		"not a selector on a whole GPU":    {claimSpec(wholeGPU + ", " + selector), ""},
+		"not another driver's claim":       {claimSpec("deviceClassName: nic.example.com, capacity: {requests: {memory: 4096}}"), ""},
+		"not an empty claim":               {"{}", ""},
+	} {
+		for kind, spec := range map[string]string{"ResourceClaim": c.spec, "ResourceClaimTemplate": "{spec: " + c.spec + "}"} {
+			t.Run(name+" in a "+kind, func(t *testing.T) {
+				eventually(t, func() error {
+					result := post(shared.Clients, u.path(strings.ToLower(kind)+"s"), resourceObject(kind, "slip", spec)).Param("dryRun", metav1.DryRunAll).Do(t.Context())
+					must(t, result.Error())
+					var warnings error
+					for _, warning := range result.Warnings() {
+						warnings = errors.Join(warnings, errors.New(warning.Text))
+					}
+					return refusedWith(c.wantWarning, warnings)
+				})
+			})
+		}
+	}
+}
+
+func TestIntelsMonitorRequestIsRewritten(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ exactly, mode, wantClass string }{
+		"on a client-side apply":      {intelMonitor, "--server-side=false", names.ClassMonitor},
+		"on a server-side apply":      {intelMonitor, "--server-side=true", names.ClassMonitor},
+		"not without admin access":    {wholeGPU + ", allocationMode: All", "--server-side=true", names.ClassWhole},
+		"not if it asks for one GPU":  {wholeGPU + ", adminAccess: true", "--server-side=true", names.ClassWhole},
+		"not if it selects some GPUs": {intelMonitor + ", selectors: [{cel: {expression: 'true'}}]", "--server-side=true", names.ClassWhole},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := newTenant(t)
+			u.allowAdminAccess()
+			for range 2 {
+				class, err := shared.run(t.Context(), resourceObject("ResourceClaim", "monitor", claimSpec(c.exactly)), "kubectl", "apply", c.mode,
+					"-n", u.namespace, "-f", "-", "-o", "jsonpath={.spec.devices.requests[0].exactly.deviceClassName}")
+				must(t, errors.Join(err, differs(c.wantClass, class)))
+			}
+		})
+	}
+}
+
+func TestEditorsManageClaimParametersOnly(t *testing.T) {
+	u := newTenant(t)
+	must(t, errorOf(shared.Core.RbacV1().RoleBindings(u.namespace).Create(t.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "edit"},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "edit"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "editor"}},
+	}, metav1.CreateOptions{})))
+	editor, here := shared.as("editor", nil), gpuAPI+"/namespaces/"+u.namespace
+	eventually(t, func() error {
+		return dryRun(t.Context(), editor, here+"/gpuclaimparameters", gpuObject("GpuClaimParameters", "a", ""))
+	})
+	must(t, refusedWith("forbidden", dryRun(t.Context(), editor, here+"/gpuallocationstates", gpuObject("GpuAllocationState", "a", ""))))
+	must(t, refusedWith("forbidden", dryRun(t.Context(), editor, gpuAPI+"/gpuclassparameters", gpuObject("GpuClassParameters", "a", ""))))
+}

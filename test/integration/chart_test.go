@@ -1,0 +1,70 @@
+//go:build integration
+
+package integration
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
+)
+
+func render(t *testing.T, values string) (string, error) {
+	return shared.run(t.Context(), values, "helm", "template", "dra", chartDir, "--values", "-",
+		"--api-versions", "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy")
+}
+
+func TestTheChartRefusesBadValues(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]verdict{
+		"a misspelt key":                 {"plugin: {vfSising: equal}", "vfSising"},
+		"an unknown class":               {"classes: {tile: {enabled: true}}", "tile"},
+		"a switch that is a word":        {"classes: {vf: {enabled: 'false'}}", "enabled"},
+		"an unknown policy":              {"plugin: {policy: spread}", "policy"},
+		"a policy left empty":            {"plugin: {policy: }", "policy"},
+		"a switch left empty":            {"classes: {vf: {enabled: }}", "enabled"},
+		"a VF count of 0":                {"plugin: {vfCounts: [0]}", "vfCounts"},
+		"a duration with no unit":        {"plugin: {vfLinger: '30'}", "vfLinger"},
+		"a timeout beyond the kubelet's": {"plugin: {prepareTimeout: 45s}", "prepareTimeout"},
+		"a rescan interval of 0":         {"plugin: {rescanInterval: 0s}", "rescanInterval"},
+		"a relative path":                {"plugin: {kubeletRoot: var/lib/kubelet}", "kubeletRoot"},
+		"negative replicas":              {"controller: {replicas: -1}", "replicas"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := render(t, c.body)
+			must(t, errors.Join(refusedWith("schema", err), refusedWith(c.wantRefusal, err)))
+		})
+	}
+}
+
+// rendered names the objects that the chart gives for some values.
+func rendered(t *testing.T, values string) sets.Set[string] {
+	t.Helper()
+	manifests, err := render(t, values)
+	must(t, err)
+	objects := sets.New[string]()
+	for manifest := range strings.SplitSeq(manifests, "\n---\n") {
+		var object metav1.PartialObjectMetadata
+		must(t, yaml.Unmarshal([]byte(manifest), &object))
+		objects.Insert(object.Kind + "/" + object.Name)
+	}
+	return objects
+}
+
+func TestEachClassCanBeSwitchedOff(t *testing.T) {
+	t.Parallel()
+	all := rendered(t, "{}")
+	for class, want := range map[string][]string{
+		"whole":   {"DeviceClass/gpu.intel.com"},
+		"shared":  {"DeviceClass/gpu-shared.intel.com"},
+		"vf":      {"DeviceClass/gpu-vf.intel.com"},
+		"monitor": {"DeviceClass/gpu-monitor.intel.com", "MutatingAdmissionPolicy/intel-gpu-dra-monitor-class", "MutatingAdmissionPolicyBinding/intel-gpu-dra-monitor-class"},
+	} {
+		t.Run(class, func(t *testing.T) {
+			must(t, differs(want, sets.List(all.SymmetricDifference(rendered(t, "classes: {"+class+": {enabled: false}}")))))
+		})
+	}
+}

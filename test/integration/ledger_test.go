@@ -1,0 +1,152 @@
+//go:build integration
+
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
+)
+
+const wholeGPU = "deviceClassName: gpu.intel.com"
+
+// allocate plays a scheduler that gives a claim a whole GPU, whether or not it is free, and binds a
+// pod that uses it.
+func (u tenant) allocate(nodeName, name, gpu string) (*resourceapi.ResourceClaim, pod) {
+	u.t.Helper()
+	p := u.addPod(corev1.PodSpec{NodeName: nodeName}, corev1.PodResourceClaim{ResourceClaimName: &name})
+	mergePatch(u.t, u.path("resourceclaims/"+name), "{metadata: {finalizers: [resource.kubernetes.io/delete-protection]}}")
+	mergePatch(u.t, u.path("resourceclaims/"+name+"/status"), fmt.Sprintf(`status:
+  allocation: {devices: {results: [{request: gpu, driver: gpu.intel.com, pool: %s, device: %s}]}}
+  reservedFor: [{resource: pods, name: %s, uid: %q}]`, nodeName, names.Device(gpu), p.name, p.await(func(*corev1.Pod) error { return nil }).UID))
+	return p.scheduled(), p
+}
+
+func (u tenant) awaitReserved(name string, status metav1.ConditionStatus, reason, text string) {
+	u.t.Helper()
+	eventually(u.t, func() error {
+		claim, err := u.claim(name)
+		if err != nil || len(claim.Status.Devices) != 1 {
+			return errors.Join(err, errors.New("the claim has no device status"))
+		}
+		got := meta.FindStatusCondition(claim.Status.Devices[0].Conditions, "Reserved")
+		return unless(got != nil && got.Status == status && got.Reason == reason && strings.Contains(got.Message, text), "got %v, want %s with %q", got, reason, text)
+	})
+}
+
+// awaitRefusal waits for the condition, and for Events on the claim and on the pod.
+func (p pod) awaitRefusal(claim, reason, text string) {
+	p.t.Helper()
+	p.awaitReserved(claim, metav1.ConditionFalse, reason, text)
+	awaitEvent(p.t, p.namespace, claim, corev1.EventTypeWarning, reason, text)
+	awaitEvent(p.t, p.namespace, p.name, corev1.EventTypeWarning, reason, text)
+}
+
+func (u tenant) awaitDeallocated(name string) {
+	u.t.Helper()
+	eventually(u.t, func() error {
+		claim, err := u.claim(name)
+		return errors.Join(err, differs(resourceapi.ResourceClaimStatus{}, claim.Status))
+	})
+}
+
+func TestAForceDeletedPodKeepsItsGPUUntilItIsUnprepared(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	first := u.podWithClaim(n, u.addClaim("old", wholeGPU))
+	old := first.scheduled()
+	n.prepare(t, old)
+	first.remove()
+	n.awaitTaints(t, flex0, names.ReasonHeld)
+	must(t, differs(flex0, n.reservation(t, old)[0].UID))
+
+	newcomer, second := u.allocate(n.name, u.addClaim("new", wholeGPU), flex0)
+	second.awaitRefusal("new", "DeviceUnavailable", "still held by claim "+u.namespace+"/old")
+
+	n.unprepare(t, old)
+	u.awaitReserved("new", metav1.ConditionTrue, "Reserved", "")
+	n.awaitTaints(t, flex0)
+	n.prepare(t, newcomer)
+	n.unprepare(t, newcomer)
+	second.remove()
+	u.awaitDeallocated("new")
+	n.awaitIdle(t)
+}
+
+func TestAPodOnItsClaimsEarlierGPUIsEvicted(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170:2")
+	claim, first := u.allocate(n.name, u.addClaim("named", wholeGPU), flex0)
+	n.prepare(t, claim)
+	first.remove()
+	u.awaitDeallocated("named")
+
+	_, second := u.allocate(n.name, "named", flex1)
+	second.awaitRefusal("named", "Reallocated", "allocated anew")
+	awaitEvent(t, u.namespace, second.name, corev1.EventTypeWarning, "EvictedFromStaleGPU", names.Device(flex0))
+	second.await(func(object *corev1.Pod) error {
+		return unless(object.DeletionTimestamp != nil, "the pod is not evicted")
+	})
+}
+
+func TestATenantIsRefusedTheMonitor(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	p := u.podWithClaim(n, u.addClaim("watch", "deviceClassName: gpu-monitor.intel.com"))
+	claim := p.scheduled()
+	p.awaitRefusal("watch", "AdminAccessRequired", "adminAccess: true")
+	must(t, refusedWith("adminAccess: true", n.tryPrepare(t, claim)))
+	p.remove()
+	u.awaitDeallocated("watch")
+}
+
+func TestAClaimWaitsForAStoppedPlugin(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	must(t, n.plugin.stop())
+	must(t, differs(api.GpuAllocationStateStatusNotReady, n.state(t).Status))
+	// The controller might otherwise see the claim before it sees the status.
+	mergePatch(t, statesPath+"/"+n.name, "{spec: {allocatedClaims: {marker: {gpus: []}}}}")
+	n.awaitIdle(t)
+
+	p := u.podWithClaim(n, u.addClaim("share", "deviceClassName: gpu-shared.intel.com, capacity: {requests: {memory: 1Gi}}"))
+	claim := p.scheduled()
+	p.awaitRefusal("share", "NodeNotReady", "is the kubelet plugin running")
+
+	n.startPlugin(t)
+	u.awaitReserved("share", metav1.ConditionTrue, "Reserved", "")
+	must(t, differs(map[string]int{"shared 0x56c0 1024Mi 1m": 1}, tally(n.prepare(t, claim))))
+}
+
+func TestAnAdminsTaintReachesTheOffers(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "flex-170")
+	mergePatch(t, statesPath+"/"+n.name, `{spec: {taintedDevices: {"`+flex0+`": {reasons: {Maintenance: true}}}}}`)
+	n.awaitTaints(t, flex0, "Maintenance")
+	mergePatch(t, statesPath+"/"+n.name, "{spec: {taintedDevices: null}}")
+	n.awaitTaints(t, flex0)
+}
+
+func TestADeletedLedgerComesBackWhole(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170:2")
+	n.prepare(t, u.podWithClaim(n, u.addClaim("prepared", "deviceClassName: gpu-vf.intel.com")).scheduled())
+	n.reservation(t, u.podWithClaim(n, u.addClaim("reserved", wholeGPU)).scheduled())
+	before := n.state(t)
+
+	remove(t, statesPath+"/"+n.name)
+	n.awaitState(t, func(after *v1alpha2.GpuAllocationState) error {
+		return errors.Join(unless(after.UID != before.UID, "it was not deleted"),
+			differs(before.Spec, after.Spec), differs(before.Status, after.Status), differs(before.OwnerReferences, after.OwnerReferences))
+	})
+}

@@ -1,0 +1,123 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// The first GPUs of a machine of Flex 170s.
+const (
+	flex0 = "0000:03:00.0-0x56c0"
+	flex1 = "0000:04:00.0-0x56c0"
+)
+
+// node is a Node with a running plugin on a simulated kernel.
+type node struct {
+	name, root string
+	cluster    *cluster
+	kernel     *sim.Kernel
+	plugin     *program
+}
+
+// newNode takes a list such as "flex-170:2,igpu".
+func newNode(t *testing.T, gpus string) *node {
+	t.Helper()
+	machine, err := sim.ParseGPUList(gpus)
+	must(t, err)
+	return shared.addNode(t, machine)
+}
+
+func (c *cluster) addNode(t *testing.T, machine sim.Machine) *node {
+	t.Helper()
+	kernel, err := sim.New(machine, sim.Options{})
+	must(t, err)
+	root, err := os.MkdirTemp("", "n") //nolint:usetesting // t.TempDir is too long for a socket's path.
+	must(t, err)
+	must(t, os.Mkdir(filepath.Join(root, "plugins_registry"), 0o700))
+	n := &node{name: uniqueName("node"), root: root, cluster: c, kernel: kernel}
+	must(t, errorOf(c.Core.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{corev1.LabelHostname: n.name}},
+		Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}},
+	}, metav1.CreateOptions{})))
+	t.Cleanup(func() {
+		must(t, errors.Join(
+			n.plugin.stop(),
+			differs([]sim.Violation{}, kernel.Violations()),
+			c.Core.CoreV1().Nodes().Delete(context.WithoutCancel(t.Context()), n.name, metav1.DeleteOptions{}),
+			os.RemoveAll(root),
+		))
+	})
+	n.startPlugin(t)
+	return n
+}
+
+func (n *node) awaitState(t *testing.T, check func(*v1alpha2.GpuAllocationState) error) (state *v1alpha2.GpuAllocationState) {
+	t.Helper()
+	eventually(t, func() (err error) {
+		if state, err = n.cluster.GPU.GpuV1alpha2().GpuAllocationStates(driverNamespace).Get(t.Context(), n.name, metav1.GetOptions{}); err != nil {
+			return err
+		}
+		return check(state)
+	})
+	return state
+}
+
+func (n *node) state(t *testing.T) *v1alpha2.GpuAllocationState {
+	t.Helper()
+	return n.awaitState(t, func(*v1alpha2.GpuAllocationState) error { return nil })
+}
+
+// reservation waits for the controller to reserve a claim.
+func (n *node) reservation(t *testing.T, claim *resourceapi.ResourceClaim) v1alpha2.AllocatedGpus {
+	t.Helper()
+	return n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {
+		_, reserved := state.Spec.AllocatedClaims[string(claim.UID)]
+		return unless(reserved, "claim %s is not reserved", claim.Name)
+	}).Spec.AllocatedClaims[string(claim.UID)].Gpus
+}
+
+// offers returns the published devices by name, or an error while the pool is incomplete.
+func (n *node) offers(t *testing.T) (map[string]resourceapi.Device, error) {
+	list, err := n.cluster.Core.ResourceV1().ResourceSlices().List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.name})
+	if err != nil {
+		return nil, err
+	}
+	devices := map[string]resourceapi.Device{}
+	for _, slice := range list.Items {
+		if slice.Spec.Pool.ResourceSliceCount != int64(len(list.Items)) {
+			return nil, errors.New("the pool is incomplete")
+		}
+		for _, device := range slice.Spec.Devices {
+			devices[device.Name] = device
+		}
+	}
+	return devices, unless(len(devices) > 0, "nothing is published")
+}
+
+// awaitTaints waits until a GPU's whole offer has exactly these reasons.
+func (n *node) awaitTaints(t *testing.T, uid string, reasons ...string) {
+	t.Helper()
+	eventually(t, func() error {
+		offers, err := n.offers(t)
+		var got []string
+		for _, taint := range offers[names.Device(uid)].Taints {
+			got = append(got, strings.TrimPrefix(taint.Key, "gpu.intel.com/"))
+		}
+		return errors.Join(err, differs(reasons, got))
+	})
+}
