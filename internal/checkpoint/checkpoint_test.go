@@ -1,0 +1,123 @@
+package checkpoint_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+var vf = v1alpha2.AllocatedGpu{Mode: v1alpha2.ModeVF, ParentUID: "gpu", VFIndex: 2, VFCount: 4, Memory: 1024, Millicores: 250, ShareID: "s"}
+
+func state() checkpoint.State {
+	return checkpoint.State{
+		Claims: map[string]checkpoint.Claim{"uid": {Namespace: "ml", Name: "train", Devices: []v1alpha2.AllocatedGpu{vf}}},
+		VFs: map[string]checkpoint.VFs{"gpu": {
+			BootID: "boot", Count: 4, Restore: sriov.Settings{Autoprobe: true, AutoProvisioning: true},
+			Slots: map[int]checkpoint.Slot{2: {Tenancy: checkpoint.Tenancy{Claim: "uid", ShareID: "s", MemoryMiB: 1024, Millicores: 250}, Ready: true}},
+		}},
+		Offers: offer.Set{"gpu": {UID: "gpu", DeviceID: 0x56c0, NUMANode: new(0), Offers: []offer.Offer{{Name: "a", MemoryMiB: sriov.Range{Total: 8}, Retired: true}}}},
+	}
+}
+
+func wantState(t *testing.T, file checkpoint.File, want checkpoint.State) {
+	t.Helper()
+	got, err := file.Load()
+	simtest.Must(t, err)
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestRoundTrip(t *testing.T) {
+	file := checkpoint.In(t.TempDir())
+	if _, err := file.Load(); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a missing file gives %v", err)
+	}
+	simtest.Must(t, file.Save(state()))
+	wantState(t, file, state())
+}
+
+// Renaming a field would lose the claims of a node that is upgraded.
+func TestFormatOneStaysReadable(t *testing.T) {
+	const content = `{"claims":{"uid":{"namespace":"ml","name":"train","devices":[
+		{"mode":"vf","parentuid":"gpu","vfindex":2,"vfCount":4,"memory":1024,"millicores":250,"shareID":"s"}]}},
+		"vfs":{"gpu":{"bootID":"boot","count":4,"restore":{"autoprobe":true,"autoProvisioning":true},
+		"slots":{"2":{"claim":"uid","shareID":"s","memoryMiB":1024,"millicores":250,"ready":true}}}},
+		"offers":{"gpu":{"uid":"gpu","deviceID":"0x56c0","numaNode":0,"offers":[{"name":"a","memoryMiB":{"total":8},"retired":true}]}},
+		"fieldOfALaterRelease":1}`
+	file := checkpoint.In(t.TempDir())
+	simtest.Must(t, os.WriteFile(string(file), fmt.Appendf(nil, `{"version":1,"sha256":"%x","state":%s}`, sha256.Sum256([]byte(content)), content), 0o600))
+	wantState(t, file, state())
+}
+
+func TestLoadRefuses(t *testing.T) {
+	for name, test := range map[string]struct {
+		edit    func([]byte) []byte
+		damaged bool
+	}{
+		"an empty file":    {func([]byte) []byte { return nil }, true},
+		"a truncated file": {func(data []byte) []byte { return data[:len(data)/2] }, true},
+		"other JSON":       {func([]byte) []byte { return []byte("{}") }, true},
+		"a changed number": {func(data []byte) []byte { return bytes.Replace(data, []byte("1024"), []byte("1025"), 1) }, true},
+		"a later format, without calling it damaged": {func([]byte) []byte { return []byte(`{"version":99}`) }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			file := checkpoint.In(t.TempDir())
+			simtest.Must(t, file.Save(state()))
+			data, err := os.ReadFile(string(file))
+			simtest.Must(t, err)
+			simtest.Must(t, os.WriteFile(string(file), test.edit(data), 0o600))
+			if _, err := file.Load(); err == nil || errors.Is(err, checkpoint.ErrDamaged) != test.damaged {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestCloneIsIndependent(t *testing.T) {
+	original := state()
+	clone := original.Clone()
+	clear(clone.VFs["gpu"].Slots)
+	clear(clone.VFs)
+	clear(clone.Claims)
+	clear(clone.Offers)
+	if diff := cmp.Diff(state(), original); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestFromLedger(t *testing.T) {
+	rebuilt := state()
+	rebuilt.Offers = offer.Set{}
+	for name, test := range map[string]struct {
+		prepared map[string]v1alpha2.PreparedClaim
+		injected bool
+		want     checkpoint.State
+	}{
+		"takes a prepared claim":                 {prepared: map[string]v1alpha2.PreparedClaim{"uid": {vf}}, want: rebuilt},
+		"takes a reserved claim that has a spec": {injected: true, want: rebuilt},
+		"leaves a claim that is only reserved":   {want: checkpoint.State{}.Clone()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			spec := v1alpha2.GpuAllocationStateSpec{
+				AllocatedClaims: map[string]v1alpha2.AllocatedClaim{"uid": {Namespace: "ml", Name: "train", Gpus: v1alpha2.AllocatedGpus{vf}}},
+				PreparedClaims:  test.prepared,
+			}
+			if diff := cmp.Diff(test.want, checkpoint.FromLedger(spec, func(string) bool { return test.injected }, "boot")); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
