@@ -76,6 +76,8 @@ type Node struct {
 	spent        sets.Set[string]
 	// pending holds the claims that Prepare has admitted and is waiting for hardware for.
 	pending map[string]*pendingClaim
+	// specs is what this process has written to each claim's CDI spec.
+	specs map[string][]cdi.Device
 	// goals follows from the fields above, and failures says why a GPU has not reached its goal.
 	goals    map[string]goal
 	failures map[string]error
@@ -102,7 +104,7 @@ func Open(config Config, ledger v1alpha2.GpuAllocationStateSpec) (*Node, error) 
 		host:   sriov.NewHost(config.Machine.Sysfs, config.Machine.Devfs, config.Machine.Querier, config.Clock),
 		state:  state, reservations: ledger.AllocatedClaims,
 		spent: sets.New[string](), pending: map[string]*pendingClaim{}, failures: map[string]error{},
-		ownedInScan: sets.New[string](), changed: make(chan struct{}),
+		specs: map[string][]cdi.Device{}, ownedInScan: sets.New[string](), changed: make(chan struct{}),
 	}
 	if err := config.Store.Save(state); err != nil {
 		return nil, err

@@ -145,7 +145,16 @@ func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, 
 			return err
 		}
 	}
-	return n.config.Specs.Write(uid, devices)
+	return n.writeSpec(uid, devices)
+}
+
+// writeSpec needs the lock.
+func (n *Node) writeSpec(uid string, devices []cdi.Device) error {
+	err := n.config.Specs.Write(uid, devices)
+	if err == nil {
+		n.specs[uid] = devices
+	}
+	return err
 }
 
 // Unprepare takes a claim's devices back. It does not wait for the hardware: the claim's VFs lose
@@ -160,6 +169,7 @@ func (n *Node) Unprepare(uid string) error {
 		n.spent.Insert(uid)
 	}
 	delete(n.pending, uid)
+	delete(n.specs, uid)
 	if _, prepared := n.state.Claims[uid]; !prepared {
 		n.announce()
 		return nil
@@ -172,8 +182,9 @@ func (n *Node) Unprepare(uid string) error {
 	})
 }
 
-// repairSpecs removes the specs of unknown claims and writes missing ones again: a container that
-// restarts needs its spec, and the kubelet does not ask for it.
+// repairSpecs removes the specs of unknown claims and writes missing and outdated ones again: a
+// container that restarts needs its spec, and the kubelet does not ask for it. After a rebind, the
+// old node numbers may be another claim's.
 func (n *Node) repairSpecs() error {
 	n.mu.Lock()
 	claims := n.state.Claims
@@ -186,14 +197,15 @@ func (n *Node) repairSpecs() error {
 	n.mu.Unlock()
 
 	for uid, claim := range claims {
-		if slices.Contains(written, uid) || len(claim.Devices)+len(claim.Admin) == 0 {
+		if len(claim.Devices)+len(claim.Admin) == 0 {
 			continue
 		}
 		// Hardware that is not there yet is left for the next scan, or for Prepare.
 		if _, devices, missing := n.locate(claim); missing == nil {
 			n.mu.Lock()
-			if reflect.DeepEqual(n.state.Claims[uid], claim) && n.hardwareReady(uid, claim.Devices) == nil {
-				err = errors.Join(err, n.config.Specs.Write(uid, devices))
+			current := slices.Contains(written, uid) && reflect.DeepEqual(n.specs[uid], devices)
+			if !current && reflect.DeepEqual(n.state.Claims[uid], claim) && n.hardwareReady(uid, claim.Devices) == nil {
+				err = errors.Join(err, n.writeSpec(uid, devices))
 			}
 			n.mu.Unlock()
 		}
