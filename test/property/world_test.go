@@ -30,6 +30,8 @@ type pod struct {
 	got []simtest.Function
 }
 
+func waiting(p *pod) bool { return p.allocated && !p.running }
+
 // world is a cluster of one node, whose parts act in random order.
 type world struct {
 	*nodetest.Rig
@@ -85,8 +87,10 @@ func (w *world) step() {
 	switch n := w.random.IntN(100); {
 	case n < 32:
 		w.submit(randomWish(w.random))
+	case n < 51:
+		w.with(waiting, func(p *pod) { w.start(p, w.random.IntN(4) > 0) })
 	case n < 54:
-		w.with(func(p *pod) bool { return p.allocated && !p.running }, w.start)
+		w.with(waiting, w.overtake)
 	case n < 64:
 		w.with(func(*pod) bool { return true }, func(p *pod) { w.stop(p); w.deallocate(p) })
 	case n < 69:
@@ -155,8 +159,7 @@ func (w *world) submit(wish wish) {
 }
 
 // start lets a pod fail only for a reason: the ledger lags, or a force-deleted pod is in the way.
-func (w *world) start(p *pod) {
-	current := w.random.IntN(4) > 0
+func (w *world) start(p *pod, current bool) {
 	if current {
 		w.Sync()
 	}
@@ -173,6 +176,22 @@ func (w *world) start(p *pod) {
 		w.seen["waited for a force-deleted pod"]++
 	default:
 		w.t.Fatalf("%s is allocated, nothing is in its way, and it cannot start: %v", p.UID, err)
+	}
+}
+
+// overtake force-deletes a pod before the ledger hears that it runs, and submits its like, so that
+// only the node knows of the conflict.
+func (w *world) overtake(p *pod) {
+	if w.start(p, true); !p.running {
+		return
+	}
+	w.deallocate(p)
+	w.submit(p.wish)
+	if next := w.pods[len(w.pods)-1]; waiting(next) && w.Decide().Refused[next.UID] == nil {
+		w.Deliver()
+		if w.start(next, false); !next.running {
+			w.seen["held back by the node alone"]++
+		}
 	}
 }
 
