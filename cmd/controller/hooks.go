@@ -1,26 +1,46 @@
 package main
 
 import (
+	"context"
+	"time"
+
 	"github.com/spf13/cobra"
+	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/lifecycle"
 )
 
-func newAllowPrivilegedCommand() *cobra.Command {
+func newHookCommand(use, short string, run func(ctx context.Context, clients kube.Clients, namespace string) error) *cobra.Command {
 	var common kube.Flags
 	command := &cobra.Command{
-		Use:   "allow-privileged",
-		Short: "Label the driver's namespace so that Pod Security admits the plugin; the chart runs this",
+		Use:   use,
+		Short: short + "; the chart runs this",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			clients, err := common.Clients()
 			if err != nil {
 				return err
 			}
-			return lifecycle.AllowPrivileged(command.Context(), clients, common.Namespace)
+			return run(command.Context(), clients, common.Namespace)
 		},
 	}
 	common.AddTo(command.Flags())
+	return command
+}
+
+func newAllowPrivilegedCommand() *cobra.Command {
+	return newHookCommand("allow-privileged", "Label the driver's namespace so that Pod Security admits the plugin", lifecycle.AllowPrivileged)
+}
+
+func newUninstallCommand() *cobra.Command {
+	uninstall := lifecycle.Uninstall{Clock: clock.RealClock{}}
+	command := newHookCommand("before-uninstall", "Fail if a claim is live, or else have the plugins clear their nodes",
+		func(ctx context.Context, clients kube.Clients, namespace string) error {
+			uninstall.Clients, uninstall.Namespace = clients, namespace
+			return uninstall.Run(ctx)
+		})
+	command.Flags().StringVar(&uninstall.SettingsConfigMap, "settings-configmap", "intel-gpu-dra-kubelet-plugin", "the ConfigMap that the plugins watch")
+	command.Flags().DurationVar(&uninstall.Timeout, "timeout", 2*time.Minute, "how long the plugins may take")
 	return command
 }

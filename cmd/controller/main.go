@@ -43,7 +43,7 @@ func newCommand() *cobra.Command {
 			return group.Wait()
 		},
 	}
-	command.AddCommand(newAllowPrivilegedCommand())
+	command.AddCommand(newAllowPrivilegedCommand(), newUninstallCommand())
 	flags := command.Flags()
 	common.AddTo(flags)
 	webhook.AddTo(flags)

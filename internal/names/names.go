@@ -26,6 +26,16 @@ const (
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 
+// UninstallAnnotation, on the plugin's ConfigMap, has the plugins withdraw their offers and clear
+// their GPUs.
+const UninstallAnnotation = v1alpha2.GroupName + "/uninstalling"
+
+// A GpuAllocationState's status message starts with one of these while that annotation is set.
+const (
+	StatusClearing = "uninstalling: clearing the GPUs"
+	StatusCleared  = "uninstalling: the GPUs are cleared"
+)
+
 // MonitorOffer is the device name of a node's monitor offer.
 const MonitorOffer = "monitor"
 

@@ -95,6 +95,8 @@ type Node struct {
 	// These hold the GPUs that have had VFs of ours, or been on VFIO, since the last scan began.
 	ownedInScan, reboundInScan sets.Set[string]
 	scans                      int
+	// drains counts the calls of Drain that are under way.
+	drains int
 	// changed is closed, and replaced, on every change.
 	changed chan struct{}
 }

@@ -182,7 +182,7 @@ func (w *worker) begin(pf sriov.PF, inVM []int) (move, sriov.Change, error) {
 	}
 	s := situation{
 		pf: pf, inVM: inVM, goal: w.seen.goal, record: w.seen.record, bootID: w.config.BootID,
-		lingered: !w.idleSince.IsZero() && !now.Before(w.idleSince.Add(w.config.Linger)),
+		lingered: w.drains > 0 || !w.idleSince.IsZero() && !now.Before(w.idleSince.Add(w.config.Linger)),
 		failed:   map[checkpoint.Tenancy]bool{},
 	}
 	for tenancy, b := range w.failed {

@@ -117,7 +117,7 @@ func (b *builder) build(foreignVFs bool) {
 			Millicores: sriov.Range{Total: b.gpu.Millicores, Default: 1, Min: 1, Max: b.gpu.Millicores, Step: 1},
 		})
 	}
-	if b.features.Sharing && b.config.allows(UseVF) && b.gpu.MemoryKnown && b.found.MaxVFs > 0 {
+	if b.features.Sharing && !b.features.NoVFs && b.config.allows(UseVF) && b.gpu.MemoryKnown && b.found.MaxVFs > 0 {
 		b.addVFs(forVMs && b.found.NoVFIOForVFs == nil)
 	}
 }

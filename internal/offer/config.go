@@ -53,4 +53,5 @@ type Features struct {
 	Sharing bool
 	Taints  bool
 	VFIO    bool
+	NoVFs   bool
 }

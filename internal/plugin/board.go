@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"context"
 	"maps"
 	"sync"
 
@@ -19,8 +20,10 @@ type facts struct {
 	cluster cluster
 	sick    health.Reasons
 	effects map[string]resourceapi.DeviceTaintEffect
-	// registered is true once the kubelet has accepted the plugin.
-	registered bool
+	// registered is true once the kubelet has accepted the plugin, and opened once it has the node.
+	registered, opened bool
+	// uninstalling is true while the chart's hook asks for the node to be cleared, and drained once it is.
+	uninstalling, drained bool
 	// troubles says, by the reason of its Event, what is wrong with the installation.
 	troubles map[string]string
 }
@@ -55,6 +58,21 @@ func (b *board) update(edit func(*facts)) {
 	edit(&b.facts)
 	close(b.changed)
 	b.changed = make(chan struct{})
+}
+
+// awaitFacts reports whether a condition came to hold before ctx ended.
+func (b *board) awaitFacts(ctx context.Context, holds func(facts) bool) bool {
+	for ctx.Err() == nil {
+		current, outdated := b.read()
+		if holds(current) {
+			return true
+		}
+		select {
+		case <-outdated:
+		case <-ctx.Done():
+		}
+	}
+	return false
 }
 
 // setTrouble shows a message in the GpuAllocationState and as an Event. An empty one ends it.

@@ -1,11 +1,14 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
 
 	"k8s.io/utils/clock"
 
@@ -31,12 +34,18 @@ type Config struct {
 	Uevents func(context.Context) (<-chan uevent.Event, error)
 
 	NodeName string
+	// PodUID gives the plugin sockets of its own, so that it can take over from one that still runs.
+	// It may be empty.
+	PodUID string
 	// Namespace holds the GpuAllocationState and the settings.
 	Namespace string
 	// KubeletRoot must be the same path here and on the host.
 	KubeletRoot string
-	CDIRoot     string
-	ByPath      cdi.ByPath
+	// LockDir is where the plugins of a node meet, even if their kubelet roots differ. By default it
+	// is the plugin's directory under the kubelet's.
+	LockDir string
+	CDIRoot string
+	ByPath  cdi.ByPath
 	// HookProgram is the cdi-hook to install, if ByPath is cdi.Links.
 	HookProgram string
 	// XpumdSocket may be empty.
@@ -46,6 +55,8 @@ type Config struct {
 	Offers offer.Config
 	// SettingsConfigMap names the ConfigMap with the rules. It may be empty.
 	SettingsConfigMap string
+	// NoVFs keeps the plugin from offering VFs of its own.
+	NoVFs bool
 	// VFIO lets classes give GPUs and VFs to VMs.
 	VFIO bool
 
@@ -78,4 +89,12 @@ func (c Config) validate() error {
 
 func (c Config) dataDir() string {
 	return filepath.Join(c.KubeletRoot, "plugins", names.Driver)
+}
+
+func (c Config) registryDir() string {
+	return filepath.Join(c.KubeletRoot, "plugins_registry")
+}
+
+func (c Config) meetingPlace() turn.Dir {
+	return turn.Dir{Path: cmp.Or(c.LockDir, c.dataDir()), Clock: c.Clock}
 }

@@ -37,8 +37,8 @@ func notRegistered(c Config) string {
 	return fmt.Sprintf("the kubelet has not registered the plugin under %s; set the Helm value plugin.kubeletRoot to the kubelet's --root-dir", c.KubeletRoot)
 }
 
-// awaitRegistration reports whether the kubelet has accepted the plugin before ctx ended.
-func (e *environment) awaitRegistration(ctx context.Context, helper *kubeletplugin.Helper) bool {
+// awaitRegistration puts on the board that the kubelet has accepted the plugin, or why it may not have.
+func (e *environment) awaitRegistration(ctx context.Context, helper *kubeletplugin.Helper) {
 	for began := e.Clock.Now(); !helper.RegistrationStatus().GetPluginRegistered(); {
 		if e.Clock.Since(began) > registrationPatience {
 			e.setTrouble(reasonNotRegistered, strings.TrimSuffix(notRegistered(e.Config)+"; "+helper.RegistrationStatus().GetError(), "; "))
@@ -46,12 +46,11 @@ func (e *environment) awaitRegistration(ctx context.Context, helper *kubeletplug
 		select {
 		case <-e.Clock.After(registrationPoll):
 		case <-ctx.Done():
-			return false
+			return
 		}
 	}
 	e.setTrouble(reasonNotRegistered, "")
 	e.update(func(f *facts) { f.registered = true })
-	return true
 }
 
 // injectionCheck finds out whether the runtime reads our CDI directory. Only a pod's status tells,

@@ -9,6 +9,10 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
+
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +33,8 @@ import (
 type Plugin struct {
 	config Config
 	board  atomic.Pointer[board]
+	// replaced is true while a newer plugin works in this one's place.
+	replaced atomic.Bool
 }
 
 // New returns a plugin that has not started.
@@ -38,12 +44,19 @@ func New(config Config) *Plugin {
 
 // Ready returns nil once the kubelet has accepted the plugin.
 func (p *Plugin) Ready() error {
+	// Kubernetes would delete an old pod that is not ready before the new one is.
+	if p.replaced.Load() {
+		return nil
+	}
 	b := p.board.Load()
 	if b == nil {
 		return errors.New("starting")
 	}
-	if current, _ := b.read(); !current.registered {
+	switch current, _ := b.read(); {
+	case !current.registered:
 		return errors.New(notRegistered(p.config))
+	case !current.opened:
+		return errors.New("starting")
 	}
 	return nil
 }
@@ -52,16 +65,34 @@ func (p *Plugin) Ready() error {
 type environment struct {
 	Config
 	*board
-	gpus *node.Node
+	// gpus is set once calls are let through.
+	gpus  *node.Node
+	calls *calls
 	// event raises an Event on the Node, and logs it.
 	event func(eventType, reason, message string)
 }
 
-// Run serves until ctx ends. Stopping changes no hardware and leaves the offers published.
+// Run serves until ctx ends. Stopping changes no hardware and leaves the offers published. If a newer
+// plugin takes over and then fails, this one steps in again.
 func (p *Plugin) Run(ctx context.Context) error {
 	if err := p.config.validate(); err != nil {
 		return err
 	}
+	for {
+		if err := p.runOnce(ctx); !errors.Is(err, errReplaced) {
+			return err
+		}
+		klog.FromContext(ctx).Info("A newer plugin has taken over")
+		p.replaced.Store(true)
+		if err := p.config.meetingPlace().AwaitVacancy(ctx); err != nil && ctx.Err() == nil {
+			return err
+		} else if ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+func (p *Plugin) runOnce(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	err := p.run(ctx, fail)
@@ -78,6 +109,24 @@ func (p *Plugin) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	if err != nil {
 		return err
 	}
+	if err := env.awaitRival(ctx); err != nil {
+		return err
+	}
+	helper, err := serve(ctx, env, self, fail)
+	if err != nil {
+		return err
+	}
+	p.board.Store(env.board)
+	go env.awaitRegistration(ctx, helper)
+	held, err := env.meetingPlace().Take(ctx, func() bool { current, _ := env.read(); return current.registered })
+	if err != nil {
+		helper.Stop()
+		return err
+	}
+	defer held.End()
+	defer helper.Stop()
+	env.removeDeadSockets(ctx)
+
 	state, err := openState(ctx, env, self)
 	if err != nil {
 		return err
@@ -86,28 +135,27 @@ func (p *Plugin) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	if err != nil {
 		return err
 	}
-	if err := env.openNode(rules.current()); err != nil {
+	if err := env.openNode(rules.current(), held); err != nil {
 		return err
 	}
 	if err := state.watch(ctx); err != nil {
 		return err
 	}
 	scanner := newScanner(ctx, env, rules)
-	helper, err := serve(ctx, env, self, fail)
-	if err != nil {
-		return err
-	}
-	defer helper.Stop()
-	p.board.Store(env.board)
+	close(env.calls.opened)
+	env.update(func(f *facts) { f.opened = true })
+	p.replaced.Store(false)
 
 	// A scan can hang on a sick GPU, so shutdown does not wait for it.
 	go scanner.run(ctx)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { env.gpus.Run(ctx); return nil })
+	group.Go(func() error { return env.giveWay(ctx, held) })
+	group.Go(func() error { env.drainOnRequest(ctx); return nil })
 	group.Go(func() error { state.keepCurrent(ctx); return nil })
 	group.Go(func() error {
 		// Pods that came for offers which the kubelet cannot have prepared would hang.
-		if !env.awaitRegistration(ctx, helper) {
+		if !env.awaitFacts(ctx, func(f facts) bool { return f.registered }) {
 			return nil
 		}
 		klog.FromContext(ctx).Info("Serving", "node", env.NodeName)
@@ -125,20 +173,20 @@ func connect(ctx context.Context, c Config) (*environment, *corev1.Node, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	cluster.features.VFIO = c.VFIO
+	cluster.features.VFIO, cluster.features.NoVFs = c.VFIO, c.NoVFs
 	recorder := c.Clients.Recorder(ctx, corev1.EventSource{Component: names.Driver, Host: c.NodeName})
 	event := func(eventType, reason, message string) {
 		klog.FromContext(ctx).Info("Event", "type", eventType, "reason", reason, "message", message)
 		recorder.Event(self, eventType, reason, message)
 	}
 	warn := func(reason, message string) { event(corev1.EventTypeWarning, reason, message) }
-	return &environment{Config: c, event: event, board: &board{warn: warn, facts: facts{cluster: cluster}, changed: make(chan struct{})}}, self, nil
+	return &environment{
+		Config: c, event: event, calls: &calls{opened: make(chan struct{})},
+		board: &board{warn: warn, facts: facts{cluster: cluster}, changed: make(chan struct{})},
+	}, self, nil
 }
 
-func (e *environment) openNode(rules offer.Rules) error {
-	if err := os.MkdirAll(e.dataDir(), 0o750); err != nil {
-		return fmt.Errorf("%w; check the Helm value plugin.kubeletRoot", err)
-	}
+func (e *environment) openNode(rules offer.Rules, held *turn.Turn) error {
 	hook := filepath.Join(e.dataDir(), "cdi-hook")
 	if e.ByPath == cdi.Links {
 		if err := cdi.InstallHook(e.HookProgram, hook); err != nil {
@@ -150,21 +198,27 @@ func (e *environment) openNode(rules offer.Rules) error {
 		return fmt.Errorf("%w; check the Helm value plugin.cdiRoot", err)
 	}
 	current, _ := e.read()
-	e.gpus, err = node.Open(node.Config{
+	e.gpus, err = node.Open(fenced(node.Config{
 		Machine: e.Machine, BootID: e.BootID, Store: checkpoint.In(e.dataDir()), Specs: specs, Clock: e.Clock,
 		Offers: rules, Features: current.cluster.features, Linger: e.Linger, Warn: e.warn,
-	}, current.state.Spec)
+	}, held), current.state.Spec)
 	return err
 }
 
 func serve(ctx context.Context, env *environment, self *corev1.Node, fail context.CancelCauseFunc) (*kubeletplugin.Helper, error) {
+	if err := os.MkdirAll(env.dataDir(), 0o750); err != nil {
+		return nil, fmt.Errorf("%w; check the Helm value plugin.kubeletRoot", err)
+	}
 	helper, err := kubeletplugin.Start(ctx, &service{environment: env, injection: newInjectionCheck(ctx, env), fail: fail},
 		kubeletplugin.DriverName(names.Driver),
 		kubeletplugin.KubeClient(env.Clients.Core),
 		kubeletplugin.NodeName(env.NodeName),
 		kubeletplugin.NodeUID(self.UID),
 		kubeletplugin.PluginDataDirectoryPath(env.dataDir()),
-		kubeletplugin.RegistrarDirectoryPath(filepath.Join(env.KubeletRoot, "plugins_registry")),
+		kubeletplugin.RegistrarDirectoryPath(env.registryDir()),
+		// Part of the UID keeps the sockets' paths within their limit under a long kubelet root.
+		kubeletplugin.RollingUpdate(types.UID(fmt.Sprintf("%.8s", env.PodUID))),
+		kubeletplugin.GRPCInterceptor(env.calls.intercept),
 		// A Prepare that waits must not block the Unprepare that it waits for.
 		kubeletplugin.Serialize(false),
 		// KubeVirt finds a device's address in these files, and reads only v1alpha1.

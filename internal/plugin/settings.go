@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"maps"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+
 	corev1 "k8s.io/api/core/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -50,7 +54,7 @@ func watchSettings(ctx context.Context, env *environment) (*settingsWatch, error
 		DeleteFunc: func(coreinformers.DeletedConfigMap) { signal() },
 	})
 	_, nodeErr := nodes.AddTypedEventHandler(coreinformers.NodeHandlerFuncs{UpdateFunc: func(before, after *corev1.Node) {
-		if !maps.Equal(before.Labels, after.Labels) {
+		if !maps.Equal(before.Labels, after.Labels) || devicePluginTrouble(before) != devicePluginTrouble(after) {
 			signal()
 		}
 	}})
@@ -66,8 +70,8 @@ func watchSettings(ctx context.Context, env *environment) (*settingsWatch, error
 	return w, nil
 }
 
-// current returns the rules for this node, and puts the taint effects on the board. Bad settings
-// leave the last good ones in force; if there were none, the rules are nil. Calls must not overlap.
+// current returns the rules for this node, and puts all else that the two objects say on the board.
+// Bad settings leave the last good ones in force; if there were none, the rules are nil. Calls must not overlap.
 func (w *settingsWatch) current() offer.Rules {
 	if w.configMaps == nil {
 		return w.env.Offers
@@ -79,7 +83,13 @@ func (w *settingsWatch) current() offer.Rules {
 		w.env.update(func(f *facts) { f.effects = parsed.TaintEffects })
 		w.good = &parsed
 	}
+	if configMap, found := only[*corev1.ConfigMap](w.configMaps); found {
+		w.env.update(func(f *facts) { f.uninstalling = metav1.HasAnnotation(configMap.ObjectMeta, names.UninstallAnnotation) })
+	}
 	self, found := only[*corev1.Node](w.nodes)
+	if found {
+		w.env.setTrouble(reasonDevicePlugin, devicePluginTrouble(self))
+	}
 	if w.good == nil || !found {
 		return nil
 	}

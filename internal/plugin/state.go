@@ -110,7 +110,7 @@ func (s allocationState) keepCurrent(ctx context.Context) {
 func wantedState(report node.Report, current facts) v1alpha2.GpuAllocationState {
 	want := *current.state
 	want.Status, want.StatusMessage = api.GpuAllocationStateStatusNotReady, summary(report, current)
-	if current.registered {
+	if current.registered && !current.uninstalling {
 		want.Status = api.GpuAllocationStateStatusReady
 	}
 	want.Spec.AllocatableDevices, want.Spec.PreparedClaims = report.Allocatable, report.Prepared
@@ -193,6 +193,13 @@ func status(value, message string) kube.Patch {
 }
 
 func summary(report node.Report, current facts) string {
+	if current.uninstalling {
+		status := names.StatusClearing
+		if current.drained {
+			status = names.StatusCleared
+		}
+		return fmt.Sprintf("%s; to go on working, remove the annotation %s from the plugin's ConfigMap", status, names.UninstallAnnotation)
+	}
 	counts := fmt.Sprintf("GPUs: %d, prepared claims: %d", len(report.Offers), len(report.Prepared))
 	if len(current.sick) > 0 {
 		counts += fmt.Sprintf(", sick: %d", len(current.sick))

@@ -58,6 +58,10 @@ plugin:
   policy: packed
   # What the policy measures: memory or millicores.
   policyResource: memory
+  # Whether to make VFs on demand. Switch it off only while no pod has one.
+  makeVFs: true
+  # true, false, or auto: only if VFs are made or a VFIO class is on. See docs/security.md.
+  privileged: auto
   # exact gives each VF the size asked for, where the kernel can; equal gives each 1/N of the GPU.
   vfSizing: exact
   # The numbers of VFs to offer each GPU with. By default, up to three that suit the model.

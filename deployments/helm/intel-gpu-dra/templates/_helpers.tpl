@@ -101,3 +101,49 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 2 }}, name: inte
 subjects:
   - {kind: ServiceAccount, namespace: {{ (index . 0).Release.Namespace | quote }}, name: intel-gpu-dra-{{ index . 1 }}}
 {{- end }}
+
+{{/*
+Takes the root, a name, Helm's events, a subcommand of the controller, and rules by Role or ClusterRole.
+It gives a hook Job with just those rights, whose log Helm shows if it fails.
+*/}}
+{{- define "dra.hook" -}}
+{{- $root := index . 0 }}
+{{- $name := index . 1 }}
+{{- $hook := dict "helm.sh/hook" (index . 2) "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "dra.meta" (list $root $name) | nindent 2 }}
+  annotations: {{ toJson $hook }}
+{{- range $kind, $rules := index . 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- include (eq $kind "Role" | ternary "dra.meta" "dra.clusterMeta") (list $root $name) | nindent 2 }}
+  annotations: {{ toJson $hook }}
+rules: {{ toJson $rules }}
+---
+{{- $binding := include "dra.roleBinding" (list $root $name $kind) | fromYaml }}
+{{- $_ := set $binding.metadata "annotations" $hook }}
+{{ toYaml $binding }}
+{{- end }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "dra.meta" (list $root $name) | nindent 2 }}
+  annotations: {{ merge (dict "helm.sh/hook-weight" "1" "helm.sh/hook-output-log-policy" "hook-failed") $hook | toJson }}
+spec:
+  backoffLimit: 0
+  template:
+    spec:
+      restartPolicy: Never
+      serviceAccountName: intel-gpu-dra-{{ $name }}
+      {{- include "dra.placement" (list $root $root.Values.controller) | nindent 6 }}
+      containers:
+        - name: {{ $name }}
+          {{- include "dra.image" $root | nindent 10 }}
+          command: [controller, {{ index . 3 }}, "--namespace={{ $root.Release.Namespace }}"]
+          {{- include "dra.restricted" $root | nindent 10 }}
+{{- end }}

@@ -1,11 +1,20 @@
 {{- $plugin := .Values.plugin }}
 {{- $kubelet := clean $plugin.kubeletRoot }}
+{{- $vfio := or .Values.classes.vfio.enabled .Values.classes.vfVFIO.enabled }}
+{{- $changesGPUs := or $plugin.makeVFs $vfio }}
+{{- $privileged := eq (toString $plugin.privileged) "auto" | ternary $changesGPUs $plugin.privileged }}
+{{- if and $vfio (not $privileged) }}
+{{- fail "plugin.privileged cannot be false with a VFIO class: the plugin must open a VFIO group to see whether a VM holds it" }}
+{{- end }}
 {{- $host := .Values.simulator.enabled | ternary "/run/gpu-sim/root" "/host" }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   {{- include "dra.meta" (list . "kubelet-plugin") | nindent 2 }}
 spec:
+  # The new pod takes over from the old one while that runs, so the node is never without a plugin.
+  updateStrategy:
+    rollingUpdate: {maxSurge: 10%, maxUnavailable: 0}
   selector:
     matchLabels:
       {{- include "dra.selector" "kubelet-plugin" | nindent 6 }}
@@ -22,7 +31,7 @@ spec:
         - name: wait-for-simulator
           {{- include "dra.image" . | nindent 10 }}
           command: [gpu-sim, wait]
-          securityContext: {runAsUser: 0, readOnlyRootFilesystem: true}
+          securityContext: {runAsUser: 0, readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: simulator, mountPath: /run/gpu-sim}
       {{- end }}
@@ -38,11 +47,13 @@ spec:
             {{- end }}
             - {{ printf "--kubelet-root=%s" $kubelet | quote }}
             - --cdi-root=/cdi
+            - --lock-dir=/locks
             - --by-path={{ $plugin.byPath }}
             - --policy={{ $plugin.policy }}
             - --policy-resource={{ $plugin.policyResource }}
             - --settings-configmap=intel-gpu-dra-kubelet-plugin
-            - --vfio={{ or .Values.classes.vfio.enabled .Values.classes.vfVFIO.enabled }}
+            - --vfio={{ $vfio }}
+            - --no-vfs={{ not $plugin.makeVFs }}
             - --clear-after={{ $plugin.clearAfter }}
             {{- if $plugin.xpumd.enabled }}
             - {{ printf "--xpumd-socket=/xpumd/%s" (base $plugin.xpumd.socket) | quote }}
@@ -59,25 +70,37 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
             # As variables, the roots also reach `kubectl exec ... kubelet-plugin discover`.
             - {name: SYSFS_ROOT, value: {{ $host }}/sys}
             - {name: DEVFS_ROOT, value: {{ $host }}/dev}
           {{- include "dra.probes" . | nindent 10 }}
           resources:
             {{- toYaml $plugin.resources | nindent 12 }}
-          # It writes to sysfs, and opens device nodes that appear after it has started.
-          securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            {{- if $privileged }}
+            # Kubernetes has no lesser way to let a container open device nodes that come and go.
+            privileged: true
+            {{- else }}
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+            {{- end }}
           volumeMounts:
             - {name: plugin, mountPath: {{ printf "%s/plugins/gpu.intel.com" $kubelet | quote }}}
             - {name: registry, mountPath: {{ printf "%s/plugins_registry" $kubelet | quote }}}
             - {name: cdi, mountPath: /cdi}
+            - {name: locks, mountPath: /locks}
             {{- if $plugin.xpumd.enabled }}
             - {name: xpumd, mountPath: /xpumd, readOnly: true}
             {{- end }}
             {{- if .Values.simulator.enabled }}
             - {name: simulator, mountPath: /run/gpu-sim, mountPropagation: HostToContainer}
             {{- else }}
-            - {name: sys, mountPath: /host/sys}
+            - {name: sys, mountPath: /host/sys, readOnly: {{ not $changesGPUs }}}
             - {name: dev, mountPath: /host/dev, readOnly: true}
             {{- end }}
       volumes:
@@ -90,6 +113,8 @@ spec:
         - name: xpumd
           hostPath: {path: {{ dir $plugin.xpumd.socket | quote }}, type: DirectoryOrCreate}
         {{- end }}
+        - name: locks
+          hostPath: {path: /run/intel-gpu-dra, type: DirectoryOrCreate}
         - name: cdi
           hostPath: {path: {{ quote $plugin.cdiRoot }}, type: DirectoryOrCreate}
         {{- if .Values.simulator.enabled }}

@@ -1,0 +1,18 @@
+{{- define "dra.uninstallRules" -}}
+ClusterRole:
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceslices], verbs: [list]}
+Role:
+  - {apiGroups: [gpu.resource.intel.com], resources: [gpuallocationstates], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [intel-gpu-dra-kubelet-plugin], verbs: [patch]}
+{{- end }}
+{{ include "dra.hook" (list . "uninstall" "pre-delete" "before-uninstall" (include "dra.uninstallRules" . | fromYaml)) }}
+
+{{- /* Helm cannot own the namespace that holds its release. A Role reaches its own Namespace object, and no other. */}}
+{{- define "dra.labelRules" -}}
+Role:
+  - {apiGroups: [""], resources: [namespaces], verbs: [patch]}
+{{- end }}
+{{- if .Values.podSecurity.labelNamespace }}
+---
+{{ include "dra.hook" (list . "namespace-label" "pre-install,pre-upgrade" "allow-privileged" (include "dra.labelRules" . | fromYaml)) }}
+{{- end }}

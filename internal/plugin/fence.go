@@ -1,0 +1,57 @@
+package plugin
+
+import (
+	"io/fs"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
+)
+
+// fenced makes a node's writes end with its turn. A goroutine that was held up in the kernel can
+// come back long after that, and to the successor it must look like a crash.
+func fenced(config node.Config, t *turn.Turn) node.Config {
+	config.Machine.Sysfs = fencedSysfs{config.Machine.Sysfs, t}
+	config.Store, config.Specs = fencedStore{config.Store, t}, fencedSpecs{config.Specs, t}
+	return config
+}
+
+type fencedSysfs struct {
+	sysfs.FS
+	turn *turn.Turn
+}
+
+// Stat keeps fs.Stat from opening the file, which a write-only one refuses.
+func (f fencedSysfs) Stat(name string) (fs.FileInfo, error) { return fs.Stat(f.FS, name) }
+
+// WriteFile does not prolong the turn, since the write may never return.
+func (f fencedSysfs) WriteFile(name string, data []byte) error {
+	if err := f.turn.Do(func() error { return nil }); err != nil {
+		return err
+	}
+	return f.FS.WriteFile(name, data)
+}
+
+type fencedStore struct {
+	node.Store
+	turn *turn.Turn
+}
+
+func (f fencedStore) Save(state checkpoint.State) error {
+	return f.turn.Do(func() error { return f.Store.Save(state) })
+}
+
+type fencedSpecs struct {
+	node.Specs
+	turn *turn.Turn
+}
+
+func (f fencedSpecs) Write(claimUID string, devices []cdi.Device) error {
+	return f.turn.Do(func() error { return f.Specs.Write(claimUID, devices) })
+}
+
+func (f fencedSpecs) Remove(claimUID string) error {
+	return f.turn.Do(func() error { return f.Specs.Remove(claimUID) })
+}
