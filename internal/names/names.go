@@ -21,6 +21,8 @@ const (
 	ClassShared  = "gpu-shared.intel.com"
 	ClassVF      = "gpu-vf.intel.com"
 	ClassMonitor = "gpu-monitor.intel.com"
+	ClassVFIO    = "gpu-vfio.intel.com"
+	ClassVFVFIO  = "gpu-vf-vfio.intel.com"
 )
 
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.

@@ -31,7 +31,8 @@ import (
 const (
 	// DriverNamespace holds the chart's objects and the GpuAllocationStates.
 	DriverNamespace = "intel-gpu-dra"
-	release         = "intel-gpu-dra"
+	// Release is the name of the Helm release.
+	Release = "intel-gpu-dra"
 	// commandTimeout is longer than helm's own, so that helm gets to say what it waited for.
 	commandTimeout = 5 * time.Minute
 )
@@ -115,11 +116,12 @@ func (c *Cluster) run(stdin, program string, args ...string) (string, error) {
 	command.Stdin, command.Stderr = strings.NewReader(stdin), &stderr
 	out, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s %s: %w: %s", program, strings.Join(args, " "), err, stderr.String())
+		return "", fmt.Errorf("%s %s: %w: %s%s", program, strings.Join(args, " "), err, out, stderr.String())
 	}
 	return string(out), nil
 }
 
-func (c *Cluster) kubectl(args ...string) (string, error) {
+// Kubectl runs kubectl as an admin.
+func (c *Cluster) Kubectl(args ...string) (string, error) {
 	return c.run("", "kubectl", append([]string{"--kubeconfig", c.kubeconfig}, args...)...)
 }

@@ -29,7 +29,7 @@ const (
 	simulator  Component = "simulator"
 )
 
-const controllerName = release + "-" + string(Controller)
+const controllerName = Release + "-" + string(Controller)
 
 func (c *Cluster) podsOf(component Component) ([]corev1.Pod, error) {
 	options := metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=" + string(component)}
@@ -65,7 +65,7 @@ func (c *Cluster) execIn(component Component, command ...string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	return c.kubectl(append([]string{"-n", DriverNamespace, "exec", pod.Name, "-c", string(component), "--"}, command...)...)
+	return c.Kubectl(append([]string{"-n", DriverNamespace, "exec", pod.Name, "-c", string(component), "--"}, command...)...)
 }
 
 func (c *Cluster) discover() (inventory discovery.Inventory, err error) {
@@ -82,6 +82,14 @@ func (f *Framework) DriverPod(component Component) *corev1.Pod {
 	pod, err := f.readyPod(component)
 	f.Must(err)
 	return pod
+}
+
+// DriverPods returns a component's pods, in any state.
+func (f *Framework) DriverPods(component Component) []corev1.Pod {
+	f.t.Helper()
+	pods, err := f.podsOf(component)
+	f.Must(err)
+	return pods
 }
 
 // DeleteDriverPod starts the deletion of one of the chart's pods, which will be replaced.

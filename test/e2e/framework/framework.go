@@ -28,6 +28,7 @@ type Framework struct {
 	// id makes names unique across tests: the simulator tells tenants apart by their pod's name.
 	id      string
 	objects int
+	began   metav1.Time
 	// undo runs in reverse, once the pods are gone.
 	undo []func() error
 }
@@ -35,7 +36,7 @@ type Framework struct {
 // Exclusive starts a test that has the node to itself, and so may disturb the driver.
 func Exclusive(t *testing.T) *Framework {
 	t.Helper()
-	f := &Framework{Cluster: cluster, t: t, id: rand.String(5)}
+	f := &Framework{Cluster: cluster, t: t, id: rand.String(5), began: metav1.Now().Rfc3339Copy()}
 	f.Namespace = "e2e-" + f.id
 	if f.local {
 		earlier := len(f.Simulator().Status().Violations)
@@ -99,7 +100,10 @@ func (f *Framework) cleanUp() {
 
 func (f *Framework) deletePods() error {
 	pods := f.Core.CoreV1().Pods(f.Namespace)
-	if err := pods.DeleteCollection(f.Ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+	if err := errors.Join(
+		f.Core.AppsV1().ReplicaSets(f.Namespace).DeleteCollection(f.Ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
+		pods.DeleteCollection(f.Ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
+	); err != nil {
 		return err
 	}
 	return poll("the test's pods to go", func() error {
@@ -118,7 +122,7 @@ func (f *Framework) logState() {
 		{"-n", DriverNamespace, "get", "gpuallocationstates", f.Node, "-o", "jsonpath={.spec}"},
 		{"-n", DriverNamespace, "logs", "-l", "app.kubernetes.io/name=intel-gpu-dra", "--prefix", "--tail", "15"},
 	} {
-		out, err := f.kubectl(args...)
+		out, err := f.Kubectl(args...)
 		if err != nil {
 			out = err.Error()
 		}

@@ -112,7 +112,7 @@ func (p *Pod) AwaitEvent(reason, text string) {
 
 // Exec runs a shell script in a container, and returns its output.
 func (p *Pod) Exec(container, script string) (string, error) {
-	return p.f.kubectl("-n", p.Namespace, "exec", p.Name, "-c", container, "--", "sh", "-c", script)
+	return p.f.Kubectl("-n", p.Namespace, "exec", p.Name, "-c", container, "--", "sh", "-c", script)
 }
 
 // Delete deletes pods, and waits until they are gone.

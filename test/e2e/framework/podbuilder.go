@@ -3,7 +3,10 @@
 package framework
 
 import (
+	"errors"
 	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,8 +16,8 @@ const (
 	image = "registry.k8s.io/e2e-test-images/busybox:1.29-2"
 	// holdDevices keeps every render node open, which makes the container a tenant in the
 	// simulator's eyes. The shell exits if it may not open its own.
-	holdDevices = `exec 3<>$INTEL_GPU_RENDER_NODE
-for node in /dev/dri/renderD*; do sleep 86400 3<>$node >/dev/null 2>&1 & done`
+	holdDevices = `exec 3<>$INTEL_GPU_RENDER_NODE$INTEL_GPU_VFIO_GROUP
+for node in $(ls /dev/dri/renderD* 2>/dev/null); do sleep 86400 3<>$node >/dev/null 2>&1 & done`
 	// nobody is a user and a group that own nothing on the node.
 	nobody = 54321
 )
@@ -64,13 +67,42 @@ func (b *PodBuilder) Stubborn() *PodBuilder {
 	return b
 }
 
-// Create creates the pod, and does not wait for it.
-func (b *PodBuilder) Create() *Pod {
-	b.f.t.Helper()
+func (b *PodBuilder) finish() {
 	script := fmt.Sprintf("trap '%s' TERM\n%s\nwhile :; do sleep 86400 & wait; done", b.onTerm, holdDevices)
 	for i := range b.pod.Spec.Containers {
 		b.pod.Spec.Containers[i].Command = []string{"sh", "-c", script}
 	}
+}
+
+// Replicate creates a ReplicaSet of one such pod. It returns a function that waits for one to run.
+func (b *PodBuilder) Replicate() (running func() *Pod) {
+	f := b.f
+	f.t.Helper()
+	b.finish()
+	b.pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
+	labels := map[string]string{"app": b.pod.Name}
+	_, err := f.Core.AppsV1().ReplicaSets(f.Namespace).Create(f.Ctx, &appsv1.ReplicaSet{ObjectMeta: b.pod.ObjectMeta, Spec: appsv1.ReplicaSetSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: b.pod.Spec},
+	}}, metav1.CreateOptions{})
+	f.Must(err)
+	return func() (pod *Pod) {
+		f.Eventually("a pod of "+b.pod.Name+" to run", func() error {
+			list, err := f.Core.CoreV1().Pods(f.Namespace).List(f.Ctx, metav1.ListOptions{LabelSelector: "app=" + b.pod.Name, FieldSelector: "status.phase=Running"})
+			if err != nil || len(list.Items) == 0 {
+				return errors.Join(err, errors.New("none does"))
+			}
+			pod = &Pod{f: f, Namespace: f.Namespace, Name: list.Items[0].Name}
+			return nil
+		})
+		return pod
+	}
+}
+
+// Create creates the pod, and does not wait for it.
+func (b *PodBuilder) Create() *Pod {
+	b.f.t.Helper()
+	b.finish()
 	_, err := b.f.Core.CoreV1().Pods(b.f.Namespace).Create(b.f.Ctx, b.pod, metav1.CreateOptions{})
 	b.f.Must(err)
 	return &Pod{f: b.f, Namespace: b.f.Namespace, Name: b.pod.Name}

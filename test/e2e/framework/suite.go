@@ -22,8 +22,8 @@ const (
 
 var cluster *Cluster
 
-// Main runs a suite and returns its exit code. On the local cluster it shortens the driver's timers
-// meanwhile, and fails if the suite leaves a VF or a quota behind.
+// Main runs a suite and returns its exit code. On the local cluster it switches VFIO on and shortens
+// the driver's timers meanwhile, and fails if the suite leaves a VF or a quota behind.
 func Main(m *testing.M) int {
 	code, err := runSuite(m)
 	if err != nil {
@@ -40,17 +40,21 @@ func runSuite(m *testing.M) (code int, err error) {
 	if !cluster.local {
 		return m.Run(), nil
 	}
-	restore, err := cluster.configure(
-		"plugin.vfLinger="+VFLinger.String(), "plugin.rescanInterval="+RescanInterval.String(),
-		"plugin.retireAfter="+RetireAfter.String(), "controller.strandedAfter="+StrandedAfter.String())
+	before, err := cluster.values()
+	if err == nil {
+		err = cluster.install(cluster.chart(), before, "classes.vfio.enabled=true", "classes.vfVFIO.enabled=true",
+			"plugin.vfLinger="+VFLinger.String(), "plugin.rescanInterval="+RescanInterval.String(), "plugin.clearAfter="+RescanInterval.String(),
+			"plugin.retireAfter="+RetireAfter.String(), "controller.strandedAfter="+StrandedAfter.String())
+	}
 	if err != nil {
 		return 0, err
 	}
 	code = m.Run()
-	return code, errors.Join(poll("the machine to be as it booted", cluster.checkPristine), restore())
+	return code, errors.Join(poll("the machine to be as it booted", cluster.CheckPristine), cluster.install(cluster.chart(), before))
 }
 
-func (c *Cluster) checkPristine() error {
+// CheckPristine returns nil if no claim has left a trace, and the machine is as it booted.
+func (c *Cluster) CheckPristine() error {
 	status, err := c.simulatorStatus()
 	if err != nil {
 		return err
