@@ -28,7 +28,8 @@ const (
 	// undoTimeout is within the 30 s that a pod has after SIGTERM.
 	undoTimeout = 10 * time.Second
 	maxListed   = 100
-	howToForce  = "To uninstall all the same, add --no-hooks."
+	howToForce  = "To uninstall all the same, add --no-hooks. The driver goes on working meanwhile, but Helm upgrades it " +
+		"again only after a helm rollback to its present revision."
 )
 
 // Uninstall makes a cluster ready for the chart to go.

@@ -73,6 +73,12 @@ func TestUninstallIsRefusedOrLeavesNothing(t *testing.T) {
 		}
 	}
 	tenant.Expect(vf(gpus[0], 1024))
+	// As the refusal says, this lets Helm upgrade the release again.
+	revision, err := f.Helm("get", "all", framework.Release, "--template", "{{.Release.Version}}")
+	f.Must(err)
+	_, err = f.Helm("rollback", framework.Release, revision)
+	f.Must(err)
+	keepSimulator(f)
 
 	f.Delete(tenant, vm)
 	f.Eventually("the claims to be released", func() error { return framework.Differ("reservations", nil, f.State().AllocatedClaims) })
