@@ -29,7 +29,7 @@ func TestScanAgreesWithTheMachine(t *testing.T) {
 			if got.Address != want.Address || got.DeviceID.String() != want.DeviceID.String() || got.Driver != want.Driver ||
 				got.Render != want.Nodes[0] || got.Card != want.Nodes[1] || got.Model == "Unknown" ||
 				got.MemoryMiB == nil || *got.MemoryMiB != uint64(want.MemoryMiB) || got.Integrated != (gpu.Preset == "igpu") ||
-				got.MaxVFs != maxVFs || got.NUMANode == nil || *got.NUMANode != 1 || !strings.HasPrefix(got.PCIeRoot, "pci0000:") || len(got.Notes) > 0 {
+				got.MaxVFs != maxVFs || got.NUMANode == nil || *got.NUMANode != 1 || !strings.HasPrefix(got.PCIeRoot, "pci0000:") || (len(got.Findings) > 0) != (maxVFs == 0) {
 				t.Errorf("got %+v for %+v", got, want)
 			}
 		}

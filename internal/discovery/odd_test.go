@@ -59,7 +59,7 @@ func TestOddDevices(t *testing.T) {
 	}{
 		"another vendor's card is ignored":      {files: files{"vendor": "0x10de"}, want: "ignored"},
 		"an Intel network card is ignored":      {files: files{"device": "0x1593", "class": "0x020000", "driver": "->ice"}, want: "ignored"},
-		"an unreadable vendor is reported":      {files: files{"vendor": directory}, want: "skipped: read"},
+		"an unreadable vendor is reported":      {files: files{"vendor": directory}, want: "skipped: its sysfs files are unreadable"},
 		"a garbage vendor is reported":          {files: files{"vendor": "intel"}, want: "is not a number"},
 		"a garbage ID is reported":              {files: files{"device": "0x56c0c0"}, want: "not a 16-bit number"},
 		"no driver is reported":                 {files: files{"driver": absent}, want: "no kernel driver"},
@@ -73,8 +73,8 @@ func TestOddDevices(t *testing.T) {
 		"garbage memory is unknown":             {files: files{lmem: "-1"}, want: "unknown, integrated false"},
 		"an integrated GPU has none":            {files: files{"device": "0xa7a0", lmem: absent}, want: ", 0 MiB, integrated true"},
 		"an unknown ID in slot 2 is integrated": {address: "0000:00:02.0", files: files{"device": "0xffee", lmem: absent}, want: ", 0 MiB, integrated true"},
-		"a count alone is no usable SR-IOV":     {files: files{"sriov_totalvfs": "7"}, want: "0 VFs, notes []"},
-		"a garbage count is noted":              {files: files{"sriov_totalvfs": "many"}, want: "0 VFs, notes [its SR-IOV files are unreadable"},
+		"a count alone is no usable SR-IOV":     {files: files{"sriov_totalvfs": "7"}, want: "0 VFs, findings [{0000:03:00.0 DriverWithoutSRIOV"},
+		"a garbage count is noted":              {files: files{"sriov_totalvfs": "many"}, want: "0 VFs, findings [{0000:03:00.0 GPUUnreadable"},
 		"old xe tiles are added up": {
 			files: files{"driver": xe, lmem: absent, "tile0/physical_vram_size_bytes": "0x40000000", "tile1/physical_vram_size_bytes": "0x40000000"}, want: "2048 MiB",
 		},
@@ -113,7 +113,7 @@ func verdict(inventory discovery.Inventory, address string) string {
 			if gpu.MemoryMiB != nil {
 				memory = fmt.Sprintf("%d MiB", *gpu.MemoryMiB)
 			}
-			return fmt.Sprintf("%s, %s, integrated %t, %d VFs, notes %v", gpu.Model, memory, gpu.Integrated, gpu.MaxVFs, gpu.Notes)
+			return fmt.Sprintf("%s, %s, integrated %t, %d VFs, findings %v", gpu.Model, memory, gpu.Integrated, gpu.MaxVFs, gpu.Findings)
 		}
 	}
 	for _, skipped := range inventory.Skipped {

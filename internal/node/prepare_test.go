@@ -270,7 +270,7 @@ func TestConcurrentCalls(t *testing.T) {
 			for _, claim := range claims {
 				taken[r.Enter(claim)[0].VF.Address] = true
 			}
-			if report := r.Node.Report(); len(taken) != len(claims) || len(report.Offers) != 2 || report.Skipped > 0 {
+			if report := r.Node.Report(); len(taken) != len(claims) || len(report.Offers) != 2 || len(report.Findings) > 0 {
 				t.Errorf("the claims got %v, and the node reports %+v", taken, report)
 			}
 			for _, claim := range claims {

@@ -18,11 +18,11 @@ func TestAllocatedOfferStaysPublished(t *testing.T) {
 	for name, change := range map[string]func(*nodetest.Rig) error{
 		"when its GPU vanishes": func(r *nodetest.Rig) error { return r.Inject(sim.Fault{Kind: sim.FaultVanish, Address: first}) },
 		"when the admin lists other counts": func(r *nodetest.Rig) error {
-			r.Configure = func(config *node.Config) { config.Offers.VFCounts = []int{2} }
+			r.Configure = func(config *node.Config) { config.Offers = offer.Config{Sizing: "exact", VFCounts: []int{2}} }
 			return nil
 		},
 		"when the admin changes the sizing": func(r *nodetest.Rig) error {
-			r.Configure = func(config *node.Config) { config.Offers.Sizing, config.Offers.VFCounts = "equal", []int{16} }
+			r.Configure = func(config *node.Config) { config.Offers = offer.Config{Sizing: "equal", VFCounts: []int{16}} }
 			return nil
 		},
 	} {

@@ -84,10 +84,11 @@ func TestFailingVF(t *testing.T) {
 		must(t, r.Inject(fault))
 		claim := r.Reserve("a", r.OneOf(0, first, 2048, 0))
 		simtest.WantError(t, r.Prepare(claim), "the kernel gave only 1024 MiB")
-		if got := r.Warnings(); !slices.Equal(got, []string{node.ReasonVFChangeFailed}) {
+		if got := r.Warnings(); !slices.Equal(got, []string{node.ReasonChangeFailed}) {
 			t.Errorf("warned of %v", got)
 		}
 		must(t, r.Clear(fault))
+		r.Settle()
 		must(t, r.Prepare(claim))
 	})
 	simtest.Run(t, "takes no sibling down", func(t *testing.T) {
@@ -163,6 +164,7 @@ func TestNothingHappensThatCannotBeRecorded(t *testing.T) {
 			t.Error("the hardware changed")
 		}
 		full.Store(false)
+		r.Settle()
 		must(t, r.Prepare(vf))
 	})
 }

@@ -29,6 +29,8 @@ type machine struct {
 	gpus              []sim.GPU
 	equal             bool
 	counts            []int
+	policy            offer.Policy
+	resource          offer.Resource
 	known             offer.Set
 	ownsVFs           bool
 	noSharing, noSize bool
@@ -41,11 +43,12 @@ func (m machine) build(t *testing.T) offer.Set {
 	if m.noSize {
 		inventory.GPUs[0].MemoryMiB = nil
 	}
-	config := offer.Config{Sizing: sriov.Exact, VFCounts: m.counts}
+	config := offer.Config{Sizing: sriov.Exact, VFCounts: m.counts, Policy: m.policy, PolicyResource: m.resource}
 	if m.equal {
 		config.Sizing = sriov.Equal
 	}
-	return offer.Build(inventory, m.known, func(string) bool { return m.ownsVFs }, config, offer.Features{Sharing: !m.noSharing, Taints: true})
+	set, _ := offer.Build(inventory, m.known, func(string) bool { return m.ownsVFs }, config, offer.Features{Sharing: !m.noSharing, Taints: true})
+	return set
 }
 
 // short turns 0000-03-00-0-0x56c0-vf4 into 03.0-vf4.

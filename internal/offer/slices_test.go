@@ -33,6 +33,9 @@ func published(set offer.Set, view offer.View) string {
 
 func TestSlices(t *testing.T) {
 	two := machine{gpus: []sim.GPU{{Preset: "flex-170", Count: 2}}}
+	const firstFirst = "03.0 04.0 03.0-shared 04.0-shared 03.0-vf16 04.0-vf16 monitor"
+	const secondFirst = "04.0 03.0 04.0-shared 03.0-shared 04.0-vf16 03.0-vf16 monitor"
+	uneven := offer.View{Features: allFeatures, Usage: map[string]offer.Usage{firstUID: {MemoryMiB: 10000, Millicores: 1}, secondUID: {Millicores: 500}}}
 	hot := map[string]v1alpha2.TaintedGpu{firstUID: {Reasons: map[string]bool{"Hot": true}}}
 	for name, test := range map[string]struct {
 		machine
@@ -40,13 +43,13 @@ func TestSlices(t *testing.T) {
 		want string
 	}{
 		"packed puts a GPU in use first": {
-			two, offer.View{Features: allFeatures, Policy: offer.Packed, Usage: map[string]offer.Usage{secondUID: {Millicores: 1}}},
-			"04.0 03.0 04.0-shared 03.0-shared 04.0-vf16 03.0-vf16 monitor",
+			two, offer.View{Features: allFeatures, Usage: map[string]offer.Usage{secondUID: {Millicores: 1}}},
+			secondFirst,
 		},
-		"balanced goes by the fuller resource": {
-			two, offer.View{Features: allFeatures, Policy: offer.Balanced, Usage: map[string]offer.Usage{firstUID: {MemoryMiB: 10000, Millicores: 1}, secondUID: {Millicores: 500}}},
-			"04.0 03.0 04.0-shared 03.0-shared 04.0-vf16 03.0-vf16 monitor",
-		},
+		"packed puts the fullest memory first":    {two, uneven, firstFirst},
+		"packed can go by millicores":             {machine{gpus: two.gpus, resource: offer.Millicores}, uneven, secondFirst},
+		"balanced puts the emptiest memory first": {machine{gpus: two.gpus, policy: offer.Balanced}, uneven, secondFirst},
+		"balanced can go by millicores":           {machine{gpus: two.gpus, policy: offer.Balanced, resource: offer.Millicores}, uneven, firstFirst},
 		"small equal VFs come first, whatever is in use": {
 			machine{gpus: two.gpus, equal: true, counts: []int{2, 8}}, offer.View{Features: allFeatures, Usage: map[string]offer.Usage{secondUID: {Millicores: 1}}},
 			"04.0 03.0 04.0-shared 03.0-shared 04.0-vf8 03.0-vf8 04.0-vf2 03.0-vf2 monitor",

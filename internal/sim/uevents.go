@@ -52,7 +52,7 @@ func (d *device) announce(action string) {
 
 // drmEnv returns the keys that every event about a DRM node has.
 func drmEnv(name string) map[string]string {
-	minor := strings.TrimLeft(name, cardNode+renderNode)
+	minor := strings.TrimPrefix(strings.TrimPrefix(name, cardNode), renderNode)
 	return map[string]string{"MAJOR": strconv.Itoa(drmMajor), "MINOR": minor, "DEVNAME": "dri/" + name, "DEVTYPE": "drm_minor"}
 }
 

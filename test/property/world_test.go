@@ -66,8 +66,8 @@ func newWorld(t *testing.T, seed uint64, s scheduler, seen map[string]int) *worl
 	sizing, policy := pick(random, sriov.Exact, sriov.Exact, sriov.Equal), pick(random, offer.Packed, offer.Balanced)
 	counts := pick(random, nil, nil, []int{1, 3, 7}, []int{2, 5, 12})
 	w.Configure = func(config *node.Config) {
-		config.Offers.Sizing, config.Offers.Policy, config.Offers.VFCounts = sizing, policy, counts
-		w.view = offer.View{Policy: policy, Features: config.Features}
+		config.Offers = offer.Config{Sizing: sizing, Policy: policy, VFCounts: counts}
+		w.view = offer.View{Features: config.Features}
 	}
 	w.t.Logf("GPUs %+v, %s, %s, counts %v", gpus, sizing, policy, counts)
 	w.Restart()

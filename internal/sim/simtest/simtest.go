@@ -38,7 +38,7 @@ func Boot(t *testing.T, gpus ...sim.GPU) *Machine {
 
 // DRM returns the machine as the driver sees it.
 func (m *Machine) DRM() drm.Machine {
-	return drm.Machine{Sysfs: m.Sysfs(), Devfs: m.Devfs(), Querier: m.Kernel}
+	return drm.Machine{Sysfs: m.Sysfs(), Devfs: m.Devfs(), Querier: m.Kernel, Pinger: m.Kernel}
 }
 
 // Function returns what is true of the GPU or enabled VF at an address.
