@@ -2,26 +2,32 @@
 package settings
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"reflect"
 	"regexp"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/yamldoc"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
 // Settings is the content of the plugin's ConfigMap.
 type Settings struct {
 	// Rules apply in order. A later one overrides the fields that it sets.
-	Rules []Rule `json:"rules"`
+	Rules []Rule `json:"-"`
 	// TaintEffects is by reason.
 	TaintEffects map[string]resourceapi.DeviceTaintEffect `json:"taintEffects"`
 }
@@ -48,19 +54,64 @@ type Rule struct {
 
 // Parse reads settings from YAML. An error names the path of each bad one.
 func Parse(text string) (Settings, error) {
-	var s Settings
-	data, err := yaml.YAMLToJSONStrict([]byte(text))
+	if len(text) > maxBytes {
+		return Settings{}, fmt.Errorf("the settings are larger than %d bytes", maxBytes)
+	}
+	data, err := yamldoc.Only([]byte(text))
+	if err == nil {
+		data, err = yaml.YAMLToJSONStrict(data)
+	}
 	if err != nil {
-		return s, err
+		return Settings{}, err
 	}
-	unknown, err := json.UnmarshalStrict(data, &s)
-	if err = errors.Join(append(unknown, err)...); err != nil {
-		return s, err
+	// The decoder's errors leave out indexes, so each rule is decoded alone.
+	var file struct {
+		Settings
+		Rules []json.RawMessage `json:"rules"`
 	}
-	if problems := s.validate(); len(problems) > 0 {
-		return s, problems.ToAggregate()
+	problems := decode(nil, data, &file)
+	s := file.Settings
+	if len(file.Rules) > maxRules {
+		return Settings{}, field.TooMany(field.NewPath("rules"), len(file.Rules), maxRules)
+	}
+	s.Rules = make([]Rule, len(file.Rules))
+	for i, rule := range file.Rules {
+		problems = append(problems, decode(field.NewPath("rules").Index(i), rule, &s.Rules[i])...)
+	}
+	if len(problems) == 0 {
+		problems = s.validate()
+	}
+	if len(problems) > 0 {
+		return Settings{}, problems.ToAggregate()
 	}
 	return s, nil
+}
+
+func decode[T any](path *field.Path, data []byte, into *T) (problems field.ErrorList) {
+	unknown, err := strictjson.UnmarshalStrict(data, into)
+	for _, err := range unknown {
+		if named, ok := errors.AsType[strictjson.FieldError](err); ok {
+			problems = append(problems, field.Forbidden(path.Child(named.FieldPath()), "there is no such setting"))
+		}
+	}
+	if err == nil {
+		return problems
+	}
+	detail := err.Error()
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if name := strings.TrimPrefix(mismatch.Field, "Settings."); name != "" {
+			path = path.Child(name)
+		}
+		detail = fmt.Sprintf("must be %s, not %s", inWords(mismatch.Type.Kind()), mismatch.Value)
+	}
+	return append(problems, field.Invalid(cmp.Or(path, field.NewPath("settings")), field.OmitValueType{}, detail))
+}
+
+func inWords(kind reflect.Kind) string {
+	return cmp.Or(map[reflect.Kind]string{
+		reflect.String: "text (in quotes, if it looks like something else)", reflect.Bool: "true or false",
+		reflect.Slice: "a list", reflect.Map: "a map", reflect.Struct: "a map",
+	}[kind], "a whole number that is not negative")
 }
 
 // On returns the rules for a node with these labels, on top of defaults.

@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	maxBytes     = 1 << 20
 	maxRules     = 256
 	maxGlobs     = 64
 	maxGlobBytes = 128
@@ -28,17 +29,20 @@ const (
 
 // validate also compiles the globs, and spells each word as the driver does.
 func (s *Settings) validate() field.ErrorList {
-	if len(s.Rules) > maxRules {
-		return field.ErrorList{field.TooMany(field.NewPath("rules"), len(s.Rules), maxRules)}
-	}
 	var problems field.ErrorList
 	for i := range s.Rules {
 		problems = append(problems, s.Rules[i].validate(field.NewPath("rules").Index(i))...)
+	}
+	sicknesses := []string{
+		names.ReasonWedged, names.ReasonSurvivability, names.ReasonVanished, names.ReasonUnbound,
+		names.ReasonCritical, names.ReasonOverheated, names.ReasonPCIeErrors, names.ReasonXpumd,
 	}
 	for _, reason := range slices.Sorted(maps.Keys(s.TaintEffects)) {
 		path, effect := field.NewPath("taintEffects").Key(reason), s.TaintEffects[reason]
 		if reason == names.ReasonVFsFailing || reason == names.ReasonHeld || reason == names.ReasonRetired {
 			problems = append(problems, field.Forbidden(path, "the driver relies on this reason being NoSchedule"))
+		} else if strings.HasPrefix(strings.ToLower(reason), strings.ToLower(names.HardwarePrefix)) && !slices.Contains(sicknesses, reason) {
+			problems = append(problems, field.NotSupported(path, reason, sicknesses))
 		}
 		problems = append(problems, oneOf(path, &effect, resourceapi.DeviceTaintEffectNoSchedule, resourceapi.DeviceTaintEffectNoExecute, resourceapi.DeviceTaintEffectNone)...)
 		s.TaintEffects[reason] = effect

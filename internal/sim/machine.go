@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -11,10 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
+	"github.com/intelgpudra/intel-gpu-dra/internal/yamldoc"
 )
 
 // MaxMachineBytes is the size of the largest machine file that ParseMachine accepts.
@@ -117,9 +116,12 @@ func ParseMachine(data []byte) (Machine, error) {
 	if len(data) > MaxMachineBytes {
 		return Machine{}, fmt.Errorf("machine file is larger than %d bytes", MaxMachineBytes)
 	}
-	document, err := onlyDocument(data)
+	document, err := yamldoc.Only(data)
 	if err != nil {
 		return Machine{}, fmt.Errorf("parse machine: %w", err)
+	}
+	if document == nil {
+		return Machine{}, errors.New("parse machine: the file is empty")
 	}
 	if record.Is(document) {
 		return parseSnapshot(document)
@@ -144,27 +146,6 @@ func parseSnapshot(document []byte) (Machine, error) {
 	}
 	grouped := slices.ContainsFunc(slices.Collect(maps.Values(s.Functions)), func(f record.Function) bool { return f.Sysfs.Has("iommu_group") })
 	return Machine{Snapshot: s, IOMMU: &grouped, VFIO: new(slices.Contains(s.Drivers, driverVFIO))}.checked()
-}
-
-// onlyDocument returns the one document in a YAML stream that is not empty.
-func onlyDocument(data []byte) ([]byte, error) {
-	var found *yamlv3.Node
-	for decoder := yamlv3.NewDecoder(bytes.NewReader(data)); ; {
-		var document yamlv3.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF) && found == nil:
-			return nil, errors.New("the file is empty")
-		case errors.Is(err, io.EOF):
-			return yamlv3.Marshal(found)
-		case err != nil:
-			return nil, err
-		case document.Content[0].ShortTag() == "!!null":
-		case found != nil:
-			return nil, fmt.Errorf("line %d: a file holds only one machine", document.Line)
-		default:
-			found = &document
-		}
-	}
 }
 
 // rejectZeros refuses a written 0 where GPU would take it for "unset".

@@ -34,7 +34,7 @@ func TestParseMachineNamesWhatIsWrong(t *testing.T) {
 	for file, want := range map[string]string{
 		"":                                   "empty",
 		"{}":                                 "gpus: missing",
-		"gpus: []\n---\ngpus: []":            "only one machine",
+		"gpus: []\n---\ngpus: []":            "a second document",
 		strings.Repeat("#", mib+1):           "larger than",
 		one("count: 1"):                      "gpus[0].preset",
 		one("preset: igpu, colour: red"):     `"colour"`,
