@@ -71,6 +71,8 @@ func TestDiscoverPrints(t *testing.T) {
 	for name, test := range map[string]struct{ sys, output, want string }{
 		"a row for each GPU":          {sys, "table", "0000:03:00.0 0x56c0 Data Center GPU Flex 170 i915 1024 MiB card1 renderD128"},
 		"why a GPU is skipped":        {sys, "table", "Skipped 0000:04:00.0: no kernel driver"},
+		"the cure for it":             {sys, "table", "Cure: load xe or i915"},
+		"why a GPU has no VFs":        {sys, "table", "0000:03:00.0 is limited: it shows no SR-IOV capability"},
 		"that there is no GPU":        {empty, "table", "No usable Intel GPU"},
 		"empty lists instead of null": {empty, "json", `{ "gpus": [], "skipped": [] }`},
 	} {
@@ -81,6 +83,16 @@ func TestDiscoverPrints(t *testing.T) {
 				t.Errorf("got:\n%s", out)
 			}
 		})
+	}
+}
+
+func TestDiscoverExplainsVFIOOnRequest(t *testing.T) {
+	sys, dev := machine(t)
+	for flag, want := range map[string]bool{"--vfio": true, "--vfio=false": false} {
+		out, err := run("discover", "--sysfs-root", sys, "--devfs-root", dev, flag)
+		if err != nil || strings.Contains(out, "intel_iommu=on") != want {
+			t.Errorf("%s gives error %v and:\n%s", flag, err, out)
+		}
 	}
 }
 

@@ -64,7 +64,7 @@ func TestOddDevices(t *testing.T) {
 		"a garbage ID is reported":              {files: files{"device": "0x56c0c0"}, want: "not a 16-bit number"},
 		"no driver is reported":                 {files: files{"driver": absent}, want: "no kernel driver"},
 		"another driver is reported":            {files: files{"driver": "->simple"}, want: "bound to simple"},
-		"no render node is reported":            {files: files{"drm/renderD128": absent}, want: "no render node"},
+		"no render node is reported":            {files: files{"drm/renderD128": absent}, want: "no render node for it; remove nomodeset"},
 		"a garbage class does no harm":          {files: files{"class": "?", "numa_node": "?"}, want: "Flex 170, 1024 MiB"},
 		"an unknown ID works":                   {files: files{"device": "0xffee"}, want: "Unknown, 1024 MiB"},
 		"an accelerator on xe works":            {files: files{"device": "0xffee", "class": "0x120000", "driver": xe}, want: "Unknown, 1024 MiB"},
@@ -118,7 +118,7 @@ func verdict(inventory discovery.Inventory, address string) string {
 	}
 	for _, skipped := range inventory.Skipped {
 		if skipped.Address == address {
-			return "skipped: " + skipped.Reason
+			return "skipped: " + skipped.Reason + "; " + skipped.Cure
 		}
 	}
 	return "ignored"

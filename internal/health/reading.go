@@ -3,7 +3,6 @@ package health
 
 import (
 	"cmp"
-	"errors"
 	"io/fs"
 	"path"
 	"strconv"
@@ -34,9 +33,8 @@ type sensor struct {
 
 func examine(machine drm.Machine, address string) reading {
 	tree := machine.Sysfs
-	// Any other error, such as of a sysfs that is not there, says nothing about the GPU.
-	if _, err := fs.Stat(tree, sysfs.Device(address)); err != nil {
-		return reading{gone: errors.Is(err, fs.ErrNotExist) && sysfs.Exists(tree, sysfs.PCIDevices)}
+	if machine.Function(address).Gone() {
+		return reading{gone: true}
 	}
 	r := reading{survivability: sysfs.Exists(tree, sysfs.Device(address, "survivability_mode"))}
 	counters, _ := sysfs.ReadString(tree, sysfs.Device(address, "aer_dev_fatal"))

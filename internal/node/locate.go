@@ -58,21 +58,24 @@ func (n *Node) locate(claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, e
 		devices = append(devices, cdi.Device{Mode: device.Mode, Functions: []cdi.Function{function}})
 	}
 	for _, name := range claim.Admin {
-		device, err := n.adminDevice(gpus, name)
-		if err != nil {
-			return claim, nil, err
-		}
-		devices = append(devices, device)
+		devices = append(devices, n.adminDevice(gpus, name))
 	}
 	return claim, devices, nil
+}
+
+// checkUndivided covers the time before a scan has seen VFs that someone else has made.
+func (n *Node) checkUndivided(claim checkpoint.Claim) error {
+	for _, device := range claim.Devices {
+		if gpu := names.Address(device.UID); device.Mode != v1alpha2.ModeVF && n.config.Machine.Function(gpu).NumVFs() > 0 {
+			return fmt.Errorf("use GPU %s: %w", gpu, errForeignVFs)
+		}
+	}
+	return nil
 }
 
 func (n *Node) addressOf(device v1alpha2.AllocatedGpu) (string, error) {
 	tree, gpu := n.config.Machine.Sysfs, names.Address(ledger.GPUOf(device))
 	if device.Mode != v1alpha2.ModeVF {
-		if sysfs.Exists(tree, sysfs.Device(gpu, "virtfn0")) {
-			return "", fmt.Errorf("use GPU %s: %w", gpu, errForeignVFs)
-		}
 		return gpu, nil
 	}
 	index, _ := checkpoint.TenancyOf("", device)
@@ -85,7 +88,7 @@ func (n *Node) addressOf(device v1alpha2.AllocatedGpu) (string, error) {
 
 // adminDevice shows the GPUs behind an offer as they are, and changes nothing. VFs made for claims
 // are left out: they come and go, and their node numbers pass to others.
-func (n *Node) adminDevice(gpus offer.Set, name string) (cdi.Device, error) {
+func (n *Node) adminDevice(gpus offer.Set, name string) cdi.Device {
 	device := cdi.Device{Mode: v1alpha2.ModeMonitor}
 	for _, uid := range gpus.UIDs() {
 		gpu := gpus[uid]
@@ -93,11 +96,9 @@ func (n *Node) adminDevice(gpus offer.Set, name string) (cdi.Device, error) {
 			continue
 		}
 		function, err := n.function(names.Address(uid), gpu.MemoryMiB, gpu.Millicores)
-		if err != nil && name == names.MonitorOffer {
-			// One GPU that is away must not blind a monitor to the others.
+		if err != nil {
+			// One GPU that is away, or in a VM, must not blind a monitor to the others.
 			continue
-		} else if err != nil {
-			return device, err
 		}
 		for _, mei := range n.config.Machine.MEINodes(function.Address) {
 			if node, err := n.deviceNode(mei); err == nil {
@@ -106,10 +107,7 @@ func (n *Node) adminDevice(gpus offer.Set, name string) (cdi.Device, error) {
 		}
 		device.Functions = append(device.Functions, function)
 	}
-	if len(device.Functions) == 0 {
-		return device, fmt.Errorf("offer %s has no GPU behind it", name)
-	}
-	return device, nil
+	return device
 }
 
 func (n *Node) function(address string, memoryMiB, millicores uint64) (function cdi.Function, err error) {

@@ -48,6 +48,9 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 		if err := n.await(ctx, func() error { return n.hardwareReady(claim.UID, pending.Devices) }); err != nil {
 			return err
 		}
+		if err := n.checkUndivided(pending.Claim); err != nil {
+			return err
+		}
 		prepared, devices, err := n.locate(pending.Claim)
 		if gone, ok := errors.AsType[*vfGoneError](err); ok && ctx.Err() == nil {
 			if err = n.forget(gone.device); err == nil {
@@ -203,7 +206,7 @@ func (n *Node) Unprepare(uid string) error {
 
 // repairSpecs removes the specs of unknown claims and writes missing and outdated ones again: a
 // container that restarts needs its spec, and the kubelet does not ask for it. After a rebind, the
-// old node numbers may be another claim's.
+// old node numbers may be another claim's, so a spec also goes while its devices are away.
 func (n *Node) repairSpecs() error {
 	n.mu.Lock()
 	claims := n.state.Claims
@@ -219,15 +222,21 @@ func (n *Node) repairSpecs() error {
 		if len(claim.Devices)+len(claim.Admin) == 0 {
 			continue
 		}
-		// Hardware that is not there yet is left for the next scan, or for Prepare.
-		if _, devices, missing := n.locate(claim); missing == nil {
-			n.mu.Lock()
-			current := slices.Contains(written, uid) && reflect.DeepEqual(n.specs[uid], devices)
-			if !current && reflect.DeepEqual(n.state.Claims[uid], claim) && n.hardwareReady(uid, claim.Devices) == nil {
-				err = errors.Join(err, n.writeSpec(uid, devices))
-			}
-			n.mu.Unlock()
+		n.mu.Lock()
+		before := n.specs[uid]
+		n.mu.Unlock()
+		_, devices, missing := n.locate(claim)
+		n.mu.Lock()
+		switch {
+		case !reflect.DeepEqual(n.state.Claims[uid], claim) || !reflect.DeepEqual(n.specs[uid], before):
+			// Prepare or Unprepare has come between, and knows better.
+		case missing != nil || n.hardwareReady(uid, claim.Devices) != nil:
+			delete(n.specs, uid)
+			err = errors.Join(err, n.config.Specs.Remove(uid))
+		case !slices.Contains(written, uid) || !reflect.DeepEqual(before, devices):
+			err = errors.Join(err, n.writeSpec(uid, devices))
 		}
+		n.mu.Unlock()
 	}
 	return err
 }

@@ -21,6 +21,9 @@ import (
 const (
 	first  = simtest.First
 	second = simtest.Second
+
+	flexUID = first + "-0x56c0"
+	b60UID  = first + "-0xe211"
 )
 
 var (
@@ -234,6 +237,18 @@ func TestAdminAccess(t *testing.T) {
 		got := slices.Sorted(slices.Values(r.Containers(claim)[0].Nodes))
 		if want := []string{"dri/card1", "dri/card2", "dri/renderD128", "dri/renderD129", "mei0", "mei1", "mei2", "mei3"}; !slices.Equal(got, want) {
 			t.Errorf("got %v", got)
+		}
+	})
+	simtest.Run(t, "lets a monitor start while a VM has the only GPU, and restart with it afterwards", func(t *testing.T) {
+		r := nodetest.Start(t, flex)
+		r.Run("vm", forVM(r.Whole(first)))
+		claim := ledger.Claim{UID: "monitor", Admin: []ledger.Result{nodetest.Monitor()}}
+		must(t, r.Prepare(claim))
+		during := r.Containers(claim)[0].Nodes
+		r.Release("vm")
+		r.Settle()
+		if r.Rescan(); len(during) > 0 || len(r.Containers(claim)[0].Nodes) != 4 {
+			t.Errorf("got %v, and then %v", during, r.Containers(claim)[0].Nodes)
 		}
 	})
 	simtest.Run(t, "neither provisions nor holds", func(t *testing.T) {

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
@@ -41,6 +43,10 @@ func (w *worker) rebind(ctx context.Context) (moved bool, err error) {
 func (w *worker) bindToVFIO(gpu pci.Function, found string) (moved bool, err error) {
 	w.mu.Lock()
 	vfio := w.state.Offers[w.uid].VFIODriver
+	// A claim keeps its right across a reboot, even if the settings no longer offer the GPU to VMs.
+	if at := slices.IndexFunc(w.inventory.GPUs, func(found discovery.GPU) bool { return found.Address == gpu.Address }); at >= 0 {
+		vfio = w.inventory.GPUs[at].VFIODriver
+	}
 	w.mu.Unlock()
 	override, err := gpu.Override()
 	if err = cmp.Or(err, gpu.CheckGroup()); err != nil {

@@ -2,11 +2,15 @@ package node_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
@@ -65,4 +69,88 @@ func TestSpecFollowsRenumberedNodes(t *testing.T) {
 		must(t, r.Node.Rescan(nil))
 		r.Enter(claim)
 	})
+}
+
+// The numbers in an outdated spec may be another claim's.
+func TestSpecGoesWithItsDevice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := nodetest.Start(t, twoFlex)
+		claim, before := r.Run("a", r.Whole(first))
+		r.Exit("a")
+		fault := sim.Fault{Kind: sim.FaultVanish, Address: first}
+		must(t, r.Inject(fault))
+		if _, got := r.Run("b", r.OneOf(0, second, 0, 0)); !slices.Equal(got[0].Nodes, before[0].Nodes) {
+			t.Fatalf("the numbers of %v did not pass to %v", before[0].Nodes, got[0].Nodes)
+		}
+		r.Rescan()
+		wantNoSpec(t, r, "a")
+		must(t, r.Clear(fault))
+		r.Rescan()
+		r.Enter(claim)
+	})
+}
+
+func TestInventoryFollowsTheMachine(t *testing.T) {
+	for kind, finding := range map[sim.FaultKind]string{
+		sim.FaultUnbind: discovery.NoDriver, sim.FaultSurvivability: discovery.Survivability, sim.FaultVanish: "",
+	} {
+		fault := sim.Fault{Kind: kind, Address: first}
+		simtest.Run(t, "late after "+string(kind), func(t *testing.T) {
+			r := nodetest.New(t, b60)
+			must(t, r.Inject(fault))
+			r.Restart()
+			if report := r.Node.Report(); len(report.Offers) > 0 || strings.Join(reasons(report), "") != finding {
+				t.Errorf("at first: %+v", report)
+			}
+			must(t, r.Clear(fault))
+			if report := r.Rescan(); len(report.Findings) > 0 {
+				t.Errorf("later: %+v", report.Findings)
+			}
+			r.Run("a", r.OneOf(0, first, 0, 0))
+		})
+		simtest.Run(t, "away and back by "+string(kind), func(t *testing.T) {
+			r := nodetest.Start(t, b60, flex)
+			offers := r.Node.Report().Offers
+			claim, before := r.Run("a", r.OneOf(0, first, 2048, 0))
+			must(t, r.Inject(fault))
+			r.Rescan()
+			if report := r.Rescan(); !report.Missing.Has(b60UID) || len(report.Missing) != 1 || strings.Join(reasons(report), "") != finding ||
+				!slices.Equal(sets.List(report.Offers.Retired()), []string{claim.Held[0].Device}) {
+				t.Errorf("while away: %+v", report)
+			}
+			r.Exit("a")
+			r.Run("other", r.OneOf(0, second, 0, 0))
+
+			must(t, r.Clear(fault))
+			r.Rescan()
+			r.Settle()
+			report := r.Rescan()
+			if diff := cmp.Diff(offers, report.Offers); diff != "" || len(report.Missing)+len(report.Findings)+len(report.FailedClaims) > 0 {
+				t.Errorf("once back: %+v: %s", report, diff)
+			}
+			if after := r.Enter(claim); after[0].MemoryMiB != 2048 || slices.Equal(after[0].Nodes, before[0].Nodes) {
+				t.Errorf("the claim had %v and has %+v", before[0].Nodes, after[0].VF)
+			}
+			r.Release("a", "other")
+			r.WantNothingLeft()
+		})
+	}
+	for name, result := range map[string]func(*nodetest.Rig) ledger.Result{
+		"VFs":  func(r *nodetest.Rig) ledger.Result { return r.OneOf(0, first, 0, 0) },
+		"a VM": func(r *nodetest.Rig) ledger.Result { return forVM(r.Whole(first)) },
+	} {
+		simtest.Run(t, "gone for good with "+name, func(t *testing.T) {
+			r := nodetest.Start(t, b60)
+			r.Run("a", result(r))
+			must(t, r.Inject(sim.Fault{Kind: sim.FaultVanish, Address: first}))
+			r.Rescan()
+			r.Release("a")
+			r.Settle()
+			r.Rescan()
+			r.Rescan()
+			if saved := r.Saved(); len(saved.Offers)+len(saved.VFs)+len(saved.Rebound) > 0 {
+				t.Errorf("the checkpoint has %+v", saved)
+			}
+		})
+	}
 }

@@ -95,6 +95,11 @@ func (w *worker) pass(ctx context.Context) (moved bool, err error) {
 	})
 	toVFIO := w.seen.goal.vm != "" && w.seen.record == nil && w.seen.rebound == checkpoint.Rebinding{}
 	switch {
+	case w.seen.record == nil && w.seen.rebound == checkpoint.Rebinding{} && w.seen.goal.count == 0 && !toVFIO:
+		w.idleSince, w.retry = time.Time{}, backoff{}
+		return false, nil
+	case w.config.Machine.Function(names.Address(w.uid)).Gone():
+		return false, w.mourn()
 	case toVFIO && w.config.Clock.Now().Before(w.retry.until):
 		// A failure has been undone, and the next try is not due yet.
 		return false, nil
@@ -105,11 +110,27 @@ func (w *worker) pass(ctx context.Context) (moved bool, err error) {
 			w.retry = backoff{}
 		}
 		return moved, err
-	case w.seen.record == nil && w.seen.goal.count == 0:
-		w.idleSince, w.retry = time.Time{}, backoff{}
-		return false, nil
 	}
 	return w.reshape(ctx)
+}
+
+// mourn drops the records of a GPU that has left the bus. If it returns, it does so as at boot.
+func (w *worker) mourn() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var err error
+	if w.seen.record != nil || w.seen.rebound != (checkpoint.Rebinding{}) {
+		err = w.commit(func(state *checkpoint.State) {
+			delete(state.VFs, w.uid)
+			delete(state.Rebound, w.uid)
+		})
+	} else {
+		err = errors.New("it has left the PCI bus")
+	}
+	if err != nil {
+		w.retry = w.retry.next(w.config.Clock.Now())
+	}
+	return err
 }
 
 // reshape makes one move on the GPU's VFs.
@@ -130,7 +151,7 @@ func (w *worker) reshape(ctx context.Context) (moved bool, err error) {
 	if err == nil {
 		err = w.finish(m, len(change.Steps) > 0)
 	}
-	if err == nil && len(change.Steps) == 0 && len(inVM) > 0 {
+	if len(inVM) > 0 && (err == nil && len(change.Steps) == 0 || errors.Is(err, sriov.ErrInUse)) {
 		err = fmt.Errorf("release VF %d: %w", inVM[0], pci.ErrInVM)
 	}
 

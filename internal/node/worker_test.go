@@ -3,6 +3,7 @@ package node_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -91,6 +92,32 @@ func TestFailingVF(t *testing.T) {
 		r.Settle()
 		must(t, r.Prepare(claim))
 	})
+	simtest.Run(t, "is reported, leaves the other modes alone, and is tried again", func(t *testing.T) {
+		r := nodetest.Start(t, flex)
+		fault := sim.Fault{Kind: sim.FaultNoVFSpace, Address: first}
+		must(t, r.Inject(fault))
+		began := time.Now()
+		simtest.WantError(t, r.Prepare(r.Reserve("a", r.OneOf(0, first, 0, 0))), "cannot allocate memory")
+		if report := r.Node.Report(); !strings.Contains(report.FailedClaims["a"], "cannot allocate memory") || report.FailingGPUs[flexUID] == "" ||
+			time.Since(began) >= nodetest.PrepareTimeout {
+			t.Errorf("after %s, the node reports %+v", time.Since(began), report)
+		}
+		r.Release("a")
+		r.Run("whole", r.Whole(first))
+		r.WantClean()
+		if report := r.Node.Report(); len(report.FailedClaims)+len(report.FailingGPUs) > 0 {
+			t.Errorf("the node still reports %+v", report)
+		}
+		r.Release("whole")
+
+		claim := r.Reserve("b", r.OneOf(0, first, 0, 0))
+		r.Settle()
+		must(t, r.Clear(fault))
+		if nodetest.Wait(nodetest.LastRetry); len(r.Node.Report().FailedClaims) > 0 {
+			t.Error("the claim was not tried again")
+		}
+		must(t, r.Prepare(claim))
+	})
 	simtest.Run(t, "takes no sibling down", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		r.Run("running", r.OneOf(0, first, 0, 0))
@@ -102,6 +129,9 @@ func TestFailingVF(t *testing.T) {
 		must(t, r.Prepare(good))
 		r.Enter(good)
 		simtest.WantError(t, r.Prepare(bad), "bind VF 1")
+		if failed := r.Node.Report().FailedClaims; len(failed) != 1 || failed["bad"] == "" {
+			t.Errorf("the failed claims are %v", failed)
+		}
 		r.Release("running", "bad", "good")
 		r.WantNothingLeft()
 	})

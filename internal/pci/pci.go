@@ -2,6 +2,7 @@
 package pci
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -36,6 +37,12 @@ func (b Bus) HasDriver(driver string) bool {
 func (f Function) file(elem ...string) string { return sysfs.Device(f.Address, elem...) }
 
 func (f Function) write(name, value string) error { return f.Sysfs.WriteFile(name, []byte(value)) }
+
+// Gone reports whether the function has left the bus. A sysfs that cannot be read says nothing of that.
+func (f Function) Gone() bool {
+	_, err := fs.Stat(f.Sysfs, f.file())
+	return errors.Is(err, fs.ErrNotExist) && sysfs.Exists(f.Sysfs, sysfs.PCIDevices)
+}
 
 // Driver returns the bound driver, or "".
 func (f Function) Driver() (string, error) {

@@ -45,8 +45,7 @@ func (f Function) group() (string, error) {
 // unbound or on VFIO are refused too: whoever has the group can open them, and they may be another
 // claim's.
 func (f Function) CheckGroup() error {
-	group, err := f.group()
-	if err != nil {
+	if _, err := f.group(); err != nil {
 		return err
 	}
 	members, err := fs.ReadDir(f.Sysfs, f.file("iommu_group", "devices"))
@@ -61,7 +60,7 @@ func (f Function) CheckGroup() error {
 		// A card's own audio function is no obstacle once the admin has taken it from the host.
 		released := class>>8 == audio && (driver == "" || driver == "pci-stub" || IsVFIO(driver))
 		if other.Address != f.Address && !released && (class>>8 != bridge || !slices.Contains([]string{"", "pcieport", "pci-stub"}, driver)) {
-			return fmt.Errorf("%w %s with %s", ErrGroupShared, group, other.Address)
+			return fmt.Errorf("%w with %s", ErrGroupShared, other.Address)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
@@ -68,7 +69,20 @@ func (r *Rig) part(o offer.Offer, memoryMiB, millicores uint64) ledger.Result {
 
 // Claim returns a claim that holds the results.
 func Claim(uid string, results ...ledger.Result) ledger.Claim {
-	return ledger.Claim{UID: uid, Namespace: "test", Name: uid, Held: results}
+	vfio := resourceapi.DeviceAllocationConfiguration{Source: resourceapi.AllocationConfigSourceClass, Requests: []string{vmRequest}}
+	vfio.Opaque = &resourceapi.OpaqueDeviceConfiguration{
+		Driver:     names.Driver,
+		Parameters: runtime.RawExtension{Raw: []byte(`{"apiVersion":"` + v1alpha2.SchemeGroupVersion.String() + `","kind":"VFIOConfig"}`)},
+	}
+	return ledger.Claim{UID: uid, Namespace: "test", Name: uid, Held: results, Config: []resourceapi.DeviceAllocationConfiguration{vfio}}
+}
+
+const vmRequest = "vm"
+
+// ForVM returns the result as if its class asked for VFIO.
+func ForVM(result ledger.Result) ledger.Result {
+	result.Request = vmRequest
+	return result
 }
 
 // Allocate does the scheduler's part. The ledger does not know until the next Decide.

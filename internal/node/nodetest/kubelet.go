@@ -71,7 +71,10 @@ func (r *Rig) Enter(claim ledger.Claim) []simtest.Function {
 		simtest.Must(r.t, err)
 		var nodes []string
 		for _, node := range container.Nodes {
-			nodes = append(nodes, strings.TrimPrefix(node, "dri/"))
+			// All VMs have these two.
+			if node != "vfio/vfio" && node != "iommu" {
+				nodes = append(nodes, strings.TrimPrefix(node, "dri/"))
+			}
 		}
 		if !slices.Equal(slices.Sorted(slices.Values(nodes)), slices.Sorted(slices.Values(function.Nodes))) {
 			r.t.Fatalf("%s got nodes %v, and its device has %v", claim.UID, nodes, function.Nodes)

@@ -36,6 +36,8 @@ const (
 	Linger = 5 * time.Minute
 	// PrepareTimeout is how long Prepare waits.
 	PrepareTimeout = 40 * time.Second
+	// LastRetry is the longest that the node waits before it tries again.
+	LastRetry = 30 * time.Second
 	// settleTime is enough for any change to hardware, and well short of Linger.
 	settleTime = 15 * time.Second
 )
@@ -65,9 +67,15 @@ type Rig struct {
 // New boots a machine. Its node is not started yet.
 func New(t *testing.T, gpus ...sim.GPU) *Rig {
 	t.Helper()
+	return NewOn(t, sim.Machine{GPUs: gpus})
+}
+
+// NewOn is New for a machine that is described in full.
+func NewOn(t *testing.T, machine sim.Machine) *Rig {
+	t.Helper()
 	dir := t.TempDir()
 	r := &Rig{
-		Machine: simtest.Boot(t, gpus...), Checkpoint: checkpoint.In(dir), CDIRoot: filepath.Join(dir, "cdi"),
+		Machine: simtest.BootMachine(t, machine), Checkpoint: checkpoint.In(dir), CDIRoot: filepath.Join(dir, "cdi"),
 		t: t, cancel: func() {}, open: map[string][]io.Closer{},
 	}
 	r.Ledger.Status = api.GpuAllocationStateStatusReady
@@ -92,7 +100,7 @@ func (r *Rig) OpenNode() (*node.Node, error) {
 	config := node.Config{
 		Machine: r.DRM(), BootID: r.Status().BootID, Store: r.Checkpoint, Specs: specs, Clock: clock.RealClock{},
 		Offers:   offer.Config{Sizing: sriov.Exact, Policy: offer.Packed},
-		Features: offer.Features{Sharing: true, Taints: true},
+		Features: offer.Features{Sharing: true, Taints: true, VFIO: true},
 		Linger:   Linger,
 		Warn: func(reason, _ string) {
 			r.mu.Lock()
@@ -133,6 +141,14 @@ func (r *Rig) Reboot() {
 	simtest.Must(r.t, os.RemoveAll(r.CDIRoot))
 }
 
+// Rescan has the node read the machine, withdraw the retired offers that it can, and publish.
+func (r *Rig) Rescan() node.Report {
+	r.t.Helper()
+	simtest.Must(r.t, r.Node.Rescan(r.Node.Report().Unclaimed))
+	r.Publish()
+	return r.Node.Report()
+}
+
 // Settle lets the node finish what it is doing. VFs still linger afterwards.
 func (r *Rig) Settle() { Wait(settleTime) }
 
@@ -163,8 +179,8 @@ func (r *Rig) WantNothingLeft() {
 	r.Sync()
 	Wait(Linger + settleTime)
 	r.WantClean()
-	if saved := r.Saved(); len(saved.Claims)+len(saved.VFs) > 0 {
-		r.t.Errorf("the checkpoint still has claims %v and VFs %v", saved.Claims, saved.VFs)
+	if saved := r.Saved(); len(saved.Claims)+len(saved.VFs)+len(saved.Rebound) > 0 {
+		r.t.Errorf("the checkpoint still has claims %v, VFs %v and bindings %v", saved.Claims, saved.VFs, saved.Rebound)
 	}
 	if spec := r.Ledger.Spec; len(spec.AllocatedClaims)+len(spec.PreparedClaims) > 0 {
 		r.t.Errorf("the ledger still reserves %v and lists %v as prepared", spec.AllocatedClaims, spec.PreparedClaims)

@@ -26,7 +26,13 @@ type Machine struct {
 // Boot starts a machine. The test fails if it ends with a violation.
 func Boot(t *testing.T, gpus ...sim.GPU) *Machine {
 	t.Helper()
-	kernel, err := sim.New(sim.Machine{GPUs: gpus}, sim.Options{Delays: sim.RealDelays()})
+	return BootMachine(t, sim.Machine{GPUs: gpus})
+}
+
+// BootMachine is Boot for a machine that is described in full.
+func BootMachine(t *testing.T, machine sim.Machine) *Machine {
+	t.Helper()
+	kernel, err := sim.New(machine, sim.Options{Delays: sim.RealDelays()})
 	Must(t, err)
 	t.Cleanup(func() {
 		for _, violation := range kernel.Violations() {
