@@ -7,19 +7,29 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Drain ends the lingering of VFs, and returns once nothing of ours is left on the GPUs that no
-// claim needs.
+// Drain returns once nothing of ours is left on the GPUs that no claim holds, and no CDI spec of an
+// unknown claim. From the call until ctx ends, VFs do not linger and nothing is made in advance. It
+// needs Run.
 func (n *Node) Drain(ctx context.Context) error {
 	n.countDrains(1)
-	defer n.countDrains(-1)
-	if err := n.repairSpecs(); err != nil {
-		return err
-	}
+	context.AfterFunc(ctx, func() { n.countDrains(-1) })
 	return n.await(ctx, func() error {
-		if left := sets.KeySet(n.state.VFs).Union(sets.KeySet(n.state.Rebound)).Difference(sets.KeySet(n.goals)); len(left) > 0 {
-			return fmt.Errorf("GPUs %v are not cleared yet", sets.List(left))
+		left := sets.New[string]()
+		for gpu := range n.state.VFs {
+			if n.goals[gpu].count == 0 {
+				left.Insert(gpu)
+			}
 		}
-		return nil
+		for gpu := range n.state.Rebound {
+			if n.goals[gpu].vm == "" {
+				left.Insert(gpu)
+			}
+		}
+		if len(left) > 0 {
+			gpu := sets.List(left)[0]
+			return n.withCause(gpu, fmt.Errorf("GPU %s is not cleared yet", gpu))
+		}
+		return n.removeStraySpecs()
 	})
 }
 

@@ -46,7 +46,7 @@ func (n *Node) decideGoals() map[string]goal {
 	claims := n.holders()
 	book := n.book(claims)
 	for _, uid := range slices.Sorted(maps.Keys(n.reservations)) {
-		if _, holds := claims[uid]; !holds && !n.spent.Has(uid) && book.Admit(uid, n.reservations[uid].Gpus) == nil {
+		if _, holds := claims[uid]; !holds && n.drains == 0 && !n.spent.Has(uid) && book.Admit(uid, n.reservations[uid].Gpus) == nil {
 			claims[uid] = checkpoint.Claim{Devices: n.reservations[uid].Gpus}
 		}
 	}

@@ -95,7 +95,7 @@ type Node struct {
 	// These hold the GPUs that have had VFs of ours, or been on VFIO, since the last scan began.
 	ownedInScan, reboundInScan sets.Set[string]
 	scans                      int
-	// drains counts the calls of Drain that are under way.
+	// drains counts the calls of Drain that are in force.
 	drains int
 	// changed is closed, and replaced, on every change.
 	changed chan struct{}

@@ -125,13 +125,30 @@ func (n *Node) hardwareReady(uid string, devices []v1alpha2.AllocatedGpu) error 
 		if cause := n.failedClaims[gpu][uid]; err != nil && cause != nil {
 			return fmt.Errorf("%w, and %w: %w", err, errKeepsFailing, cause)
 		}
-		if cause := n.failures[gpu]; err != nil && cause != nil {
-			return fmt.Errorf("%w: %w", err, cause)
-		} else if err != nil {
-			return err
+		if err != nil {
+			return n.withCause(gpu, err)
 		}
 	}
 	return nil
+}
+
+// withCause adds to err why a GPU has not reached its goal, if that is known. It needs the lock.
+func (n *Node) withCause(gpu string, err error) error {
+	if cause := n.failures[gpu]; cause != nil {
+		return fmt.Errorf("%w: %w", err, cause)
+	}
+	return err
+}
+
+// removeStraySpecs needs the lock.
+func (n *Node) removeStraySpecs() error {
+	written, err := n.config.Specs.Claims()
+	for _, uid := range written {
+		if _, prepared := n.state.Claims[uid]; !prepared {
+			err = errors.Join(err, n.config.Specs.Remove(uid))
+		}
+	}
+	return err
 }
 
 // forget has a VF made again that went behind our back.
@@ -211,11 +228,7 @@ func (n *Node) repairSpecs() error {
 	n.mu.Lock()
 	claims := n.state.Claims
 	written, err := n.config.Specs.Claims()
-	for _, uid := range written {
-		if _, prepared := claims[uid]; !prepared {
-			err = errors.Join(err, n.config.Specs.Remove(uid))
-		}
-	}
+	err = errors.Join(err, n.removeStraySpecs())
 	n.mu.Unlock()
 
 	for uid, claim := range claims {
