@@ -11,12 +11,12 @@ import (
 
 func TestWriteReplacesInOneStep(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "file")
-	simtest.Must(t, Write(name, []byte("old"), 0o600))
+	simtest.Must(t, Write(OS{}, name, []byte("old"), 0o600))
 	reader, err := os.Open(name)
 	simtest.Must(t, err)
 	simtest.Must(t, os.WriteFile(name+".tmp", []byte("left by a crash"), 0o600))
 
-	simtest.Must(t, Write(name, []byte("new"), 0o600))
+	simtest.Must(t, Write(OS{}, name, []byte("new"), 0o600))
 	old, _ := io.ReadAll(reader)
 	simtest.Must(t, reader.Close())
 	now, _ := os.ReadFile(name)
@@ -27,9 +27,9 @@ func TestWriteReplacesInOneStep(t *testing.T) {
 
 func TestFailedWriteKeepsTheOldContent(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "file")
-	simtest.Must(t, Write(name, []byte("old"), 0o600))
+	simtest.Must(t, Write(OS{}, name, []byte("old"), 0o600))
 	simtest.Must(t, os.Mkdir(name+".tmp", 0o700))
-	err := Write(name, []byte("new"), 0o600)
+	err := Write(OS{}, name, []byte("new"), 0o600)
 	if now, _ := os.ReadFile(name); err == nil || string(now) != "old" {
 		t.Errorf("got %q and %v", now, err)
 	}

@@ -74,40 +74,36 @@ func deviceName(claimUID string, index int) string {
 	return claimUID + "-" + strconv.Itoa(index)
 }
 
-func spec(claimUID string, devices []Device, byPath ByPath, hook string) *specs.Spec {
-	s := &specs.Spec{Version: specVersion, Kind: vendor + "/" + class}
-	for i, device := range devices {
-		edits := specs.ContainerEdits{Env: []string{envPrefix + "MODE=" + string(device.Mode)}}
-		var links []string
-		for _, function := range device.Functions {
-			edits.Env = append(edits.Env, function.env()...)
-			for _, drm := range []struct {
-				kind string
-				node Node
-			}{{"card", function.Card}, {"render", function.Render}} {
-				if drm.node.Path == "" {
-					continue
-				}
-				link := fmt.Sprintf("pci-%s-%s", function.Address, drm.kind)
-				links = append(links, link+"="+path.Base(drm.node.Path))
-				edits.DeviceNodes = append(edits.DeviceNodes, drm.node.at(path.Join("dev", drm.node.Path), 0o666))
-				if byPath == Nodes {
-					edits.DeviceNodes = append(edits.DeviceNodes, drm.node.at(path.Join(bypath.Dir, link), 0o666))
-				}
+func (d *Dir) edits(device Device) specs.ContainerEdits {
+	edits := specs.ContainerEdits{Env: []string{envPrefix + "MODE=" + string(device.Mode)}}
+	var links []string
+	for _, function := range device.Functions {
+		edits.Env = append(edits.Env, function.env()...)
+		for _, drm := range []struct {
+			kind string
+			node Node
+		}{{"card", function.Card}, {"render", function.Render}} {
+			if drm.node.Path == "" {
+				continue
 			}
-			for _, node := range function.VFIO {
-				edits.DeviceNodes = append(edits.DeviceNodes, node.at(path.Join("dev", node.Path), 0o666))
-			}
-			for _, node := range function.Firmware {
-				edits.DeviceNodes = append(edits.DeviceNodes, node.at(path.Join("dev", node.Path), 0o600))
+			link := fmt.Sprintf("pci-%s-%s", function.Address, drm.kind)
+			links = append(links, link+"="+path.Base(drm.node.Path))
+			edits.DeviceNodes = append(edits.DeviceNodes, drm.node.at(path.Join("dev", drm.node.Path), 0o666))
+			if d.byPath == Nodes {
+				edits.DeviceNodes = append(edits.DeviceNodes, drm.node.at(path.Join(bypath.Dir, link), 0o666))
 			}
 		}
-		if byPath == Links && len(links) > 0 {
-			edits.Hooks = []*specs.Hook{{HookName: "createContainer", Path: hook, Args: append([]string{path.Base(hook)}, links...)}}
+		for _, node := range function.VFIO {
+			edits.DeviceNodes = append(edits.DeviceNodes, node.at(path.Join("dev", node.Path), 0o666))
 		}
-		s.Devices = append(s.Devices, specs.Device{Name: deviceName(claimUID, i), ContainerEdits: edits})
+		for _, node := range function.Firmware {
+			edits.DeviceNodes = append(edits.DeviceNodes, node.at(path.Join("dev", node.Path), 0o600))
+		}
 	}
-	return s
+	if d.byPath == Links && len(links) > 0 {
+		edits.Hooks = []*specs.Hook{{HookName: "createContainer", Path: d.hook, Args: append([]string{path.Base(d.hook)}, links...)}}
+	}
+	return edits
 }
 
 // at describes the node in full. The runtime makes it anew in the container's own /dev, so a mode

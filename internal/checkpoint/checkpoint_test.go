@@ -59,7 +59,7 @@ func TestFormatOneStaysReadable(t *testing.T) {
 		"offers":{"gpu":{"uid":"gpu","deviceID":"0x56c0","numaNode":0,"offers":[{"name":"a","memoryMiB":{"total":8},"retired":true}]}},
 		"fieldOfALaterRelease":1}`
 	file := checkpoint.In(t.TempDir())
-	simtest.Must(t, os.WriteFile(string(file), fmt.Appendf(nil, `{"version":1,"sha256":"%x","state":%s}`, sha256.Sum256([]byte(content)), content), 0o600))
+	simtest.Must(t, os.WriteFile(file.Path, fmt.Appendf(nil, `{"version":1,"sha256":"%x","state":%s}`, sha256.Sum256([]byte(content)), content), 0o600))
 	wantState(t, file, state())
 }
 
@@ -77,9 +77,9 @@ func TestLoadRefuses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			file := checkpoint.In(t.TempDir())
 			simtest.Must(t, file.Save(state()))
-			data, err := os.ReadFile(string(file))
+			data, err := os.ReadFile(file.Path)
 			simtest.Must(t, err)
-			simtest.Must(t, os.WriteFile(string(file), test.edit(data), 0o600))
+			simtest.Must(t, os.WriteFile(file.Path, test.edit(data), 0o600))
 			if _, err := file.Load(); err == nil || errors.Is(err, checkpoint.ErrDamaged) != test.damaged {
 				t.Errorf("got %v", err)
 			}
@@ -96,29 +96,5 @@ func TestCloneIsIndependent(t *testing.T) {
 	clear(clone.Offers)
 	if diff := cmp.Diff(state(), original); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestFromLedger(t *testing.T) {
-	rebuilt := state()
-	rebuilt.Offers = offer.Set{}
-	for name, test := range map[string]struct {
-		prepared map[string]v1alpha2.PreparedClaim
-		injected bool
-		want     checkpoint.State
-	}{
-		"takes a prepared claim":                 {prepared: map[string]v1alpha2.PreparedClaim{"uid": {vf}}, want: rebuilt},
-		"takes a reserved claim that has a spec": {injected: true, want: rebuilt},
-		"leaves a claim that is only reserved":   {want: checkpoint.State{}.Clone()},
-	} {
-		t.Run(name, func(t *testing.T) {
-			spec := v1alpha2.GpuAllocationStateSpec{
-				AllocatedClaims: map[string]v1alpha2.AllocatedClaim{"uid": {Namespace: "ml", Name: "train", Gpus: v1alpha2.AllocatedGpus{vf}}},
-				PreparedClaims:  test.prepared,
-			}
-			if diff := cmp.Diff(test.want, checkpoint.FromLedger(spec, func(string) bool { return test.injected }, "boot")); diff != "" {
-				t.Error(diff)
-			}
-		})
 	}
 }

@@ -21,6 +21,8 @@ type State struct {
 	Rebound map[string]Rebinding `json:"rebound,omitempty"`
 	// Offers is what is published.
 	Offers offer.Set `json:"offers"`
+	// Inherited is the checksum of the last [Inheritance] that was taken over.
+	Inherited string `json:"inherited,omitempty"`
 }
 
 // Claim is a prepared claim.
@@ -30,6 +32,19 @@ type Claim struct {
 	Devices   []v1alpha2.AllocatedGpu `json:"devices"`
 	// Admin names the offers that the claim has with admin access.
 	Admin []string `json:"admin,omitempty"`
+	// InheritedIDs is set if Intel's driver prepared the claim. It has the CDI IDs which that gave to
+	// each of Devices and then of Admin.
+	InheritedIDs [][]string `json:"inheritedIDs,omitempty"`
+}
+
+// AsAllocated returns the devices as the ledger knows them. Intel's driver tells a VM by the name of
+// its class, so nothing in the allocation of an inherited claim asks for VFIO.
+func (c Claim) AsAllocated() []v1alpha2.AllocatedGpu {
+	devices := append([]v1alpha2.AllocatedGpu{}, c.Devices...)
+	for i := range devices {
+		devices[i].VFIO = devices[i].VFIO && c.InheritedIDs == nil
+	}
+	return devices
 }
 
 // VFs records the VFs that the driver has made, or is about to make, on one GPU.
@@ -75,7 +90,7 @@ func TenancyOf(claimUID string, vf v1alpha2.AllocatedGpu) (int, Tenancy) {
 
 // Clone returns a state whose maps are its own, and not nil.
 func (s State) Clone() State {
-	clone := State{Claims: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{}, Offers: offer.Set{}}
+	clone := State{Claims: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{}, Offers: offer.Set{}, Inherited: s.Inherited}
 	maps.Copy(clone.Claims, s.Claims)
 	maps.Copy(clone.Rebound, s.Rebound)
 	maps.Copy(clone.Offers, s.Offers)
@@ -84,39 +99,4 @@ func (s State) Clone() State {
 		clone.VFs[uid] = vfs
 	}
 	return clone
-}
-
-// FromLedger rebuilds a lost state from the node's GpuAllocationState. injected reports whether a
-// claim has a CDI spec, which shows that it was prepared even if the ledger does not say so yet.
-func FromLedger(spec v1alpha2.GpuAllocationStateSpec, injected func(claimUID string) bool, bootID string) State {
-	state := State{}.Clone()
-	for uid, reservation := range spec.AllocatedClaims {
-		if injected(uid) {
-			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, Devices: reservation.Gpus}
-		}
-	}
-	for uid, devices := range spec.PreparedClaims {
-		state.Claims[uid] = Claim{Namespace: spec.AllocatedClaims[uid].Namespace, Name: spec.AllocatedClaims[uid].Name, Devices: devices}
-	}
-	for uid, claim := range state.Claims {
-		for _, device := range claim.Devices {
-			if device.Mode != v1alpha2.ModeVF {
-				if device.VFIO {
-					// Its driver is not known any more; the kernel will choose.
-					state.Rebound[device.UID] = Rebinding{BootID: bootID, Claim: uid, Ready: true}
-				}
-				continue
-			}
-			if _, known := state.VFs[device.ParentUID]; !known {
-				// The GPU's earlier settings are lost too; these are the kernel's defaults.
-				state.VFs[device.ParentUID] = VFs{
-					BootID: bootID, Count: int(device.VFCount), Slots: map[int]Slot{},
-					Restore: sriov.Settings{Autoprobe: true, AutoProvisioning: true},
-				}
-			}
-			index, tenancy := TenancyOf(uid, device)
-			state.VFs[device.ParentUID].Slots[index] = Slot{Tenancy: tenancy, Ready: true}
-		}
-	}
-	return state
 }

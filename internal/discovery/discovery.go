@@ -7,18 +7,19 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/hang"
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
@@ -29,37 +30,80 @@ const (
 	integratedSlot = "0000:00:02."
 )
 
-// Scan reads the machine. A device that cannot be used is listed as skipped; an error means that
-// the roots are wrong.
+// Scan reads the machine once.
 func Scan(machine drm.Machine) (Inventory, error) {
-	return Rescan(machine, Inventory{})
+	return NewScanner(machine, clock.RealClock{}).Scan()
 }
 
-// Rescan is Scan, but takes the memory sizes of GPUs from an earlier inventory, because asking a GPU
-// wakes it.
-func Rescan(machine drm.Machine, earlier Inventory) (Inventory, error) {
+// Scanner reads a machine again and again. It remembers the memory sizes of GPUs, because asking a
+// GPU wakes it.
+type Scanner struct {
+	scanner
+	guard *hang.Guard
+}
+
+// NewScanner returns a scanner that has read nothing yet.
+func NewScanner(machine drm.Machine, clock clock.Clock) *Scanner {
+	host := sriov.NewHost(machine.Sysfs, machine.Devfs, machine.Querier, clock)
+	return &Scanner{scanner: scanner{Machine: machine, host: host}, guard: hang.NewGuard(clock)}
+}
+
+// Scan reads the machine. A device that cannot be used, or does not answer, is listed as skipped; an
+// error means that the roots are wrong. Calls must not overlap.
+func (s *Scanner) Scan() (Inventory, error) {
 	inventory := Inventory{GPUs: []GPU{}, Skipped: []Skipped{}}
-	entries, err := fs.ReadDir(machine.Sysfs, sysfs.PCIDevices)
+	entries, err := fs.ReadDir(s.Sysfs, sysfs.PCIDevices)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return inventory, fmt.Errorf("list PCI devices: %w", err)
 	}
-	s := scanner{Machine: machine, earlier: earlier, host: sriov.NewHost(machine.Sysfs, machine.Devfs, machine.Querier, clock.RealClock{})}
+	// Links can be read under any hang.
+	families := map[string][]string{}
 	for _, entry := range entries {
-		if !s.isIntelGPU(entry.Name()) {
-			continue
-		}
-		if gpu, why := s.read(entry.Name()); why != nil {
-			inventory.Skipped = append(inventory.Skipped, Skipped{
-				Address: gpu.Address, ParentAddress: gpu.ParentAddress, Code: why.Reason, Reason: why.Cause, Cure: why.Cure,
-			})
-		} else {
-			inventory.GPUs = append(inventory.GPUs, gpu)
-		}
+		parent, _ := sysfs.LinkName(s.Sysfs, sysfs.Device(entry.Name(), "physfn"))
+		head := cmp.Or(parent, entry.Name())
+		families[head] = append(families[head], entry.Name())
 	}
-	if len(inventory.GPUs) > 0 && !sysfs.Exists(machine.Devfs, "dri") && !sysfs.Exists(machine.Devfs, "null") {
+	parts := make(chan Inventory)
+	for head, addresses := range families {
+		go func() { parts <- s.readOrGiveUp(s.guard, head, addresses) }()
+	}
+	for range families {
+		part := <-parts
+		inventory.GPUs, inventory.Skipped = append(inventory.GPUs, part.GPUs...), append(inventory.Skipped, part.Skipped...)
+	}
+	slices.SortFunc(inventory.GPUs, func(a, b GPU) int { return cmp.Compare(a.Address, b.Address) })
+	slices.SortFunc(inventory.Skipped, func(a, b Skipped) int { return cmp.Compare(a.Address, b.Address) })
+	if len(inventory.GPUs) > 0 && !sysfs.Exists(s.Devfs, "dri") && !sysfs.Exists(s.Devfs, "null") {
 		return inventory, errors.New("the devfs root is wrong: sysfs shows GPUs, but it has neither dri nor null")
 	}
+	s.earlier = inventory
 	return inventory, nil
+}
+
+// readOrGiveUp reads a function and its VFs.
+func (s scanner) readOrGiveUp(guard *hang.Guard, head string, addresses []string) Inventory {
+	family, err := hang.Call(guard, head, func() (Inventory, error) { return s.readAll(addresses), nil })
+	if err != nil {
+		for _, address := range addresses {
+			gpu, _ := s.readLinks(address)
+			family.skip(gpu, noAnswer())
+		}
+	}
+	return family
+}
+
+func (s scanner) readAll(addresses []string) (found Inventory) {
+	for _, address := range addresses {
+		if !s.isIntelGPU(address) {
+			continue
+		}
+		if gpu, why := s.read(address); why != nil {
+			found.skip(gpu, why)
+		} else {
+			found.GPUs = append(found.GPUs, gpu)
+		}
+	}
+	return found
 }
 
 type scanner struct {
@@ -100,13 +144,26 @@ func (s scanner) deviceID(address string) (uint16, error) {
 	return uint16(id), nil
 }
 
+func (s scanner) readLinks(address string) (gpu GPU, err error) {
+	gpu.Address = address
+	if gpu.ParentAddress, _ = sysfs.LinkName(s.Sysfs, sysfs.Device(address, "physfn")); gpu.ParentAddress != "" {
+		for _, link := range sysfs.Numbered(s.Sysfs, sysfs.Device(gpu.ParentAddress), "virtfn") {
+			if target, _ := sysfs.LinkName(s.Sysfs, sysfs.Device(gpu.ParentAddress, link)); target == address {
+				gpu.VFIndex, _ = strconv.Atoi(strings.TrimPrefix(link, "virtfn"))
+			}
+			gpu.Siblings++
+		}
+	}
+	gpu.Driver, err = s.Function(address).Driver()
+	return gpu, err
+}
+
 func (s scanner) read(address string) (GPU, *v1alpha2.Finding) {
-	gpu := GPU{Address: address, Nodes: s.Nodes(address)}
-	gpu.ParentAddress, _ = sysfs.LinkName(s.Sysfs, sysfs.Device(address, "physfn"))
+	gpu, driverErr := s.readLinks(address)
+	gpu.Nodes = s.Nodes(address)
 	_, vendorErr := sysfs.ReadUint(s.Sysfs, sysfs.Device(address, "vendor"))
 	id, idErr := s.deviceID(address)
-	driver, driverErr := s.Function(address).Driver()
-	gpu.Driver = driver
+	driver := gpu.Driver
 	switch err := cmp.Or(vendorErr, idErr, driverErr); {
 	case err != nil:
 		return gpu, unreadable(err)
@@ -170,18 +227,14 @@ func (s scanner) readTopology(gpu *GPU) {
 
 func (s scanner) readVFs(gpu *GPU) {
 	if gpu.ParentAddress != "" {
-		for _, link := range sysfs.Numbered(s.Sysfs, sysfs.Device(gpu.ParentAddress), "virtfn") {
-			if target, _ := sysfs.LinkName(s.Sysfs, sysfs.Device(gpu.ParentAddress, link)); target == gpu.Address {
-				gpu.VFIndex, _ = strconv.Atoi(strings.TrimPrefix(link, "virtfn"))
-			}
-			gpu.Siblings++
-		}
 		id, _ := s.deviceID(gpu.ParentAddress)
 		gpu.ParentDeviceID = DeviceID(id)
 		return
 	}
 	function := s.Function(gpu.Address)
 	gpu.NumVFs = function.NumVFs()
+	autoprobe, _ := sysfs.ReadUint(s.Sysfs, sysfs.Device(gpu.Address, "sriov_drivers_autoprobe"))
+	gpu.Autoprobe = autoprobe != 0
 	support, err := s.host.Support(gpu.Address)
 	window, listed := function.VFWindow(0)
 	switch {

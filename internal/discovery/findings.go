@@ -13,6 +13,7 @@ import (
 // The reasons of findings.
 const (
 	Unreadable    = "GPUUnreadable"
+	NoAnswer      = "GPUNotAnswering"
 	NoDriver      = "NoKernelDriver"
 	OtherDriver   = "OtherKernelDriver"
 	Survivability = "SurvivabilityMode"
@@ -39,6 +40,10 @@ func (g *GPU) find(finding *v1alpha2.Finding) {
 
 func unreadable(err error) *v1alpha2.Finding {
 	return finding(Unreadable, fmt.Sprintf("its sysfs files are unreadable: %v", err), "look in the kernel log (dmesg) for errors of this device")
+}
+
+func noAnswer() *v1alpha2.Finding {
+	return finding(NoAnswer, "a read of it hangs in the kernel, so its offers stay as they were", "look in dmesg for a hung task; if it lasts, reboot")
 }
 
 func noDriver(id DeviceID) *v1alpha2.Finding {

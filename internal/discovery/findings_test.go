@@ -7,6 +7,8 @@ import (
 	"testing/fstest"
 	"testing/synctest"
 
+	"k8s.io/utils/clock"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -79,10 +81,11 @@ func TestFindingHasItsCauseAndCure(t *testing.T) {
 func TestRescanLetsAGPUSleep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		machine := simtest.Boot(t, sim.GPU{Preset: "arc-pro-b60"})
-		earlier, err := discovery.Scan(machine.DRM())
+		scanner := discovery.NewScanner(machine.DRM(), clock.RealClock{})
+		_, err := scanner.Scan()
 		simtest.Must(t, err)
 		simtest.Must(t, machine.Inject(sim.Fault{Kind: sim.FaultSuspended, Address: simtest.First}))
-		inventory, err := discovery.Rescan(machine.DRM(), earlier)
+		inventory, err := scanner.Scan()
 		simtest.Must(t, err)
 		if *inventory.GPUs[0].MemoryMiB != 24480 || machine.Status().Wakeups > 0 {
 			t.Errorf("got %+v after %d wake-ups", inventory, machine.Status().Wakeups)

@@ -4,9 +4,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
-
 	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
@@ -34,6 +33,8 @@ type GPU struct {
 	MaxVFs int           `json:"maxVFs"`
 	NumVFs int           `json:"numVFs"`
 	SRIOV  sriov.Support `json:"sriov,omitzero"`
+	// Autoprobe is true if the kernel binds new VFs by itself.
+	Autoprobe bool `json:"-"`
 
 	// These are set for a VF whose parent can be seen, which in a VM it cannot. Siblings counts the
 	// VF itself too.
@@ -59,6 +60,28 @@ type Skipped struct {
 	Code          string `json:"code"`
 	Cure          string `json:"cure"`
 	ParentAddress string `json:"parentPCIAddress,omitempty"`
+	Driver        string `json:"driver,omitempty"`
+	VFIndex       int    `json:"-"`
+}
+
+func (i *Inventory) skip(gpu GPU, why *v1alpha2.Finding) {
+	i.Skipped = append(i.Skipped, Skipped{
+		Address: gpu.Address, ParentAddress: gpu.ParentAddress, Driver: gpu.Driver, VFIndex: gpu.VFIndex,
+		Code: why.Reason, Reason: why.Cause, Cure: why.Cure,
+	})
+}
+
+// Functions returns all that is listed, by address. Of what is skipped, only the driver and the
+// place below a parent are known.
+func (i Inventory) Functions() map[string]GPU {
+	all := map[string]GPU{}
+	for _, gpu := range i.GPUs {
+		all[gpu.Address] = gpu
+	}
+	for _, s := range i.Skipped {
+		all[s.Address] = GPU{Address: s.Address, Driver: s.Driver, ParentAddress: s.ParentAddress, VFIndex: s.VFIndex}
+	}
+	return all
 }
 
 // Finding returns the same as a finding.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/hang"
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
@@ -36,26 +37,12 @@ func (n *Node) locate(claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, e
 	claim.Devices = slices.Clone(claim.Devices)
 	var devices []cdi.Device
 	for i, device := range claim.Devices {
-		address, err := n.addressOf(device)
+		found, err := hang.Call(n.guard, ledger.GPUOf(device), func() (located, error) { return n.locateDevice(device) })
 		if err != nil {
-			return claim, nil, err
+			return claim, nil, fmt.Errorf("find the nodes on GPU %s: %w", ledger.GPUOf(device), err)
 		}
-		describe := n.function
-		if device.VFIO {
-			describe = n.vfioFunction
-		}
-		function, err := describe(address, device.Memory, device.Millicores)
-		if err != nil {
-			return claim, nil, err
-		}
-		if device.Mode == v1alpha2.ModeVF {
-			id, err := sysfs.ReadString(n.config.Machine.Sysfs, sysfs.Device(address, "device"))
-			if err != nil {
-				return claim, nil, err
-			}
-			claim.Devices[i].UID = address + "-" + id
-		}
-		devices = append(devices, cdi.Device{Mode: device.Mode, Functions: []cdi.Function{function}})
+		claim.Devices[i].UID = found.uid
+		devices = append(devices, cdi.Device{Mode: device.Mode, Functions: []cdi.Function{found.Function}})
 	}
 	for _, name := range claim.Admin {
 		devices = append(devices, n.adminDevice(gpus, name))
@@ -63,10 +50,33 @@ func (n *Node) locate(claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, e
 	return claim, devices, nil
 }
 
-// checkUndivided covers the time before a scan has seen VFs that someone else has made.
+type located struct {
+	cdi.Function
+	uid string
+}
+
+func (n *Node) locateDevice(device v1alpha2.AllocatedGpu) (located, error) {
+	address, err := n.addressOf(device)
+	if err != nil {
+		return located{}, err
+	}
+	describe := n.function
+	if device.VFIO {
+		describe = n.vfioFunction
+	}
+	function, err := describe(address, device.Memory, device.Millicores)
+	if err != nil || device.Mode != v1alpha2.ModeVF {
+		return located{function, device.UID}, err
+	}
+	id, err := sysfs.ReadString(n.config.Machine.Sysfs, sysfs.Device(address, "device"))
+	return located{function, address + "-" + id}, err
+}
+
+// checkUndivided covers the time before a scan has seen VFs that someone else has made. Intel's
+// driver hands out a GPU beside its VFs.
 func (n *Node) checkUndivided(claim checkpoint.Claim) error {
 	for _, device := range claim.Devices {
-		if gpu := names.Address(device.UID); device.Mode != v1alpha2.ModeVF && n.config.Machine.Function(gpu).NumVFs() > 0 {
+		if gpu := names.Address(device.UID); claim.InheritedIDs == nil && device.Mode != v1alpha2.ModeVF && n.config.Machine.Function(gpu).NumVFs() > 0 {
 			return fmt.Errorf("use GPU %s: %w", gpu, errForeignVFs)
 		}
 	}
@@ -95,19 +105,22 @@ func (n *Node) adminDevice(gpus offer.Set, name string) cdi.Device {
 		if name != names.MonitorOffer && !slices.ContainsFunc(gpu.Offers, func(o offer.Offer) bool { return o.Name == name }) {
 			continue
 		}
-		function, err := n.function(names.Address(uid), gpu.MemoryMiB, gpu.Millicores)
-		if err != nil {
-			// One GPU that is away, or in a VM, must not blind a monitor to the others.
-			continue
+		// One GPU that is away, or in a VM, must not blind a monitor to the others.
+		if function, err := hang.Call(n.guard, uid, func() (cdi.Function, error) { return n.adminFunction(gpu) }); err == nil {
+			device.Functions = append(device.Functions, function)
 		}
-		for _, mei := range n.config.Machine.MEINodes(function.Address) {
-			if node, err := n.deviceNode(mei); err == nil {
-				function.Firmware = append(function.Firmware, node)
-			}
-		}
-		device.Functions = append(device.Functions, function)
 	}
 	return device
+}
+
+func (n *Node) adminFunction(gpu offer.GPU) (cdi.Function, error) {
+	function, err := n.function(names.Address(gpu.UID), gpu.MemoryMiB, gpu.Millicores)
+	for _, mei := range n.config.Machine.MEINodes(function.Address) {
+		if node, err := n.deviceNode(mei); err == nil {
+			function.Firmware = append(function.Firmware, node)
+		}
+	}
+	return function, err
 }
 
 func (n *Node) function(address string, memoryMiB, millicores uint64) (function cdi.Function, err error) {

@@ -10,20 +10,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/hang"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -31,13 +29,18 @@ import (
 
 // The reasons with which Config.Warn is called.
 const (
-	ReasonCheckpointRebuilt = "CheckpointRebuilt"
-	ReasonChangeFailed      = "GPUChangeFailed"
+	ReasonCheckpointRebuilt  = "CheckpointRebuilt"
+	ReasonChangeFailed       = "GPUChangeFailed"
+	ReasonCheckpointNotSaved = "CheckpointNotSaved"
+	ReasonSpecNotWritten     = "CDISpecNotWritten"
+	ReasonTakeoverFailed     = "TakeoverIncomplete"
 )
 
 // Store keeps the checkpoint.
 type Store interface {
 	Load() (checkpoint.State, error)
+	LoadSpare() (checkpoint.State, error)
+	LoadInheritance() (checkpoint.Inheritance, error)
 	Save(checkpoint.State) error
 	SetAside() (string, error)
 }
@@ -45,6 +48,7 @@ type Store interface {
 // Specs keeps the claims' CDI specs.
 type Specs interface {
 	Write(claimUID string, devices []cdi.Device) error
+	WriteInherited(byID map[string]cdi.Device) error
 	Remove(claimUID string) error
 	Claims() ([]string, error)
 }
@@ -68,19 +72,26 @@ type Config struct {
 
 // Node is a machine's GPUs and the claims on them. It is safe for concurrent use.
 type Node struct {
-	config Config
-	host   *sriov.Host
+	config  Config
+	host    *sriov.Host
+	scanner *discovery.Scanner
+	// guard bounds the reads that find a claim's device nodes.
+	guard *hang.Guard
 
 	mu    sync.Mutex
 	state checkpoint.State
+	// unsaved is true while the last attempt to save has failed.
+	unsaved bool
 	// reservations is the ledger, as last seen. spent names those of its claims that have been
 	// unprepared, and so need no VFs in advance.
 	reservations map[string]v1alpha2.AllocatedClaim
 	spent        sets.Set[string]
 	// pending holds the claims that Prepare has admitted and is waiting for hardware for.
 	pending map[string]*pendingClaim
-	// specs is what this process has written to each claim's CDI spec.
-	specs map[string][]cdi.Device
+	// specs is what this process has written to each claim's CDI spec, and inherited to those of
+	// Intel's IDs. That is nil while it is not known.
+	specs     map[string]*spec
+	inherited map[string]cdi.Device
 	// goals follows from the fields above, and failures says why a GPU has not reached its goal.
 	goals    map[string]goal
 	failures map[string]error
@@ -101,52 +112,31 @@ type Node struct {
 	changed chan struct{}
 }
 
-// Open loads the checkpoint, or rebuilds it from the ledger, and scans the machine. It changes no
-// hardware.
+// Open scans the machine and loads the checkpoint, or rebuilds it. It changes no hardware. A disk
+// that is full, or a GPU that hangs, is no error.
 func Open(config Config, ledger v1alpha2.GpuAllocationStateSpec) (*Node, error) {
-	state, err := load(config, ledger)
-	if err != nil {
-		return nil, err
-	}
-	// VFs and bindings do not survive a reboot, so any that exist now are someone else's.
-	maps.DeleteFunc(state.VFs, func(_ string, vfs checkpoint.VFs) bool { return vfs.BootID != config.BootID })
-	maps.DeleteFunc(state.Rebound, func(_ string, r checkpoint.Rebinding) bool { return r.BootID != config.BootID })
-
 	n := &Node{
-		config: config,
-		host:   sriov.NewHost(config.Machine.Sysfs, config.Machine.Devfs, config.Machine.Querier, config.Clock),
-		state:  state, reservations: ledger.AllocatedClaims,
-		spent: sets.New[string](), pending: map[string]*pendingClaim{}, failures: map[string]error{},
-		failedClaims: map[string]map[string]error{}, rules: config.Offers,
-		specs: map[string][]cdi.Device{}, changed: make(chan struct{}),
+		config:  config,
+		host:    sriov.NewHost(config.Machine.Sysfs, config.Machine.Devfs, config.Machine.Querier, config.Clock),
+		scanner: discovery.NewScanner(config.Machine, config.Clock), guard: hang.NewGuard(config.Clock),
+
+		reservations: ledger.AllocatedClaims, spent: sets.New[string](), pending: map[string]*pendingClaim{},
+		failures: map[string]error{}, failedClaims: map[string]map[string]error{}, rules: config.Offers,
+		specs: map[string]*spec{}, changed: make(chan struct{}),
 	}
-	if err := config.Store.Save(state); err != nil {
+	inventory, err := n.scanner.Scan()
+	if err != nil {
 		return nil, err
 	}
-	return n, n.Rescan(nil)
-}
-
-func load(config Config, ledger v1alpha2.GpuAllocationStateSpec) (checkpoint.State, error) {
-	state, cause := config.Store.Load()
-	switch {
-	case errors.Is(cause, checkpoint.ErrDamaged):
-		name, err := config.Store.SetAside()
-		if err != nil {
-			return state, fmt.Errorf("set the checkpoint aside: %w", err)
-		}
-		cause = fmt.Errorf("%w; it is kept as %s", cause, name)
-	case !errors.Is(cause, fs.ErrNotExist):
-		return state, cause
+	if err := n.load(ledger, inventory.Functions()); err != nil {
+		return nil, err
 	}
-	injected, err := config.Specs.Claims()
-	if err != nil {
-		return state, err
+	n.beginScan()
+	n.accept(inventory, nil)
+	if err := n.repairSpecs(); err != nil {
+		config.Warn(ReasonSpecNotWritten, fmt.Sprintf("Containers may fail to start again: %v", err))
 	}
-	state = checkpoint.FromLedger(ledger, func(uid string) bool { return slices.Contains(injected, uid) }, config.BootID)
-	if len(state.Claims) > 0 || errors.Is(cause, checkpoint.ErrDamaged) {
-		config.Warn(ReasonCheckpointRebuilt, fmt.Sprintf("Rebuilt the checkpoint with %d claims from the GpuAllocationState: %v", len(state.Claims), cause))
-	}
-	return state, nil
+	return n, nil
 }
 
 // Run takes each GPU's VFs to what the claims need, until ctx ends. It does not wait for a write
@@ -180,20 +170,6 @@ func (n *Node) SetReservations(reservations map[string]v1alpha2.AllocatedClaim) 
 	}
 	n.reservations = reservations
 	n.announce()
-}
-
-// commit edits the checkpoint. The edit counts only once it is on disk. The caller holds the lock.
-func (n *Node) commit(edit func(*checkpoint.State)) error {
-	next := n.state.Clone()
-	edit(&next)
-	if err := n.config.Store.Save(next); err != nil {
-		return err
-	}
-	n.state = next
-	n.ownedInScan.Insert(slices.Collect(maps.Keys(next.VFs))...)
-	n.reboundInScan.Insert(slices.Collect(maps.Keys(next.Rebound))...)
-	n.announce()
-	return nil
 }
 
 // announce wakes all who wait for a change. The caller holds the lock.

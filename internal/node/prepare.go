@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/hang"
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -35,7 +34,7 @@ type pendingClaim struct {
 // ctx ends first, the error says what it was waiting for. It can be repeated, and then needs no
 // reservation.
 func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
-	if err := claim.Authorize(); err != nil {
+	if err := errors.Join(cdi.CheckUID(claim.UID), claim.Authorize()); err != nil {
 		return err
 	}
 	var pending *pendingClaim
@@ -48,10 +47,17 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 		if err := n.await(ctx, func() error { return n.hardwareReady(claim.UID, pending.Devices) }); err != nil {
 			return err
 		}
-		if err := n.checkUndivided(pending.Claim); err != nil {
-			return err
-		}
 		prepared, devices, err := n.locate(pending.Claim)
+		if err == nil {
+			err = n.checkUndivided(pending.Claim)
+		}
+		if errors.Is(err, hang.ErrNoAnswer) {
+			select {
+			case <-n.config.Clock.After(firstRetry):
+				continue
+			case <-ctx.Done():
+			}
+		}
 		if gone, ok := errors.AsType[*vfGoneError](err); ok && ctx.Err() == nil {
 			if err = n.forget(gone.device); err == nil {
 				continue
@@ -72,10 +78,10 @@ func (n *Node) admit(claim ledger.Claim) (*pendingClaim, error) {
 		record.Admin = append(record.Admin, result.Device)
 	}
 	if earlier, holds := holders[claim.UID]; holds {
-		if !claim.Matches(earlier.Devices) {
+		if !claim.Matches(earlier.AsAllocated()) {
 			return nil, ledger.ErrReallocated
 		}
-		record.Devices = earlier.Devices
+		record.Devices, record.InheritedIDs = earlier.Devices, earlier.InheritedIDs
 	} else if len(claim.Held) > 0 {
 		record.Devices = n.reservations[claim.UID].Gpus
 		if !claim.Matches(record.Devices) {
@@ -140,17 +146,6 @@ func (n *Node) withCause(gpu string, err error) error {
 	return err
 }
 
-// removeStraySpecs needs the lock.
-func (n *Node) removeStraySpecs() error {
-	written, err := n.config.Specs.Claims()
-	for _, uid := range written {
-		if _, prepared := n.state.Claims[uid]; !prepared {
-			err = errors.Join(err, n.config.Specs.Remove(uid))
-		}
-	}
-	return err
-}
-
 // forget has a VF made again that went behind our back.
 func (n *Node) forget(vf v1alpha2.AllocatedGpu) error {
 	n.mu.Lock()
@@ -178,16 +173,10 @@ func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, 
 			return err
 		}
 	}
-	return n.writeSpec(uid, devices)
-}
-
-// writeSpec needs the lock.
-func (n *Node) writeSpec(uid string, devices []cdi.Device) error {
-	err := n.config.Specs.Write(uid, devices)
-	if err == nil {
-		n.specs[uid] = devices
+	if err := n.writeSpec(uid, devices); err != nil || prepared.InheritedIDs == nil {
+		return err
 	}
-	return err
+	return n.writeInherited()
 }
 
 // Unprepare takes a claim's devices back. It does not wait for the hardware: the claim's VFs lose
@@ -203,9 +192,15 @@ func (n *Node) Unprepare(uid string) error {
 	}
 	delete(n.pending, uid)
 	delete(n.specs, uid)
-	if _, prepared := n.state.Claims[uid]; !prepared {
+	claim, prepared := n.state.Claims[uid]
+	if !prepared {
 		n.announce()
-		return nil
+		return n.ensureUnstored(uid)
+	}
+	if claim.InheritedIDs != nil {
+		if err := n.writeInherited(); err != nil {
+			return err
+		}
 	}
 	return n.commit(func(state *checkpoint.State) {
 		delete(state.Claims, uid)
@@ -219,39 +214,6 @@ func (n *Node) Unprepare(uid string) error {
 			maps.DeleteFunc(record.Slots, func(_ int, slot checkpoint.Slot) bool { return slot.Claim == uid })
 		}
 	})
-}
-
-// repairSpecs removes the specs of unknown claims and writes missing and outdated ones again: a
-// container that restarts needs its spec, and the kubelet does not ask for it. After a rebind, the
-// old node numbers may be another claim's, so a spec also goes while its devices are away.
-func (n *Node) repairSpecs() error {
-	n.mu.Lock()
-	claims := n.state.Claims
-	written, err := n.config.Specs.Claims()
-	err = errors.Join(err, n.removeStraySpecs())
-	n.mu.Unlock()
-
-	for uid, claim := range claims {
-		if len(claim.Devices)+len(claim.Admin) == 0 {
-			continue
-		}
-		n.mu.Lock()
-		before := n.specs[uid]
-		n.mu.Unlock()
-		_, devices, missing := n.locate(claim)
-		n.mu.Lock()
-		switch {
-		case !reflect.DeepEqual(n.state.Claims[uid], claim) || !reflect.DeepEqual(n.specs[uid], before):
-			// Prepare or Unprepare has come between, and knows better.
-		case missing != nil || n.hardwareReady(uid, claim.Devices) != nil:
-			delete(n.specs, uid)
-			err = errors.Join(err, n.config.Specs.Remove(uid))
-		case !slices.Contains(written, uid) || !reflect.DeepEqual(before, devices):
-			err = errors.Join(err, n.writeSpec(uid, devices))
-		}
-		n.mu.Unlock()
-	}
-	return err
 }
 
 // Addresses returns the PCI addresses of a prepared claim's held devices, in order.

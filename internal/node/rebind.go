@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
-
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 )
 
 // rebind takes a whole GPU one step towards its goal: to VFIO for a claim, or back to the driver that
@@ -47,6 +46,8 @@ func (w *worker) bindToVFIO(gpu pci.Function, found string) (moved bool, err err
 	if at := slices.IndexFunc(w.inventory.GPUs, func(found discovery.GPU) bool { return found.Address == gpu.Address }); at >= 0 {
 		vfio = w.inventory.GPUs[at].VFIODriver
 	}
+	// Intel's driver also hands out GPUs that the admin binds to VFIO at each boot.
+	prebound := pci.IsVFIO(found) && w.state.Claims[w.seen.goal.vm].InheritedIDs != nil
 	w.mu.Unlock()
 	override, err := gpu.Override()
 	if err = cmp.Or(err, gpu.CheckGroup()); err != nil {
@@ -56,6 +57,8 @@ func (w *worker) bindToVFIO(gpu pci.Function, found string) (moved bool, err err
 	case gpu.NumVFs() > 0:
 		// Unbinding the PF would destroy them.
 		return false, errForeignVFs
+	case prebound:
+		vfio = found
 	case found == "" || pci.IsVFIO(found) || vfio == "":
 		return false, fmt.Errorf("give it to a VM: it is bound to %q, and can be bound to %q", found, vfio)
 	}

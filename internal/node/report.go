@@ -65,7 +65,7 @@ func (n *Node) Report() Report {
 		}
 	}
 	for uid, claim := range n.state.Claims {
-		r.Prepared[uid] = append(v1alpha2.PreparedClaim{}, claim.Devices...)
+		r.Prepared[uid] = claim.AsAllocated()
 		for _, vf := range claim.Devices {
 			if parent, listed := r.Allocatable[vf.ParentUID]; listed && vf.Mode == v1alpha2.ModeVF && vf.UID != "" {
 				r.Allocatable[vf.UID] = v1alpha2.AllocatableGpu{

@@ -23,11 +23,11 @@ func TestRestartChangesNoHardware(t *testing.T) {
 		"with all intact":           {meanwhile: func(*nodetest.Rig) error { return nil }},
 		"with an emptied ledger":    {meanwhile: func(r *nodetest.Rig) error { r.Ledger.Spec.AllocatedClaims = nil; return nil }},
 		"with the CDI specs gone":   {meanwhile: func(r *nodetest.Rig) error { return os.RemoveAll(r.CDIRoot) }},
-		"with a lost checkpoint":    {func(r *nodetest.Rig) error { return os.Remove(string(r.Checkpoint)) }, true},
-		"with a damaged checkpoint": {func(r *nodetest.Rig) error { return os.Truncate(string(r.Checkpoint), 40) }, true},
+		"with a lost checkpoint":    {func(r *nodetest.Rig) error { return os.Remove(r.Checkpoint.Path) }, true},
+		"with a damaged checkpoint": {func(r *nodetest.Rig) error { return os.Truncate(r.Checkpoint.Path, 40) }, true},
 		"with a lost checkpoint and a lagging ledger": {func(r *nodetest.Rig) error {
 			r.Ledger.Spec.PreparedClaims = nil
-			return os.Remove(string(r.Checkpoint))
+			return os.Remove(r.Checkpoint.Path)
 		}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,7 +77,7 @@ func TestRestartInTheMiddleOfAHandover(t *testing.T) {
 func TestStart(t *testing.T) {
 	simtest.Run(t, "refuses the checkpoint of a later release", func(t *testing.T) {
 		r := nodetest.New(t, flex)
-		must(t, os.WriteFile(string(r.Checkpoint), []byte(`{"version":99}`), 0o600))
+		must(t, os.WriteFile(r.Checkpoint.Path, []byte(`{"version":99}`), 0o600))
 		_, err := r.OpenNode()
 		simtest.WantError(t, err, "later release")
 	})

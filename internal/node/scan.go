@@ -2,12 +2,12 @@ package node
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
@@ -24,58 +24,65 @@ func (n *Node) SetRules(rules offer.Rules) {
 // Rescan reads the machine and updates the offers. Retired offers named in removable are withdrawn,
 // unless the node knows of a claim on them. Calls must not overlap.
 func (n *Node) Rescan(removable sets.Set[string]) error {
-	n.mu.Lock()
-	n.ownedInScan, n.reboundInScan = sets.KeySet(n.state.VFs), sets.KeySet(n.state.Rebound)
-	earlier := n.inventory
-	n.mu.Unlock()
-
-	inventory, err := discovery.Rescan(n.config.Machine, earlier)
+	n.beginScan()
+	inventory, err := n.scanner.Scan()
 	if err != nil {
 		return err
 	}
-	if err := n.adopt(inventory, removable); err != nil {
-		return err
-	}
+	n.accept(inventory, removable)
 	return n.repairSpecs()
 }
 
-func (n *Node) adopt(inventory discovery.Inventory, removable sets.Set[string]) error {
+func (n *Node) beginScan() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.scans++
-	n.inventory = inventory
+	n.ownedInScan, n.reboundInScan = sets.KeySet(n.state.VFs), sets.KeySet(n.state.Rebound)
+}
+
+// accept takes the result of a scan.
+func (n *Node) accept(inventory discovery.Inventory, removable sets.Set[string]) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	published, owned, rebound := n.state.Offers, addresses(n.ownedInScan), addresses(n.reboundInScan)
+	// A GPU that is on VFIO, or hangs, cannot be asked anything. It stays as it was.
+	mute := rebound.Clone()
+	var skipped []v1alpha2.Finding
+	for _, s := range inventory.Skipped {
+		if s.Code == discovery.NoAnswer {
+			mute.Insert(s.Address)
+		}
+		if !owned.Has(s.ParentAddress) && !rebound.Has(s.Address) {
+			skipped = append(skipped, s.Finding())
+		}
+	}
 
 	wanted, findings := published, []v1alpha2.Finding(nil)
 	if n.rules != nil {
 		wanted, findings = offer.Build(inventory, published, owned.Has, n.rules, n.config.Features)
-		// A GPU on VFIO cannot be asked anything, so it stays as it was.
-		for uid := range n.reboundInScan {
-			if gpu, known := published[uid]; known {
+		for uid, gpu := range published {
+			if mute.Has(names.Address(uid)) {
 				wanted[uid] = gpu
 			}
 		}
 		findings = slices.DeleteFunc(findings, func(f v1alpha2.Finding) bool { return rebound.Has(f.PCIAddress) })
 		findings = append(findings, slices.DeleteFunc(slices.Clone(n.findings), func(f v1alpha2.Finding) bool { return !rebound.Has(f.PCIAddress) })...)
 	}
-	n.missing = sets.KeySet(published).Difference(n.reboundInScan)
+	n.findings = slices.Concat(findings, skipped)
+	slices.SortStableFunc(n.findings, func(a, b v1alpha2.Finding) int { return cmp.Compare(a.PCIAddress, b.PCIAddress) })
+	n.missing = sets.KeySet(published)
+	maps.DeleteFunc(n.missing, func(uid string, _ sets.Empty) bool { return mute.Has(names.Address(uid)) })
 	for _, gpu := range inventory.GPUs {
 		n.missing.Delete(names.UID(gpu.Address, gpu.DeviceID))
 	}
-	for _, skipped := range inventory.Skipped {
-		if !owned.Has(skipped.ParentAddress) && !rebound.Has(skipped.Address) {
-			findings = append(findings, skipped.Finding())
-		}
-	}
-	slices.SortStableFunc(findings, func(a, b v1alpha2.Finding) int { return cmp.Compare(a.PCIAddress, b.PCIAddress) })
-	n.findings = findings
 
-	next := offer.Merge(published, wanted, removable.Difference(n.claimedOffers()))
-	if reflect.DeepEqual(next, published) {
-		n.announce()
-		return nil
+	// Offers hand nothing out, so they need not wait for the disk. The next scan tries again.
+	n.state.Offers = offer.Merge(published, wanted, removable.Difference(n.claimedOffers()))
+	if n.scans == 0 || n.unsaved || !reflect.DeepEqual(n.state.Offers, published) {
+		_ = n.save(n.state)
 	}
-	return n.commit(func(state *checkpoint.State) { state.Offers = next })
+	n.scans++
+	n.inventory = inventory
+	n.announce()
 }
 
 func addresses(uids sets.Set[string]) sets.Set[string] {

@@ -8,12 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
-
 	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
@@ -22,18 +21,27 @@ const (
 	lastRetry  = 30 * time.Second
 	// patience is the number of failures after which a claim is reported as failed. Tries go on.
 	patience = 3
+	// bootGrace is added for a claim that was prepared before: after a reboot, its GPU's driver may be late.
+	bootGrace = time.Minute
 )
 
 // backoff says when to try again what has failed.
 type backoff struct {
-	failures int
-	delay    time.Duration
-	until    time.Time
+	failures     int
+	delay        time.Duration
+	since, until time.Time
 }
 
 func (b backoff) next(now time.Time) backoff {
 	delay := min(max(firstRetry, 2*b.delay), lastRetry)
-	return backoff{failures: b.failures + 1, delay: delay, until: now.Add(delay)}
+	if b.failures == 0 {
+		b.since = now
+	}
+	return backoff{failures: b.failures + 1, delay: delay, since: b.since, until: now.Add(delay)}
+}
+
+func (b backoff) exhausted(now time.Time, grace time.Duration) bool {
+	return b.failures >= patience && now.Sub(b.since) >= grace
 }
 
 // worker is the only goroutine that changes one GPU.
@@ -65,7 +73,9 @@ func (w *worker) run(ctx context.Context) {
 	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("gpu", w.uid))
 	for ctx.Err() == nil {
 		began := w.config.Clock.Now()
+		over := w.watch(ctx, w.uid)
 		moved, err := w.pass(ctx)
+		over()
 		if ctx.Err() != nil {
 			return
 		}
@@ -268,15 +278,15 @@ func (w *worker) report(ctx context.Context, err error) {
 		delete(w.failures, w.uid)
 	}
 
-	failed := map[string]error{}
-	for index, tenancy := range w.seen.goal.tenancies {
-		ready := w.state.VFs[w.uid].Slots[index] == checkpoint.Slot{Tenancy: tenancy, Ready: true}
-		if !ready && max(w.failed[tenancy].failures, w.retry.failures) >= patience {
-			failed[tenancy.Claim] = w.failures[w.uid]
+	now := w.config.Clock.Now()
+	w.setFailed(w.uid, w.seen.goal, func(tenancy checkpoint.Tenancy) bool {
+		var grace time.Duration
+		if _, prepared := w.state.Claims[tenancy.Claim]; prepared {
+			grace = bootGrace
 		}
-	}
+		return w.failed[tenancy].exhausted(now, grace) || w.retry.exhausted(now, grace)
+	})
 	if last != nil || err != nil {
-		w.failedClaims[w.uid] = failed
 		w.announce()
 	}
 }

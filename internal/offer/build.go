@@ -103,23 +103,29 @@ func (b *builder) build(foreignVFs bool) {
 	// A budget stands in for memory that a GPU has not, or does not tell of.
 	memory := cmp.Or(b.gpu.MemoryMiB, b.config.MemoryBudgetMiB)
 	if b.config.allows(UseWhole) {
-		b.add("", Offer{
-			Mode: v1alpha2.ModeWhole, VFIO: b.gpu.VFIODriver != "",
-			MemoryMiB: sriov.Range{Total: memory}, Millicores: sriov.Range{Total: b.gpu.Millicores},
-		})
+		b.addWhole(memory)
 	}
 	if b.features.Sharing && b.config.allows(UseShared) {
-		memory = min(memory, cmp.Or(b.config.MemoryBudgetMiB, memory))
-		// A share books at least a millicore: before 1.37, one that consumes nothing pays the counter again.
-		b.add("-shared", Offer{
-			Mode: v1alpha2.ModeShared, MaxShares: b.config.MaxShares,
-			MemoryMiB:  sriov.Range{Total: memory, Max: memory, Step: 1},
-			Millicores: sriov.Range{Total: b.gpu.Millicores, Default: 1, Min: 1, Max: b.gpu.Millicores, Step: 1},
-		})
+		shared := Offer{Mode: v1alpha2.ModeShared, MaxShares: b.config.MaxShares}
+		shared.MemoryMiB, shared.Millicores = shareRanges(min(memory, cmp.Or(b.config.MemoryBudgetMiB, memory)), b.gpu.Millicores)
+		b.add("-shared", shared)
 	}
 	if b.features.Sharing && !b.features.NoVFs && b.config.allows(UseVF) && b.gpu.MemoryKnown && b.found.MaxVFs > 0 {
 		b.addVFs(forVMs && b.found.NoVFIOForVFs == nil)
 	}
+}
+
+func (b *builder) addWhole(memoryMiB uint64) {
+	b.add("", Offer{
+		Mode: v1alpha2.ModeWhole, VFIO: b.gpu.VFIODriver != "",
+		MemoryMiB: sriov.Range{Total: memoryMiB}, Millicores: sriov.Range{Total: b.gpu.Millicores},
+	})
+}
+
+// shareRanges has a share book at least a millicore: before 1.37, one that consumes nothing pays the
+// counter again.
+func shareRanges(memoryMiB, millicores uint64) (memory, time sriov.Range) {
+	return sriov.Range{Total: memoryMiB, Max: memoryMiB, Step: 1}, sriov.Range{Total: millicores, Default: 1, Min: 1, Max: millicores, Step: 1}
 }
 
 func (b *builder) add(suffix string, offer Offer) {

@@ -65,8 +65,8 @@ func replaces(next, old Offer) bool {
 		return next.MemoryMiB.Total >= old.MemoryMiB.Total && next.Millicores.Total >= old.Millicores.Total &&
 			(next.MaxShares == old.MaxShares || old.MaxShares > 0 && next.MaxShares > old.MaxShares)
 	case v1alpha2.ModeVF:
-		old.VFIO, old.MemoryMiB.Default, old.Millicores.Default = next.VFIO, next.MemoryMiB.Default, next.Millicores.Default
-		return next == old
+		// All else concerns only new claims.
+		return next.MemoryMiB.Total == old.MemoryMiB.Total && next.MemoryMiB.Max == old.MemoryMiB.Max && next.Millicores.Total == old.Millicores.Total
 	default:
 		// The sizes of a whole GPU are only filters.
 		return true

@@ -53,6 +53,8 @@ type Rig struct {
 	Ledger v1alpha2.GpuAllocationState
 	// Configure, if set, edits the configuration at each start.
 	Configure func(*node.Config)
+	// BeforeWrite, if set at a start, sees each write of that node to sysfs or to a file, and can fail it.
+	BeforeWrite func(write string) error
 
 	t         *testing.T
 	cancel    context.CancelFunc
@@ -74,8 +76,9 @@ func New(t *testing.T, gpus ...sim.GPU) *Rig {
 func NewOn(t *testing.T, machine sim.Machine) *Rig {
 	t.Helper()
 	dir := t.TempDir()
+	cdiRoot := filepath.Join(dir, "cdi")
 	r := &Rig{
-		Machine: simtest.BootMachine(t, machine), Checkpoint: checkpoint.In(dir), CDIRoot: filepath.Join(dir, "cdi"),
+		Machine: simtest.BootMachine(t, machine), Checkpoint: checkpoint.In(dir).WithSpareIn(cdiRoot), CDIRoot: cdiRoot,
 		t: t, cancel: func() {}, open: map[string][]io.Closer{},
 	}
 	r.Ledger.Status = api.GpuAllocationStateStatusReady
@@ -97,8 +100,10 @@ func (r *Rig) OpenNode() (*node.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	machine, store, gate := r.DRM(), r.Checkpoint, gate(r.BeforeWrite)
+	machine.Sysfs, store.Disk, specs.Disk = gatedSysfs{r.Sysfs(), gate}, gatedDisk{gate}, gatedDisk{gate}
 	config := node.Config{
-		Machine: r.DRM(), BootID: r.Status().BootID, Store: r.Checkpoint, Specs: specs, Clock: clock.RealClock{},
+		Machine: machine, BootID: r.Status().BootID, Store: store, Specs: specs, Clock: clock.RealClock{},
 		Offers:   offer.Config{Sizing: sriov.Exact, Policy: offer.Packed},
 		Features: offer.Features{Sharing: true, Taints: true, VFIO: true},
 		Linger:   Linger,
