@@ -52,6 +52,10 @@ func (f fencedSpecs) Write(claimUID string, devices []cdi.Device) error {
 	return f.turn.Do(func() error { return f.Specs.Write(claimUID, devices) })
 }
 
+func (f fencedSpecs) WriteInherited(byID map[string]cdi.Device) error {
+	return f.turn.Do(func() error { return f.Specs.WriteInherited(byID) })
+}
+
 func (f fencedSpecs) Remove(claimUID string) error {
 	return f.turn.Do(func() error { return f.Specs.Remove(claimUID) })
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -187,19 +188,22 @@ func connect(ctx context.Context, c Config) (*environment, *corev1.Node, error) 
 }
 
 func (e *environment) openNode(rules offer.Rules, held *turn.Turn) error {
-	hook := filepath.Join(e.dataDir(), "cdi-hook")
+	hook, byPath := filepath.Join(e.dataDir(), "cdi-hook"), e.ByPath
 	if e.ByPath == cdi.Links {
-		if err := cdi.InstallHook(e.HookProgram, hook); err != nil {
+		if err := cdi.InstallHook(e.HookProgram, hook); errors.Is(err, syscall.ENOSPC) {
+			e.warn(node.ReasonSpecNotWritten, fmt.Sprintf("Until the plugin restarts, /dev/dri/by-path has nodes in place of links: %v", err))
+			byPath = cdi.Nodes
+		} else if err != nil {
 			return err
 		}
 	}
-	specs, err := cdi.Open(e.CDIRoot, e.ByPath, hook)
+	specs, err := cdi.Open(e.CDIRoot, byPath, hook)
 	if err != nil {
 		return fmt.Errorf("%w; check the Helm value plugin.cdiRoot", err)
 	}
 	current, _ := e.read()
 	e.gpus, err = node.Open(fenced(node.Config{
-		Machine: e.Machine, BootID: e.BootID, Store: checkpoint.In(e.dataDir()), Specs: specs, Clock: e.Clock,
+		Machine: e.Machine, BootID: e.BootID, Store: checkpoint.In(e.dataDir()).WithSpareIn(e.CDIRoot), Specs: specs, Clock: e.Clock,
 		Offers: rules, Features: current.cluster.features, Linger: e.Linger, Warn: e.warn,
 	}, held), current.state.Spec)
 	return err

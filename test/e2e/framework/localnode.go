@@ -24,8 +24,9 @@ func (c *Cluster) onNode(command ...string) (string, error) {
 	return c.run("", filepath.Join(c.Root, "hack", "cluster", "enter.sh"), command...)
 }
 
+// cdiFiles leaves out the hidden spare of the checkpoint, which stays while VFs linger.
 func (c *Cluster) cdiFiles() ([]string, error) {
-	out, err := c.onNode("ls", "-A", "/var/run/cdi")
+	out, err := c.onNode("ls", "/var/run/cdi")
 	return strings.Fields(out), err
 }
 
