@@ -21,6 +21,9 @@ import (
 const (
 	first  = simtest.First
 	second = simtest.Second
+
+	flexUID = first + "-0x56c0"
+	b60UID  = first + "-0xe211"
 )
 
 var (
@@ -236,6 +239,18 @@ func TestAdminAccess(t *testing.T) {
 			t.Errorf("got %v", got)
 		}
 	})
+	simtest.Run(t, "lets a monitor start while a VM has the only GPU, and restart with it afterwards", func(t *testing.T) {
+		r := nodetest.Start(t, flex)
+		r.Run("vm", forVM(r.Whole(first)))
+		claim := ledger.Claim{UID: "monitor", Admin: []ledger.Result{nodetest.Monitor()}}
+		must(t, r.Prepare(claim))
+		during := r.Containers(claim)[0].Nodes
+		r.Release("vm")
+		r.Settle()
+		if r.Rescan(); len(during) > 0 || len(r.Containers(claim)[0].Nodes) != 4 {
+			t.Errorf("got %v, and then %v", during, r.Containers(claim)[0].Nodes)
+		}
+	})
 	simtest.Run(t, "neither provisions nor holds", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		must(t, r.Prepare(ledger.Claim{UID: "admin", Admin: []ledger.Result{r.OneOf(0, first, 0, 0)}}))
@@ -270,7 +285,7 @@ func TestConcurrentCalls(t *testing.T) {
 			for _, claim := range claims {
 				taken[r.Enter(claim)[0].VF.Address] = true
 			}
-			if report := r.Node.Report(); len(taken) != len(claims) || len(report.Offers) != 2 || report.Skipped > 0 {
+			if report := r.Node.Report(); len(taken) != len(claims) || len(report.Offers) != 2 || len(report.Findings) > 0 {
 				t.Errorf("the claims got %v, and the node reports %+v", taken, report)
 			}
 			for _, claim := range claims {

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"slices"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 )
 
 // rebind takes a whole GPU one step towards its goal: to VFIO for a claim, or back to the driver that
@@ -41,6 +42,12 @@ func (w *worker) rebind(ctx context.Context) (moved bool, err error) {
 func (w *worker) bindToVFIO(gpu pci.Function, found string) (moved bool, err error) {
 	w.mu.Lock()
 	vfio := w.state.Offers[w.uid].VFIODriver
+	// A claim keeps its right across a reboot, even if the settings no longer offer the GPU to VMs.
+	if at := slices.IndexFunc(w.inventory.GPUs, func(found discovery.GPU) bool { return found.Address == gpu.Address }); at >= 0 {
+		vfio = w.inventory.GPUs[at].VFIODriver
+	}
+	// Intel's driver also hands out GPUs that the admin binds to VFIO at each boot.
+	prebound := pci.IsVFIO(found) && w.state.Claims[w.seen.goal.vm].InheritedIDs != nil
 	w.mu.Unlock()
 	override, err := gpu.Override()
 	if err = cmp.Or(err, gpu.CheckGroup()); err != nil {
@@ -50,6 +57,8 @@ func (w *worker) bindToVFIO(gpu pci.Function, found string) (moved bool, err err
 	case gpu.NumVFs() > 0:
 		// Unbinding the PF would destroy them.
 		return false, errForeignVFs
+	case prebound:
+		vfio = found
 	case found == "" || pci.IsVFIO(found) || vfio == "":
 		return false, fmt.Errorf("give it to a VM: it is bound to %q, and can be bound to %q", found, vfio)
 	}

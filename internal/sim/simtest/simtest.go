@@ -26,7 +26,13 @@ type Machine struct {
 // Boot starts a machine. The test fails if it ends with a violation.
 func Boot(t *testing.T, gpus ...sim.GPU) *Machine {
 	t.Helper()
-	kernel, err := sim.New(sim.Machine{GPUs: gpus}, sim.Options{Delays: sim.RealDelays()})
+	return BootMachine(t, sim.Machine{GPUs: gpus})
+}
+
+// BootMachine is Boot for a machine that is described in full.
+func BootMachine(t *testing.T, machine sim.Machine) *Machine {
+	t.Helper()
+	kernel, err := sim.New(machine, sim.Options{Delays: sim.RealDelays()})
 	Must(t, err)
 	t.Cleanup(func() {
 		for _, violation := range kernel.Violations() {
@@ -38,7 +44,7 @@ func Boot(t *testing.T, gpus ...sim.GPU) *Machine {
 
 // DRM returns the machine as the driver sees it.
 func (m *Machine) DRM() drm.Machine {
-	return drm.Machine{Sysfs: m.Sysfs(), Devfs: m.Devfs(), Querier: m.Kernel}
+	return drm.Machine{Sysfs: m.Sysfs(), Devfs: m.Devfs(), Querier: m.Kernel, Pinger: m.Kernel}
 }
 
 // Function returns what is true of the GPU or enabled VF at an address.
