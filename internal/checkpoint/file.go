@@ -102,13 +102,17 @@ func (f File) Save(state State) error {
 	return nil
 }
 
-// saveSpare can do without a spare, but must not leave an outdated one.
 func (f File) saveSpare(state State, data []byte) error {
-	idle := len(state.Claims)+len(state.VFs)+len(state.Rebound) == 0
-	if f.Spare == "" || !idle && atomicfile.Write(f.Disk, f.Spare, data, 0o600) == nil {
+	switch {
+	case f.Spare == "":
 		return nil
+	case len(state.Claims)+len(state.VFs)+len(state.Rebound) == 0:
+		return atomicfile.Remove(f.Disk, f.Spare)
 	}
-	return atomicfile.Remove(f.Disk, f.Spare)
+	if err := os.MkdirAll(filepath.Dir(f.Spare), 0o755); err != nil {
+		return err
+	}
+	return atomicfile.Write(f.Disk, f.Spare, data, 0o600)
 }
 
 // SetAside keeps a damaged file for inspection, and returns its new name.

@@ -249,6 +249,16 @@ func (s scanner) readVFs(gpu *GPU) {
 	}
 }
 
+// VFIODriver returns the driver through which a VM can have a function now, or why there is none.
+func VFIODriver(machine drm.Machine, address string) (string, error) {
+	s := NewScanner(machine, clock.RealClock{})
+	gpu, err := s.readLinks(address)
+	if s.readVFIO(&gpu); err == nil && gpu.NoVFIO != nil {
+		err = errors.New(gpu.NoVFIO.Cause)
+	}
+	return gpu.VFIODriver, err
+}
+
 func (s scanner) readVFIO(gpu *GPU) {
 	function := s.Function(gpu.Address)
 	group := function.CheckGroup()

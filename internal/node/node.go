@@ -98,9 +98,8 @@ type Node struct {
 	// failedClaims has, by GPU and then by UID, the claims whose VFs have failed again and again.
 	failedClaims map[string]map[string]error
 
-	rules     offer.Rules
-	inventory discovery.Inventory
-	findings  []v1alpha2.Finding
+	rules    offer.Rules
+	findings []v1alpha2.Finding
 	// missing holds the published GPUs that the last scan did not find usable.
 	missing sets.Set[string]
 	// These hold the GPUs that have had VFs of ours, or been on VFIO, since the last scan began.

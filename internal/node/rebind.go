@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
@@ -41,16 +40,13 @@ func (w *worker) rebind(ctx context.Context) (moved bool, err error) {
 
 func (w *worker) bindToVFIO(gpu pci.Function, found string) (moved bool, err error) {
 	w.mu.Lock()
-	vfio := w.state.Offers[w.uid].VFIODriver
-	// A claim keeps its right across a reboot, even if the settings no longer offer the GPU to VMs.
-	if at := slices.IndexFunc(w.inventory.GPUs, func(found discovery.GPU) bool { return found.Address == gpu.Address }); at >= 0 {
-		vfio = w.inventory.GPUs[at].VFIODriver
-	}
 	// Intel's driver also hands out GPUs that the admin binds to VFIO at each boot.
 	prebound := pci.IsVFIO(found) && w.state.Claims[w.seen.goal.vm].InheritedIDs != nil
 	w.mu.Unlock()
+	// The offer is not asked: a claim keeps its right across a reboot, even if the settings have changed.
+	vfio, unfit := discovery.VFIODriver(w.config.Machine, gpu.Address)
 	override, err := gpu.Override()
-	if err = cmp.Or(err, gpu.CheckGroup()); err != nil {
+	if err = cmp.Or(err, unfit); err != nil {
 		return false, fmt.Errorf("give it to a VM: %w", err)
 	}
 	switch {
@@ -59,8 +55,8 @@ func (w *worker) bindToVFIO(gpu pci.Function, found string) (moved bool, err err
 		return false, errForeignVFs
 	case prebound:
 		vfio = found
-	case found == "" || pci.IsVFIO(found) || vfio == "":
-		return false, fmt.Errorf("give it to a VM: it is bound to %q, and can be bound to %q", found, vfio)
+	case found == "" || pci.IsVFIO(found):
+		return false, fmt.Errorf("give it to a VM: it is bound to %s", cmp.Or(found, "no driver"))
 	}
 	record := checkpoint.Rebinding{BootID: w.config.BootID, Claim: w.seen.goal.vm, Driver: found, Override: override}
 	if current, err := w.setRebinding(record); !current || err != nil {

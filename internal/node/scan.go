@@ -81,7 +81,6 @@ func (n *Node) accept(inventory discovery.Inventory, removable sets.Set[string])
 		_ = n.save(n.state)
 	}
 	n.scans++
-	n.inventory = inventory
 	n.announce()
 }
 

@@ -58,7 +58,7 @@ func TestBadFilesAreExplained(t *testing.T) {
 		"larger than":          clean + strings.Repeat("#", sim.MaxMachineBytes),
 		"version 1, not 2":     edit("snapshotVersion: 1", "snapshotVersion: 2\nnovelty: true"),
 		`unknown field "gpus"`: clean + "gpus: []",
-		"a second document":     clean + "---\n" + clean,
+		"a second document":    clean + "---\n" + clean,
 		"sysfs[vendor]":        edit(" vendor: -r--r--r-- 0x8086", " vendor: Intel"),
 		"sysfs[driver]":        edit("Lrwxrwxrwx xe", "Lrwxrwxrwx ../xe"),
 		"holds no device ID":   edit("0xe211", "B60"),

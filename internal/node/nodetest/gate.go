@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 
@@ -44,7 +46,13 @@ func (d gatedDisk) WriteFile(name string, data []byte, mode fs.FileMode) error {
 }
 
 func (d gatedDisk) Rename(from, to string) error {
-	return d.pass("rename "+filepath.Base(from), func() error { return os.Rename(from, to) })
+	return d.pass("rename "+filepath.Base(from), func() error {
+		// ext4 would write the data out before it lets one file replace another.
+		if unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_EXCHANGE) == nil {
+			return os.Remove(from)
+		}
+		return os.Rename(from, to)
+	})
 }
 
 func (d gatedDisk) Remove(name string) error {

@@ -1,13 +1,17 @@
 package nodetest
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"os"
 	"path"
 	"slices"
 	"strings"
 
 	oci "github.com/opencontainers/runtime-spec/specs-go"
 	cdiapi "tags.cncf.io/container-device-interface/pkg/cdi"
+	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
@@ -24,7 +28,7 @@ type Container struct {
 
 // Prepare asks the node as the kubelet does.
 func (r *Rig) Prepare(claim ledger.Claim) error {
-	ctx, cancel := context.WithTimeout(r.t.Context(), PrepareTimeout)
+	ctx, cancel := context.WithTimeout(r.running, PrepareTimeout)
 	defer cancel()
 	return r.Node.Prepare(ctx, claim)
 }
@@ -33,16 +37,18 @@ func (r *Rig) Prepare(claim ledger.Claim) error {
 func (r *Rig) Containers(claim ledger.Claim) []Container {
 	r.t.Helper()
 	var containers []Container
-	spec, err := cdiapi.ReadSpec(r.SpecFile(claim.UID), 0)
-	simtest.Must(r.t, err)
+	var spec cdispec.Spec
+	data, err := os.ReadFile(r.SpecFile(claim.UID))
+	simtest.Must(r.t, cmp.Or(err, json.Unmarshal(data, &spec)))
 	for i := range len(claim.Held) + len(claim.Admin) {
 		_, name, _ := strings.Cut(cdi.ID(claim.UID, i), "=")
-		device := spec.GetDevice(name)
-		if device == nil {
+		at := slices.IndexFunc(spec.Devices, func(device cdispec.Device) bool { return device.Name == name })
+		if at < 0 {
 			r.t.Fatalf("the spec of %s has no device %s", claim.UID, name)
 		}
 		config := oci.Spec{Process: &oci.Process{}, Linux: &oci.Linux{}}
-		simtest.Must(r.t, device.ApplyEdits(&config))
+		edits := cdiapi.ContainerEdits{ContainerEdits: &spec.Devices[at].ContainerEdits}
+		simtest.Must(r.t, cmp.Or(edits.Validate(), edits.Apply(&config)))
 		container := Container{Env: map[string]string{}}
 		for _, node := range config.Linux.Devices {
 			container.Nodes = append(container.Nodes, strings.TrimPrefix(node.Path, "/dev/"))

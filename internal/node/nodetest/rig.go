@@ -42,7 +42,7 @@ const (
 	settleTime = 15 * time.Second
 )
 
-// Rig is a node with its machine, its files and its ledger. Only Prepare and Warnings are safe for
+// Rig is a node with its machine, its files and its ledger. Only Prepare, Kill and Warnings are safe for
 // concurrent use.
 type Rig struct {
 	*simtest.Machine
@@ -57,6 +57,7 @@ type Rig struct {
 	BeforeWrite func(write string) error
 
 	t         *testing.T
+	running   context.Context
 	cancel    context.CancelFunc
 	allocated []ledger.Claim
 	shares    int
@@ -126,15 +127,24 @@ func (r *Rig) Restart() {
 	n, err := r.OpenNode()
 	simtest.Must(r.t, err)
 	ctx, cancel := context.WithCancel(klog.NewContext(r.t.Context(), logr.Discard()))
-	r.Node, r.cancel = n, cancel
+	r.mu.Lock()
+	r.Node, r.running, r.cancel = n, ctx, cancel
+	r.mu.Unlock()
 	go n.Run(ctx)
 	r.Publish()
 }
 
 // Stop ends the node, and lets a write that the kernel has begun finish.
 func (r *Rig) Stop() {
-	r.cancel()
+	r.Kill()
 	r.Settle()
+}
+
+// Kill ends the node and the calls to it, and does not wait.
+func (r *Rig) Kill() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cancel()
 }
 
 // Reboot stops the node and reboots the machine, which empties the CDI directory.
