@@ -34,6 +34,8 @@ type CompiledClaim struct {
 	Spec resourceapi.ResourceClaimSpec
 	// Shareable asks for a ResourceClaim as well.
 	Shareable bool
+	// Divides is true if a share or a VF is asked for, at least as the first choice.
+	Divides bool
 	// Summary says in words what a pod will get.
 	Summary string
 }
@@ -63,6 +65,7 @@ func Claim(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) (CompiledClaim
 	}
 
 	claim := CompiledClaim{Shareable: spec.Shareable, Summary: summary(spec, ways)}
+	claim.Divides = ways[0].mode != v1alpha2.ModeWhole
 	if ways[0].mode != v1alpha2.ModeVF {
 		// One request takes different offers, and a GPU has one of this mode.
 		request := exactly(alternatives(spec, ways[0])[0])

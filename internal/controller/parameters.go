@@ -37,15 +37,15 @@ func watchParameters(env environment) (*queue, error) {
 			}
 		}
 	}
-	// Only the grouping of many VFs depends on the GPUs.
+	// The grouping of many VFs depends on the GPUs, and any share or VF on whether there are such offers.
 	offersChanged := func() {
-		enqueueIf(func(params *v1alpha2.GpuClaimParameters) bool { return params.Spec.Count > compile.MaxFreeVFs })
+		enqueueIf(func(*v1alpha2.GpuClaimParameters) bool { return true })
 	}
 	_, err := env.states.TypedInformer().AddTypedEventHandler(gpuinformers.GpuAllocationStateHandlerFuncs{
 		AddFunc:    func(*v1alpha2.GpuAllocationState) { offersChanged() },
 		DeleteFunc: func(gpuinformers.DeletedGpuAllocationState) { offersChanged() },
 		UpdateFunc: func(before, after *v1alpha2.GpuAllocationState) {
-			if !maps.Equal(offersOf(before), offersOf(after)) {
+			if !maps.Equal(offersOf(before), offersOf(after)) || whyWholeOnly(before) != whyWholeOnly(after) {
 				offersChanged()
 			}
 		},
@@ -88,6 +88,11 @@ func (p claimParameters) GPUs() []v1alpha2.AllocatableGpu {
 	return gpus
 }
 
+func (p claimParameters) whyWholeOnly() string {
+	states, _ := p.states.Lister().List(labels.Everything())
+	return whyWholeOnly(states...)
+}
+
 func (p claimParameters) reconcile(ctx context.Context, key cache.ObjectName) error {
 	params, _ := p.gpus.GpuClaimParameters().Lister().GpuClaimParameters(key.Namespace).Get(key.Name)
 	if params == nil || params.DeletionTimestamp != nil {
@@ -121,6 +126,9 @@ func (p claimParameters) generate(ctx context.Context, params *v1alpha2.GpuClaim
 	if err := p.syncTemplate(ctx, params, &compiled.Spec); err != nil {
 		return "", err
 	}
+	if why := p.whyWholeOnly(); why != "" && compiled.Divides {
+		compiled.Summary += "; but " + why
+	}
 	if !compiled.Shareable {
 		return fmt.Sprintf("ResourceClaimTemplate %s gives %s", params.Name, compiled.Summary), p.syncClaim(ctx, params, nil)
 	}
@@ -133,13 +141,15 @@ type child struct {
 	// existing is nil if there is none.
 	existing metav1.Object
 	inUse    bool
-	create   func(metav1.ObjectMeta) error
-	remove   func(context.Context, string, metav1.DeleteOptions) error
+	// wholeOnly means that the API server may drop capacity requests.
+	wholeOnly bool
+	create    func(metav1.ObjectMeta) error
+	remove    func(context.Context, string, metav1.DeleteOptions) error
 }
 
 func (p claimParameters) syncTemplate(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
 	client := p.Clients.Core.ResourceV1().ResourceClaimTemplates(params.Namespace)
-	c := child{kind: "ResourceClaimTemplate", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
+	c := child{kind: "ResourceClaimTemplate", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
 		_, err := client.Create(ctx, &resourceapi.ResourceClaimTemplate{ObjectMeta: meta, Spec: resourceapi.ResourceClaimTemplateSpec{Spec: *want}}, metav1.CreateOptions{})
 		return err
 	}}
@@ -151,7 +161,7 @@ func (p claimParameters) syncTemplate(ctx context.Context, params *v1alpha2.GpuC
 
 func (p claimParameters) syncClaim(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
 	client := p.Clients.Core.ResourceV1().ResourceClaims(params.Namespace)
-	c := child{kind: "ResourceClaim", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
+	c := child{kind: "ResourceClaim", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
 		_, err := client.Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: *want}, metav1.CreateOptions{})
 		return err
 	}}
@@ -168,6 +178,10 @@ func (c child) sync(ctx context.Context, params *v1alpha2.GpuClaimParameters, wa
 		encoded, err := want.Marshal()
 		if err != nil {
 			return err
+		}
+		if c.wholeOnly && asksForCapacity(want) {
+			// So that it is made again, with its amounts, when the cluster has been upgraded.
+			encoded = append(encoded, "stripped"...)
 		}
 		metav1.SetMetaDataAnnotation(&meta, hashAnnotation, fmt.Sprintf("%.8x", sha256.Sum256(encoded)))
 	}

@@ -36,6 +36,9 @@ const (
 	StatusCleared  = "uninstalling: the GPUs are cleared"
 )
 
+// SharingOff comes before the reason for it in the statusMessage of a GpuAllocationState.
+const SharingOff = "shares and VFs are off: "
+
 // MonitorOffer is the device name of a node's monitor offer.
 const MonitorOffer = "monitor"
 

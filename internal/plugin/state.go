@@ -209,7 +209,7 @@ func summary(report node.Report, current facts) string {
 	}
 	parts := []string{counts}
 	if current.cluster.whyNoSharing != "" {
-		parts = append(parts, "shares and VFs are off: "+current.cluster.whyNoSharing)
+		parts = append(parts, names.SharingOff+current.cluster.whyNoSharing)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(current.troubles)) {
 		parts = append(parts, current.troubles[reason])

@@ -1,0 +1,45 @@
+package controller
+
+import (
+	"slices"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// whyWholeOnly is empty unless nodes offer GPUs, and all of them only whole.
+func whyWholeOnly(states ...*v1alpha2.GpuAllocationState) string {
+	var reasons []string
+	for _, state := range states {
+		offers := offersOf(state)
+		for _, offer := range offers {
+			if offer.Mode != v1alpha2.ModeWhole {
+				return ""
+			}
+		}
+		if _, rest, said := strings.Cut(state.StatusMessage, names.SharingOff); said {
+			reason, _, _ := strings.Cut(rest, "; ")
+			reasons = append(reasons, names.SharingOff+reason)
+		} else if len(offers) > 0 {
+			reasons = append(reasons, "")
+		}
+	}
+	if len(reasons) == 0 {
+		return ""
+	}
+	if reason := slices.Max(reasons); reason != "" {
+		return reason
+	}
+	return "no node offers shares or VFs now"
+}
+
+// asksForCapacity reports whether an API server without consumable capacity would strip the spec.
+func asksForCapacity(spec *resourceapi.ResourceClaimSpec) bool {
+	return slices.ContainsFunc(spec.Devices.Requests, func(request resourceapi.DeviceRequest) bool {
+		return request.Exactly != nil && request.Exactly.Capacity != nil ||
+			slices.ContainsFunc(request.FirstAvailable, func(sub resourceapi.DeviceSubRequest) bool { return sub.Capacity != nil })
+	})
+}
