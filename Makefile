@@ -15,7 +15,7 @@ demo: ## Start a cluster with simulated GPUs and show a whole GPU, shares and VF
 	hack/demo.sh
 
 .PHONY: cluster-up
-cluster-up: ## Start a local cluster with the chart installed; GPUS lists its GPUs (root)
+cluster-up: ## Start a local cluster with the chart installed; GPUS lists a node's GPUs, NODES=2 adds a node (root)
 	GPUS='$(GPUS)' hack/cluster/up.sh
 
 .PHONY: cluster-down
@@ -42,6 +42,14 @@ test-kernel: ## Check the PCI code and the simulator against Linux in QEMU (root
 .PHONY: e2e
 e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root)
 	hack/e2e.sh
+
+.PHONY: e2e-oldest
+e2e-oldest: ## Test the chart on Kubernetes 1.34 with default feature gates (root, micromamba)
+	hack/e2e-oldest.sh
+
+.PHONY: soak
+soak: ## Run random pods and faults on two nodes; SEED, PODS and FAULTS choose them (root)
+	hack/soak.sh $(if $(SEED),-seed '$(SEED)') $(if $(PODS),-pods '$(PODS)') $(if $(FAULTS),-faults '$(FAULTS)')
 
 .PHONY: lint
 lint: ## Run go vet, golangci-lint and helm lint

@@ -3,7 +3,7 @@
 # its namespaces, and so go with its last process.
 set -euo pipefail
 source "$(dirname "$0")/lib.sh"
-source "$root/hack/cluster/cgroup.sh"
+source "$root/hack/cluster/inside/cgroup.sh"
 
 # members FILE... prints the IDs listed in the cluster's cgroup files of those names.
 members() {

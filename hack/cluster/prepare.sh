@@ -8,7 +8,12 @@ export CGO_ENABLED=0
 
 install_programs() {
   local link
-  hack/build-tools.sh "$state/links" kubernetes etcd containerd helm
+  hack/build-tools.sh "$state/links" etcd containerd helm
+  if [ -n "${OLDEST:-}" ]; then
+    hack/get-oldest-kubernetes.sh "$state/links"
+  else
+    hack/build-tools.sh "$state/links" kubernetes
+  fi
   # Not symbolic links: root's cache is closed to the caller, and may be hidden from the node.
   for link in "$state"/links/*; do ln -L "$link" "$state/bin/" 2>/dev/null || cp -L "$link" "$state/bin/"; done
   rm -r "$state/links"
@@ -16,6 +21,9 @@ install_programs() {
   go build -trimpath -buildvcs=false -o "$state/bin/" ./hack/cluster/access
   ln -s "$(cni_dir)" "$state/cni"
   cp -r hack/cluster/inside "$state/"
+  # A container that is killed again and again would wait for up to 5 minutes. The oldest release
+  # has this setting behind a gate.
+  [ -n "${OLDEST:-}" ] || echo 'crashLoopBackOff: {maxContainerRestartPeriod: 5s}' >>"$state/inside/kubelet.yaml"
 }
 
 pack_busybox() {
@@ -34,6 +42,7 @@ pack_busybox() {
 }
 
 mkdir -p "$state"/{bin,images,logs}
+for number in $(seq "${NODES:-1}"); do mkdir -p "$state"/{nodes,logs}/"node-$number"; done
 mkdir -m 700 "$state/pki"
 install_programs
 pack_busybox

@@ -2,11 +2,9 @@
 # Starts the cluster that prepare.sh has laid out, and waits until it can run pods.
 set -euo pipefail
 source "$(dirname "$0")/lib.sh"
-source "$root/hack/cluster/cgroup.sh"
+source "$root/hack/cluster/inside/cgroup.sh"
 
-node='node-1'
-node_address=10.88.0.1
-in_cgroup=$root/hack/cluster/in-cgroup.sh
+in_cgroup=("$state/inside/in-cgroup.sh" "$cgroup_name")
 timeout_seconds=180
 declare -A detached
 
@@ -40,28 +38,34 @@ wait_for() {
 }
 
 api_serves() { kubectl get --request-timeout 5s --raw "$1"; }
-node_is_ready() { kubectl wait --request-timeout 5s --timeout 0 --for condition=Ready "node/$node"; }
-node_is_untainted() { [ "$(kubectl get --request-timeout 5s "node/$node" -o 'jsonpath=[{.spec.taints}]')" = '[]' ]; }
+node_is_ready() { kubectl wait --request-timeout 5s --timeout 0 --for condition=Ready "node/$1"; }
+node_is_untainted() { [ "$(kubectl get --request-timeout 5s "node/$1" -o 'jsonpath=[{.spec.taints}]')" = '[]' ]; }
 
 create_cgroup
 # The cgroup namespace starts at the cluster's cgroup, which under v2 must then be left empty.
-detach init "$in_cgroup" . unshare --cgroup "$in_cgroup" system \
-  unshare --net --mount --pid --uts --ipc --fork --kill-child "$state/inside/init.sh" "$node" "$node_address"
+detach init "${in_cgroup[@]}" . unshare --cgroup "${in_cgroup[@]}" system \
+  unshare --net --mount --pid --uts --ipc --fork --kill-child "$state/inside/init.sh"
 wait_for init cluster_pid
 
-detach access "$in_cgroup" system "$state/bin/access" \
-  -dir "$state/pki" -netns "/proc/$(cluster_pid)/ns/net" -node "$node=$node_address"
+node_flags=()
+for node in $(node_names); do node_flags+=(-node "$node=$(address_of "$node")"); done
+detach access "${in_cgroup[@]}" system "$state/bin/access" \
+  -dir "$state/pki" -netns "/proc/$(cluster_pid)/ns/net" "${node_flags[@]}"
 wait_for access test -s "$state/pki/admin.kubeconfig"
 install -m 600 "$state/pki/admin.kubeconfig" "$state/kubeconfig"
 give_to_caller "$state/kubeconfig"
 
 wait_for kube-apiserver api_serves /readyz
-# Tells init.sh to go on: the API server's clients would back off if they started before it.
+# Tells the control plane and the nodes to go on: the API server's clients would back off if they started before it.
 touch "$state/api-ready"
 
-wait_for "$node/containerd" "$root/hack/cluster/enter.sh" ctr --connect-timeout 1s version
+for node in $(node_names); do
+  wait_for "$node/containerd" "$root/hack/cluster/enter.sh" --node "$node" ctr --connect-timeout 1s version
+done
 for archive in "$state"/images/*.tar; do load_image "$archive"; done
-wait_for "$node/kubelet" node_is_ready
-wait_for kube-controller-manager node_is_untainted
+for node in $(node_names); do
+  wait_for "$node/kubelet" node_is_ready "$node"
+  wait_for kube-controller-manager node_is_untainted "$node"
+done
 wait_for kube-controller-manager api_serves /api/v1/namespaces/default/serviceaccounts/default
 wait_for kube-controller-manager api_serves /api/v1/namespaces/default/configmaps/kube-root-ca.crt

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Starts the local cluster, unless it runs, and installs the driver. See docs/local-cluster.md.
 #
-# usage: [GPUS=MODEL:COUNT,...] [SKIP_INSTALL=1] hack/cluster/up.sh
+# usage: [GPUS=MODEL:COUNT,...] [NODES=COUNT] [OLDEST=1] [SKIP_INSTALL=1] hack/cluster/up.sh
 set -euo pipefail
 source "$(dirname "$0")/lib.sh"
 scripts=$root/hack/cluster
 umask 022
 
+[[ ${NODES:-1} == [1-9] ]] || die "NODES is \"$NODES\", and must be a number from 1 to 9."
 "$scripts/check-host.sh"
 exec 9<"$scripts"
 flock --nonblock 9 || die "Another up.sh is running in this checkout."
@@ -18,6 +19,10 @@ if ! cluster_is_up; then
   "$scripts/prepare.sh"
   echo "Starting the cluster."
   "$scripts/start.sh"
+elif [ -n "${NODES:-}" ] && ((NODES != $(node_names | wc -l))); then
+  die "A cluster with another number of nodes is running: run make cluster-down first."
+elif [ -n "${OLDEST:-}" ]; then
+  require_no_cluster
 fi
 [ -n "${SKIP_INSTALL:-}" ] || "$scripts/install.sh"
 trap - EXIT

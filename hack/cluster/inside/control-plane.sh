@@ -2,18 +2,16 @@
 # The control plane. Paths are relative to /run/cluster.
 
 start_etcd() {
-  ip link set lo up
   supervise etcd etcd --data-dir /var/lib/etcd --unsafe-no-fsync \
     --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 \
     --listen-peer-urls http://127.0.0.1:2380
 }
 
-# start_api_server ADDRESS
 start_api_server() {
   # Answering at the Service's own address and port makes kube-proxy unnecessary.
   ip address add 10.96.0.1/32 dev lo
   supervise kube-apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 \
-    --secure-port 443 --advertise-address "$1" --service-cluster-ip-range 10.96.0.0/16 \
+    --secure-port 443 --advertise-address "$control_plane_address" --service-cluster-ip-range 10.96.0.0/16 \
     --tls-cert-file pki/apiserver.crt --tls-private-key-file pki/apiserver.key --client-ca-file pki/ca.crt \
     --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction \
     --service-account-issuer https://kubernetes.default.svc \

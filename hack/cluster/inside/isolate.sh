@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Arranges the new mount namespace so that the cluster writes nothing to the host but its state.
+# Arranges a new mount namespace so that the cluster writes nothing to the host but its state.
 
 # isolate STATE_DIR leaves the state at /run/cluster, wherever the checkout is.
 isolate() {
@@ -8,14 +8,11 @@ isolate() {
   replace_run "$1"
   release_host_fuse_mounts
   remount_cgroups
-  shield_sysctls
-  # In memory, because overlayfs cannot stack on every file system that a checkout may be on.
-  mount -n -t tmpfs -o mode=755 tmpfs /var/lib
 }
 
 # The new /run is assembled to one side, because the checkout may lie under the old one.
 replace_run() {
-  mkdir "$1/run"
+  mkdir -p "$1/run"
   mount -n -t tmpfs -o mode=755 tmpfs "$1/run"
   mkdir "$1/run/cluster"
   mount -n --bind "$1" "$1/run/cluster"
@@ -29,7 +26,7 @@ release_host_fuse_mounts() {
     while read -r target; do umount -n --lazy --no-canonicalize "$(printf %b "$target")" || true; done
 }
 
-# A fresh mount shows the root of the cgroup namespace, which is the cluster's cgroup.
+# A fresh mount shows the root of the cgroup namespace, which is the cluster's or the node's.
 remount_cgroups() {
   local mounts target type options controller
   mounts=$(findmnt -Rrn -o TARGET,FSTYPE,FS-OPTIONS /sys/fs/cgroup | awk '$2 ~ /^cgroup/ { sub(/,release_agent=[^,]*/, ""); print }')
@@ -45,7 +42,8 @@ remount_cgroups() {
   fi
 }
 
-# The kubelet sets these, and no namespace confines them, so it is given copies to write to.
+# The kubelet sets these, and no namespace confines them, so it is given copies to write to. It also
+# gets a boot ID of the node's own.
 shield_sysctls() {
   local name
   for name in vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops,keys/root_maxkeys,keys/root_maxbytes}; do
@@ -53,4 +51,6 @@ shield_sysctls() {
     cat "/proc/sys/$name" >"/run/sysctl/$name"
     mount -n --bind "/run/sysctl/$name" "/proc/sys/$name"
   done
+  cat /proc/sys/kernel/random/uuid >/run/sysctl/boot_id
+  mount -n --bind /run/sysctl/boot_id /proc/sys/kernel/random/boot_id
 }

@@ -1,12 +1,13 @@
 # shellcheck shell=bash
 # The cluster's cgroup holds all its processes, and so tells down.sh exactly what to end.
-# Containers get cgroups below it; everything else lives in its child "system".
-: "${cgroup_name:?source lib.sh first}"
+# Each node has one below it, made in the same way. There, containers get cgroups of their own, and
+# everything else lives in the child "system".
+: "${cgroup_name:?set cgroup_name first}"
 
-# cgroup_dirs prints the cluster's cgroup in each hierarchy. Other cgroups may vanish meanwhile.
+# cgroup_dirs prints that cgroup in each hierarchy. Other cgroups may vanish meanwhile.
 cgroup_dirs() { find /sys/fs/cgroup -type d -name "$cgroup_name" -prune 2>/dev/null || true; }
 
-# cgroup_files NAME prints the path of that file in the cluster's cgroups and all their descendants.
+# cgroup_files NAME prints the path of that file in those cgroups and all their descendants.
 cgroup_files() { find /sys/fs/cgroup -path "*/$cgroup_name/*" -name "$1" 2>/dev/null || true; }
 
 create_cgroup() {
