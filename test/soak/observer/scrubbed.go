@@ -1,0 +1,56 @@
+package observer
+
+import (
+	"strings"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+)
+
+type vfID struct{ bootID, address string }
+
+// use is who was last seen on a VF, and how often it had been reset by then.
+type use struct {
+	owner  string
+	resets int
+}
+
+func (o *Observer) checkResets(id gpuID, bootID string, gpu sim.GPUStatus) {
+	for _, vf := range gpu.VFs {
+		if len(vf.Tenants) == 0 {
+			continue
+		}
+		key, now := vfID{bootID, vf.Address}, use{o.owner(vf.Tenants[0]), vf.Resets}
+		if last, used := o.lastUses[key]; used && last.owner != now.owner && last.resets == now.resets {
+			o.breach(Scrubbed, "VF %d of %s passed from %s to %s without a reset", vf.Index, id, last.owner, now.owner)
+		}
+		o.lastUses[key] = now
+	}
+}
+
+// checkViolations covers what happens between samples, since the kernel sees every write.
+func (o *Observer) checkViolations(node string, machine sim.Status) {
+	judged := min(o.violations[machine.BootID], len(machine.Violations))
+	for _, violation := range machine.Violations[judged:] {
+		if !o.withinOneClaim(violation) {
+			o.breach(invariantOf(violation.Kind), "the kernel of %s saw %s", node, violation)
+		}
+	}
+	o.violations[machine.BootID] = len(machine.Violations)
+}
+
+// withinOneClaim recognizes a VF that passes between pods which share it by name. The kernel cannot
+// know that they are one tenant.
+func (o *Observer) withinOneClaim(violation sim.Violation) bool {
+	reader, writers, found := strings.Cut(violation.Detail, " can read data of ")
+	return violation.Kind == sim.OpenedWhileDirty && found && len(o.owners(append(strings.Split(writers, ", "), reader))) == 1
+}
+
+func invariantOf(kind sim.ViolationKind) Invariant {
+	switch kind {
+	case sim.EnabledWhilePFOpen, sim.NoTimeSlice, sim.SmallBAR:
+		return Exclusive
+	case sim.FreedWhileDirty, sim.FreedWhileScrubbing, sim.BoundWhileScrubbing, sim.OpenedWhileDirty, sim.UnscrubbedForVFIO:
+		return Scrubbed
+	}
+	return Undisturbed
+}

@@ -1,0 +1,221 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim/control"
+	"github.com/intelgpudra/intel-gpu-dra/test/soak/observer"
+)
+
+// striker carries out one fault. Other faults get in its way, so it repeats each step until it works.
+type striker struct {
+	fault
+	*cluster
+	observer *observer.Observer
+	patience time.Duration
+}
+
+func (s striker) steps(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		var last error
+		err := wait.PollUntilContextTimeout(ctx, time.Second, s.patience, true, func(context.Context) (bool, error) {
+			last = step(ctx)
+			return last == nil, nil
+		})
+		if err != nil {
+			return errors.Join(err, last)
+		}
+	}
+	return nil
+}
+
+func (s striker) linger(ctx context.Context) error {
+	select {
+	case <-time.After(s.lasts):
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// readyPlugin returns the pod of the node's plugin, unless its container is the one given.
+func (s striker) readyPlugin(ctx context.Context, notContainer string) (*corev1.Pod, error) {
+	pods, err := s.core.CoreV1().Pods(driverNamespace).List(ctx, metav1.ListOptions{
+		LabelSelector: "app.kubernetes.io/component=kubelet-plugin", FieldSelector: "spec.nodeName=" + s.node,
+	})
+	if err != nil {
+		return nil, err
+	}
+	state, err := s.gpu.GpuV1alpha2().GpuAllocationStates(driverNamespace).Get(ctx, s.node, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range pods.Items {
+		if id := readyContainer(&pod); id != "" && id != notContainer && state.Status == "Ready" {
+			return &pod, nil
+		}
+	}
+	return nil, errors.New("the plugin is not ready")
+}
+
+func readyContainer(pod *corev1.Pod) string {
+	if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].Ready && pod.DeletionTimestamp == nil {
+		return strings.TrimPrefix(statuses[0].ContainerID, "containerd://")
+	}
+	return ""
+}
+
+func send(ctx context.Context, signal string, pod *corev1.Pod) error {
+	return script(ctx, "enter.sh", pod.Spec.NodeName, "ctr", "-n", "k8s.io", "tasks", "kill", "--signal", signal, readyContainer(pod))
+}
+
+// endPlugin lets end do away with the node's plugin, and waits for the next.
+func (s striker) endPlugin(ctx context.Context, end func(plugin *corev1.Pod) error) error {
+	var plugin *corev1.Pod
+	return s.steps(ctx, func(ctx context.Context) (err error) {
+		if plugin, err = s.readyPlugin(ctx, ""); err != nil {
+			return err
+		}
+		return end(plugin)
+	}, func(ctx context.Context) error {
+		_, err := s.readyPlugin(ctx, readyContainer(plugin))
+		return err
+	})
+}
+
+func (s striker) killPlugin(ctx context.Context) error {
+	return s.endPlugin(ctx, func(plugin *corev1.Pod) error { return send(ctx, "SIGKILL", plugin) })
+}
+
+func (s striker) replacePlugin(ctx context.Context) error {
+	return s.endPlugin(ctx, func(plugin *corev1.Pod) error {
+		return s.core.CoreV1().Pods(driverNamespace).Delete(ctx, plugin.Name, metav1.DeleteOptions{})
+	})
+}
+
+// damageCheckpoint stops the plugin first, which would otherwise write a good one again.
+func (s striker) damageCheckpoint(ctx context.Context) error {
+	return s.endPlugin(ctx, func(plugin *corev1.Pod) error {
+		file, err := onNode(s.node, checkpointPath)
+		if err != nil {
+			return err
+		}
+		if err := send(ctx, "SIGSTOP", plugin); err != nil {
+			return err
+		}
+		return errors.Join(damage(file, s.variant), send(ctx, "SIGKILL", plugin))
+	})
+}
+
+// damage leaves a file missing, empty, truncated or altered.
+func damage(file string, variant int) error {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	damaged := [][]byte{nil, {}, data[:len(data)/2], bytes.Replace(data, []byte("0000:"), []byte("0001:"), 1)}[variant%4]
+	if damaged == nil {
+		return os.Remove(file)
+	}
+	return os.WriteFile(file, damaged, 0o600)
+}
+
+func (s striker) awaitPlugin(ctx context.Context) error {
+	_, err := s.readyPlugin(ctx, "")
+	return err
+}
+
+func (s striker) deleteState(ctx context.Context) error {
+	return s.steps(ctx, s.awaitPlugin, func(ctx context.Context) error {
+		return s.gpu.GpuV1alpha2().GpuAllocationStates(driverNamespace).Delete(ctx, s.node, metav1.DeleteOptions{})
+	}, s.awaitPlugin)
+}
+
+func (s striker) killKubelet(ctx context.Context) error {
+	return s.steps(ctx, func(ctx context.Context) error { return script(ctx, "restart.sh", s.node, "kubelet") }, s.linger, s.awaitPlugin)
+}
+
+func (s striker) reboot(ctx context.Context) error {
+	return s.endPlugin(ctx, func(*corev1.Pod) error {
+		last, err := machine(ctx, s.node)
+		if err != nil {
+			return err
+		}
+		s.observer.Rebooting(s.node, last)
+		return script(ctx, "reboot.sh", s.node)
+	})
+}
+
+func (s striker) killLeader(ctx context.Context) error {
+	return s.steps(ctx, func(ctx context.Context) error {
+		lease, err := s.core.CoordinationV1().Leases(driverNamespace).Get(ctx, "intel-gpu-dra-controller", metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if renewed := lease.Spec.RenewTime; renewed == nil || time.Since(renewed.Time) > 3*time.Second {
+			return errors.New("no controller is leading")
+		}
+		name, _, _ := strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
+		leader, err := s.core.CoreV1().Pods(driverNamespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		return send(ctx, "SIGKILL", leader)
+	}, s.linger)
+}
+
+func (s striker) killAPIServer(ctx context.Context) error {
+	return s.steps(ctx,
+		func(ctx context.Context) error { return script(ctx, "restart.sh", s.node, "kube-apiserver") },
+		func(ctx context.Context) error {
+			return s.core.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+		})
+}
+
+// writtenFiles are the ends of the paths that the driver writes to.
+var writtenFiles = []string{"sriov_numvfs", "reset", "_quota", "unbind", "drivers_probe", "driver_override", "exec_quantum_ms"}
+
+// inject tries one GPU after another, since not each can have each fault. Writes fail on all.
+func (s striker) inject(ctx context.Context, kind sim.FaultKind) error {
+	f, attempt, repaired := sim.Fault{Kind: kind}, s.variant, func(time.Time) {}
+	err := s.steps(ctx, func(ctx context.Context) error {
+		status, err := machine(ctx, s.node)
+		if err != nil {
+			return err
+		}
+		gpu := status.GPUs[attempt%len(status.GPUs)]
+		attempt++
+		switch {
+		case kind == sim.FaultWriteFails || kind == sim.FaultWriteHangs:
+			f.Path = writtenFiles[attempt%len(writtenFiles)]
+		case slices.Contains([]sim.FaultKind{sim.FaultWedged, sim.FaultSurvivability, sim.FaultVanish, sim.FaultUnbind}, kind):
+			f.Address, repaired = gpu.Address, s.observer.Damaging(s.node, gpu.Address)
+		default:
+			f.Address = gpu.Address
+		}
+		err = withSimulator(ctx, s.node, func(ctx context.Context, simulator *control.Client) error { return simulator.Inject(ctx, f) })
+		if err != nil {
+			repaired(time.Now())
+			return fmt.Errorf("on %s: %w", gpu.Address, err)
+		}
+		log.Printf("Injected %s on %s: %s%s", kind, s.node, f.Address, f.Path)
+		return nil
+	}, s.linger, func(ctx context.Context) error {
+		return withSimulator(ctx, s.node, func(ctx context.Context, simulator *control.Client) error { return simulator.Clear(ctx, f) })
+	})
+	repaired(time.Now())
+	return err
+}
