@@ -21,6 +21,13 @@ func (n *Node) SetRules(rules offer.Rules) {
 	n.rules = rules
 }
 
+// SetFeatures replaces what the cluster is known to support, from the next Rescan on.
+func (n *Node) SetFeatures(features offer.Features) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.config.Features = features
+}
+
 // Rescan reads the machine and updates the offers. Retired offers named in removable are withdrawn,
 // unless the node knows of a claim on them. Calls must not overlap.
 func (n *Node) Rescan(removable sets.Set[string]) error {
