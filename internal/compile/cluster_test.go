@@ -41,10 +41,8 @@ func newCluster(t *testing.T, sizing sriov.Sizing, gpus ...sim.GPU) *cluster {
 	must(t, err)
 	inventory, err := discovery.Scan(drm.Machine{Sysfs: kernel.Sysfs(), Devfs: kernel.Devfs(), Querier: kernel})
 	must(t, err)
-	c := &cluster{
-		offers:  offer.Build(inventory, nil, func(string) bool { return false }, offer.Config{Sizing: sizing}, offer.Features{Sharing: true}),
-		classes: map[string]*resourceapi.DeviceClass{"plain": {}},
-	}
+	offers, _ := offer.Build(inventory, nil, func(string) bool { return false }, offer.Config{Sizing: sizing}, offer.Features{Sharing: true})
+	c := &cluster{offers: offers, classes: map[string]*resourceapi.DeviceClass{"plain": {}}}
 	for name, mode := range map[string]string{names.ClassWhole: "whole", names.ClassShared: "shared", names.ClassVF: "vf", names.ClassMonitor: "monitor"} {
 		c.addClass(name, mode, []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: `device.attributes["gpu.intel.com"].mode == "` + mode + `"`}}})
 	}

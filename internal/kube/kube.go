@@ -7,17 +7,17 @@ import (
 	"fmt"
 	"os"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/record"
 
@@ -86,6 +86,19 @@ func (f *Flags) Clients() (Clients, error) {
 	}
 	config.QPS, config.Burst = f.qps, f.burst
 	return NewClients(config)
+}
+
+// Watch runs an informer until ctx ends. It returns once the handler has seen what exists.
+func Watch[T cache.Object](ctx context.Context, informer cache.TypedSharedIndexInformer[T], handler cache.TypedResourceEventHandlerFuncs[T]) error {
+	registration, err := informer.AddTypedEventHandler(handler)
+	if err != nil {
+		return err
+	}
+	go informer.RunWithContext(ctx)
+	if !cache.WaitFor(ctx, "", registration.HasSyncedChecker()) {
+		return context.Cause(ctx)
+	}
+	return nil
 }
 
 // Named narrows an informer to the object with this name.

@@ -1,10 +1,12 @@
 package plugin
 
 import (
+	"context"
 	"maps"
 	"sync"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/health"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
@@ -14,13 +16,20 @@ import (
 
 // facts is what the plugin knows beside its node's report. Its parts are never changed in place.
 type facts struct {
-	// state is as last seen. Once it is deleted, only its taints remain.
+	// unreachable says why the plugin has yet to reach the API server.
+	unreachable error
+	// started is true once the plugin knows the ledger, the settings and the machine.
+	started bool
+	// nodeUID is empty while the Node does not exist.
+	nodeUID types.UID
+	// state is as last seen. Once it is deleted, only its taints and alerts remain.
 	state   *v1alpha2.GpuAllocationState
 	cluster cluster
 	sick    health.Reasons
 	effects map[string]resourceapi.DeviceTaintEffect
-	// registered is true once the kubelet has accepted the plugin.
+	// registered is true once the kubelet has accepted the plugin. If it refused, rejection says why.
 	registered bool
+	rejection  string
 	// troubles says, by the reason of its Event, what is wrong with the installation.
 	troubles map[string]string
 }
@@ -34,9 +43,6 @@ func (f facts) view(report node.Report) offer.View {
 
 // board passes facts from the goroutines that learn them to those that publish them.
 type board struct {
-	// warn raises an Event on the Node.
-	warn func(reason, message string)
-
 	mu      sync.Mutex
 	facts   facts
 	changed chan struct{}
@@ -57,17 +63,34 @@ func (b *board) update(edit func(*facts)) {
 	b.changed = make(chan struct{})
 }
 
+// await reports whether the facts came to meet a condition before ctx ended.
+func (b *board) await(ctx context.Context, condition func(facts) bool) bool {
+	for {
+		current, outdated := b.read()
+		if condition(current) {
+			return true
+		}
+		select {
+		case <-outdated:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func hasStarted(f facts) bool { return f.started }
+
 // setTrouble shows a message in the GpuAllocationState and as an Event. An empty one ends it.
-func (b *board) setTrouble(reason, message string) {
-	if current, _ := b.read(); current.troubles[reason] == message {
+func (e *environment) setTrouble(reason, message string) {
+	if current, _ := e.read(); current.troubles[reason] == message {
 		return
 	}
-	b.update(func(f *facts) {
+	e.update(func(f *facts) {
 		f.troubles = maps.Collect(maps.All(f.troubles))
 		f.troubles[reason] = message
 		maps.DeleteFunc(f.troubles, func(_, message string) bool { return message == "" })
 	})
 	if message != "" {
-		b.warn(reason, message)
+		e.warn(reason, message)
 	}
 }

@@ -26,7 +26,7 @@ type cluster struct {
 // probeCluster finds out by a dry run which fields the API server would strip. It does so silently,
 // and offers without their counters would overlap.
 func probeCluster(ctx context.Context, client kubernetes.Interface, nodeName string) (cluster, error) {
-	info, err := client.Discovery().ServerVersion()
+	info, err := client.Discovery().ServerVersionWithContext(ctx)
 	if err != nil {
 		return cluster{}, fmt.Errorf("get the API server's version: %w", err)
 	}

@@ -8,10 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
@@ -24,7 +25,6 @@ const (
 )
 
 const (
-	registrationPoll = 50 * time.Millisecond
 	// The kubelet looks for new plugins every second.
 	registrationPatience = 10 * time.Second
 
@@ -37,21 +37,36 @@ func notRegistered(c Config) string {
 	return fmt.Sprintf("the kubelet has not registered the plugin under %s; set the Helm value plugin.kubeletRoot to the kubelet's --root-dir", c.KubeletRoot)
 }
 
+// noteRegistration sees the kubelet's verdict go by. The library has only a getter for it, which is
+// not safe to call while it serves.
+func (e *environment) noteRegistration(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if verdict, ok := request.(*registerapi.RegistrationStatus); ok {
+		e.update(func(f *facts) {
+			f.registered, f.rejection = f.registered || verdict.GetPluginRegistered(), verdict.GetError()
+		})
+	}
+	return handle(ctx, request)
+}
+
 // awaitRegistration reports whether the kubelet has accepted the plugin before ctx ended.
-func (e *environment) awaitRegistration(ctx context.Context, helper *kubeletplugin.Helper) bool {
-	for began := e.Clock.Now(); !helper.RegistrationStatus().GetPluginRegistered(); {
-		if e.Clock.Since(began) > registrationPatience {
-			e.setTrouble(reasonNotRegistered, strings.TrimSuffix(notRegistered(e.Config)+"; "+helper.RegistrationStatus().GetError(), "; "))
+func (e *environment) awaitRegistration(ctx context.Context) bool {
+	for overdue := e.Clock.After(registrationPatience); ; {
+		current, outdated := e.read()
+		if current.registered {
+			e.setTrouble(reasonNotRegistered, "")
+			return true
+		}
+		if overdue == nil {
+			e.setTrouble(reasonNotRegistered, strings.TrimSuffix(notRegistered(e.Config)+"; "+current.rejection, "; "))
 		}
 		select {
-		case <-e.Clock.After(registrationPoll):
+		case <-outdated:
+		case <-overdue:
+			overdue = nil
 		case <-ctx.Done():
 			return false
 		}
 	}
-	e.setTrouble(reasonNotRegistered, "")
-	e.update(func(f *facts) { f.registered = true })
-	return true
 }
 
 // injectionCheck finds out whether the runtime reads our CDI directory. Only a pod's status tells,

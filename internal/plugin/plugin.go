@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync/atomic"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	metadatav1alpha1 "k8s.io/dynamic-resource-allocation/api/metadata/v1alpha1"
 	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
@@ -22,27 +22,28 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // Plugin is the kubelet plugin of one node.
 type Plugin struct {
 	config Config
-	board  atomic.Pointer[board]
+	board  *board
 }
 
 // New returns a plugin that has not started.
 func New(config Config) *Plugin {
-	return &Plugin{config: config}
+	return &Plugin{config: config, board: &board{changed: make(chan struct{})}}
 }
 
-// Ready returns nil once the kubelet has accepted the plugin.
+// Ready returns nil once the plugin has reached the API server, and the kubelet has accepted it.
 func (p *Plugin) Ready() error {
-	b := p.board.Load()
-	if b == nil {
+	switch current, _ := p.board.read(); {
+	case current.unreachable != nil:
+		return fmt.Errorf("waiting for the API server: %w", current.unreachable)
+	case !current.started:
 		return errors.New("starting")
-	}
-	if current, _ := b.read(); !current.registered {
+	case !current.registered:
 		return errors.New(notRegistered(p.config))
 	}
 	return nil
@@ -74,68 +75,87 @@ func (p *Plugin) Run(ctx context.Context) error {
 }
 
 func (p *Plugin) run(ctx context.Context, fail context.CancelCauseFunc) error {
-	env, self, err := connect(ctx, p.config)
+	env := p.newEnvironment(ctx)
+	state := allocationState{env}
+	connect := sync.OnceValue(func() error { return env.connect(ctx, state) })
+	store := &store{File: checkpoint.In(env.dataDir())}
+	defer store.close()
+
+	// With a checkpoint, pods can end while the API server is away. Without one, only the ledger
+	// knows what they hold.
+	if _, err := store.Load(); err != nil {
+		if err := connect(); err != nil {
+			return err
+		}
+	}
+	if err := untilDone(ctx, func() error { return env.openNode(store) }); err != nil {
+		return err
+	}
+	helper, err := serve(ctx, env, fail)
 	if err != nil {
 		return err
 	}
-	state, err := openState(ctx, env, self)
-	if err != nil {
+	defer helper.Stop()
+
+	if err := connect(); err != nil {
 		return err
 	}
 	rules, err := watchSettings(ctx, env)
 	if err != nil {
 		return err
 	}
-	if err := env.openNode(rules.current()); err != nil {
-		return err
-	}
 	if err := state.watch(ctx); err != nil {
 		return err
 	}
-	scanner := newScanner(ctx, env, rules)
-	helper, err := serve(ctx, env, self, fail)
-	if err != nil {
+	if err := newScanner(ctx, env, rules).start(ctx); err != nil {
 		return err
 	}
-	defer helper.Stop()
-	p.board.Store(env.board)
+	env.update(func(f *facts) { f.started = true })
 
-	// A scan can hang on a sick GPU, so shutdown does not wait for it.
-	go scanner.run(ctx)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { env.gpus.Run(ctx); return nil })
 	group.Go(func() error { state.keepCurrent(ctx); return nil })
 	group.Go(func() error {
 		// Pods that came for offers which the kubelet cannot have prepared would hang.
-		if !env.awaitRegistration(ctx, helper) {
+		if !env.awaitRegistration(ctx) {
 			return nil
 		}
 		klog.FromContext(ctx).Info("Serving", "node", env.NodeName)
-		return env.publish(ctx, helper)
+		return env.publish(ctx)
 	})
 	return group.Wait()
 }
 
-func connect(ctx context.Context, c Config) (*environment, *corev1.Node, error) {
-	self, err := c.Clients.Core.CoreV1().Nodes().Get(ctx, c.NodeName, metav1.GetOptions{})
-	if err != nil {
-		return nil, nil, fmt.Errorf("get node: %w", err)
+// untilDone does not wait for work beyond the end of ctx. A read of sysfs can hang behind a write
+// that hangs, and nothing interrupts it.
+func untilDone(ctx context.Context, work func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- work() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	cluster, err := probeCluster(ctx, c.Clients.Core, c.NodeName)
-	if err != nil {
-		return nil, nil, err
-	}
-	cluster.features.VFIO = c.VFIO
-	recorder := c.Clients.Recorder(ctx, corev1.EventSource{Component: names.Driver, Host: c.NodeName})
-	event := func(eventType, reason, message string) {
-		klog.FromContext(ctx).Info("Event", "type", eventType, "reason", reason, "message", message)
-		recorder.Event(self, eventType, reason, message)
-	}
-	warn := func(reason, message string) { event(corev1.EventTypeWarning, reason, message) }
-	return &environment{Config: c, event: event, board: &board{warn: warn, facts: facts{cluster: cluster}, changed: make(chan struct{})}}, self, nil
 }
 
-func (e *environment) openNode(rules offer.Rules) error {
+func (p *Plugin) newEnvironment(ctx context.Context) *environment {
+	c := p.config
+	recorder := c.Clients.Recorder(ctx, corev1.EventSource{Component: names.Driver, Host: c.NodeName})
+	// As in the kubelet's Events, the name stands for the UID, which is not known yet and may change.
+	self := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: c.NodeName, UID: types.UID(c.NodeName)}
+	return &environment{Config: c, board: p.board, event: func(eventType, reason, message string) {
+		klog.FromContext(ctx).Info("Event", "type", eventType, "reason", reason, "message", message)
+		recorder.Event(self, eventType, reason, message)
+	}}
+}
+
+func (e *environment) warn(reason, message string) {
+	e.event(corev1.EventTypeWarning, reason, message)
+}
+
+// openNode leaves the offers as they were, until the scanner has the admin's rules.
+func (e *environment) openNode(store node.Store) error {
 	if err := os.MkdirAll(e.dataDir(), 0o750); err != nil {
 		return fmt.Errorf("%w; check the Helm value plugin.kubeletRoot", err)
 	}
@@ -149,20 +169,22 @@ func (e *environment) openNode(rules offer.Rules) error {
 	if err != nil {
 		return fmt.Errorf("%w; check the Helm value plugin.cdiRoot", err)
 	}
-	current, _ := e.read()
+	var ledger v1alpha2.GpuAllocationStateSpec
+	if current, _ := e.read(); current.state != nil {
+		ledger = current.state.Spec
+	}
 	e.gpus, err = node.Open(node.Config{
-		Machine: e.Machine, BootID: e.BootID, Store: checkpoint.In(e.dataDir()), Specs: specs, Clock: e.Clock,
-		Offers: rules, Features: current.cluster.features, Linger: e.Linger, Warn: e.warn,
-	}, current.state.Spec)
+		Machine: e.Machine, BootID: e.BootID, Store: store, Specs: specs, Clock: e.Clock,
+		Linger: e.Linger, Warn: e.warn,
+	}, ledger)
 	return err
 }
 
-func serve(ctx context.Context, env *environment, self *corev1.Node, fail context.CancelCauseFunc) (*kubeletplugin.Helper, error) {
+func serve(ctx context.Context, env *environment, fail context.CancelCauseFunc) (*kubeletplugin.Helper, error) {
 	helper, err := kubeletplugin.Start(ctx, &service{environment: env, injection: newInjectionCheck(ctx, env), fail: fail},
 		kubeletplugin.DriverName(names.Driver),
 		kubeletplugin.KubeClient(env.Clients.Core),
-		kubeletplugin.NodeName(env.NodeName),
-		kubeletplugin.NodeUID(self.UID),
+		kubeletplugin.GRPCInterceptor(env.noteRegistration),
 		kubeletplugin.PluginDataDirectoryPath(env.dataDir()),
 		kubeletplugin.RegistrarDirectoryPath(filepath.Join(env.KubeletRoot, "plugins_registry")),
 		// A Prepare that waits must not block the Unprepare that it waits for.

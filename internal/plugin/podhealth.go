@@ -15,6 +15,9 @@ const healthRepeat = 10 * time.Second
 
 // WatchHealthStatus gives the kubelet each offer's health, for the status of pods.
 func (s *service) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplugin.DeviceHealthReport) error {
+	if !s.await(ctx, hasStarted) {
+		return nil
+	}
 	var sent []kubeletplugin.DeviceHealth
 	var repeat <-chan time.Time
 	for {

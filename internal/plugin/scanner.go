@@ -68,12 +68,21 @@ func newScanner(ctx context.Context, env *environment, settings *settingsWatch) 
 	return s
 }
 
-func (s *scanner) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		// The first scan covers what happened before uevents were listened to.
-		s.scan(ctx)
-		s.rest(ctx)
+// start returns after the first scan, which covers what happened before uevents were listened to.
+// A scan can hang on a sick GPU, so shutdown waits for none.
+func (s *scanner) start(ctx context.Context) error {
+	current, _ := s.read()
+	s.gpus.SetFeatures(current.cluster.features)
+	s.gpus.SetRules(s.settings.current())
+	if err := untilDone(ctx, func() error { s.scan(ctx); return nil }); err != nil {
+		return err
 	}
+	go func() {
+		for s.rest(ctx); ctx.Err() == nil; s.rest(ctx) {
+			s.scan(ctx)
+		}
+	}()
+	return nil
 }
 
 func (s *scanner) scan(ctx context.Context) {

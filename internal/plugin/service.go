@@ -7,12 +7,11 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/dynamic-resource-allocation/deviceattribute"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
-
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/dynamic-resource-allocation/deviceattribute"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
@@ -32,6 +31,9 @@ type service struct {
 func (s *service) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.PrepareTimeout)
 	defer cancel()
+	if !s.await(ctx, hasStarted) {
+		return nil, errors.New("the plugin is still starting; its log says what it waits for")
+	}
 	results := make([]kubeletplugin.PrepareResult, len(claims))
 	var group sync.WaitGroup
 	for i, claim := range claims {

@@ -7,6 +7,7 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -31,39 +32,57 @@ type settingsWatch struct {
 	good *settings.Settings
 }
 
+// watchSettings also keeps the Node's UID on the board.
 func watchSettings(ctx context.Context, env *environment) (*settingsWatch, error) {
 	w := &settingsWatch{env: env, changed: make(chan struct{}, 1)}
-	if env.SettingsConfigMap == "" {
-		return w, nil
+	err := w.watchNode(ctx)
+	if err == nil && env.SettingsConfigMap != "" {
+		err = w.watchConfigMap(ctx)
 	}
-	signal := func() {
-		select {
-		case w.changed <- struct{}{}:
-		default:
-		}
+	if err != nil {
+		return nil, fmt.Errorf("watch the settings: %w", err)
 	}
-	configMaps := coreinformers.NewTypedFilteredConfigMapInformer(env.Clients.Core, env.Namespace, 0, nil, kube.Named(env.SettingsConfigMap))
-	nodes := coreinformers.NewTypedFilteredNodeInformer(env.Clients.Core, 0, nil, kube.Named(env.NodeName))
-	_, configMapErr := configMaps.AddTypedEventHandler(coreinformers.ConfigMapHandlerFuncs{
-		AddFunc:    func(*corev1.ConfigMap) { signal() },
-		UpdateFunc: func(_, _ *corev1.ConfigMap) { signal() },
-		DeleteFunc: func(coreinformers.DeletedConfigMap) { signal() },
-	})
-	_, nodeErr := nodes.AddTypedEventHandler(coreinformers.NodeHandlerFuncs{UpdateFunc: func(before, after *corev1.Node) {
-		if !maps.Equal(before.Labels, after.Labels) {
-			signal()
-		}
-	}})
-	if err := errors.Join(configMapErr, nodeErr); err != nil {
-		return nil, err
+	// That they exist is no change.
+	select {
+	case <-w.changed:
+	default:
 	}
-	go configMaps.RunWithContext(ctx)
-	go nodes.RunWithContext(ctx)
-	if !cache.WaitForCacheSync(ctx.Done(), configMaps.HasSynced, nodes.HasSynced) {
-		return nil, fmt.Errorf("watch the settings: %w", context.Cause(ctx))
-	}
-	w.configMaps, w.nodes = configMaps.GetStore(), nodes.GetStore()
 	return w, nil
+}
+
+func (w *settingsWatch) signal() {
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (w *settingsWatch) watchNode(ctx context.Context) error {
+	informer := coreinformers.NewTypedFilteredNodeInformer(w.env.Clients.Core, 0, nil, kube.Named(w.env.NodeName))
+	w.nodes = informer.GetStore()
+	seen := func(uid types.UID) {
+		w.env.update(func(f *facts) { f.nodeUID = uid })
+		w.signal()
+	}
+	return kube.Watch(ctx, informer, coreinformers.NodeHandlerFuncs{
+		AddFunc:    func(self *corev1.Node) { seen(self.UID) },
+		DeleteFunc: func(coreinformers.DeletedNode) { seen("") },
+		UpdateFunc: func(before, after *corev1.Node) {
+			if before.UID != after.UID || !maps.Equal(before.Labels, after.Labels) {
+				seen(after.UID)
+			}
+		},
+	})
+}
+
+func (w *settingsWatch) watchConfigMap(ctx context.Context) error {
+	informer := coreinformers.NewTypedFilteredConfigMapInformer(w.env.Clients.Core, w.env.Namespace, 0, nil, kube.Named(w.env.SettingsConfigMap))
+	w.configMaps = informer.GetStore()
+	return kube.Watch(ctx, informer, coreinformers.ConfigMapHandlerFuncs{
+		AddFunc:    func(*corev1.ConfigMap) { w.signal() },
+		UpdateFunc: func(_, _ *corev1.ConfigMap) { w.signal() },
+		DeleteFunc: func(coreinformers.DeletedConfigMap) { w.signal() },
+	})
 }
 
 // current returns the rules for this node, and puts the taint effects on the board. Bad settings

@@ -8,12 +8,10 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
@@ -34,23 +32,20 @@ const (
 // allocationState follows the node's GpuAllocationState, and writes the plugin's fields of it.
 type allocationState struct{ *environment }
 
-func openState(ctx context.Context, env *environment, self *corev1.Node) (allocationState, error) {
-	s := allocationState{env}
-	state := s.newObject(self)
+// open puts the object on the board, and creates it if need be.
+func (s allocationState) open(ctx context.Context, nodeUID types.UID) error {
+	state := api.NewGpuAllocationState(&api.GpuAllocationStateConfig{Name: s.NodeName, Namespace: s.Namespace, Owner: new(owner(s.NodeName, nodeUID))}, s.Clients.GPU)
 	state.Status = api.GpuAllocationStateStatusNotReady
 	if err := state.GetOrCreate(ctx); err != nil {
-		return s, fmt.Errorf("open GpuAllocationState %s/%s: %w", env.Namespace, self.Name, err)
+		return fmt.Errorf("open GpuAllocationState %s/%s: %w", s.Namespace, s.NodeName, err)
 	}
-	env.update(func(f *facts) { f.state = state.GpuAllocationState })
+	s.update(func(f *facts) { f.state = state.GpuAllocationState })
 	// A plugin that was killed has left it Ready.
-	return s, s.setNotReady(ctx, "the plugin is starting")
+	return s.setNotReady(ctx, "the plugin is starting")
 }
 
-func (s allocationState) newObject(self *corev1.Node) *api.GpuAllocationState {
-	return api.NewGpuAllocationState(&api.GpuAllocationStateConfig{
-		Name: self.Name, Namespace: s.Namespace,
-		Owner: &metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: self.Name, UID: self.UID},
-	}, s.Clients.GPU)
+func owner(nodeName string, uid types.UID) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: nodeName, UID: uid}
 }
 
 // watch passes the reservations on to the node, from now until ctx ends.
@@ -60,22 +55,15 @@ func (s allocationState) watch(ctx context.Context) error {
 		s.gpus.SetReservations(state.Spec.AllocatedClaims)
 		s.update(func(f *facts) { f.state = state })
 	}
-	registration, err := informer.AddTypedEventHandler(informers.GpuAllocationStateHandlerFuncs{
+	return kube.Watch(ctx, informer, informers.GpuAllocationStateHandlerFuncs{
 		AddFunc:    seen,
 		UpdateFunc: func(_, state *v1alpha2.GpuAllocationState) { seen(state) },
 		DeleteFunc: func(informers.DeletedGpuAllocationState) {
+			// Nobody else could restore these.
 			last, _ := s.read()
-			seen(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{TaintedDevices: last.state.Spec.TaintedDevices}})
+			seen(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{TaintedDevices: last.state.Spec.TaintedDevices, Alerts: last.state.Spec.Alerts}})
 		},
 	})
-	if err != nil {
-		return err
-	}
-	go informer.RunWithContext(ctx)
-	if !cache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
-		return fmt.Errorf("watch GpuAllocationState: %w", context.Cause(ctx))
-	}
-	return nil
 }
 
 // keepCurrent writes whenever the object differs from the node. Changes that come during a write go
@@ -85,8 +73,9 @@ func (s allocationState) keepCurrent(ctx context.Context) {
 		report := s.gpus.Report()
 		current, outdated := s.read()
 		var retry <-chan time.Time
-		if err := s.write(ctx, current.state, wantedState(report, current)); err != nil && ctx.Err() == nil {
-			if !apierrors.IsConflict(err) {
+		if err := s.write(ctx, current, wantedState(s.NodeName, report, current)); err != nil && ctx.Err() == nil {
+			// These three only mean that the watch is behind.
+			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
 				klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
 			}
 			retry = s.Clock.After(stateRetry)
@@ -97,7 +86,7 @@ func (s allocationState) keepCurrent(ctx context.Context) {
 		case <-retry:
 		case <-ctx.Done():
 			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
-			if err := s.setNotReady(last, "the plugin has stopped"); err != nil {
+			if err := s.setNotReady(last, "the plugin has stopped"); err != nil && !apierrors.IsNotFound(err) {
 				klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
 			}
 			cancel()
@@ -107,8 +96,11 @@ func (s allocationState) keepCurrent(ctx context.Context) {
 }
 
 // wantedState returns the object with the plugin's fields as they should be.
-func wantedState(report node.Report, current facts) v1alpha2.GpuAllocationState {
+func wantedState(nodeName string, report node.Report, current facts) v1alpha2.GpuAllocationState {
 	want := *current.state
+	if current.nodeUID != "" {
+		want.OwnerReferences = []metav1.OwnerReference{owner(nodeName, current.nodeUID)}
+	}
 	want.Status, want.StatusMessage = api.GpuAllocationStateStatusNotReady, summary(report, current)
 	if current.registered {
 		want.Status = api.GpuAllocationStateStatusReady
@@ -134,44 +126,37 @@ func sickReasons(current facts) map[string][]string {
 	return reasons
 }
 
-func (s allocationState) write(ctx context.Context, have *v1alpha2.GpuAllocationState, want v1alpha2.GpuAllocationState) error {
-	if equality.Semantic.DeepEqual(have, &want) {
+func (s allocationState) write(ctx context.Context, current facts, want v1alpha2.GpuAllocationState) error {
+	have := current.state
+	switch {
+	case have.ResourceVersion == "" && current.nodeUID == "":
+		// It went with its Node, and comes back with it.
 		return nil
-	}
-	if have.ResourceVersion == "" {
+	case have.ResourceVersion == "":
 		return s.recreate(ctx, want)
+	case equality.Semantic.DeepEqual(have, &want):
+		return nil
 	}
 	patch := status(want.Status, want.StatusMessage).
 		Set("/spec/allocatableDevices", want.Spec.AllocatableDevices).Set("/spec/preparedClaims", want.Spec.PreparedClaims).
 		Set("/spec/failedClaims", want.Spec.FailedClaims).Set("/spec/findings", want.Spec.Findings)
+	if !equality.Semantic.DeepEqual(have.OwnerReferences, want.OwnerReferences) {
+		patch = patch.Set("/metadata/ownerReferences", want.OwnerReferences)
+	}
 	// Only the taints have other writers too.
 	if !equality.Semantic.DeepEqual(have.Spec.TaintedDevices, want.Spec.TaintedDevices) {
 		patch = patch.Set("/spec/taintedDevices", want.Spec.TaintedDevices).IfVersion(have.ResourceVersion)
 	}
-	err := s.patch(ctx, patch)
-	if apierrors.IsNotFound(err) {
-		return s.recreate(ctx, want)
-	}
-	return err
+	return s.patch(ctx, patch)
 }
 
-// recreate makes the object whole from the start, or the controller would give prepared devices
-// away. Its owner is looked up again, because the old one's end may be why it is gone.
+// recreate makes the object whole from the start, or the controller would give prepared and tainted
+// devices away.
 func (s allocationState) recreate(ctx context.Context, want v1alpha2.GpuAllocationState) error {
-	self, err := s.Clients.Core.CoreV1().Nodes().Get(ctx, s.NodeName, metav1.GetOptions{})
+	want.Name = s.NodeName
+	_, err := s.Clients.GPU.GpuV1alpha2().GpuAllocationStates(s.Namespace).Create(ctx, &want, metav1.CreateOptions{})
 	if err != nil {
-		return err
-	}
-	current, _ := s.read()
-	state := s.newObject(self)
-	state.Status, state.StatusMessage = want.Status, want.StatusMessage
-	state.Spec = api.GpuAllocationStateSpec{
-		AllocatableDevices: want.Spec.AllocatableDevices, PreparedClaims: want.Spec.PreparedClaims,
-		FailedClaims: want.Spec.FailedClaims, Findings: want.Spec.Findings,
-		TaintedDevices: ledger.WithReasons(nil, names.IsHardware, sickReasons(current)),
-	}
-	if err := state.Create(ctx); !apierrors.IsAlreadyExists(err) {
-		return err
+		return fmt.Errorf("create GpuAllocationState: %w", err)
 	}
 	return nil
 }

@@ -24,6 +24,8 @@ func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 	const (
 		reserve = "{spec: {allocatedClaims: {uid: {gpus: []}}}}"
 		prepare = "{spec: {preparedClaims: {uid: []}}}"
+		find    = "{spec: {findings: [{pciAddress: a, reason: b, cause: c, cure: d}]}}"
+		fail    = "{spec: {failedClaims: {uid: why}}}"
 		hold    = "{spec: {taintedDevices: {a: {reasons: {HeldWithoutAllocation: true}}}}}"
 	)
 	for sentence, c := range map[string]struct {
@@ -32,6 +34,10 @@ func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 	}{
 		"a plugin lists prepared claims":             {own, prepare, ""},
 		"a plugin sets the status":                   {own, "{status: Ready, statusMessage: fine}", ""},
+		"a plugin lists findings":                    {own, find, ""},
+		"a plugin lists failed claims":               {own, fail, ""},
+		"the controller cannot list findings":        {lead, find, "only the node's plugin"},
+		"the controller cannot list failed claims":   {lead, fail, "only the node's plugin"},
 		"a plugin keeps off other nodes":             {other, prepare, "its own node"},
 		"a token of no node writes nothing":          {shared.as(serviceAccount("kubelet-plugin"), nil), prepare, "its own node"},
 		"a plugin cannot reserve":                    {own, reserve, "only the controller"},

@@ -72,19 +72,22 @@ func (c *cluster) run(ctx context.Context, stdin, tool string, args ...string) (
 	return string(stdout), nil
 }
 
-func (c *cluster) as(user string, extra map[string][]string) kube.Clients {
+func (c *cluster) as(user string, extra map[string][]string, through ...*line) kube.Clients {
 	config := c.Config()
 	config.Impersonate = rest.ImpersonationConfig{UserName: user, Extra: extra}
+	for _, l := range through {
+		config.Wrap(l.wrap)
+	}
 	return clientsFor(config)
 }
 
-func (c *cluster) asController() kube.Clients {
-	return c.as(serviceAccount("controller"), nil)
+func (c *cluster) asController(through ...*line) kube.Clients {
+	return c.as(serviceAccount("controller"), nil, through...)
 }
 
 // asPlugin has the identity that a pod's token gives on that node.
-func (c *cluster) asPlugin(node string) kube.Clients {
-	return c.as(serviceAccount("kubelet-plugin"), map[string][]string{"authentication.kubernetes.io/node-name": {node}})
+func (c *cluster) asPlugin(node string, through ...*line) kube.Clients {
+	return c.as(serviceAccount("kubelet-plugin"), map[string][]string{"authentication.kubernetes.io/node-name": {node}}, through...)
 }
 
 func serviceAccount(component string) string {

@@ -50,6 +50,7 @@ func (p pod) awaitRefusal(claim, reason, text string) {
 	p.awaitReserved(claim, metav1.ConditionFalse, reason, text)
 	awaitEvent(p.t, p.namespace, claim, corev1.EventTypeWarning, reason, text)
 	awaitEvent(p.t, p.namespace, p.name, corev1.EventTypeWarning, reason, text)
+	awaitEvent(p.t, p.namespace, p.name, corev1.EventTypeWarning, reason, "Claim "+claim+" cannot have its devices")
 }
 
 func (u tenant) awaitDeallocated(name string) {

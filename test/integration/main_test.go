@@ -4,6 +4,7 @@ package integration
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"testing"
@@ -18,6 +19,8 @@ var shared *cluster
 var leader *program
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait, so the number of processors is a poor default.
+	_ = flag.Set("test.parallel", "8")
 	if err := runOnSharedCluster(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -31,29 +31,40 @@ type node struct {
 	name, root string
 	cluster    *cluster
 	kernel     *sim.Kernel
+	options    []option
 	plugin     *program
 }
 
 // newNode takes a list such as "flex-170:2,igpu".
-func newNode(t *testing.T, gpus string) *node {
+func newNode(t *testing.T, gpus string, options ...option) *node {
+	t.Helper()
+	return shared.addNode(t, machineOf(t, gpus), options...)
+}
+
+func machineOf(t *testing.T, gpus string) sim.Machine {
 	t.Helper()
 	machine, err := sim.ParseGPUList(gpus)
 	must(t, err)
-	return shared.addNode(t, machine)
+	return machine
 }
 
-func (c *cluster) addNode(t *testing.T, machine sim.Machine) *node {
+func (c *cluster) addNode(t *testing.T, machine sim.Machine, options ...option) *node {
+	t.Helper()
+	n := c.addBareNode(t, machine, options...)
+	n.startPlugin(t)
+	return n
+}
+
+// addBareNode leaves it to the test to start the plugin.
+func (c *cluster) addBareNode(t *testing.T, machine sim.Machine, options ...option) *node {
 	t.Helper()
 	kernel, err := sim.New(machine, sim.Options{})
 	must(t, err)
 	root, err := os.MkdirTemp("", "n") //nolint:usetesting // t.TempDir is too long for a socket's path.
 	must(t, err)
 	must(t, os.Mkdir(filepath.Join(root, "plugins_registry"), 0o700))
-	n := &node{name: uniqueName("node"), root: root, cluster: c, kernel: kernel}
-	must(t, errorOf(c.Core.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{corev1.LabelHostname: n.name}},
-		Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}},
-	}, metav1.CreateOptions{})))
+	n := &node{name: uniqueName("node"), root: root, cluster: c, kernel: kernel, options: options}
+	n.join(t)
 	t.Cleanup(func() {
 		must(t, errors.Join(
 			n.plugin.stop(),
@@ -62,9 +73,22 @@ func (c *cluster) addNode(t *testing.T, machine sim.Machine) *node {
 			os.RemoveAll(root),
 		))
 	})
-	n.startPlugin(t)
 	return n
 }
+
+// join creates the Node, as its kubelet would.
+func (n *node) join(t *testing.T) *corev1.Node {
+	t.Helper()
+	object, err := n.cluster.Core.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{corev1.LabelHostname: n.name}},
+		Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}},
+	}, metav1.CreateOptions{})
+	must(t, err)
+	return object
+}
+
+func (n *node) path() string      { return "/api/v1/nodes/" + n.name }
+func (n *node) statePath() string { return statesPath + "/" + n.name }
 
 func (n *node) awaitState(t *testing.T, check func(*v1alpha2.GpuAllocationState) error) (state *v1alpha2.GpuAllocationState) {
 	t.Helper()
@@ -91,15 +115,19 @@ func (n *node) reservation(t *testing.T, claim *resourceapi.ResourceClaim) v1alp
 	}).Spec.AllocatedClaims[string(claim.UID)].Gpus
 }
 
+func (n *node) ownSlices() metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: "spec.driver=" + names.Driver + ",spec.nodeName=" + n.name}
+}
+
 // offers returns the published devices by name, or an error while the pool is incomplete.
 func (n *node) offers(t *testing.T) (map[string]resourceapi.Device, error) {
-	list, err := n.cluster.Core.ResourceV1().ResourceSlices().List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.name})
+	list, err := n.cluster.Core.ResourceV1().ResourceSlices().List(t.Context(), n.ownSlices())
 	if err != nil {
 		return nil, err
 	}
 	devices := map[string]resourceapi.Device{}
 	for _, slice := range list.Items {
-		if slice.Spec.Pool.ResourceSliceCount != int64(len(list.Items)) {
+		if slice.Spec.Pool.ResourceSliceCount != int64(len(list.Items)) || slice.Spec.Pool != list.Items[0].Spec.Pool {
 			return nil, errors.New("the pool is incomplete")
 		}
 		for _, device := range slice.Spec.Devices {

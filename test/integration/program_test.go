@@ -4,6 +4,7 @@ package integration
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
+	"github.com/intelgpudra/intel-gpu-dra/internal/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -28,16 +30,17 @@ const steadyLease = time.Minute
 // program is a controller or a plugin that runs in this process.
 type program struct {
 	kube.Program
+	line   *line
 	cancel context.CancelFunc
 	// wait returns what Run returned.
 	wait func() error
 }
 
-func start(p kube.Program) *program {
+func start(p kube.Program, through *line) *program {
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error, 1)
 	go func() { result <- p.Run(ctx) }()
-	return &program{p, cancel, sync.OnceValue(func() error { return <-result })}
+	return &program{p, through, cancel, sync.OnceValue(func() error { return <-result })}
 }
 
 func (p *program) stop() error {
@@ -45,26 +48,85 @@ func (p *program) stop() error {
 	return p.wait()
 }
 
-func startController(identity string, lease time.Duration) *program {
-	return start(controller.New(controller.Config{
-		Clients: shared.asController(), Clock: clock.RealClock{}, Namespace: driverNamespace,
-		Identity: identity, LeaseDuration: lease, StrandedAfter: time.Second,
-	}))
+// kill stops the program with no last word to the API server.
+func (p *program) kill() error {
+	p.line.cut()
+	return p.stop()
 }
 
-// startPlugin is the only place that configures a plugin.
-func (n *node) startPlugin(t *testing.T) {
-	t.Helper()
-	n.plugin = start(plugin.New(plugin.Config{
-		Clients: n.cluster.asPlugin(n.name), Clock: clock.RealClock{},
-		Machine: drm.Machine{Sysfs: n.kernel.Sysfs(), Devfs: n.kernel.Devfs(), Querier: n.kernel}, BootID: n.kernel.Status().BootID,
-		NodeName: n.name, Namespace: driverNamespace,
+func startController(identity string, lease time.Duration, options ...func(*controller.Config)) *program {
+	return startControllerOn(newLine(), identity, lease, options...)
+}
+
+func startControllerOn(through *line, identity string, lease time.Duration, options ...func(*controller.Config)) *program {
+	config := controller.Config{
+		Clients: shared.asController(through), Clock: clock.RealClock{}, Namespace: driverNamespace,
+		Identity: identity, LeaseDuration: lease, StrandedAfter: time.Second,
+	}
+	for _, option := range options {
+		option(&config)
+	}
+	return start(controller.New(config), through)
+}
+
+// option changes how a node's plugin is configured.
+type option func(*plugin.Config)
+
+// launchPlugin is the only place that configures a plugin.
+func (n *node) launchPlugin(through *line) {
+	config := plugin.Config{
+		Clients: n.cluster.asPlugin(n.name, through), Clock: clock.RealClock{}, Uevents: n.uevents,
+		Machine: drm.Machine{Sysfs: n.kernel.Sysfs(), Devfs: n.kernel.Devfs(), Querier: n.kernel, Pinger: n.kernel}, BootID: n.kernel.Status().BootID,
+		NodeName: n.name, Namespace: driverNamespace, SettingsConfigMap: "intel-gpu-dra-kubelet-plugin",
 		KubeletRoot: n.root, CDIRoot: filepath.Join(n.root, "cdi"), ByPath: cdi.None,
 		Offers:         offer.Config{Sizing: sriov.Exact, Policy: offer.Packed},
-		RescanInterval: time.Minute, RetireAfter: time.Minute, PrepareTimeout: 40 * time.Second,
-	}))
+		RescanInterval: time.Hour, ClearAfter: time.Hour, RetireAfter: time.Hour, PrepareTimeout: 40 * time.Second,
+	}
+	for _, option := range n.options {
+		option(&config)
+	}
+	n.plugin = start(plugin.New(config), through)
+}
+
+func (n *node) startPlugin(t *testing.T) {
+	t.Helper()
+	n.launchPlugin(newLine())
+	n.register(t)
+	n.awaitServing(t)
+}
+
+func (n *node) restartPlugin(t *testing.T) {
+	t.Helper()
+	must(t, n.plugin.kill())
+	n.startPlugin(t)
+}
+
+func (n *node) awaitServing(t *testing.T) {
+	t.Helper()
+	eventually(t, n.plugin.Ready)
 	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {
 		return differs(api.GpuAllocationStateStatusReady, state.Status)
 	})
 	eventually(t, func() error { return errorOf(n.offers(t)) })
+}
+
+// uevents stands in for the netlink socket.
+func (n *node) uevents(ctx context.Context) (<-chan uevent.Event, error) {
+	source, cancel := n.kernel.Uevents()
+	context.AfterFunc(ctx, cancel)
+	events := make(chan uevent.Event)
+	go func() {
+		defer close(events)
+		for event := range source {
+			message := fmt.Appendf(nil, "ACTION=%s\x00SUBSYSTEM=%s\x00DEVPATH=%s\x00", event.Action, event.Subsystem, event.DevPath)
+			for key, value := range event.Env {
+				message = fmt.Appendf(message, "%s=%s\x00", key, value)
+			}
+			select {
+			case events <- uevent.Parse(message):
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return events, nil
 }

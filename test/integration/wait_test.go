@@ -20,7 +20,10 @@ const patience = 2 * time.Minute
 
 // poll repeats check until it passes, and otherwise returns its last complaint.
 func poll(ctx context.Context, check func() error) (last error) {
-	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	pace := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.5, Steps: 8}
+	_ = pace.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
 		last = check()
 		return last == nil, nil
 	})

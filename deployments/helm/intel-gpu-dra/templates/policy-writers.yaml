@@ -1,3 +1,13 @@
+{{- /* Keeps a writer from holding up the removal of an object, or of another node. */}}
+{{- define "dra.ownedByNode" -}}
+- expression: >-
+    object == null || [oldObject == null ? dyn({}) : dyn(oldObject.metadata)].all(before,
+      object.metadata.?finalizers.orValue([]) == before.?finalizers.orValue([]) &&
+      object.metadata.?ownerReferences.orValue([]).all(owner,
+        owner in before.?ownerReferences.orValue([]) || owner.apiVersion == "v1" && owner.kind == "Node" && owner.name == variables.node))
+  message: the driver may not change finalizers, and may name no owner but its own Node
+  reason: Forbidden
+{{- end }}
 {{- $plugin := include "dra.user" (list . "kubelet-plugin") | quote }}
 {{- $controller := include "dra.user" (list . "controller") | quote }}
 {{- $node := `request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")` }}
@@ -44,16 +54,20 @@ spec:
       reason: Forbidden
     - expression: >-
         variables.isPlugin ||
-        ["allocatableDevices", "preparedClaims"].all(field, variables.before.?spec[?field].orValue({}) == variables.after.?spec[?field].orValue({})) &&
+        ["allocatableDevices", "preparedClaims", "failedClaims"].all(field,
+          variables.before.?spec[?field].orValue({}) == variables.after.?spec[?field].orValue({})) &&
+        variables.before.?spec.?findings.orValue([]) == variables.after.?spec.?findings.orValue([]) &&
         ["status", "statusMessage"].all(field, variables.before[?field] == variables.after[?field])
-      message: only the node's plugin may write spec.allocatableDevices, spec.preparedClaims and the status
+      message: only the node's plugin may write spec.allocatableDevices, spec.preparedClaims, spec.failedClaims, spec.findings and the status
       reason: Forbidden
-    - expression: '!variables.isPlugin || variables.before.?spec.?alerts.orValue([]) == variables.after.?spec.?alerts.orValue([])'
+    # A plugin that creates the object brings back the alerts and taints of the one that was deleted.
+    - expression: 'oldObject == null || !variables.isPlugin || variables.before.?spec.?alerts.orValue([]) == variables.after.?spec.?alerts.orValue([])'
       message: only the controller may write spec.alerts
       reason: Forbidden
-    - expression: 'variables.changedReasons.all(reason, reason != "" && reason.startsWith("Hardware") == variables.isPlugin)'
+    - expression: 'oldObject == null || variables.changedReasons.all(reason, reason != "" && reason.startsWith("Hardware") == variables.isPlugin)'
       message: a reason in spec.taintedDevices may be written only by its owner
       reason: Forbidden
+    {{- include "dra.ownedByNode" . | nindent 4 }}
 ---
 {{ include "dra.policyBinding" (list . "ledger-writers" "Deny") }}
 ---
@@ -81,5 +95,6 @@ spec:
         variables.spec.?nodeName.orValue("") == variables.node
       message: a plugin may write only this driver's ResourceSlices for its own node
       reason: Forbidden
+    {{- include "dra.ownedByNode" . | nindent 4 }}
 ---
 {{ include "dra.policyBinding" (list . "slice-writers" "Deny") }}
