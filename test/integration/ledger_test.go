@@ -18,7 +18,15 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
-const wholeGPU = "deviceClassName: gpu.intel.com"
+const (
+	wholeGPU = "deviceClassName: gpu.intel.com"
+	anyVF    = "deviceClassName: gpu-vf.intel.com"
+)
+
+// on keeps a request to one GPU.
+func on(uid string) string {
+	return `selectors: [{cel: {expression: 'device.attributes["gpu.intel.com"].pciAddress == "` + names.Address(uid) + `"'}}]`
+}
 
 // allocate plays a scheduler that gives a claim a whole GPU, whether or not it is free, and binds a
 // pod that uses it.
@@ -28,7 +36,7 @@ func (u tenant) allocate(nodeName, name, gpu string) (*resourceapi.ResourceClaim
 	mergePatch(u.t, u.path("resourceclaims/"+name), "{metadata: {finalizers: [resource.kubernetes.io/delete-protection]}}")
 	mergePatch(u.t, u.path("resourceclaims/"+name+"/status"), fmt.Sprintf(`status:
   allocation: {devices: {results: [{request: gpu, driver: gpu.intel.com, pool: %s, device: %s}]}}
-  reservedFor: [{resource: pods, name: %s, uid: %q}]`, nodeName, names.Device(gpu), p.name, p.await(func(*corev1.Pod) error { return nil }).UID))
+  reservedFor: [{resource: pods, name: %s, uid: %q}]`, nodeName, names.Device(gpu), p.name, p.object().UID))
 	return p.scheduled(), p
 }
 
@@ -95,9 +103,7 @@ func TestAPodOnItsClaimsEarlierGPUIsEvicted(t *testing.T) {
 	_, second := u.allocate(n.name, "named", flex1)
 	second.awaitRefusal("named", "Reallocated", "allocated anew")
 	awaitEvent(t, u.namespace, second.name, corev1.EventTypeWarning, "EvictedFromStaleGPU", names.Device(flex0))
-	second.await(func(object *corev1.Pod) error {
-		return unless(object.DeletionTimestamp != nil, "the pod is not evicted")
-	})
+	second.awaitEviction()
 }
 
 func TestATenantIsRefusedTheMonitor(t *testing.T) {
@@ -117,7 +123,7 @@ func TestAClaimWaitsForAStoppedPlugin(t *testing.T) {
 	must(t, n.plugin.stop())
 	must(t, differs(api.GpuAllocationStateStatusNotReady, n.state(t).Status))
 	// The controller might otherwise see the claim before it sees the status.
-	mergePatch(t, statesPath+"/"+n.name, "{spec: {allocatedClaims: {marker: {gpus: []}}}}")
+	mergePatch(t, n.statePath(), "{spec: {allocatedClaims: {marker: {gpus: []}}}}")
 	n.awaitIdle(t)
 
 	p := u.podWithClaim(n, u.addClaim("share", "deviceClassName: gpu-shared.intel.com, capacity: {requests: {memory: 1Gi}}"))
@@ -132,9 +138,9 @@ func TestAClaimWaitsForAStoppedPlugin(t *testing.T) {
 func TestAnAdminsTaintReachesTheOffers(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "flex-170")
-	mergePatch(t, statesPath+"/"+n.name, `{spec: {taintedDevices: {"`+flex0+`": {reasons: {Maintenance: true}}}}}`)
+	mergePatch(t, n.statePath(), `{spec: {taintedDevices: {"`+flex0+`": {reasons: {Maintenance: true}}}}}`)
 	n.awaitTaints(t, flex0, "Maintenance")
-	mergePatch(t, statesPath+"/"+n.name, "{spec: {taintedDevices: null}}")
+	mergePatch(t, n.statePath(), "{spec: {taintedDevices: null}}")
 	n.awaitTaints(t, flex0)
 }
 
@@ -145,7 +151,7 @@ func TestADeletedLedgerComesBackWhole(t *testing.T) {
 	n.reservation(t, u.podWithClaim(n, u.addClaim("reserved", wholeGPU)).scheduled())
 	before := n.state(t)
 
-	remove(t, statesPath+"/"+n.name)
+	remove(t, n.statePath())
 	n.awaitState(t, func(after *v1alpha2.GpuAllocationState) error {
 		return errors.Join(unless(after.UID != before.UID, "it was not deleted"),
 			differs(before.Spec, after.Spec), differs(before.Status, after.Status), differs(before.OwnerReferences, after.OwnerReferences))

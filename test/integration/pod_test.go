@@ -48,6 +48,13 @@ func (p pod) await(check func(*corev1.Pod) error) (object *corev1.Pod) {
 	return object
 }
 
+func (p pod) object() *corev1.Pod {
+	p.t.Helper()
+	return p.await(func(*corev1.Pod) error { return nil })
+}
+
+func (p pod) path() string { return "/api/v1/namespaces/" + p.namespace + "/pods/" + p.name }
+
 // scheduled waits for the scheduler, and returns the allocated claim.
 func (p pod) scheduled() *resourceapi.ResourceClaim {
 	p.t.Helper()
