@@ -18,8 +18,9 @@ import (
 type facts struct {
 	// unreachable says why the plugin has yet to reach the API server.
 	unreachable error
-	// started is true once the plugin knows the ledger, the settings and the machine.
-	started bool
+	// reached is true once the plugin knows the cluster, and started once it knows the ledger, the
+	// settings and the machine too.
+	reached, started bool
 	// nodeUID is empty while the Node does not exist.
 	nodeUID types.UID
 	// state is as last seen. Once it is deleted, only its taints and alerts remain.
@@ -30,6 +31,8 @@ type facts struct {
 	// registered is true once the kubelet has accepted the plugin. If it refused, rejection says why.
 	registered bool
 	rejection  string
+	// uninstalling is true while the chart's hook asks for the node to be cleared, and drained once it is.
+	uninstalling, drained bool
 	// troubles says, by the reason of its Event, what is wrong with the installation.
 	troubles map[string]string
 }
@@ -63,22 +66,24 @@ func (b *board) update(edit func(*facts)) {
 	b.changed = make(chan struct{})
 }
 
-// await reports whether the facts came to meet a condition before ctx ended.
-func (b *board) await(ctx context.Context, condition func(facts) bool) bool {
-	for {
+// awaitFacts reports whether a condition came to hold before ctx ended.
+func (b *board) awaitFacts(ctx context.Context, holds func(facts) bool) bool {
+	for ctx.Err() == nil {
 		current, outdated := b.read()
-		if condition(current) {
+		if holds(current) {
 			return true
 		}
 		select {
 		case <-outdated:
 		case <-ctx.Done():
-			return false
 		}
 	}
+	return false
 }
 
-func hasStarted(f facts) bool { return f.started }
+func hasReached(f facts) bool   { return f.reached }
+func hasStarted(f facts) bool   { return f.started }
+func isRegistered(f facts) bool { return f.registered }
 
 // setTrouble shows a message in the GpuAllocationState and as an Event. An empty one ends it.
 func (e *environment) setTrouble(reason, message string) {

@@ -17,12 +17,13 @@ const (
 	lastRetry = 5 * time.Second
 )
 
-// connect puts what the cluster supports and the node's ledger on the board. It tries until ctx ends,
-// whatever the error: a restart would cure none, and a crash loop delays the recovery by minutes.
-func (e *environment) connect(ctx context.Context, state allocationState) error {
+// persist repeats a step of the start until it succeeds or ctx ends, whatever the error: a restart
+// would cure none, and a crash loop delays the recovery by minutes.
+func (e *environment) persist(ctx context.Context, step func(context.Context) error) error {
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
-		err := e.tryConnect(ctx, state)
-		if ctx.Err() != nil {
+		try, cancel := context.WithTimeout(ctx, connectTimeout)
+		err := step(try)
+		if cancel(); ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		e.update(func(f *facts) { f.unreachable = err })
@@ -38,9 +39,8 @@ func (e *environment) connect(ctx context.Context, state allocationState) error 
 	}
 }
 
-func (e *environment) tryConnect(ctx context.Context, state allocationState) error {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
+// reach puts the Node and what the cluster supports on the board. It changes nothing.
+func (e *environment) reach(ctx context.Context) error {
 	self, err := e.Clients.Core.CoreV1().Nodes().Get(ctx, e.NodeName, metav1.GetOptions{})
 	if err != nil {
 		return fmt.Errorf("get node: %w", err)
@@ -49,7 +49,15 @@ func (e *environment) tryConnect(ctx context.Context, state allocationState) err
 	if err != nil {
 		return err
 	}
-	cluster.features.VFIO = e.VFIO
-	e.update(func(f *facts) { f.cluster = cluster })
-	return state.open(ctx, self.UID)
+	cluster.features.VFIO, cluster.features.NoVFs = e.VFIO, e.NoVFs
+	e.update(func(f *facts) { f.reached, f.cluster, f.nodeUID = true, cluster, self.UID })
+	return nil
+}
+
+// connect returns once the node's ledger is on the board.
+func (s allocationState) connect(ctx context.Context) error {
+	if !s.awaitFacts(ctx, hasReached) {
+		return context.Cause(ctx)
+	}
+	return s.persist(ctx, s.open)
 }

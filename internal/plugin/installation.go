@@ -48,13 +48,13 @@ func (e *environment) noteRegistration(ctx context.Context, request any, _ *grpc
 	return handle(ctx, request)
 }
 
-// awaitRegistration reports whether the kubelet has accepted the plugin before ctx ended.
-func (e *environment) awaitRegistration(ctx context.Context) bool {
+// explainRegistration puts on the board why the kubelet may not have accepted the plugin, until it has.
+func (e *environment) explainRegistration(ctx context.Context) {
 	for overdue := e.Clock.After(registrationPatience); ; {
 		current, outdated := e.read()
 		if current.registered {
 			e.setTrouble(reasonNotRegistered, "")
-			return true
+			return
 		}
 		if overdue == nil {
 			e.setTrouble(reasonNotRegistered, strings.TrimSuffix(notRegistered(e.Config)+"; "+current.rejection, "; "))
@@ -64,7 +64,7 @@ func (e *environment) awaitRegistration(ctx context.Context) bool {
 		case <-overdue:
 			overdue = nil
 		case <-ctx.Done():
-			return false
+			return
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -22,29 +23,40 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // Plugin is the kubelet plugin of one node.
 type Plugin struct {
 	config Config
-	board  *board
+	board  atomic.Pointer[board]
+	// replaced is true while a newer plugin works in this one's place.
+	replaced atomic.Bool
 }
 
 // New returns a plugin that has not started.
 func New(config Config) *Plugin {
-	return &Plugin{config: config, board: &board{changed: make(chan struct{})}}
+	return &Plugin{config: config}
 }
 
 // Ready returns nil once the plugin has reached the API server, and the kubelet has accepted it.
 func (p *Plugin) Ready() error {
-	switch current, _ := p.board.read(); {
+	// Kubernetes would delete an old pod that is not ready before the new one is.
+	if p.replaced.Load() {
+		return nil
+	}
+	b := p.board.Load()
+	if b == nil {
+		return errors.New("starting")
+	}
+	switch current, _ := b.read(); {
 	case current.unreachable != nil:
 		return fmt.Errorf("waiting for the API server: %w", current.unreachable)
-	case !current.started:
-		return errors.New("starting")
 	case !current.registered:
 		return errors.New(notRegistered(p.config))
+	case !current.started:
+		return errors.New("starting")
 	}
 	return nil
 }
@@ -53,16 +65,34 @@ func (p *Plugin) Ready() error {
 type environment struct {
 	Config
 	*board
-	gpus *node.Node
+	// gpus is set once calls are let through.
+	gpus  *node.Node
+	calls *calls
 	// event raises an Event on the Node, and logs it.
 	event func(eventType, reason, message string)
 }
 
-// Run serves until ctx ends. Stopping changes no hardware and leaves the offers published.
+// Run serves until ctx ends. Stopping changes no hardware and leaves the offers published. If a newer
+// plugin takes over and then fails, this one steps in again.
 func (p *Plugin) Run(ctx context.Context) error {
 	if err := p.config.validate(); err != nil {
 		return err
 	}
+	for {
+		if err := p.runOnce(ctx); !errors.Is(err, errReplaced) {
+			return err
+		}
+		klog.FromContext(ctx).Info("A newer plugin has taken over")
+		p.replaced.Store(true)
+		if err := p.config.meetingPlace().AwaitVacancy(ctx); err != nil && ctx.Err() == nil {
+			return err
+		} else if ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+func (p *Plugin) runOnce(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	err := p.run(ctx, fail)
@@ -75,53 +105,90 @@ func (p *Plugin) Run(ctx context.Context) error {
 }
 
 func (p *Plugin) run(ctx context.Context, fail context.CancelCauseFunc) error {
-	env := p.newEnvironment(ctx)
-	state := allocationState{env}
-	connect := sync.OnceValue(func() error { return env.connect(ctx, state) })
-	store := &store{File: checkpoint.In(env.dataDir())}
-	defer store.close()
-
-	// With a checkpoint, pods can end while the API server is away. Without one, only the ledger
-	// knows what they hold.
-	if _, err := store.Load(); err != nil {
-		if err := connect(); err != nil {
-			return err
-		}
+	env := newEnvironment(ctx, p.config)
+	if err := os.MkdirAll(env.dataDir(), 0o750); err != nil {
+		return fmt.Errorf("%w; check the Helm value plugin.kubeletRoot", err)
 	}
-	if err := untilDone(ctx, func() error { return env.openNode(store) }); err != nil {
+	p.board.Store(env.board)
+	go func() { _ = env.persist(ctx, env.reach) }()
+	if err := env.awaitNeed(ctx); err != nil {
+		return err
+	}
+	if err := env.awaitRival(ctx); err != nil {
 		return err
 	}
 	helper, err := serve(ctx, env, fail)
 	if err != nil {
 		return err
 	}
+	go env.explainRegistration(ctx)
+	held, err := env.meetingPlace().Take(ctx, func() bool { current, _ := env.read(); return current.registered })
+	if err != nil {
+		helper.Stop()
+		return err
+	}
+	defer held.End()
 	defer helper.Stop()
+	env.removeDeadSockets(ctx)
+
+	// A successor need not wait for a start that is stuck.
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return env.giveWay(ctx, held) })
+	group.Go(func() error {
+		if err := env.start(ctx, held); err != nil {
+			return err
+		}
+		p.replaced.Store(false)
+		return env.work(ctx)
+	})
+	return group.Wait()
+}
+
+// start lets the kubelet's calls through as soon as it can, and then learns the rest.
+func (e *environment) start(ctx context.Context, held *turn.Turn) error {
+	state := allocationState{e}
+	connect := sync.OnceValue(func() error { return state.connect(ctx) })
+	// With a checkpoint, pods can end while the API server is away. Without one, only the ledger
+	// knows what they hold.
+	if _, err := checkpoint.In(e.dataDir()).Load(); err != nil {
+		if err := connect(); err != nil {
+			return err
+		}
+	}
+	if err := untilDone(ctx, func() error { return e.openNode(held) }); err != nil {
+		return err
+	}
+	close(e.calls.opened)
 
 	if err := connect(); err != nil {
 		return err
 	}
-	rules, err := watchSettings(ctx, env)
+	rules, err := watchSettings(ctx, e)
 	if err != nil {
 		return err
 	}
 	if err := state.watch(ctx); err != nil {
 		return err
 	}
-	if err := newScanner(ctx, env, rules).start(ctx); err != nil {
+	if err := newScanner(ctx, e, rules).start(ctx); err != nil {
 		return err
 	}
-	env.update(func(f *facts) { f.started = true })
+	e.update(func(f *facts) { f.started = true })
+	return nil
+}
 
+func (e *environment) work(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { env.gpus.Run(ctx); return nil })
-	group.Go(func() error { state.keepCurrent(ctx); return nil })
+	group.Go(func() error { e.gpus.Run(ctx); return nil })
+	group.Go(func() error { e.drainOnRequest(ctx); return nil })
+	group.Go(func() error { allocationState{e}.keepCurrent(ctx); return nil })
 	group.Go(func() error {
 		// Pods that came for offers which the kubelet cannot have prepared would hang.
-		if !env.awaitRegistration(ctx) {
+		if !e.awaitFacts(ctx, isRegistered) {
 			return nil
 		}
-		klog.FromContext(ctx).Info("Serving", "node", env.NodeName)
-		return env.publish(ctx)
+		klog.FromContext(ctx).Info("Serving", "node", e.NodeName)
+		return e.publish(ctx)
 	})
 	return group.Wait()
 }
@@ -139,15 +206,15 @@ func untilDone(ctx context.Context, work func() error) error {
 	}
 }
 
-func (p *Plugin) newEnvironment(ctx context.Context) *environment {
-	c := p.config
+func newEnvironment(ctx context.Context, c Config) *environment {
 	recorder := c.Clients.Recorder(ctx, corev1.EventSource{Component: names.Driver, Host: c.NodeName})
 	// As in the kubelet's Events, the name stands for the UID, which is not known yet and may change.
 	self := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: c.NodeName, UID: types.UID(c.NodeName)}
-	return &environment{Config: c, board: p.board, event: func(eventType, reason, message string) {
+	event := func(eventType, reason, message string) {
 		klog.FromContext(ctx).Info("Event", "type", eventType, "reason", reason, "message", message)
 		recorder.Event(self, eventType, reason, message)
-	}}
+	}
+	return &environment{Config: c, event: event, calls: &calls{opened: make(chan struct{})}, board: &board{changed: make(chan struct{})}}
 }
 
 func (e *environment) warn(reason, message string) {
@@ -155,10 +222,7 @@ func (e *environment) warn(reason, message string) {
 }
 
 // openNode leaves the offers as they were, until the scanner has the admin's rules.
-func (e *environment) openNode(store node.Store) error {
-	if err := os.MkdirAll(e.dataDir(), 0o750); err != nil {
-		return fmt.Errorf("%w; check the Helm value plugin.kubeletRoot", err)
-	}
+func (e *environment) openNode(held *turn.Turn) error {
 	hook := filepath.Join(e.dataDir(), "cdi-hook")
 	if e.ByPath == cdi.Links {
 		if err := cdi.InstallHook(e.HookProgram, hook); err != nil {
@@ -173,10 +237,10 @@ func (e *environment) openNode(store node.Store) error {
 	if current, _ := e.read(); current.state != nil {
 		ledger = current.state.Spec
 	}
-	e.gpus, err = node.Open(node.Config{
-		Machine: e.Machine, BootID: e.BootID, Store: store, Specs: specs, Clock: e.Clock,
+	e.gpus, err = node.Open(fenced(node.Config{
+		Machine: e.Machine, BootID: e.BootID, Store: checkpoint.In(e.dataDir()), Specs: specs, Clock: e.Clock,
 		Linger: e.Linger, Warn: e.warn,
-	}, ledger)
+	}, held), ledger)
 	return err
 }
 
@@ -186,7 +250,10 @@ func serve(ctx context.Context, env *environment, fail context.CancelCauseFunc) 
 		kubeletplugin.KubeClient(env.Clients.Core),
 		kubeletplugin.GRPCInterceptor(env.noteRegistration),
 		kubeletplugin.PluginDataDirectoryPath(env.dataDir()),
-		kubeletplugin.RegistrarDirectoryPath(filepath.Join(env.KubeletRoot, "plugins_registry")),
+		kubeletplugin.RegistrarDirectoryPath(env.registryDir()),
+		// Part of the UID keeps the sockets' paths within their limit under a long kubelet root.
+		kubeletplugin.RollingUpdate(types.UID(fmt.Sprintf("%.8s", env.PodUID))),
+		kubeletplugin.GRPCInterceptor(env.calls.intercept),
 		// A Prepare that waits must not block the Unprepare that it waits for.
 		kubeletplugin.Serialize(false),
 		// KubeVirt finds a device's address in these files, and reads only v1alpha1.

@@ -21,7 +21,7 @@ const repairDelay = time.Second
 func (e *environment) publish(ctx context.Context) error {
 	for ctx.Err() == nil {
 		var uid types.UID
-		if e.await(ctx, func(f facts) bool { uid = f.nodeUID; return uid != "" }) {
+		if e.awaitFacts(ctx, func(f facts) bool { uid = f.nodeUID; return uid != "" }) {
 			if err := e.publishFor(ctx, uid); err != nil {
 				return err
 			}
@@ -35,7 +35,7 @@ func (e *environment) publish(ctx context.Context) error {
 func (e *environment) publishFor(ctx context.Context, nodeUID types.UID) error {
 	var controller *resourceslice.Controller
 	defer func() { controller.Stop() }()
-	var published []resourceslice.Slice
+	var published *resourceslice.DriverResources
 	for {
 		report := e.gpus.Report()
 		current, outdated := e.read()
@@ -44,15 +44,19 @@ func (e *environment) publishFor(ctx context.Context, nodeUID types.UID) error {
 		}
 		slices := report.Offers.Slices(current.view(report))
 		resources := &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{e.NodeName: {Slices: slices}}}
+		// With no offer left, nothing can be allocated twice.
+		if current.uninstalling {
+			resources.Pools = nil
+		}
 		if controller == nil {
 			var err error
 			if controller, err = e.startSliceController(ctx, nodeUID, resources); err != nil {
 				return fmt.Errorf("publish offers: %w", err)
 			}
-		} else if !equality.Semantic.DeepEqual(slices, published) {
+		} else if !equality.Semantic.DeepEqual(resources, published) {
 			controller.Update(resources)
 		}
-		published = slices
+		published = resources
 		select {
 		case <-report.Outdated:
 		case <-outdated:

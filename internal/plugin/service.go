@@ -31,7 +31,7 @@ type service struct {
 func (s *service) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.PrepareTimeout)
 	defer cancel()
-	if !s.await(ctx, hasStarted) {
+	if !s.awaitFacts(ctx, hasStarted) {
 		return nil, errors.New("the plugin is still starting; its log says what it waits for")
 	}
 	results := make([]kubeletplugin.PrepareResult, len(claims))

@@ -7,11 +7,13 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/settings"
 )
@@ -68,7 +70,7 @@ func (w *settingsWatch) watchNode(ctx context.Context) error {
 		AddFunc:    func(self *corev1.Node) { seen(self.UID) },
 		DeleteFunc: func(coreinformers.DeletedNode) { seen("") },
 		UpdateFunc: func(before, after *corev1.Node) {
-			if before.UID != after.UID || !maps.Equal(before.Labels, after.Labels) {
+			if before.UID != after.UID || !maps.Equal(before.Labels, after.Labels) || devicePluginTrouble(before) != devicePluginTrouble(after) {
 				seen(after.UID)
 			}
 		},
@@ -85,9 +87,14 @@ func (w *settingsWatch) watchConfigMap(ctx context.Context) error {
 	})
 }
 
-// current returns the rules for this node, and puts the taint effects on the board. Bad settings
-// leave the last good ones in force; if there were none, the rules are nil. Calls must not overlap.
+// current returns the rules for this node, and puts all else that the two objects say on the board.
+// Bad settings leave the last good ones in force; if there were none, the rules are nil. Calls must
+// not overlap.
 func (w *settingsWatch) current() offer.Rules {
+	self, found := only[*corev1.Node](w.nodes)
+	if found {
+		w.env.setTrouble(reasonDevicePlugin, devicePluginTrouble(self))
+	}
 	if w.configMaps == nil {
 		return w.env.Offers
 	}
@@ -98,7 +105,9 @@ func (w *settingsWatch) current() offer.Rules {
 		w.env.update(func(f *facts) { f.effects = parsed.TaintEffects })
 		w.good = &parsed
 	}
-	self, found := only[*corev1.Node](w.nodes)
+	if configMap, found := only[*corev1.ConfigMap](w.configMaps); found {
+		w.env.update(func(f *facts) { f.uninstalling = metav1.HasAnnotation(configMap.ObjectMeta, names.UninstallAnnotation) })
+	}
 	if w.good == nil || !found {
 		return nil
 	}

@@ -33,8 +33,9 @@ const (
 type allocationState struct{ *environment }
 
 // open puts the object on the board, and creates it if need be.
-func (s allocationState) open(ctx context.Context, nodeUID types.UID) error {
-	state := api.NewGpuAllocationState(&api.GpuAllocationStateConfig{Name: s.NodeName, Namespace: s.Namespace, Owner: new(owner(s.NodeName, nodeUID))}, s.Clients.GPU)
+func (s allocationState) open(ctx context.Context) error {
+	current, _ := s.read()
+	state := api.NewGpuAllocationState(&api.GpuAllocationStateConfig{Name: s.NodeName, Namespace: s.Namespace, Owner: new(owner(s.NodeName, current.nodeUID))}, s.Clients.GPU)
 	state.Status = api.GpuAllocationStateStatusNotReady
 	if err := state.GetOrCreate(ctx); err != nil {
 		return fmt.Errorf("open GpuAllocationState %s/%s: %w", s.Namespace, s.NodeName, err)
@@ -102,7 +103,7 @@ func wantedState(nodeName string, report node.Report, current facts) v1alpha2.Gp
 		want.OwnerReferences = []metav1.OwnerReference{owner(nodeName, current.nodeUID)}
 	}
 	want.Status, want.StatusMessage = api.GpuAllocationStateStatusNotReady, summary(report, current)
-	if current.registered {
+	if current.registered && !current.uninstalling {
 		want.Status = api.GpuAllocationStateStatusReady
 	}
 	want.Spec.AllocatableDevices, want.Spec.PreparedClaims = report.Allocatable, report.Prepared
@@ -178,6 +179,13 @@ func status(value, message string) kube.Patch {
 }
 
 func summary(report node.Report, current facts) string {
+	if current.uninstalling {
+		status := names.StatusClearing
+		if current.drained {
+			status = names.StatusCleared
+		}
+		return fmt.Sprintf("%s; to go on working, remove the annotation %s from the plugin's ConfigMap", status, names.UninstallAnnotation)
+	}
 	counts := fmt.Sprintf("GPUs: %d, prepared claims: %d", len(report.Offers), len(report.Prepared))
 	if len(current.sick) > 0 {
 		counts += fmt.Sprintf(", sick: %d", len(current.sick))
