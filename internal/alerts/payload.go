@@ -22,8 +22,6 @@ const (
 	maxName = 128
 	// maxSkew is how far Prometheus' clock may be ahead of ours.
 	maxSkew = time.Minute
-	// pluginPrefix starts every reason that the plugin raises.
-	pluginPrefix = "Hardware"
 )
 
 // notification is what we read of Alertmanager's webhook message.
@@ -98,7 +96,7 @@ func (w wireAlert) check(f filter, now time.Time) (alert, error) {
 }
 
 func reserved(name string) bool {
-	return strings.HasPrefix(name, pluginPrefix) || name == names.ReasonHeld || name == names.ReasonRetired || name == names.ReasonUnspecified
+	return names.IsHardware(name) || name == names.ReasonHeld || name == names.ReasonRetired || name == names.ReasonUnspecified
 }
 
 func (w wireAlert) uid() string {

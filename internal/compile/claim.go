@@ -46,12 +46,13 @@ type way struct {
 	narrow bool
 }
 
-// Claim compiles GpuClaimParameters. An error says what is wrong with them, or is ErrNoClass.
-func Claim(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) (CompiledClaim, error) {
+// Claim compiles the GpuClaimParameters of a namespace. An error says what is wrong with them, or is
+// ErrNoClass or ErrClassNotAllowed.
+func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) (CompiledClaim, error) {
 	defaults := api.DefaultGpuClaimParametersSpec()
 	spec.Count, spec.Type = cmp.Or(spec.Count, defaults.Count), cmp.Or(spec.Type, defaults.Type)
 
-	ways, err := chooseWays(spec, cluster)
+	ways, err := chooseWays(namespace, spec, cluster)
 	switch {
 	case err != nil:
 		return CompiledClaim{}, err
@@ -79,11 +80,14 @@ func Claim(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) (CompiledClaim
 }
 
 // chooseWays returns the ways to try, best first.
-func chooseWays(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) ([]way, error) {
+func chooseWays(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) ([]way, error) {
 	if spec.ClassName != "" {
 		class := cluster.Class(spec.ClassName)
 		if class == nil {
 			return nil, fmt.Errorf("%w %s; create it, or see whether the GpuClassParameters of that name are Ready", ErrNoClass, spec.ClassName)
+		}
+		if err := CheckNamespace(class, namespace); err != nil {
+			return nil, err
 		}
 		return waysInClass(spec, ModesOf(class))
 	}
@@ -96,9 +100,19 @@ func chooseWays(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) ([]way, e
 	case spec.Type == api.GpuDeviceType:
 		wanted = wanted[1:]
 	}
-	ways := slices.DeleteFunc(slices.Clone(wanted), func(w way) bool { return cluster.Class(w.class) == nil })
+	var ways []way
+	var refusal error
+	for _, w := range wanted {
+		err := fmt.Errorf("%w %s; switch it on in the Helm chart, or set spec.className", ErrNoClass, w.class)
+		if class := cluster.Class(w.class); class != nil {
+			err = CheckNamespace(class, namespace)
+		}
+		if refusal = cmp.Or(refusal, err); err == nil {
+			ways = append(ways, w)
+		}
+	}
 	if len(ways) == 0 {
-		return nil, fmt.Errorf("%w %s; switch it on in the Helm chart, or set spec.className", ErrNoClass, wanted[0].class)
+		return nil, refusal
 	}
 	return ways, nil
 }
@@ -123,7 +137,7 @@ func waysInClass(spec v1alpha2.GpuClaimParametersSpec, modes Modes) ([]way, erro
 	}
 	switch {
 	case len(ways) == 0:
-		return nil, fmt.Errorf("spec.type is %s, and class %s admits only %s", spec.Type, spec.ClassName, modes)
+		return nil, fmt.Errorf("spec.type is %s, and class %s admits only %.64s", spec.Type, spec.ClassName, modes)
 	case spec.Type == api.GpuDeviceType && gpuMode == v1alpha2.ModeWhole && spec.Millicores > 0:
 		return nil, fmt.Errorf("spec.millicores asks for a share, and class %s gives whole GPUs; remove it, or use a class with shared: true", spec.ClassName)
 	}

@@ -61,7 +61,7 @@ func TestClaimGets(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, cmp.Or(test.sizing, sriov.Exact), test.gpus...)
-			claim, err := compile.Claim(test.spec, c)
+			claim, err := compile.Claim("ml", test.spec, c)
 			must(t, err)
 			check(t, test.want, c.allocate(t, claim.Spec))
 		})
@@ -84,7 +84,7 @@ func TestManyVFsComeInGroups(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			test.spec.Type = "vf"
-			claim, err := compile.Claim(test.spec, newCluster(t, sriov.Exact, test.gpus...))
+			claim, err := compile.Claim("ml", test.spec, newCluster(t, sriov.Exact, test.gpus...))
 			must(t, err)
 			var got []int
 			for _, constraint := range claim.Spec.Devices.Constraints {
@@ -98,7 +98,7 @@ func TestManyVFsComeInGroups(t *testing.T) {
 
 func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {
 	// Time tiers triple the subrequests that a constraint names.
-	claim, err := compile.Claim(claimSpec{Count: 32, Type: "any", Memory: 2050, ClassName: "sharing"}, newCluster(t, sriov.Exact, sim.GPU{Preset: "max-1550"}))
+	claim, err := compile.Claim("ml", claimSpec{Count: 32, Type: "any", Memory: 2050, ClassName: "sharing"}, newCluster(t, sriov.Exact, sim.GPU{Preset: "max-1550"}))
 	must(t, err)
 	check(t, 5, len(claim.Spec.Devices.Constraints))
 	for _, constraint := range claim.Spec.Devices.Constraints {
@@ -107,7 +107,7 @@ func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {
 }
 
 func TestAMonitorIgnoresAmountsAndIsShareable(t *testing.T) {
-	claim, err := compile.Claim(claimSpec{Count: 640, Memory: 99, ClassName: names.ClassMonitor}, newCluster(t, sriov.Exact, flex170))
+	claim, err := compile.Claim("ml", claimSpec{Count: 640, Memory: 99, ClassName: names.ClassMonitor}, newCluster(t, sriov.Exact, flex170))
 	must(t, err)
 	request := claim.Spec.Devices.Requests[0].Exactly
 	check(t, []any{true, true, int64(1), true}, []any{claim.Shareable, *request.AdminAccess, request.Count, request.Capacity == nil})
@@ -117,7 +117,7 @@ func TestAMonitorIgnoresAmountsAndIsShareable(t *testing.T) {
 func TestAnyDoesWithoutAClassThatIsSwitchedOff(t *testing.T) {
 	c := newCluster(t, sriov.Exact, flex170)
 	delete(c.classes, names.ClassVF)
-	claim, err := compile.Claim(claimSpec{Type: "any"}, c)
+	claim, err := compile.Claim("ml", claimSpec{Type: "any"}, c)
 	must(t, err)
 	check(t, tally{"03 whole 14248Mi 1000m": 1}, c.allocate(t, claim.Spec))
 	check(t, "a whole GPU", claim.Summary)
@@ -140,9 +140,23 @@ func TestClaimRefuses(t *testing.T) {
 		"any from the monitor class":       {claimSpec{Type: "any", ClassName: names.ClassMonitor}, "only spec.type gpu", false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := compile.Claim(test.spec, c)
+			_, err := compile.Claim("ml", test.spec, c)
 			checkRefusal(t, test.want, err)
 			check(t, test.wantNoClass, errors.Is(err, compile.ErrNoClass))
 		})
 	}
+}
+
+func TestAClassOfOtherNamespacesIsNotUsed(t *testing.T) {
+	c := newCluster(t, sriov.Exact, flex170)
+	c.classes[names.ClassVF].Annotations[names.NamespacesAnnotation] = "vms"
+	for _, spec := range []claimSpec{{Type: "vf"}, {Type: "any", ClassName: names.ClassVF}} {
+		_, err := compile.Claim("ml", spec, c)
+		checkRefusal(t, "DeviceClass gpu-vf.intel.com is kept to other namespaces; an admin can add ml", err)
+		_, err = compile.Claim("vms", spec, c)
+		must(t, err)
+	}
+	claim, err := compile.Claim("ml", claimSpec{Type: "any"}, c)
+	must(t, err)
+	check(t, "a whole GPU", claim.Summary)
 }

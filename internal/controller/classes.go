@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -15,6 +16,10 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
+
+// namespacesFromSpec marks a DeviceClass whose list of namespaces the controller has set. A list that
+// an admin has put there by hand is not ours to remove.
+const namespacesFromSpec = names.NamespacesAnnotation + "-from-parameters"
 
 // classes keeps a DeviceClass in step with each GpuClassParameters.
 type classes struct{ environment }
@@ -68,6 +73,7 @@ func (c classes) generate(ctx context.Context, params *v1alpha2.GpuClassParamete
 	}
 	class.Spec.Selectors = compiled.Selectors
 	metav1.SetMetaDataAnnotation(&class.ObjectMeta, names.ModesAnnotation, compiled.Modes.String())
+	keepToNamespaces(class, params.Spec.Namespaces)
 	if existing == nil {
 		_, err = client.Create(ctx, class, metav1.CreateOptions{})
 	} else if !equality.Semantic.DeepEqual(class, existing) {
@@ -76,5 +82,18 @@ func (c classes) generate(ctx context.Context, params *v1alpha2.GpuClassParamete
 	if err != nil {
 		return "", fmt.Errorf("write DeviceClass: %w", err)
 	}
-	return fmt.Sprintf("DeviceClass %s admits the modes %s", params.Name, compiled.Modes), nil
+	summary = fmt.Sprintf("DeviceClass %s admits the modes %s", params.Name, compiled.Modes)
+	if list, restricted := class.Annotations[names.NamespacesAnnotation]; restricted {
+		summary += fmt.Sprintf(", in the namespaces %.512q", list)
+	}
+	return summary, nil
+}
+
+func keepToNamespaces(class *resourceapi.DeviceClass, namespaces []string) {
+	if len(namespaces) > 0 {
+		class.Annotations[names.NamespacesAnnotation], class.Annotations[namespacesFromSpec] = strings.Join(namespaces, ","), "true"
+	} else if metav1.HasAnnotation(class.ObjectMeta, namespacesFromSpec) {
+		delete(class.Annotations, names.NamespacesAnnotation)
+		delete(class.Annotations, namespacesFromSpec)
+	}
 }

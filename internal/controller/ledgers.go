@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -53,6 +54,13 @@ func watchLedgers(env environment) (*queue, error) {
 				l.queue.Add(cache.NewObjectName(env.Namespace, node))
 			}
 		}),
+		onChange(env.resources.DeviceClasses().TypedInformer(), func(class *resourceapi.DeviceClass) {
+			if metav1.HasAnnotation(class.ObjectMeta, names.NamespacesAnnotation) {
+				for _, node := range l.claims.ListIndexFuncValues(byNode) {
+					l.queue.Add(cache.NewObjectName(env.Namespace, node))
+				}
+			}
+		}),
 		enqueueOnChange(l.queue, env.states.TypedInformer()),
 	)
 }
@@ -79,6 +87,7 @@ func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
 	claims := make([]ledger.Claim, len(objects))
 	for i, object := range objects {
 		claims[i] = ledger.ClaimOn(node, object)
+		claims[i].Barred = l.checkClasses(object)
 	}
 	state, _ := l.states.Lister().GpuAllocationStates(l.Namespace).Get(node)
 	state = cmp.Or(state, &v1alpha2.GpuAllocationState{})
@@ -101,6 +110,24 @@ func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
 		err = errors.Join(err, l.explain(ctx, node, object, refusal))
 		if errors.Is(refusal, ledger.ErrReallocated) {
 			err = errors.Join(err, l.evict(ctx, node, object, overdue))
+		}
+	}
+	return err
+}
+
+// checkClasses stands behind the admission policy, which can be removed, or lag.
+func (l *ledgers) checkClasses(claim *resourceapi.ResourceClaim) (err error) {
+	check := func(name string) {
+		if class, _ := l.resources.DeviceClasses().Lister().Get(name); class != nil && err == nil {
+			err = compile.CheckNamespace(class, claim.Namespace)
+		}
+	}
+	for _, request := range claim.Spec.Devices.Requests {
+		if request.Exactly != nil {
+			check(request.Exactly.DeviceClassName)
+		}
+		for _, alternative := range request.FirstAvailable {
+			check(alternative.DeviceClassName)
 		}
 	}
 	return err

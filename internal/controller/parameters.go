@@ -104,7 +104,7 @@ func (p claimParameters) reconcile(ctx context.Context, key cache.ObjectName) er
 }
 
 func (p claimParameters) generate(ctx context.Context, params *v1alpha2.GpuClaimParameters) (summary string, err error) {
-	compiled, invalid := compile.Claim(params.Spec, p)
+	compiled, invalid := compile.Claim(params.Namespace, params.Spec, p)
 	if invalid != nil {
 		// New pods had better wait than get what the parameters no longer say.
 		for _, remove := range []func(context.Context, *v1alpha2.GpuClaimParameters, *resourceapi.ResourceClaimSpec) error{p.syncTemplate, p.syncClaim} {
@@ -112,8 +112,11 @@ func (p claimParameters) generate(ctx context.Context, params *v1alpha2.GpuClaim
 				return "", err
 			}
 		}
-		if errors.Is(invalid, compile.ErrNoClass) {
+		switch {
+		case errors.Is(invalid, compile.ErrNoClass):
 			return "", &notReady{v1alpha2.ReasonClassNotReady, invalid.Error()}
+		case errors.Is(invalid, compile.ErrClassNotAllowed):
+			return "", &notReady{v1alpha2.ReasonClassNotAllowed, invalid.Error()}
 		}
 		return "", &notReady{v1alpha2.ReasonInvalid, invalid.Error()}
 	}

@@ -12,9 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // conditionReserved appears in a ResourceClaim's status.devices once the claim has been refused.
@@ -43,6 +45,8 @@ func reasonOf(refusal error) string {
 		return reasonReserved
 	case errors.Is(refusal, ledger.ErrMonitorNeedsAdmin):
 		return reasonNeedsAdmin
+	case errors.Is(refusal, compile.ErrClassNotAllowed):
+		return v1alpha2.ReasonClassNotAllowed
 	case errors.Is(refusal, ledger.ErrConfig):
 		return reasonBadConfig
 	case errors.Is(refusal, errVFFailed):

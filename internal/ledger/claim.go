@@ -4,6 +4,7 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -29,6 +30,8 @@ type Claim struct {
 	Held, Admin []Result
 	// Config is the allocation's configuration, from classes and from the claim.
 	Config []resourceapi.DeviceAllocationConfiguration
+	// Barred, if it is set, says why the claim may have no new reservation.
+	Barred error
 }
 
 // ClaimOn returns the part of a claim's allocation that is ours and on the given node.
@@ -66,7 +69,7 @@ func (c Claim) Authorize() error {
 	if slices.ContainsFunc(c.Held, func(result Result) bool { return result.Device == names.MonitorOffer }) {
 		return ErrMonitorNeedsAdmin
 	}
-	return c.checkConfig()
+	return cmp.Or(c.Barred, c.checkConfig())
 }
 
 // Matches reports whether devices were reserved for this very allocation. A claim keeps its UID

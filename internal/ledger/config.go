@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"sigs.k8s.io/json"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -37,7 +37,7 @@ func (c Claim) checkConfig() error {
 		case config.Source != resourceapi.AllocationConfigSourceClass:
 			return fmt.Errorf("%w: a claim cannot have its own; for VFIO, use a class that gives it", ErrConfig)
 		case !isVFIO(config):
-			return fmt.Errorf("%w: a class can have only apiVersion %s, kind %s", ErrConfig, v1alpha2.SchemeGroupVersion, vfioKind)
+			return fmt.Errorf("%w: a class can have only apiVersion %s, kind %s, with no other field", ErrConfig, v1alpha2.SchemeGroupVersion, vfioKind)
 		}
 	}
 	return nil
@@ -49,5 +49,6 @@ func isOurs(config resourceapi.DeviceAllocationConfiguration) bool {
 
 func isVFIO(config resourceapi.DeviceAllocationConfiguration) bool {
 	var header metav1.TypeMeta
-	return json.Unmarshal(config.Opaque.Parameters.Raw, &header) == nil && header.GroupVersionKind() == v1alpha2.SchemeGroupVersion.WithKind(vfioKind)
+	unknown, err := json.UnmarshalStrict(config.Opaque.Parameters.Raw, &header)
+	return err == nil && len(unknown) == 0 && header.GroupVersionKind() == v1alpha2.SchemeGroupVersion.WithKind(vfioKind)
 }

@@ -38,6 +38,9 @@ const (
 	StatusCleared  = "uninstalling: the GPUs are cleared"
 )
 
+// NamespacesAnnotation keeps a DeviceClass to some namespaces, separated by commas.
+const NamespacesAnnotation = v1alpha2.GroupName + "/namespaces"
+
 // MonitorOffer is the device name of a node's monitor offer.
 const MonitorOffer = "monitor"
 

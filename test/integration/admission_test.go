@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
@@ -17,16 +18,21 @@ import (
 // intelMonitor is the request in the monitor manifest of Intel's driver.
 const intelMonitor = "deviceClassName: gpu.intel.com, adminAccess: true, allocationMode: All"
 
+func ownedBy(node string) string {
+	return "{metadata: {ownerReferences: [{apiVersion: v1, kind: Node, name: " + node + ", uid: x}]}}"
+}
+
 func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 	name := uniqueName("node")
 	must(t, post(shared.Clients, statesPath, gpuObject("GpuAllocationState", name, "spec: {taintedDevices: {a: {reasons: {Maintenance: true}}, b: {}}}")).Do(t.Context()).Error())
 	own, other, lead := shared.asPlugin(name), shared.asPlugin("other"), shared.asController()
 	const (
-		reserve = "{spec: {allocatedClaims: {uid: {gpus: []}}}}"
-		prepare = "{spec: {preparedClaims: {uid: []}}}"
-		find    = "{spec: {findings: [{pciAddress: a, reason: b, cause: c, cure: d}]}}"
-		fail    = "{spec: {failedClaims: {uid: why}}}"
-		hold    = "{spec: {taintedDevices: {a: {reasons: {HeldWithoutAllocation: true}}}}}"
+		reserve  = "{spec: {allocatedClaims: {uid: {gpus: []}}}}"
+		prepare  = "{spec: {preparedClaims: {uid: []}}}"
+		find     = "{spec: {findings: [{pciAddress: a, reason: b, cause: c, cure: d}]}}"
+		fail     = "{spec: {failedClaims: {uid: why}}}"
+		finalize = "{metadata: {finalizers: [example.com/hold]}}"
+		hold     = "{spec: {taintedDevices: {a: {reasons: {HeldWithoutAllocation: true}}}}}"
 	)
 	for sentence, c := range map[string]struct {
 		writer             kube.Clients
@@ -39,6 +45,13 @@ func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 		"the controller cannot list findings":        {lead, find, "only the node's plugin"},
 		"the controller cannot list failed claims":   {lead, fail, "only the node's plugin"},
 		"a plugin keeps off other nodes":             {other, prepare, "its own node"},
+		"nor their labels":                           {other, "{metadata: {labels: {a: b}}}", "its own node"},
+		"nor their finalizers":                       {other, finalize, "its own node"},
+		"nor their owner":                            {other, ownedBy("other"), "its own node"},
+		"a plugin names its Node as the owner":       {own, ownedBy(name), ""},
+		"a plugin names no other owner":              {own, ownedBy("other"), "no owner but its own Node"},
+		"a plugin adds no finalizer":                 {own, finalize, "finalizers"},
+		"the controller adds no finalizer":           {lead, finalize, "finalizers"},
 		"a token of no node writes nothing":          {shared.as(serviceAccount("kubelet-plugin"), nil), prepare, "its own node"},
 		"a plugin cannot reserve":                    {own, reserve, "only the controller"},
 		"a plugin cannot raise the held reason":      {own, hold, "only by its owner"},
@@ -68,6 +81,35 @@ func TestAPluginWritesOnlyItsOwnSlices(t *testing.T) {
 			must(t, refusedWith(c.wantRefusal, dryRun(t.Context(), shared.asPlugin("a"), slicesPath, c.body)))
 		})
 	}
+}
+
+func TestANodesTokenLeavesAnotherNodeAlone(t *testing.T) {
+	t.Parallel()
+	n, other := newNode(t, "flex-170"), shared.asPlugin("other")
+	list, err := shared.Core.ResourceV1().ResourceSlices().List(t.Context(), n.ownSlices())
+	must(t, err)
+	slice, try := list.Items[0], []string{metav1.DryRunAll}
+	slices, states := other.Core.ResourceV1().ResourceSlices(), other.GPU.GpuV1alpha2().GpuAllocationStates(driverNamespace)
+	update := func(as kube.Clients, edit func(*resourceapi.ResourceSlice)) error {
+		edited := slice.DeepCopy()
+		edit(edited)
+		return errorOf(as.Core.ResourceV1().ResourceSlices().Update(t.Context(), edited, metav1.UpdateOptions{DryRun: try}))
+	}
+	raise := func(s *resourceapi.ResourceSlice) { s.Spec.Pool.Generation++ }
+	finalize := func(s *resourceapi.ResourceSlice) { s.Finalizers = []string{"example.com/hold"} }
+	must(t, errors.Join(
+		update(shared.asPlugin(n.name), raise),
+		refusedWith("finalizers", update(shared.asPlugin(n.name), finalize)),
+		refusedWith("its own node", update(other, raise)),
+		refusedWith("its own node", update(other, finalize)),
+		refusedWith("its own node", update(other, func(s *resourceapi.ResourceSlice) { s.OwnerReferences = nil })),
+		refusedWith("immutable", update(other, func(s *resourceapi.ResourceSlice) { s.Spec.NodeName, s.Spec.Pool.Name = new("other"), "other" })),
+		refusedWith("its own node", slices.Delete(t.Context(), slice.Name, metav1.DeleteOptions{DryRun: try})),
+		refusedWith("forbidden", slices.DeleteCollection(t.Context(), metav1.DeleteOptions{DryRun: try}, n.ownSlices())),
+		refusedWith("forbidden", states.Delete(t.Context(), n.name, metav1.DeleteOptions{DryRun: try})),
+		refusedWith("forbidden", errorOf(states.Update(t.Context(), n.state(t), metav1.UpdateOptions{DryRun: try}))),
+		refusedWith("only the controller", dryRun(t.Context(), other, statesPath, gpuObject("GpuAllocationState", "other", "spec: {allocatedClaims: {a: {gpus: []}}}"))),
+	))
 }
 
 func TestSlipsInClaimsDrawAWarning(t *testing.T) {
@@ -131,4 +173,12 @@ func TestEditorsManageClaimParametersOnly(t *testing.T) {
 	})
 	must(t, refusedWith("forbidden", dryRun(t.Context(), editor, here+"/gpuallocationstates", gpuObject("GpuAllocationState", "a", ""))))
 	must(t, refusedWith("forbidden", dryRun(t.Context(), editor, gpuAPI+"/gpuclassparameters", gpuObject("GpuClassParameters", "a", ""))))
+	// Otherwise a tenant could forge an allocation, or the label that admin access needs.
+	for path, patch := range map[string]string{
+		u.path("resourceclaims/" + u.addClaim("gpu", wholeGPU) + "/status"): "{status: {allocation: {}}}",
+		"/api/v1/namespaces/" + u.namespace:                                 "{metadata: {labels: {a: b}}}",
+		classesPath + "/" + names.ClassWhole:                                "{metadata: {annotations: {a: b}}}",
+	} {
+		must(t, refusedWith("forbidden", patchRequest(t, editor, path, patch).Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()))
+	}
 }

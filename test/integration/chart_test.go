@@ -23,6 +23,7 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 		"a misspelt key":                 {"plugin: {vfSising: equal}", "vfSising"},
 		"an unknown class":               {"classes: {tile: {enabled: true}}", "tile"},
 		"a switch that is a word":        {"classes: {vf: {enabled: 'false'}}", "enabled"},
+		"two namespaces in one":          {"classes: {vf: {namespaces: ['a,b']}}", "namespaces"},
 		"an unknown policy":              {"plugin: {policy: spread}", "policy"},
 		"a policy left empty":            {"plugin: {policy: }", "policy"},
 		"a switch left empty":            {"classes: {vf: {enabled: }}", "enabled"},

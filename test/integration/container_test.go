@@ -24,18 +24,11 @@ type container struct {
 	open  []io.Closer
 }
 
-// run prepares a claim and starts a container with it.
-func (n *node) run(t *testing.T, claim *resourceapi.ResourceClaim) *container {
-	t.Helper()
-	c := n.runUnrecorded(t, claim)
-	n.prepare(t, claim)
-	return c
-}
-
-// runUnrecorded does not wait for the ledger to list the claim.
-func (n *node) runUnrecorded(t *testing.T, claim *resourceapi.ResourceClaim) (c *container) {
+// run prepares a claim, starts a container with it, and waits for the ledger to list it.
+func (n *node) run(t *testing.T, claim *resourceapi.ResourceClaim) (c *container) {
 	t.Helper()
 	eventually(t, func() (err error) { c, err = n.tryRun(t, claim); return err })
+	n.prepare(t, claim)
 	return c
 }
 

@@ -3,12 +3,15 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 )
 
 const (
@@ -35,7 +38,25 @@ func withoutLeader(t *testing.T) {
 	t.Helper()
 	awaitLeader(t, "first")
 	must(t, leader.stop())
-	t.Cleanup(func() { leader = startController("first", steadyLease) })
+	t.Cleanup(func() {
+		dropLease(t)
+		leader = startController("first", steadyLease)
+	})
+}
+
+// dropLease spares a test the wait for the Lease of a leader that was killed.
+func dropLease(t *testing.T) {
+	t.Helper()
+	must(t, shared.Core.CoordinationV1().Leases(driverNamespace).DeleteCollection(context.WithoutCancel(t.Context()), metav1.DeleteOptions{}, metav1.ListOptions{}))
+}
+
+// takeOver starts a leader for the rest of a test.
+func takeOver(t *testing.T, through *line, options ...func(*controller.Config)) *program {
+	t.Helper()
+	dropLease(t)
+	p := startControllerOn(through, uniqueName("leader"), steadyLease, options...)
+	t.Cleanup(func() { must(t, p.stop()) })
+	return p
 }
 
 func TestAStandbyWorksOnlyOnceItLeads(t *testing.T) {
@@ -72,6 +93,5 @@ func TestADeposedLeaderEnds(t *testing.T) {
 	defer time.AfterFunc(patience, deposed.cancel).Stop()
 	awaitLeader(t, "deposed")
 	giveLeaseAway(t, 3600)
-	defer remove(t, leasePath)
 	must(t, refusedWith("lost the lead", deposed.wait()))
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
 const (
@@ -32,11 +31,17 @@ func on(uid string) string {
 // pod that uses it.
 func (u tenant) allocate(nodeName, name, gpu string) (*resourceapi.ResourceClaim, pod) {
 	u.t.Helper()
+	return u.allocateOffer(nodeName, name, names.Device(gpu))
+}
+
+// allocateOffer takes an offer's name, and any further fields of the result after it.
+func (u tenant) allocateOffer(nodeName, name, offer string) (*resourceapi.ResourceClaim, pod) {
+	u.t.Helper()
 	p := u.addPod(corev1.PodSpec{NodeName: nodeName}, corev1.PodResourceClaim{ResourceClaimName: &name})
 	mergePatch(u.t, u.path("resourceclaims/"+name), "{metadata: {finalizers: [resource.kubernetes.io/delete-protection]}}")
 	mergePatch(u.t, u.path("resourceclaims/"+name+"/status"), fmt.Sprintf(`status:
   allocation: {devices: {results: [{request: gpu, driver: gpu.intel.com, pool: %s, device: %s}]}}
-  reservedFor: [{resource: pods, name: %s, uid: %q}]`, nodeName, names.Device(gpu), p.name, p.object().UID))
+  reservedFor: [{resource: pods, name: %s, uid: %q}]`, nodeName, offer, p.name, p.object().UID))
 	return p.scheduled(), p
 }
 
@@ -44,7 +49,7 @@ func (u tenant) awaitReserved(name string, status metav1.ConditionStatus, reason
 	u.t.Helper()
 	eventually(u.t, func() error {
 		claim, err := u.claim(name)
-		if err != nil || len(claim.Status.Devices) != 1 {
+		if err != nil || len(claim.Status.Devices) == 0 {
 			return errors.Join(err, errors.New("the claim has no device status"))
 		}
 		got := meta.FindStatusCondition(claim.Status.Devices[0].Conditions, "Reserved")
@@ -104,6 +109,13 @@ func TestAPodOnItsClaimsEarlierGPUIsEvicted(t *testing.T) {
 	second.awaitRefusal("named", "Reallocated", "allocated anew")
 	awaitEvent(t, u.namespace, second.name, corev1.EventTypeWarning, "EvictedFromStaleGPU", names.Device(flex0))
 	second.awaitEviction()
+
+	n.unprepare(t, claim)
+	second.remove()
+	u.awaitDeallocated("named")
+	n.awaitIdle(t)
+	claim, _ = u.allocate(n.name, "named", flex1)
+	must(t, differs(flex1, n.prepare(t, claim)[0].UID))
 }
 
 func TestATenantIsRefusedTheMonitor(t *testing.T) {
@@ -120,12 +132,7 @@ func TestATenantIsRefusedTheMonitor(t *testing.T) {
 func TestAClaimWaitsForAStoppedPlugin(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170")
-	must(t, n.plugin.stop())
-	must(t, differs(api.GpuAllocationStateStatusNotReady, n.state(t).Status))
-	// The controller might otherwise see the claim before it sees the status.
-	mergePatch(t, n.statePath(), "{spec: {allocatedClaims: {marker: {gpus: []}}}}")
-	n.awaitIdle(t)
-
+	n.stopPlugin(t)
 	p := u.podWithClaim(n, u.addClaim("share", "deviceClassName: gpu-shared.intel.com, capacity: {requests: {memory: 1Gi}}"))
 	claim := p.scheduled()
 	p.awaitRefusal("share", "NodeNotReady", "is the kubelet plugin running")
@@ -147,8 +154,11 @@ func TestAnAdminsTaintReachesTheOffers(t *testing.T) {
 func TestADeletedLedgerComesBackWhole(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170:2")
-	n.prepare(t, u.podWithClaim(n, u.addClaim("prepared", "deviceClassName: gpu-vf.intel.com")).scheduled())
+	n.run(t, u.podWithClaim(n, u.addClaim("prepared", "deviceClassName: gpu-vf.intel.com")).scheduled())
 	n.reservation(t, u.podWithClaim(n, u.addClaim("reserved", wholeGPU)).scheduled())
+	mergePatch(t, n.statePath(), `spec:
+  taintedDevices: {"`+flex0+`": {reasons: {Maintenance: true, Hot: true}}, "`+flex1+`": {}}
+  alerts: [{uid: "`+flex0+`", name: Hot, fingerprint: a, startsAt: "2026-01-01T00:00:00.000000Z"}]`)
 	before := n.state(t)
 
 	remove(t, n.statePath())
@@ -156,4 +166,6 @@ func TestADeletedLedgerComesBackWhole(t *testing.T) {
 		return errors.Join(unless(after.UID != before.UID, "it was not deleted"),
 			differs(before.Spec, after.Spec), differs(before.Status, after.Status), differs(before.OwnerReferences, after.OwnerReferences))
 	})
+	n.awaitTaints(t, flex0, "Hot", "Maintenance")
+	n.awaitTaints(t, flex1, names.ReasonUnspecified)
 }

@@ -55,14 +55,14 @@ func TestClassParametersAreFollowed(t *testing.T) {
 	class := addClassParams(t, name, "{shared: false}")
 	user.notReady(v1alpha2.ReasonInvalid, "gives whole GPUs")
 
-	mergePatch(t, "/apis/resource.k8s.io/v1/deviceclasses/"+name, "{metadata: {labels: {team: ml}}}")
+	mergePatch(t, classesPath+"/"+name, "{metadata: {labels: {team: ml}}}")
 	class.edit("{shared: true}").ready()
 	user.ready()
 	generated, err := deviceClass(t, name)
 	must(t, err)
 	must(t, differs("ml", generated.Labels["team"]))
 
-	mergePatch(t, "/apis/resource.k8s.io/v1/deviceclasses/"+name, "{spec: {selectors: null}}")
+	mergePatch(t, classesPath+"/"+name, "{spec: {selectors: null}}")
 	eventually(t, func() error {
 		repaired, err := deviceClass(t, name)
 		return errors.Join(err, differs(generated.Spec, repaired.Spec))
@@ -122,7 +122,7 @@ func TestForeignObjectsAreLeftAlone(t *testing.T) {
 			path, invalid, valid := u.path(strings.ToLower(kind)+"s"), "{count: 33}", "{count: 1}"
 			add := func() params { return u.addParams(name, "{count: 1, shareable: true}") }
 			if kind == "DeviceClass" {
-				path, invalid, valid = "/apis/resource.k8s.io/v1/deviceclasses", "{deviceSelector: [{type: gpu, name: ''}]}", "{deviceSelector: null}"
+				path, invalid, valid = classesPath, "{deviceSelector: [{type: gpu, name: ''}]}", "{deviceSelector: null}"
 				add = func() params { return addClassParams(t, name, "{shared: true}") }
 			}
 			before, err := post(shared.Clients, path, resourceObject(kind, name, foreignSpec)).DoRaw(t.Context())

@@ -41,6 +41,10 @@ func (l *line) mend() {
 	l.up, l.down = context.WithCancel(context.Background())
 }
 
+func (l *line) isCut() error {
+	return unless(l.current().Err() != nil, "the line is not cut")
+}
+
 func (l *line) current() context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()

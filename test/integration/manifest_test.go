@@ -12,7 +12,10 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 )
 
-const slicesPath = "/apis/resource.k8s.io/v1/resourceslices"
+const (
+	slicesPath  = "/apis/resource.k8s.io/v1/resourceslices"
+	classesPath = "/apis/resource.k8s.io/v1/deviceclasses"
+)
 
 // post submits YAML, which can say what the Go types cannot: an explicit 0, or an unknown field.
 func post(clients kube.Clients, path, manifest string) *rest.Request {

@@ -24,15 +24,17 @@ import (
 const (
 	flex0 = "0000:03:00.0-0x56c0"
 	flex1 = "0000:04:00.0-0x56c0"
+	flex2 = "0000:05:00.0-0x56c0"
 )
 
 // node is a Node with a running plugin on a simulated kernel.
 type node struct {
-	name, root string
-	cluster    *cluster
-	kernel     *sim.Kernel
-	options    []option
-	plugin     *program
+	name, root   string
+	cluster      *cluster
+	kernel       *sim.Kernel
+	options      []option
+	probeAddress string
+	plugin       *program
 }
 
 // newNode takes a list such as "flex-170:2,igpu".

@@ -36,10 +36,10 @@ type program struct {
 	wait func() error
 }
 
-func start(p kube.Program, through *line) *program {
+func start(p kube.Program, through *line, probeAddress string) *program {
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error, 1)
-	go func() { result <- p.Run(ctx) }()
+	go func() { result <- kube.RunWithProbes(ctx, probeAddress, p) }()
 	return &program{p, through, cancel, sync.OnceValue(func() error { return <-result })}
 }
 
@@ -66,7 +66,7 @@ func startControllerOn(through *line, identity string, lease time.Duration, opti
 	for _, option := range options {
 		option(&config)
 	}
-	return start(controller.New(config), through)
+	return start(controller.New(config), through, "")
 }
 
 // option changes how a node's plugin is configured.
@@ -85,7 +85,7 @@ func (n *node) launchPlugin(through *line) {
 	for _, option := range n.options {
 		option(&config)
 	}
-	n.plugin = start(plugin.New(config), through)
+	n.plugin = start(plugin.New(config), through, n.probeAddress)
 }
 
 func (n *node) startPlugin(t *testing.T) {
@@ -99,6 +99,15 @@ func (n *node) restartPlugin(t *testing.T) {
 	t.Helper()
 	must(t, n.plugin.kill())
 	n.startPlugin(t)
+}
+
+// stopPlugin returns once the controller knows of it.
+func (n *node) stopPlugin(t *testing.T) {
+	t.Helper()
+	must(t, n.plugin.stop())
+	must(t, differs(api.GpuAllocationStateStatusNotReady, n.state(t).Status))
+	mergePatch(t, n.statePath(), "{spec: {allocatedClaims: {marker: {gpus: []}}}}")
+	n.awaitIdle(t)
 }
 
 func (n *node) awaitServing(t *testing.T) {

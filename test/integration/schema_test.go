@@ -44,6 +44,8 @@ func TestClassParametersSchema(t *testing.T) {
 		"takes no spec":                        {},
 		"takes Intel's monitor class":          {body: "spec: {monitor: true, shared: false}"},
 		"leaves selectors to the controller":   {body: "spec: {shared: true, deviceSelector: [{type: other, name: ''}]}"},
+		"refuses two namespaces in one":        {"spec: {shared: true, namespaces: ['a,b']}", "spec.namespaces[0]"},
+		"refuses 257 namespaces":               {"spec: {shared: true, namespaces: [" + strings.Repeat("a,", 257) + "]}", "at most 256"},
 		"needs shared":                         {"spec: {monitor: true}", "spec.shared: Required"},
 		"needs the type and name of selectors": {"spec: {shared: true, deviceSelector: [{type: gpu}]}", "name: Required"},
 	})

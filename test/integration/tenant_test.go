@@ -50,7 +50,12 @@ func (u tenant) path(plural string) string {
 // addClaim writes a ResourceClaim by hand, and returns its name.
 func (u tenant) addClaim(name, exactly string) string {
 	u.t.Helper()
-	must(u.t, post(shared.Clients, u.path("resourceclaims"), resourceObject("ResourceClaim", name, claimSpec(exactly))).Do(u.t.Context()).Error())
+	return u.addClaimWithSpec(name, claimSpec(exactly))
+}
+
+func (u tenant) addClaimWithSpec(name, spec string) string {
+	u.t.Helper()
+	must(u.t, post(shared.Clients, u.path("resourceclaims"), resourceObject("ResourceClaim", name, spec)).Do(u.t.Context()).Error())
 	return name
 }
 

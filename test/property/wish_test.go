@@ -52,7 +52,7 @@ func (w wish) spec(cluster compile.Cluster) (resourceapi.ResourceClaimSpec, erro
 		case "monitor":
 			parameters.ClassName = names.ClassMonitor
 		}
-		claim, err := compile.Claim(parameters, cluster)
+		claim, err := compile.Claim("ml", parameters, cluster)
 		return claim.Spec, err
 	}
 	amounts := map[resourceapi.QualifiedName]resource.Quantity{}

@@ -6,21 +6,27 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The DeviceClasses to install.
+# The DeviceClasses to install. namespaces keeps a class to those listed; with none, all may use it.
 classes:
   whole:
     enabled: true  # gpu.intel.com
+    namespaces: []
   shared:
     enabled: true  # gpu-shared.intel.com
+    namespaces: []
   vf:
     enabled: true  # gpu-vf.intel.com
+    namespaces: []
   monitor:
     enabled: true  # gpu-monitor.intel.com
+    namespaces: []
   # These two give a GPU, or a VF, to a VM. Whoever can use them can take a GPU from its host driver.
   vfio:
     enabled: false  # gpu-vfio.intel.com
+    namespaces: []
   vfVFIO:
     enabled: false  # gpu-vf-vfio.intel.com
+    namespaces: []
 
 podSecurity:
   # Labels the release's namespace pod-security.kubernetes.io/enforce=privileged before anything is

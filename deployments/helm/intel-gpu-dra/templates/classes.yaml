@@ -16,6 +16,9 @@ metadata:
     {{- include "dra.labels" $ | nindent 4 }}
   annotations:
     gpu.resource.intel.com/modes: {{ .mode }}
+    {{- with (index $.Values.classes .value).namespaces }}
+    gpu.resource.intel.com/namespaces: {{ join "," . | quote }}
+    {{- end }}
 spec:
   selectors:
     - cel:

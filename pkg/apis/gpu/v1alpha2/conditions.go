@@ -22,6 +22,8 @@ const (
 	ReasonInvalid = "Invalid"
 	// ReasonClassNotReady means that the named class is missing or is not ready itself.
 	ReasonClassNotReady = "ClassNotReady"
+	// ReasonClassNotAllowed means that an admin has kept the class to other namespaces.
+	ReasonClassNotAllowed = "ClassNotAllowed"
 	// ReasonNameTaken means that someone else's object has the name of the one to generate.
 	ReasonNameTaken = "NameTaken"
 	// ReasonClaimInUse means that an edit waits until no pod uses the shareable ResourceClaim.

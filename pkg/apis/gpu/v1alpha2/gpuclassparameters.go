@@ -23,6 +23,14 @@ type GpuClassParametersSpec struct {
 	// +optional
 	Monitor bool `json:"monitor,omitempty"`
 
+	// Namespaces lists those whose claims may use the class. Without any, all may.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +optional
+	Namespaces []string `json:"namespaces,omitempty"`
+
 	// Shared is true for shares and VFs, and false for whole GPUs and VFs.
 	Shared bool `json:"shared"`
 }
