@@ -41,6 +41,9 @@ const (
 // SharingOff comes before the reason for it in the statusMessage of a GpuAllocationState.
 const SharingOff = "shares and VFs are off: "
 
+// NamespacesAnnotation keeps a DeviceClass to some namespaces, separated by commas.
+const NamespacesAnnotation = v1alpha2.GroupName + "/namespaces"
+
 // MonitorOffer is the device name of a node's monitor offer.
 const MonitorOffer = "monitor"
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/health"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
@@ -15,13 +16,21 @@ import (
 
 // facts is what the plugin knows beside its node's report. Its parts are never changed in place.
 type facts struct {
-	// state is as last seen. Once it is deleted, only its taints remain.
+	// unreachable says why the plugin has yet to reach the API server.
+	unreachable error
+	// reached is true once the plugin knows the cluster, and started once it knows the ledger, the
+	// settings and the machine too.
+	reached, started bool
+	// nodeUID is empty while the Node does not exist.
+	nodeUID types.UID
+	// state is as last seen. Once it is deleted, only its taints and alerts remain.
 	state   *v1alpha2.GpuAllocationState
 	cluster cluster
 	sick    health.Reasons
 	effects map[string]resourceapi.DeviceTaintEffect
-	// registered is true once the kubelet has accepted the plugin, and opened once it has the node.
-	registered, opened bool
+	// registered is true once the kubelet has accepted the plugin. If it refused, rejection says why.
+	registered bool
+	rejection  string
 	// uninstalling is true while the chart's hook asks for the node to be cleared, and drained once it is.
 	uninstalling, drained bool
 	// troubles says, by the reason of its Event, what is wrong with the installation.
@@ -37,9 +46,6 @@ func (f facts) view(report node.Report) offer.View {
 
 // board passes facts from the goroutines that learn them to those that publish them.
 type board struct {
-	// warn raises an Event on the Node.
-	warn func(reason, message string)
-
 	mu      sync.Mutex
 	facts   facts
 	changed chan struct{}
@@ -75,17 +81,21 @@ func (b *board) awaitFacts(ctx context.Context, holds func(facts) bool) bool {
 	return false
 }
 
+func hasReached(f facts) bool   { return f.reached }
+func hasStarted(f facts) bool   { return f.started }
+func isRegistered(f facts) bool { return f.registered }
+
 // setTrouble shows a message in the GpuAllocationState and as an Event. An empty one ends it.
-func (b *board) setTrouble(reason, message string) {
-	if current, _ := b.read(); current.troubles[reason] == message {
+func (e *environment) setTrouble(reason, message string) {
+	if current, _ := e.read(); current.troubles[reason] == message {
 		return
 	}
-	b.update(func(f *facts) {
+	e.update(func(f *facts) {
 		f.troubles = maps.Collect(maps.All(f.troubles))
 		f.troubles[reason] = message
 		maps.DeleteFunc(f.troubles, func(_, message string) bool { return message == "" })
 	})
 	if message != "" {
-		b.warn(reason, message)
+		e.warn(reason, message)
 	}
 }

@@ -27,6 +27,7 @@ import (
 const (
 	// lastCallsTimeout is short, because an old call may be waiting for one that the successor has.
 	lastCallsTimeout = 10 * time.Second
+	lastAnswerTime   = 50 * time.Millisecond
 	rivalPoll        = time.Second
 
 	reasonRivalDriver = "OtherDriverRunning"
@@ -90,11 +91,26 @@ func (e *environment) giveWay(ctx context.Context, held *turn.Turn) error {
 	select {
 	case <-idle:
 		// The last answer has yet to reach the socket.
-		<-e.Clock.After(registrationPoll)
+		<-e.Clock.After(lastAnswerTime)
 	case <-e.Clock.After(lastCallsTimeout):
 	case <-ctx.Done():
 	}
 	return errReplaced
+}
+
+// awaitNeed keeps a plugin that cannot reach the API server from replacing one that is at work. If
+// none is, it is still better than nothing.
+func (e *environment) awaitNeed(ctx context.Context) error {
+	unreached, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		e.awaitFacts(unreached, hasReached)
+		cancel()
+	}()
+	if err := e.meetingPlace().AwaitVacancy(unreached); unreached.Err() == nil {
+		return err
+	}
+	return context.Cause(ctx)
 }
 
 // awaitRival waits for the end of a plugin that does not take turns, such as that of Intel's driver.

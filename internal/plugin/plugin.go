@@ -7,17 +7,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
-
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	metadatav1alpha1 "k8s.io/dynamic-resource-allocation/api/metadata/v1alpha1"
 	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
@@ -27,7 +24,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // Plugin is the kubelet plugin of one node.
@@ -43,7 +41,7 @@ func New(config Config) *Plugin {
 	return &Plugin{config: config}
 }
 
-// Ready returns nil once the kubelet has accepted the plugin.
+// Ready returns nil once the plugin has reached the API server, and the kubelet has accepted it.
 func (p *Plugin) Ready() error {
 	// Kubernetes would delete an old pod that is not ready before the new one is.
 	if p.replaced.Load() {
@@ -54,9 +52,11 @@ func (p *Plugin) Ready() error {
 		return errors.New("starting")
 	}
 	switch current, _ := b.read(); {
+	case current.unreachable != nil:
+		return fmt.Errorf("waiting for the API server: %w", current.unreachable)
 	case !current.registered:
 		return errors.New(notRegistered(p.config))
-	case !current.opened:
+	case !current.started:
 		return errors.New("starting")
 	}
 	return nil
@@ -106,19 +106,23 @@ func (p *Plugin) runOnce(ctx context.Context) error {
 }
 
 func (p *Plugin) run(ctx context.Context, fail context.CancelCauseFunc) error {
-	env, self, err := connect(ctx, p.config)
-	if err != nil {
+	env := newEnvironment(ctx, p.config)
+	if err := os.MkdirAll(env.dataDir(), 0o750); err != nil {
+		return fmt.Errorf("%w; check the Helm value plugin.kubeletRoot", err)
+	}
+	p.board.Store(env.board)
+	go func() { _ = env.persist(ctx, env.reach) }()
+	if err := env.awaitNeed(ctx); err != nil {
 		return err
 	}
 	if err := env.awaitRival(ctx); err != nil {
 		return err
 	}
-	helper, err := serve(ctx, env, self, fail)
+	helper, err := serve(ctx, env, fail)
 	if err != nil {
 		return err
 	}
-	p.board.Store(env.board)
-	go env.awaitRegistration(ctx, helper)
+	go env.explainRegistration(ctx)
 	held, err := env.meetingPlace().Take(ctx, func() bool { current, _ := env.read(); return current.registered })
 	if err != nil {
 		helper.Stop()
@@ -128,66 +132,98 @@ func (p *Plugin) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	defer helper.Stop()
 	env.removeDeadSockets(ctx)
 
-	state, err := openState(ctx, env, self)
-	if err != nil {
+	// A successor need not wait for a start that is stuck.
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return env.giveWay(ctx, held) })
+	group.Go(func() error {
+		if err := env.start(ctx, held); err != nil {
+			return err
+		}
+		p.replaced.Store(false)
+		return env.work(ctx)
+	})
+	return group.Wait()
+}
+
+// start lets the kubelet's calls through as soon as it can, and then learns the rest.
+func (e *environment) start(ctx context.Context, held *turn.Turn) error {
+	state := allocationState{e}
+	connect := sync.OnceValue(func() error { return state.connect(ctx) })
+	// With a checkpoint, pods can end while the API server is away. Without one, only the ledger
+	// knows what they hold.
+	if _, err := checkpoint.In(e.dataDir()).Load(); err != nil {
+		if err := connect(); err != nil {
+			return err
+		}
+	}
+	if err := untilDone(ctx, func() error { return e.openNode(held) }); err != nil {
 		return err
 	}
-	rules, err := watchSettings(ctx, env)
-	if err != nil {
+	close(e.calls.opened)
+
+	if err := connect(); err != nil {
 		return err
 	}
-	if err := env.openNode(rules.current(), held); err != nil {
+	rules, err := watchSettings(ctx, e)
+	if err != nil {
 		return err
 	}
 	if err := state.watch(ctx); err != nil {
 		return err
 	}
-	scanner := newScanner(ctx, env, rules)
-	close(env.calls.opened)
-	env.update(func(f *facts) { f.opened = true })
-	p.replaced.Store(false)
+	if err := newScanner(ctx, e, rules).start(ctx); err != nil {
+		return err
+	}
+	e.update(func(f *facts) { f.started = true })
+	return nil
+}
 
-	// A scan can hang on a sick GPU, so shutdown does not wait for it.
-	go scanner.run(ctx)
+func (e *environment) work(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { env.gpus.Run(ctx); return nil })
-	group.Go(func() error { return env.giveWay(ctx, held) })
-	group.Go(func() error { env.drainOnRequest(ctx); return nil })
-	group.Go(func() error { state.keepCurrent(ctx); return nil })
+	group.Go(func() error { e.gpus.Run(ctx); return nil })
+	group.Go(func() error { e.drainOnRequest(ctx); return nil })
+	group.Go(func() error { allocationState{e}.keepCurrent(ctx); return nil })
 	group.Go(func() error {
 		// Pods that came for offers which the kubelet cannot have prepared would hang.
-		if !env.awaitFacts(ctx, func(f facts) bool { return f.registered }) {
+		if !e.awaitFacts(ctx, isRegistered) {
 			return nil
 		}
-		klog.FromContext(ctx).Info("Serving", "node", env.NodeName)
-		return env.publish(ctx, helper)
+		klog.FromContext(ctx).Info("Serving", "node", e.NodeName)
+		return e.publish(ctx)
 	})
 	return group.Wait()
 }
 
-func connect(ctx context.Context, c Config) (*environment, *corev1.Node, error) {
-	self, err := c.Clients.Core.CoreV1().Nodes().Get(ctx, c.NodeName, metav1.GetOptions{})
-	if err != nil {
-		return nil, nil, fmt.Errorf("get node: %w", err)
+// untilDone does not wait for work beyond the end of ctx. A read of sysfs can hang behind a write
+// that hangs, and nothing interrupts it.
+func untilDone(ctx context.Context, work func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- work() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	cluster, err := probeCluster(ctx, c.Clients.Core, c.NodeName)
-	if err != nil {
-		return nil, nil, err
-	}
-	cluster.features.VFIO, cluster.features.NoVFs = c.VFIO, c.NoVFs
+}
+
+func newEnvironment(ctx context.Context, c Config) *environment {
 	recorder := c.Clients.Recorder(ctx, corev1.EventSource{Component: names.Driver, Host: c.NodeName})
+	// As in the kubelet's Events, the name stands for the UID, which is not known yet and may change.
+	self := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: c.NodeName, UID: types.UID(c.NodeName)}
 	event := func(eventType, reason, message string) {
 		klog.FromContext(ctx).Info("Event", "type", eventType, "reason", reason, "message", message)
 		recorder.Event(self, eventType, reason, message)
 	}
-	warn := func(reason, message string) { event(corev1.EventTypeWarning, reason, message) }
-	return &environment{
-		Config: c, event: event, calls: &calls{opened: make(chan struct{})},
-		board: &board{warn: warn, facts: facts{cluster: cluster}, changed: make(chan struct{})},
-	}, self, nil
+	return &environment{Config: c, event: event, calls: &calls{opened: make(chan struct{})}, board: &board{changed: make(chan struct{})}}
 }
 
-func (e *environment) openNode(rules offer.Rules, held *turn.Turn) error {
+func (e *environment) warn(reason, message string) {
+	e.event(corev1.EventTypeWarning, reason, message)
+}
+
+// openNode leaves the offers as they were, until the scanner has the admin's rules.
+func (e *environment) openNode(held *turn.Turn) error {
 	hook, byPath := filepath.Join(e.dataDir(), "cdi-hook"), e.ByPath
 	if e.ByPath == cdi.Links {
 		if err := cdi.InstallHook(e.HookProgram, hook); errors.Is(err, syscall.ENOSPC) {
@@ -201,23 +237,22 @@ func (e *environment) openNode(rules offer.Rules, held *turn.Turn) error {
 	if err != nil {
 		return fmt.Errorf("%w; check the Helm value plugin.cdiRoot", err)
 	}
-	current, _ := e.read()
+	var ledger v1alpha2.GpuAllocationStateSpec
+	if current, _ := e.read(); current.state != nil {
+		ledger = current.state.Spec
+	}
 	e.gpus, err = node.Open(fenced(node.Config{
 		Machine: e.Machine, BootID: e.BootID, Store: checkpoint.In(e.dataDir()).WithSpareIn(e.CDIRoot), Specs: specs, Clock: e.Clock,
-		Offers: rules, Features: current.cluster.features, Linger: e.Linger, Warn: e.warn,
-	}, held), current.state.Spec)
+		Linger: e.Linger, Warn: e.warn,
+	}, held), ledger)
 	return err
 }
 
-func serve(ctx context.Context, env *environment, self *corev1.Node, fail context.CancelCauseFunc) (*kubeletplugin.Helper, error) {
-	if err := os.MkdirAll(env.dataDir(), 0o750); err != nil {
-		return nil, fmt.Errorf("%w; check the Helm value plugin.kubeletRoot", err)
-	}
+func serve(ctx context.Context, env *environment, fail context.CancelCauseFunc) (*kubeletplugin.Helper, error) {
 	helper, err := kubeletplugin.Start(ctx, &service{environment: env, injection: newInjectionCheck(ctx, env), fail: fail},
 		kubeletplugin.DriverName(names.Driver),
 		kubeletplugin.KubeClient(env.Clients.Core),
-		kubeletplugin.NodeName(env.NodeName),
-		kubeletplugin.NodeUID(self.UID),
+		kubeletplugin.GRPCInterceptor(env.noteRegistration),
 		kubeletplugin.PluginDataDirectoryPath(env.dataDir()),
 		kubeletplugin.RegistrarDirectoryPath(env.registryDir()),
 		// Part of the UID keeps the sockets' paths within their limit under a long kubelet root.

@@ -15,8 +15,8 @@ const healthRepeat = 10 * time.Second
 
 // WatchHealthStatus gives the kubelet each offer's health, for the status of pods.
 func (s *service) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplugin.DeviceHealthReport) error {
-	if s.calls.awaitOpen(ctx) != nil {
-		return ctx.Err()
+	if !s.awaitFacts(ctx, hasStarted) {
+		return nil
 	}
 	var sent []kubeletplugin.DeviceHealth
 	var repeat <-chan time.Time

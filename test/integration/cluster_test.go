@@ -47,7 +47,8 @@ func startCluster(ctx context.Context, options controlplane.Options) (*cluster, 
 }
 
 func (c *cluster) install(ctx context.Context) error {
-	if _, err := c.run(ctx, "", "helm", "install", "dra", chartDir, "--create-namespace", "--namespace", driverNamespace); err != nil {
+	if _, err := c.run(ctx, "", "helm", "install", "dra", chartDir, "--create-namespace", "--namespace", driverNamespace,
+		"--set", "classes.vfio.enabled=true,classes.vfVFIO.enabled=true"); err != nil {
 		return err
 	}
 	// CRDs, roles and policies each take a moment to come into force.
@@ -72,19 +73,22 @@ func (c *cluster) run(ctx context.Context, stdin, tool string, args ...string) (
 	return string(stdout), nil
 }
 
-func (c *cluster) as(user string, extra map[string][]string) kube.Clients {
+func (c *cluster) as(user string, extra map[string][]string, through ...*line) kube.Clients {
 	config := c.Config()
 	config.Impersonate = rest.ImpersonationConfig{UserName: user, Extra: extra}
+	for _, l := range through {
+		config.Wrap(l.wrap)
+	}
 	return clientsFor(config)
 }
 
-func (c *cluster) asController() kube.Clients {
-	return c.as(serviceAccount("controller"), nil)
+func (c *cluster) asController(through ...*line) kube.Clients {
+	return c.as(serviceAccount("controller"), nil, through...)
 }
 
 // asPlugin has the identity that a pod's token gives on that node.
-func (c *cluster) asPlugin(node string) kube.Clients {
-	return c.as(serviceAccount("kubelet-plugin"), map[string][]string{"authentication.kubernetes.io/node-name": {node}})
+func (c *cluster) asPlugin(node string, through ...*line) kube.Clients {
+	return c.as(serviceAccount("kubelet-plugin"), map[string][]string{"authentication.kubernetes.io/node-name": {node}}, through...)
 }
 
 func serviceAccount(component string) string {
