@@ -40,7 +40,7 @@ test-kernel: ## Check the PCI code and the simulator against Linux in QEMU (root
 	hack/test-kernel.sh
 
 .PHONY: e2e
-e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root)
+e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root), or on that of E2E_KUBECONFIG
 	hack/e2e.sh
 
 .PHONY: e2e-oldest

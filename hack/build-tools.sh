@@ -29,7 +29,8 @@ build() {
   esac
   echo "Building $set, once$hint." >&2
   rm -rf "$out.partial"
-  CGO_ENABLED=0 go build -v -trimpath -tags no_btrfs -ldflags "$ldflags" -o "$out.partial/" tool 2>&1 |
+  # The compiler otherwise spends a good part of its time collecting garbage.
+  GOGC=400 CGO_ENABLED=0 go build -v -trimpath -tags no_btrfs -ldflags "$ldflags" -o "$out.partial/" tool 2>&1 |
     awk -v set="$set" '/^go: downloading/ { next }
       /[ :]/ { print; next }
       ++n % 200 == 0 { print "  " set ": " n " packages compiled"; fflush() }' >&2

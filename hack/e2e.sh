@@ -2,7 +2,9 @@
 # Runs the demo and the end-to-end tests on the local cluster. A cluster that it had to start is
 # removed at the end; one that was running stays, and must have no GPU in use.
 #
-# usage: hack/e2e.sh [GO_TEST_FLAG...]
+# With E2E_KUBECONFIG, it runs the tests that need no simulator on that cluster instead.
+#
+# usage: [E2E_KUBECONFIG=FILE] hack/e2e.sh [GO_TEST_FLAG...]
 set -euo pipefail
 # shellcheck source=hack/cluster/lib.sh
 source "$(dirname "$0")/cluster/lib.sh"
@@ -28,6 +30,15 @@ finish() {
   exit "$code"
 }
 
+go_test=(go test -trimpath -tags e2e -count=1)
+export CGO_ENABLED=0
+
+if [ -n "${E2E_KUBECONFIG:-}" ]; then
+  [ -f "$E2E_KUBECONFIG" ] || die "E2E_KUBECONFIG is \"$E2E_KUBECONFIG\", and there is no such file."
+  for program in kubectl helm; do type -P "$program" >/dev/null || die "$program is missing: put it on PATH."; done
+  KUBECONFIG=$(realpath "$E2E_KUBECONFIG") exec "${go_test[@]}" -v -timeout 40m -run '^TestAnyCluster' ./test/e2e "$@"
+fi
+
 require_root
 was_up=
 if cluster_is_up; then was_up=yes; fi
@@ -36,8 +47,7 @@ trap finish EXIT
 hack/demo.sh
 kubectl delete namespace gpu-demo
 
-export CGO_ENABLED=0 KUBECONFIG=$state/kubeconfig KUBECACHEDIR=$state/cache PATH=$state/bin:$PATH
-go_test=(go test -trimpath -tags e2e -count=1)
+export KUBECONFIG=$state/kubeconfig KUBECACHEDIR=$state/cache PATH=$state/bin:$PATH
 # Suites share the cluster, so they take turns. Within one, the free GPUs limit what runs at once.
 "${go_test[@]}" -p 1 -parallel 32 -timeout 40m ./test/e2e/... "$@"
 unshare --mount "${go_test[@]}" ./internal/sim/... "$@"

@@ -1,6 +1,9 @@
 package checkpoint_test
 
 import (
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"strings"
+	"encoding/json"
 	"bytes"
 	"crypto/sha256"
 	"errors"
@@ -50,8 +53,63 @@ func TestRoundTrip(t *testing.T) {
 	wantState(t, file, state())
 }
 
-// Renaming a field would lose the claims of a node that is upgraded.
-func TestFormatOneStaysReadable(t *testing.T) {
+// leaves adds each value of a JSON document to found, by its path.
+func leaves(found map[string]string, path string, document json.RawMessage) map[string]string {
+	var object map[string]json.RawMessage
+	var list []json.RawMessage
+	if json.Unmarshal(document, &object) != nil && json.Unmarshal(document, &list) != nil {
+		found[path] = string(document)
+	}
+	for key, value := range object {
+		leaves(found, path+"/"+key, value)
+	}
+	for i, value := range list {
+		leaves(found, fmt.Sprint(path, "/", i), value)
+	}
+	return found
+}
+
+// The files are never edited. Each has every field of its format, and a release adds one if it adds a field.
+func TestStoredFormatsOpenWhole(t *testing.T) {
+	for _, name := range []string{"testdata/format-1.json"} {
+		stored, err := os.ReadFile(name)
+		simtest.Must(t, err)
+		state, err := checkpoint.File{Path: name}.Load()
+		simtest.Must(t, err)
+		opened, err := json.Marshal(state)
+		simtest.Must(t, err)
+		got := leaves(map[string]string{}, "/state", opened)
+		for path, want := range leaves(map[string]string{}, "", stored) {
+			if strings.HasPrefix(path, "/state/") && got[path] != want {
+				t.Errorf("%s: %s is %s, and opens as %q", name, path, want, got[path])
+			}
+		}
+	}
+}
+
+// A file that passes the checksum must come back the same after it has been saved.
+func FuzzLoad(f *testing.F) {
+	seed, _ := json.Marshal(state())
+	f.Add(seed)
+	f.Add([]byte(`{"vfs":{"gpu":{"slots":null}},"claims":null}`))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		file := checkpoint.In(t.TempDir())
+		simtest.Must(t, os.WriteFile(file.Path, fmt.Appendf(nil, `{"version":1,"sha256":"%x","state":%s}`, sha256.Sum256(content), content), 0o600))
+		loaded, err := file.Load()
+		if err != nil {
+			return
+		}
+		simtest.Must(t, file.Save(loaded))
+		again, err := file.Load()
+		simtest.Must(t, err)
+		if diff := cmp.Diff(loaded, again, cmpopts.EquateEmpty()); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
+
+// A rollback finds fields that it does not know.
+func TestAbsentAndUnknownFields(t *testing.T) {
 	const content = `{"claims":{"uid":{"namespace":"ml","name":"train","devices":[
 		{"mode":"vf","parentuid":"gpu","vfindex":2,"vfCount":4,"memory":1024,"millicores":250,"shareID":"s"}]}},
 		"vfs":{"gpu":{"bootID":"boot","count":4,"restore":{"autoprobe":true,"autoProvisioning":true},

@@ -45,3 +45,13 @@ func TestQuantitiesReadAsUsersWriteThem(t *testing.T) {
 		}
 	}
 }
+
+func FuzzTaintKey(f *testing.F) {
+	f.Add("HardwareWedged")
+	f.Add("../fan \"2\" läuft nicht")
+	f.Fuzz(func(t *testing.T, reason string) {
+		if problems := validation.IsQualifiedName(names.TaintKey(reason)); len(problems) > 0 {
+			t.Errorf("%q gives %q: %v", reason, names.TaintKey(reason), problems)
+		}
+	})
+}

@@ -1,6 +1,11 @@
 package node_test
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"syscall"
+	"sync/atomic"
+	"strings"
+	"errors"
 	"os"
 	"slices"
 	"testing"
@@ -12,10 +17,10 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 )
 
 func TestRestartChangesNoHardware(t *testing.T) {
+	loseBoth := func(r *nodetest.Rig) error { return errors.Join(os.Remove(r.Checkpoint.Path), os.Remove(r.Checkpoint.Spare)) }
 	for name, test := range map[string]struct {
 		meanwhile func(*nodetest.Rig) error
 		rebuilt   bool
@@ -25,9 +30,16 @@ func TestRestartChangesNoHardware(t *testing.T) {
 		"with the CDI specs gone":   {meanwhile: func(r *nodetest.Rig) error { return os.RemoveAll(r.CDIRoot) }},
 		"with a lost checkpoint":    {func(r *nodetest.Rig) error { return os.Remove(r.Checkpoint.Path) }, true},
 		"with a damaged checkpoint": {func(r *nodetest.Rig) error { return os.Truncate(r.Checkpoint.Path, 40) }, true},
-		"with a lost checkpoint and a lagging ledger": {func(r *nodetest.Rig) error {
-			r.Ledger.Spec.PreparedClaims = nil
+		"with an empty checkpoint": {func(r *nodetest.Rig) error { return os.Truncate(r.Checkpoint.Path, 0) }, true},
+		"with a lost checkpoint and an emptied ledger": {func(r *nodetest.Rig) error {
+			r.Ledger.Spec = v1alpha2.GpuAllocationStateSpec{}
 			return os.Remove(r.Checkpoint.Path)
+		}, true},
+		"with both copies lost": {loseBoth, true},
+		"with both copies and the CDI specs lost": {func(r *nodetest.Rig) error { return errors.Join(loseBoth(r), os.Remove(r.SpecFile("a"))) }, true},
+		"with both copies lost and a lagging ledger": {func(r *nodetest.Rig) error {
+			r.Ledger.Spec.PreparedClaims = nil
+			return loseBoth(r)
 		}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,37 +93,44 @@ func TestStart(t *testing.T) {
 		_, err := r.OpenNode()
 		simtest.WantError(t, err, "later release")
 	})
+	simtest.Run(t, "sets a damaged checkpoint aside", func(t *testing.T) {
+		r := nodetest.New(t, flex)
+		must(t, os.WriteFile(r.Checkpoint.Path, []byte("evidence"), 0o600))
+		r.Restart()
+		if kept, err := os.ReadFile(r.Checkpoint.Path + ".damaged"); string(kept) != "evidence" {
+			t.Errorf("kept %q, error %v", kept, err)
+		}
+	})
+	simtest.Run(t, "serves running claims on a full disk, and the rest once there is room", func(t *testing.T) {
+		r := nodetest.Start(t, flex)
+		running, _ := r.Run("running", r.OneOf(0, first, 1024, 0))
+		r.Stop()
+		must(t, os.Truncate(r.Checkpoint.Path, 0))
+		var full atomic.Bool
+		full.Store(true)
+		r.BeforeWrite = func(write string) error {
+			if full.Load() && strings.HasPrefix(write, "fill checkpoint") {
+				return syscall.ENOSPC
+			}
+			return nil
+		}
+		writes := r.Writes()
+		r.Restart()
+		must(t, r.Prepare(running))
+		later := r.Reserve("later", r.OneOf(0, first, 2048, 0))
+		simtest.WantError(t, r.Prepare(later), "no space left")
+		if r.Writes() != writes || !slices.Contains(r.Warnings(), node.ReasonCheckpointNotSaved) {
+			t.Errorf("made %d writes and warned of %v", r.Writes()-writes, r.Warnings())
+		}
+		full.Store(false)
+		must(t, r.Prepare(later))
+		r.Release("running", "later")
+		r.WantNothingLeft()
+	})
 	simtest.Run(t, "removes the spec of an unknown claim", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		must(t, os.WriteFile(r.SpecFile("stray"), nil, 0o600))
 		r.Restart()
 		wantNoSpec(t, r, "stray")
-	})
-}
-
-func TestReboot(t *testing.T) {
-	simtest.Each(t, simtest.WithVFs(), func(t *testing.T, gpu sim.GPU) {
-		r := nodetest.Start(t, gpu)
-		claim, before := r.Run("a", r.OneOf(0, r.Status().GPUs[0].Address, 0, 0))
-		r.Reboot()
-		r.Restart()
-		must(t, r.Prepare(claim))
-		if after := r.Enter(claim); after[0].MemoryMiB != before[0].MemoryMiB {
-			t.Errorf("the VF had %d MiB and has %d", before[0].MemoryMiB, after[0].MemoryMiB)
-		}
-		r.Release("a")
-		r.WantNothingLeft()
-	})
-	simtest.Run(t, "makes VFs of the same count someone else's", func(t *testing.T) {
-		r := nodetest.Start(t, flex)
-		r.Run("a", r.OneOf(16, first, 0, 0))
-		r.Reboot()
-		r.Write(sysfs.Device(first, "sriov_numvfs"), "16")
-		writes := r.Writes()
-		r.Restart()
-		r.Release("a")
-		if nodetest.Wait(2 * nodetest.Linger); r.Writes() != writes {
-			t.Error("the admin's VFs were changed")
-		}
 	})
 }

@@ -84,3 +84,18 @@ func TestAddresses(t *testing.T) {
 	}
 	equal(t, "addresses", got, []string{"0000:03:00.0", "0000:06:00.0", "0000:00:02.0", "0000:04:00.0", "0000:05:00.0"})
 }
+
+// What is accepted must boot, or be refused with an error.
+func FuzzParseMachine(f *testing.F) {
+	f.Add([]byte("gpus: [{preset: flex-170, count: 2, maxVFs: 4}]"))
+	f.Add([]byte("\ufeff---\r\ngpus:\r\n- preset: ARC-PRO-B60\r\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		machine, err := sim.ParseMachine(data)
+		if err != nil {
+			return
+		}
+		if kernel, err := sim.New(machine, sim.Options{}); err == nil && len(kernel.Leftovers()) > 0 {
+			t.Errorf("it boots with the leftovers %v", kernel.Leftovers())
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package uevent_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/uevent"
@@ -26,4 +27,13 @@ func TestParse(t *testing.T) {
 	if got := uevent.Parse(nil); got != (uevent.Event{}) {
 		t.Errorf("an empty message gives %+v", got)
 	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte("add@/x\x00ACTION=add\x00SUBSYSTEM=drm\x00DEVPATH=/devices/0000:03:00.0/drm/card1\x00"))
+	f.Fuzz(func(t *testing.T, message []byte) {
+		if address := uevent.Parse(message).Address(); strings.ContainsAny(address, "/\x00") {
+			t.Errorf("the address %q is no single path element", address)
+		}
+	})
 }

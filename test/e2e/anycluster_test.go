@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -13,7 +14,7 @@ import (
 // These tests need no simulator. They suit any cluster with the chart installed and a node whose
 // Intel GPUs are free:
 //
-//	KUBECONFIG=... go test -tags e2e ./test/e2e -run TestAnyCluster
+//	make e2e E2E_KUBECONFIG=FILE
 
 type claimMaker func(*framework.Framework) framework.Claim
 
@@ -51,6 +52,24 @@ func TestAnyClusterShare(t *testing.T) {
 	first := f.Pod("by-parameters", f.Parameters(parameters{Count: 1, Memory: memory, Millicores: 10}))
 	gpu := framework.GPU{UID: first.Expect(share(framework.GPU{}, memory, 10)).Devices[0].UID}
 	f.Pod("by-hand", f.Claim(framework.Share(gpu, memory, 15))).Expect(share(gpu, memory, 15))
+}
+
+func TestAnyClusterVFs(t *testing.T) {
+	f := framework.Exclusive(t)
+	for uid, listed := range f.State().AllocatableDevices {
+		roomForTwo := func(offer v1alpha2.Offer) bool { return offer.VFCount >= 2 }
+		if !slices.ContainsFunc(listed.Offers, roomForTwo) {
+			t.Logf("GPU %s offers no two VFs, so none is tried", uid)
+			continue
+		}
+		gpu := framework.GPU{UID: uid, Address: names.Address(uid)}
+		pods := []*framework.Pod{f.Pod("first", f.Claim(framework.From(names.ClassVF).On(gpu))), f.Pod("second", f.Claim(framework.From(names.ClassVF).On(gpu)))}
+		if first, second := pods[0].Expect(vf(gpu, 0)).Devices[0], pods[1].Expect(vf(gpu, 0)).Devices[0]; first.UID == second.UID {
+			t.Errorf("both pods have VF %s", first.UID)
+		}
+		f.Delete(pods...)
+		f.Pod("whole", f.Claim(framework.Whole(gpu))).Expect(framework.Device{Mode: v1alpha2.ModeWhole, GPU: gpu})
+	}
 }
 
 func TestAnyClusterMonitorBesideTenants(t *testing.T) {

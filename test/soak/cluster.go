@@ -166,6 +166,10 @@ func injectedClaims(dir string) (sets.Set[string], error) {
 	claims := sets.New[string]()
 	for _, entry := range entries {
 		name := entry.Name()
+		// The checkpoint's spare copy is no spec.
+		if strings.HasSuffix(name, ".checkpoint") {
+			continue
+		}
 		if uid := claimUID.FindString(name); uid != "" {
 			name = uid
 		}
