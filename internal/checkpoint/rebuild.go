@@ -30,12 +30,12 @@ func (t Traces) Rebuild() State {
 	state := State{Offers: offer.Recall(t.Ledger.AllocatableDevices)}.Clone()
 	for uid, reservation := range t.Ledger.AllocatedClaims {
 		if slices.Contains(t.Injected, uid) {
-			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, Devices: reservation.Gpus}
+			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: reservation.Gpus}
 		}
 	}
 	for uid, devices := range t.Ledger.PreparedClaims {
 		if reservation := t.Ledger.AllocatedClaims[uid]; slices.Contains(t.Injected, uid) || slices.ContainsFunc(devices, t.isBound) {
-			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, Devices: devices}
+			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: devices}
 		}
 	}
 	for uid, claim := range state.Claims {
@@ -56,6 +56,15 @@ func (t Traces) Rebuild() State {
 		for _, device := range reservation.Gpus {
 			if t.isBound(device) || t.areOurs(device) {
 				t.own(state, device)
+			}
+		}
+	}
+	// So are VFs that linger as one of our offers has them. Nobody can be using those.
+	for uid, gpu := range t.Ledger.AllocatableDevices {
+		for _, o := range gpu.Offers {
+			vf := v1alpha2.AllocatedGpu{Mode: o.Mode, ParentUID: uid, VFCount: o.VFCount}
+			if t.areOurs(vf) && !slices.ContainsFunc(t.siblings(vf), func(sibling discovery.GPU) bool { return sibling.Driver != "" }) {
+				t.own(state, vf)
 			}
 		}
 	}

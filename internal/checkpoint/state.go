@@ -30,6 +30,8 @@ type Claim struct {
 	Namespace string                  `json:"namespace"`
 	Name      string                  `json:"name"`
 	Devices   []v1alpha2.AllocatedGpu `json:"devices"`
+	// BootID is that of the last Prepare.
+	BootID string `json:"bootID,omitempty"`
 	// Admin names the offers that the claim has with admin access.
 	Admin []string `json:"admin,omitempty"`
 	// InheritedIDs is set if Intel's driver prepared the claim. It has the CDI IDs which that gave to

@@ -86,7 +86,7 @@ func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Clust
 func chooseWays(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) ([]way, error) {
 	if spec.ClassName != "" {
 		class := cluster.Class(spec.ClassName)
-		if class == nil {
+		if class == nil || IsClosed(class) {
 			return nil, fmt.Errorf("%w %s; create it, or see whether the GpuClassParameters of that name are Ready", ErrNoClass, spec.ClassName)
 		}
 		if err := CheckNamespace(class, namespace); err != nil {

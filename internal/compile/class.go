@@ -49,6 +49,19 @@ func (m Modes) admit(mode v1alpha2.Mode) bool {
 	return slices.Contains(m, mode) || len(m) == 0 && mode != v1alpha2.ModeMonitor
 }
 
+const nothing = "false"
+
+// Closed returns the selectors of a class that admits nothing.
+func Closed() []resourceapi.DeviceSelector {
+	return []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: nothing}}}
+}
+
+// IsClosed reports whether a class has those selectors.
+func IsClosed(class *resourceapi.DeviceClass) bool {
+	selectors := class.Spec.Selectors
+	return len(selectors) == 1 && selectors[0].CEL != nil && selectors[0].CEL.Expression == nothing
+}
+
 // CompiledClass is the content of a DeviceClass.
 type CompiledClass struct {
 	Selectors []resourceapi.DeviceSelector

@@ -55,10 +55,13 @@ func (c classes) generate(ctx context.Context, params *v1alpha2.GpuClassParamete
 	}
 	compiled, invalid := compile.Class(params.Spec)
 	if invalid != nil {
-		// A class that kept its old meaning could admit what the admin has just meant to keep out.
-		if existing != nil {
-			if err := client.Delete(ctx, existing.Name, exactly(existing)); err != nil {
-				return "", fmt.Errorf("delete DeviceClass: %w", err)
+		// A class that kept its old meaning could admit what the admin has just meant to keep out, and
+		// one that was deleted would lose what the admin has added to it.
+		if existing != nil && !compile.IsClosed(existing) {
+			closed := existing.DeepCopy()
+			closed.Spec.Selectors = compile.Closed()
+			if _, err := client.Update(ctx, closed, metav1.UpdateOptions{}); err != nil {
+				return "", fmt.Errorf("close DeviceClass: %w", err)
 			}
 		}
 		return "", &notReady{v1alpha2.ReasonInvalid, invalid.Error()}

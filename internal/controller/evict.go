@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"context"
 	"fmt"
 	"slices"
@@ -57,6 +58,24 @@ func (l *ledgers) free(ctx context.Context, node string, claim *resourceapi.Reso
 		return l.evictPod(ctx, pod, reasonFreed, fmt.Sprintf("%v on node %s: %s", errVFFailed, node, cause))
 	}
 	return nil
+}
+
+// evictLost removes the pods whose device, by the plugin's word, is dead or no longer theirs.
+func (l *ledgers) evictLost(ctx context.Context, node string, claim *resourceapi.ResourceClaim) error {
+	pods, state, err := l.lookAgain(ctx, node, claim)
+	for _, pod := range pods {
+		if loss, lost := state.Spec.LostClaims[string(claim.UID)]; lost && (loss.StartedBefore == nil || runsSince(pod, *loss.StartedBefore)) {
+			err = errors.Join(err, l.evictPod(ctx, pod, reasonLost, fmt.Sprintf("claim %s has lost its device: %s", claim.Name, loss.Cause)))
+		}
+	}
+	return err
+}
+
+// runsSince reports whether a pod has a running container that started no later than the given time.
+func runsSince(pod *corev1.Pod, latest metav1.Time) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
+		return status.State.Running != nil && !status.State.Running.StartedAt.After(latest.Time)
+	})
 }
 
 // lookAgain reads a claim's live pods on a node and then the node's ledger, past the caches. In that

@@ -108,6 +108,9 @@ func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
 			err = errors.Join(err, l.free(ctx, node, object, state))
 		}
 		err = errors.Join(err, l.explain(ctx, node, object, refusal))
+		if _, lost := state.Spec.LostClaims[string(object.UID)]; lost {
+			err = errors.Join(err, l.evictLost(ctx, node, object))
+		}
 		if errors.Is(refusal, ledger.ErrReallocated) {
 			err = errors.Join(err, l.evict(ctx, node, object, overdue))
 		}

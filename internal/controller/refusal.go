@@ -34,6 +34,7 @@ const (
 	reasonVFFailed       = "VFFailed"
 	reasonEvicted        = "EvictedFromStaleGPU"
 	reasonEvictionFailed = "EvictionFailed"
+	reasonLost = "EvictedFromLostDevice"
 	reasonFreed          = "EvictedToRetryElsewhere"
 )
 

@@ -30,6 +30,8 @@ const (
 	integratedSlot = "0000:00:02."
 )
 
+var errNoACS = errors.New("a bridge above it lacks ACS, so its VFs would share its IOMMU group")
+
 // Scan reads the machine once.
 func Scan(machine drm.Machine) (Inventory, error) {
 	return NewScanner(machine, clock.RealClock{}).Scan()
@@ -236,13 +238,14 @@ func (s scanner) readVFs(gpu *GPU) {
 	autoprobe, _ := sysfs.ReadUint(s.Sysfs, sysfs.Device(gpu.Address, "sriov_drivers_autoprobe"))
 	gpu.Autoprobe = autoprobe != 0
 	support, err := s.host.Support(gpu.Address)
-	window, listed := function.VFWindow(0)
+	registers, listed := function.VFWindow(pci.RegisterBAR)
+	memory, _ := function.VFWindow(pci.MemoryBAR)
 	switch {
 	case err != nil:
 		gpu.find(unreadable(err))
 	case support.Interface == "":
 		gpu.find(noSRIOV(gpu.Driver, sysfs.Exists(s.Sysfs, sysfs.Device(gpu.Address, "sriov_totalvfs"))))
-	case listed && window == 0:
+	case listed && (registers == 0 || memory == 0 && !gpu.Integrated):
 		gpu.find(noVFSpace())
 	default:
 		gpu.SRIOV, gpu.MaxVFs = support, support.TotalVFs
@@ -278,11 +281,12 @@ func (s scanner) readVFIO(gpu *GPU) {
 	default:
 		gpu.VFIODriver = driver
 	}
-	// VFs get groups of their own, which can be checked only once they exist.
+	// Whatever keeps a GPU from having a group of its own does the same to its VFs, except for the
+	// other functions of its card.
 	switch {
 	case gpu.MaxVFs == 0:
-	case errors.Is(group, pci.ErrNoIOMMU):
-		gpu.NoVFIOForVFs = unusableGroup(group)
+	case errors.Is(group, pci.ErrNoIOMMU) || function.LacksIsolation():
+		gpu.NoVFIOForVFs = unusableGroup(cmp.Or(group, errNoACS))
 	case gpu.SRIOV.VFIODriver == "":
 		gpu.NoVFIOForVFs = noVFIODriver(gpu.Driver == drm.Xe)
 	}

@@ -53,8 +53,11 @@ func noDriver(id DeviceID) *v1alpha2.Finding {
 }
 
 func otherDriver(driver string) *v1alpha2.Finding {
-	return finding(OtherDriver, fmt.Sprintf("it is bound to %s, not to xe or i915", driver),
-		"if nothing else needs it, unbind it, clear its driver_override and bind xe or i915")
+	cure := "if nothing else needs it, unbind it, clear its driver_override and bind xe or i915"
+	if pci.IsVFIO(driver) {
+		cure = "none is needed if a claim has it for a VM, and an unbind hangs while a VM has it open; " + cure
+	}
+	return finding(OtherDriver, fmt.Sprintf("it is bound to %s, not to xe or i915", driver), cure)
 }
 
 func survivability() *v1alpha2.Finding {
@@ -84,7 +87,7 @@ func noSRIOV(driver string, capable bool) *v1alpha2.Finding {
 			"use Intel's backport or i915-sriov-dkms with i915.enable_guc=3 and i915.max_vfs, or xe where it supports the GPU")
 	}
 	return finding(NoSRIOVDriver, "this xe cannot make VFs on it, or cannot give them time slices",
-		"use Linux 6.19 or later (or mount debugfs on 6.18), and do not set xe.max_vfs=0")
+		"use Linux 6.19 or later (or on 6.18 mount debugfs, which lockdown closes), and do not set xe.max_vfs=0")
 }
 
 func noVFSpace() *v1alpha2.Finding {
@@ -107,7 +110,7 @@ func unusableGroup(err error) *v1alpha2.Finding {
 func noVFIODriver(xeVF bool) *v1alpha2.Finding {
 	if xeVF {
 		return finding(NoVFIODriver, "no VM can have a VF of it, because no VFIO driver is loaded with which a VF's scrub can be awaited",
-			"load xe-vfio-pci (Linux 6.19 or later), or load vfio-pci and mount debugfs")
+			"load xe-vfio-pci (Linux 6.19 or later), or load vfio-pci and mount debugfs (6.19 or later too, and not under lockdown)")
 	}
 	return finding(NoVFIODriver, "no VM can have it, because vfio-pci is not loaded", "run modprobe vfio-pci, and list it in /etc/modules-load.d")
 }

@@ -1,6 +1,8 @@
 package discovery_test
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"io/fs"
 	"errors"
 	"strings"
 	"testing"
@@ -14,6 +16,20 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
+
+// noMemoryWindow leaves the large BAR of VFs without an address.
+type noMemoryWindow struct{ sysfs.FS }
+
+func (n noMemoryWindow) Stat(name string) (fs.FileInfo, error) { return fs.Stat(n.FS, name) }
+
+func (n noMemoryWindow) ReadFile(name string) ([]byte, error) {
+	data, err := fs.ReadFile(n.FS, name)
+	if lines := strings.Split(string(data), "\n"); strings.HasSuffix(name, "/resource") {
+		lines[9] = "0x0 0x3ffffffff 0x14220c"
+		data = []byte(strings.Join(lines, "\n"))
+	}
+	return data, err
+}
 
 func TestFindingHasItsCauseAndCure(t *testing.T) {
 	b60 := sim.GPU{Preset: "arc-pro-b60"}
@@ -44,6 +60,14 @@ func TestFindingHasItsCauseAndCure(t *testing.T) {
 		},
 		"old xe without debugfs": {
 			gpu: sim.GPU{Preset: "arc-pro-b60", Kernel: sim.KernelXe618, Debugfs: new(false)}, reason: discovery.NoSRIOVDriver, cause: "xe cannot make VFs", cure: "mount debugfs",
+		},
+		"old xe under lockdown": {
+			gpu: sim.GPU{Preset: "arc-pro-b60", Kernel: sim.KernelXe618}, machine: sim.Machine{Lockdown: true},
+			reason: discovery.NoSRIOVDriver, cause: "xe cannot make VFs", cure: "lockdown",
+		},
+		"room for the VFs' registers alone": {
+			gpu: b60, change: func(m *drm.Machine) error { m.Sysfs = noMemoryWindow{m.Sysfs}; return nil },
+			reason: discovery.NoVFSpace, cause: "BIOS", cure: "pci=realloc",
 		},
 		"xe that declines": {gpu: sim.GPU{Preset: "arc-pro-b60", MaxVFs: new(0)}, reason: discovery.NoSRIOVDriver, cause: "xe cannot make VFs", cure: "xe.max_vfs"},
 		"no room for VFs":  {gpu: sim.GPU{Preset: "arc-pro-b60", BIOSWithoutVFSpace: true}, reason: discovery.NoVFSpace, cause: "BIOS", cure: "pci=realloc"},

@@ -33,7 +33,16 @@ func (i Inventory) WriteTable(out io.Writer) error {
 			fmt.Fprintf(&text, "\n%s is limited: %s.\n  Cure: %s.\n", gpu.Address, finding.Cause, finding.Cure)
 		}
 	}
+	for _, gpu := range i.GPUs {
+		if gpu.NumVFs > 0 {
+			fmt.Fprintf(&text, "\n%s has %d VFs. The plugin binds its own when they are claimed. If someone else made them, they are offered in its place.\n"+
+				"  Cure, in that case: write 0 to its sriov_numvfs once they are idle.\n", gpu.Address, gpu.NumVFs)
+		}
+	}
 	for _, skipped := range i.Skipped {
+		if skipped.ParentAddress != "" && skipped.Code == NoDriver {
+			continue
+		}
 		fmt.Fprintf(&text, "\nSkipped %s: %s.\n  Cure: %s.\n", skipped.Address, skipped.Reason, skipped.Cure)
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)

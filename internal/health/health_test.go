@@ -230,3 +230,15 @@ func TestMonitor(t *testing.T) {
 		w.want(clearAfter, "")
 	})
 }
+
+func TestWedgedGPUStaysSoWhileItSleeps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWard(t, flex)
+		cure := w.suffer(sim.Fault{Kind: sim.FaultWedged})
+		w.want(interval, names.ReasonWedged)
+		w.suffer(sim.Fault{Kind: sim.FaultSuspended})
+		w.want(3*clearAfter, names.ReasonWedged)
+		cure()
+		w.want(clearAfter+interval, "")
+	})
+}

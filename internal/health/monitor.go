@@ -110,14 +110,15 @@ func (m *Monitor) Check(targets []Target) {
 		}
 		if !p.examining {
 			p.examining = true
-			go m.examine(uid, p)
+			_, wasWedged := p.active[names.ReasonWedged]
+			go m.examine(uid, p, wasWedged)
 		}
 	}
 	m.report()
 }
 
-func (m *Monitor) examine(uid string, p *patient) {
-	r := examine(m.config.Machine, names.Address(uid))
+func (m *Monitor) examine(uid string, p *patient, wasWedged bool) {
+	r := examine(m.config.Machine, names.Address(uid), wasWedged)
 	var complaints []string
 	if m.config.Daemon != nil {
 		problems, _ := m.config.Daemon.Problems(names.Address(uid))

@@ -31,7 +31,7 @@ type sensor struct {
 	celsius, limit int
 }
 
-func examine(machine drm.Machine, address string) reading {
+func examine(machine drm.Machine, address string, wasWedged bool) reading {
 	tree := machine.Sysfs
 	if machine.Function(address).Gone() {
 		return reading{gone: true}
@@ -44,10 +44,10 @@ func examine(machine drm.Machine, address string) reading {
 		}
 	}
 
-	// The rest would wake a sleeping GPU, which is neither hot nor wedged.
+	// The rest would wake a sleeping GPU, which is not hot and cannot get wedged. On i915 it can stay so.
 	driver, _ := machine.Function(address).Driver()
 	nodes := machine.Nodes(address)
-	if power, _ := sysfs.ReadString(tree, sysfs.Device(address, "power/runtime_status")); power == "suspended" || nodes.Render == "" {
+	if machine.Function(address).Suspended() && !wasWedged || nodes.Render == "" {
 		return r
 	}
 	if wedged, known := machine.Wedged(driver, nodes); known {

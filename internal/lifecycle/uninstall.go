@@ -20,7 +20,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
 const (
@@ -133,7 +132,7 @@ func (c cluster) checkCleared() error {
 		busy[slice.Spec.Pool.Name] = slice.Spec.Pool.Name + ": it still has offers"
 	}
 	for _, state := range c.states {
-		if state.Status == api.GpuAllocationStateStatusReady || strings.HasPrefix(state.StatusMessage, names.StatusClearing) {
+		if state.StatusMessage != names.StatusStopped && !strings.HasPrefix(state.StatusMessage, names.StatusCleared) {
 			busy[state.Name] = state.Name + ": " + state.StatusMessage
 		}
 	}

@@ -49,6 +49,8 @@ func TestWhatHoldsUpAnUninstall(t *testing.T) {
 		"a plugin at work":           {cluster{states: state(ready, "GPUs: 1", nil)}, cluster.checkCleared, "node-1: GPUs: 1"},
 		"a plugin that is clearing":  {cluster{states: state(notReady, names.StatusClearing, nil)}, cluster.checkCleared, names.StatusClearing},
 		"not a plugin that is done":  {cluster{states: state(notReady, names.StatusCleared, nil)}, cluster.checkCleared, ""},
+		"a plugin that has left VFs": {cluster{states: state(notReady, names.StatusStopped+", and has left VFs", nil)}, cluster.checkCleared, "has left VFs"},
+		"not one that has left none": {cluster{states: state(notReady, names.StatusStopped, nil)}, cluster.checkCleared, ""},
 		"an offer": {
 			cluster{slices: []resourceapi.ResourceSlice{{Spec: resourceapi.ResourceSliceSpec{Pool: resourceapi.ResourcePool{Name: "node-2"}}}}},
 			cluster.checkCleared, "node-2: it still has offers",

@@ -38,6 +38,9 @@ const (
 	StatusCleared  = "uninstalling: the GPUs are cleared"
 )
 
+// StatusStopped is the whole status message of a plugin that has left its GPUs as it found them.
+const StatusStopped = "the plugin has stopped"
+
 // SharingOff comes before the reason for it in the statusMessage of a GpuAllocationState.
 const SharingOff = "shares and VFs are off: "
 

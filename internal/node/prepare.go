@@ -73,7 +73,7 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 // admit makes a claim pending if it is reserved and fits beside what the checkpoint holds.
 func (n *Node) admit(claim ledger.Claim) (*pendingClaim, error) {
 	holders := n.holders()
-	record := checkpoint.Claim{Namespace: claim.Namespace, Name: claim.Name}
+	record := checkpoint.Claim{Namespace: claim.Namespace, Name: claim.Name, BootID: n.config.BootID}
 	for _, result := range claim.Admin {
 		record.Admin = append(record.Admin, result.Device)
 	}
@@ -82,9 +82,10 @@ func (n *Node) admit(claim ledger.Claim) (*pendingClaim, error) {
 			return nil, ledger.ErrReallocated
 		}
 		record.Devices, record.InheritedIDs = earlier.Devices, earlier.InheritedIDs
-	} else if len(claim.Held) > 0 {
-		record.Devices = n.reservations[claim.UID].Gpus
-		if !claim.Matches(record.Devices) {
+	} else {
+		// Admin access holds nothing, but its reservation shows that the class admits the namespace.
+		reservation, reserved := n.reservations[claim.UID]
+		if record.Devices = reservation.Gpus; !reserved || !claim.Matches(record.Devices) {
 			return nil, errNotReserved
 		}
 		if err := n.book(holders).Admit(claim.UID, record.Devices); err != nil {
@@ -184,6 +185,27 @@ func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, 
 func (n *Node) Unprepare(uid string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	return n.unprepare(uid)
+}
+
+// Abandon is Unprepare for a claim that has not been prepared since the last boot, and else does nothing.
+func (n *Node) Abandon(uid string) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.isDormant(uid) {
+		return nil
+	}
+	return n.unprepare(uid)
+}
+
+// isDormant needs the lock.
+func (n *Node) isDormant(uid string) bool {
+	claim, prepared := n.state.Claims[uid]
+	return prepared && claim.BootID != n.config.BootID && n.pending[uid] == nil
+}
+
+// unprepare needs the lock.
+func (n *Node) unprepare(uid string) error {
 	if err := n.config.Specs.Remove(uid); err != nil {
 		return err
 	}
@@ -192,6 +214,7 @@ func (n *Node) Unprepare(uid string) error {
 	}
 	delete(n.pending, uid)
 	delete(n.specs, uid)
+	delete(n.lost, uid)
 	claim, prepared := n.state.Claims[uid]
 	if !prepared {
 		n.announce()

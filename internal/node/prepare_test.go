@@ -222,6 +222,15 @@ func TestCheckpointOverrulesTheLedger(t *testing.T) {
 }
 
 func TestAdminAccess(t *testing.T) {
+	withAdminAccess := func(r *nodetest.Rig, result ledger.Result) ledger.Claim {
+		claim := ledger.Claim{UID: "admin", Admin: []ledger.Result{result}}
+		r.Allocate(claim)
+		r.Sync()
+		return claim
+	}
+	simtest.Run(t, "waits for the controller, which knows who may use the class", func(t *testing.T) {
+		simtest.WantError(t, nodetest.Start(t, flex).Prepare(ledger.Claim{UID: "a", Admin: []ledger.Result{nodetest.Monitor()}}), "has not reserved")
+	})
 	simtest.Run(t, "is needed for the monitor", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		if err := r.Prepare(nodetest.Claim("a", nodetest.Monitor())); !errors.Is(err, ledger.ErrMonitorNeedsAdmin) {
@@ -232,7 +241,7 @@ func TestAdminAccess(t *testing.T) {
 		r := nodetest.Start(t, twoFlex)
 		r.Run("whole", r.Whole(first))
 		r.Run("vf", r.OneOf(0, second, 0, 0))
-		claim := ledger.Claim{UID: "monitor", Admin: []ledger.Result{nodetest.Monitor()}}
+		claim := withAdminAccess(r, nodetest.Monitor())
 		must(t, r.Prepare(claim))
 		got := slices.Sorted(slices.Values(r.Containers(claim)[0].Nodes))
 		if want := []string{"dri/card1", "dri/card2", "dri/renderD128", "dri/renderD129", "mei0", "mei1", "mei2", "mei3"}; !slices.Equal(got, want) {
@@ -242,7 +251,7 @@ func TestAdminAccess(t *testing.T) {
 	simtest.Run(t, "lets a monitor start while a VM has the only GPU, and restart with it afterwards", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		r.Run("vm", forVM(r.Whole(first)))
-		claim := ledger.Claim{UID: "monitor", Admin: []ledger.Result{nodetest.Monitor()}}
+		claim := withAdminAccess(r, nodetest.Monitor())
 		must(t, r.Prepare(claim))
 		during := r.Containers(claim)[0].Nodes
 		r.Release("vm")
@@ -253,7 +262,7 @@ func TestAdminAccess(t *testing.T) {
 	})
 	simtest.Run(t, "neither provisions nor holds", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
-		must(t, r.Prepare(ledger.Claim{UID: "admin", Admin: []ledger.Result{r.OneOf(0, first, 0, 0)}}))
+		must(t, r.Prepare(withAdminAccess(r, r.OneOf(0, first, 0, 0))))
 		if r.Settle(); r.Writes() > 0 {
 			t.Error("the hardware changed")
 		}

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -24,6 +25,17 @@ func TestReboot(t *testing.T) {
 		}
 		r.Release("a")
 		r.WantNothingLeft()
+	})
+	simtest.Run(t, "lets only claims be abandoned that have not come back", func(t *testing.T) {
+		r := nodetest.Start(t, twoFlex)
+		back, _ := r.Run("back", r.Whole(first))
+		r.Run("gone", r.Whole(second))
+		r.Reboot()
+		r.Restart()
+		must(t, errors.Join(r.Prepare(back), r.Node.Abandon("back"), r.Node.Abandon("gone")))
+		if claims := r.Saved().Claims; len(claims) != 1 || claims["back"].Name == "" {
+			t.Errorf("the claims are %v", claims)
+		}
 	})
 	simtest.Run(t, "makes VFs of the same count someone else's", func(t *testing.T) {
 		r := nodetest.Start(t, flex)

@@ -44,6 +44,11 @@ type Report struct {
 	Missing, InVMs sets.Set[string]
 	// FailedClaims, by claim, and FailingGPUs say why VFs cannot be made.
 	FailedClaims, FailingGPUs map[string]string
+	Lost map[string]v1alpha2.LostClaim
+	// Dormant holds the claims that have not been prepared since the last boot.
+	Dormant sets.Set[string]
+	// Changed is true while a GPU has VFs of ours, or is on VFIO.
+	Changed bool
 	// Outdated is closed at the next change.
 	Outdated <-chan struct{}
 }
@@ -58,6 +63,7 @@ func (n *Node) Report() Report {
 		Unclaimed: n.state.Offers.Retired().Difference(n.claimedOffers()), Outdated: n.changed,
 		Findings: n.findings, Missing: n.missing, InVMs: sets.KeySet(n.state.Rebound),
 		FailedClaims: map[string]string{}, FailingGPUs: map[string]string{},
+		Lost: map[string]v1alpha2.LostClaim{}, Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
 	}
 	for gpu, claims := range n.failedClaims {
 		for uid, err := range claims {
@@ -66,6 +72,12 @@ func (n *Node) Report() Report {
 	}
 	for uid, claim := range n.state.Claims {
 		r.Prepared[uid] = claim.AsAllocated()
+		if loss, lost := n.lost[uid]; lost {
+			r.Lost[uid] = loss
+		}
+		if n.isDormant(uid) {
+			r.Dormant.Insert(uid)
+		}
 		for _, vf := range claim.Devices {
 			if parent, listed := r.Allocatable[vf.ParentUID]; listed && vf.Mode == v1alpha2.ModeVF && vf.UID != "" {
 				r.Allocatable[vf.UID] = v1alpha2.AllocatableGpu{

@@ -1,6 +1,10 @@
 package node_test
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"testing/fstest"
+	"sync/atomic"
+	"io/fs"
 	"slices"
 	"strings"
 	"testing"
@@ -68,6 +72,9 @@ func TestSpecFollowsRenumberedNodes(t *testing.T) {
 		r.Settle()
 		must(t, r.Node.Rescan(nil))
 		r.Enter(claim)
+		if lost := r.Node.Report().Lost; len(lost) != 1 || lost["a"].StartedBefore == nil {
+			t.Errorf("the containers with the old numbers are not reported: %v", lost)
+		}
 	})
 }
 
@@ -87,6 +94,76 @@ func TestSpecGoesWithItsDevice(t *testing.T) {
 		must(t, r.Clear(fault))
 		r.Rescan()
 		r.Enter(claim)
+	})
+}
+
+func TestWhatIsLost(t *testing.T) {
+	simtest.Run(t, "not a claim whose GPU comes back with its numbers", func(t *testing.T) {
+		r := nodetest.Start(t, twoFlex)
+		r.Run("a", r.Whole(first))
+		r.Exit("a")
+		fault := sim.Fault{Kind: sim.FaultUnbind, Address: first}
+		must(t, r.Inject(fault))
+		away := r.Rescan().Lost
+		must(t, r.Clear(fault))
+		if back := r.Rescan().Lost; len(away)+len(back) > 0 {
+			t.Errorf("got %v, and then %v", away, back)
+		}
+	})
+	simtest.Run(t, "a wedged VF alone, until it is released", func(t *testing.T) {
+		r := nodetest.Start(t, b60)
+		_, got := r.Run("a", r.OneOf(0, first, 0, 0))
+		r.Run("sibling", r.OneOf(0, first, 0, 0))
+		must(t, r.Inject(sim.Fault{Kind: sim.FaultWedged, Address: got[0].VF.Address}))
+		if lost := r.Rescan().Lost; len(lost) != 1 || !strings.Contains(lost["a"].Cause, "wedged") {
+			t.Errorf("got %v", lost)
+		}
+		r.Release("a")
+		if r.Run("next", r.OneOf(0, first, 0, 0)); len(r.Rescan().Lost) > 0 {
+			t.Errorf("got %v", r.Node.Report().Lost)
+		}
+	})
+}
+
+func TestGPUWithoutItsDeviceNodeIsNotOffered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := nodetest.New(t, flex)
+		r.Configure = func(config *node.Config) { config.Machine.Devfs = fstest.MapFS{"null": {}} }
+		r.Restart()
+		if report := r.Node.Report(); len(report.Offers[flexUID].Offers) > 0 || !slices.Contains(reasons(report), discovery.NoDeviceNode) {
+			t.Errorf("got %+v", report)
+		}
+	})
+}
+
+// hangingReads blocks the reads of the first GPU's files while it is closed.
+type hangingReads struct {
+	sysfs.FS
+	closed *atomic.Bool
+	opened chan struct{}
+}
+
+func (h hangingReads) Stat(name string) (fs.FileInfo, error) { return fs.Stat(h.FS, name) }
+
+func (h hangingReads) Open(name string) (fs.File, error) {
+	if h.closed.Load() && strings.Contains(name, first) {
+		<-h.opened
+	}
+	return h.FS.Open(name)
+}
+
+func TestReadThatHangsHoldsUpNoOtherGPU(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, reads := nodetest.New(t, twoFlex), hangingReads{closed: new(atomic.Bool), opened: make(chan struct{})}
+		defer close(reads.opened)
+		r.Configure = func(config *node.Config) { reads.FS = config.Machine.Sysfs; config.Machine.Sysfs = reads }
+		r.Restart()
+		offers := r.Node.Report().Offers
+		reads.closed.Store(true)
+		if report := r.Rescan(); cmp.Diff(offers, report.Offers) != "" || !slices.Contains(reasons(report), discovery.NoAnswer) {
+			t.Errorf("got %+v", report)
+		}
+		r.Run("a", r.OneOf(0, second, 0, 0))
 	})
 }
 

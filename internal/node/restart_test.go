@@ -93,6 +93,15 @@ func TestStart(t *testing.T) {
 		_, err := r.OpenNode()
 		simtest.WantError(t, err, "later release")
 	})
+	simtest.Run(t, "knows lingering VFs for its own without a checkpoint", func(t *testing.T) {
+		r := nodetest.Start(t, flex)
+		r.Run("a", r.OneOf(0, first, 0, 0))
+		r.Release("a")
+		r.Stop()
+		must(t, errors.Join(os.Remove(r.Checkpoint.Path), os.Remove(r.Checkpoint.Spare)))
+		r.Restart()
+		r.Run("b", r.Whole(first))
+	})
 	simtest.Run(t, "sets a damaged checkpoint aside", func(t *testing.T) {
 		r := nodetest.New(t, flex)
 		must(t, os.WriteFile(r.Checkpoint.Path, []byte("evidence"), 0o600))

@@ -37,6 +37,7 @@ func (n *Node) Rescan(removable sets.Set[string]) error {
 		return err
 	}
 	n.accept(inventory, removable)
+	defer n.noteLosses(inventory)
 	return n.repairSpecs()
 }
 

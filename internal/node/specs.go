@@ -11,13 +11,17 @@ import (
 )
 
 // spec is one writing of a claim's CDI spec.
-type spec struct{ devices []cdi.Device }
+type spec struct {
+	devices []cdi.Device
+	// former is by the node's name.
+	former map[string]formerNode
+}
 
 // writeSpec needs the lock.
 func (n *Node) writeSpec(uid string, devices []cdi.Device) error {
 	err := n.config.Specs.Write(uid, devices)
 	if err == nil {
-		n.specs[uid] = &spec{devices}
+		n.specs[uid] = n.specs[uid].succeededBy(devices, n.config.Clock.Now())
 	}
 	return err
 }

@@ -242,8 +242,9 @@ func TestVMIsRefused(t *testing.T) {
 		r := nodetest.Start(t, sim.GPU{Preset: "arc-pro-b60", SharedIOMMUGroup: true})
 		r.Allocate(nodetest.Claim("a", forVM(r.Whole(first))))
 		simtest.WantError(t, r.Sync().Refused["a"], "cannot be given to a VM")
-		// The groups of VFs show only once they exist.
-		simtest.WantError(t, r.Prepare(r.Reserve("a", forVM(r.OneOf(7, first, 0, 0)))), "shares its IOMMU group")
+		r.Allocate(nodetest.Claim("a", forVM(r.OneOf(7, first, 0, 0))))
+		simtest.WantError(t, r.Sync().Refused["a"], "cannot be given to a VM")
+		r.Run("a", r.OneOf(7, first, 0, 0))
 		r.Release("a")
 		r.WantNothingLeft()
 	})

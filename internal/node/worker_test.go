@@ -74,6 +74,9 @@ func TestHungGPUHoldsUpNoOther(t *testing.T) {
 		must(t, r.Node.Rescan(nil))
 		r.Release("free")
 		simtest.WantError(t, <-done, "not ready yet")
+		if nodetest.Wait(2 * time.Minute); !strings.Contains(r.Node.Report().FailedClaims["stuck"], "does not answer") {
+			t.Errorf("the failed claims are %v", r.Node.Report().FailedClaims)
+		}
 		must(t, r.Clear(hang))
 	})
 }
@@ -197,4 +200,19 @@ func TestNothingHappensThatCannotBeRecorded(t *testing.T) {
 		r.Settle()
 		must(t, r.Prepare(vf))
 	})
+}
+
+func TestVFsUnderLockdown(t *testing.T) {
+	for _, kernel := range []string{sim.KernelXe619, sim.KernelXe71} {
+		simtest.Run(t, kernel, func(t *testing.T) {
+			r := nodetest.NewOn(t, sim.Machine{Lockdown: true, GPUs: []sim.GPU{{Preset: "arc-pro-b60", Kernel: kernel}}})
+			r.Restart()
+			simtest.WantError(t, r.Sysfs().WriteFile("kernel/debug/dri/"+first+"/sriov/vf1/reset", []byte("1")), "not permitted")
+			for _, uid := range []string{"a", "b"} {
+				r.Run(uid, r.OneOf(0, first, 0, 0))
+				r.Release(uid)
+			}
+			r.WantNothingLeft()
+		})
+	}
 }

@@ -91,6 +91,9 @@ func (b *builder) build(foreignVFs bool) {
 		return
 	}
 	b.findings = append(b.findings, b.found.Findings...)
+	if slices.ContainsFunc(b.found.Findings, func(f v1alpha2.Finding) bool { return f.Reason == discovery.NoDeviceNode }) {
+		return
+	}
 	if b.config.Uses != nil {
 		b.find(ReasonLimited, fmt.Sprintf("a rule allows only %v", b.config.Uses), changeRule)
 	}

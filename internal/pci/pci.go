@@ -119,6 +119,18 @@ func (f Function) VF(index int) (Function, error) {
 	return f.Function(address), err
 }
 
+// Suspended reports whether the function is in runtime suspend, from which most questions wake it.
+func (f Function) Suspended() bool {
+	status, _ := sysfs.ReadString(f.Sysfs, f.file("power/runtime_status"))
+	return status == "suspended"
+}
+
+// The BARs of an Intel GPU. An integrated one's VFs may have only the first.
+const (
+	RegisterBAR = 0
+	MemoryBAR   = 2
+)
+
 // VFWindow returns the size of the address range that was set aside at boot for one BAR of all VFs.
 // It is 0 if there is none, and not known if the kernel does not list the range.
 func (f Function) VFWindow(bar int) (size uint64, known bool) {

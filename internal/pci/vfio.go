@@ -66,6 +66,14 @@ func (f Function) CheckGroup() error {
 	return nil
 }
 
+// LacksIsolation reports whether the function's IOMMU group reaches beyond its slot. That comes of a
+// bridge without ACS, and the kernel then puts its VFs in the same group.
+func (f Function) LacksIsolation() bool {
+	slot, _, _ := strings.Cut(f.Address, ".")
+	members, _ := fs.ReadDir(f.Sysfs, f.file("iommu_group", "devices"))
+	return slices.ContainsFunc(members, func(member fs.DirEntry) bool { return !strings.HasPrefix(member.Name(), slot+".") })
+}
+
 // CheckNotInVM returns nil if no process has the function open through VFIO. It opens the group for
 // a moment, which only one may do at a time, so it must not be called while a VM is starting on it.
 func (f Function) CheckNotInVM() error {

@@ -83,7 +83,6 @@ func (b *board) awaitFacts(ctx context.Context, holds func(facts) bool) bool {
 
 func hasReached(f facts) bool   { return f.reached }
 func hasStarted(f facts) bool   { return f.started }
-func isRegistered(f facts) bool { return f.registered }
 
 // setTrouble shows a message in the GpuAllocationState and as an Event. An empty one ends it.
 func (e *environment) setTrouble(reason, message string) {

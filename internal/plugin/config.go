@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"cmp"
 	"context"
 	"fmt"
@@ -89,6 +90,10 @@ func (c Config) validate() error {
 
 func (c Config) dataDir() string {
 	return filepath.Join(c.KubeletRoot, "plugins", names.Driver)
+}
+
+func (c Config) checkpoint() checkpoint.File {
+	return checkpoint.In(c.dataDir()).WithSpareIn(c.CDIRoot)
 }
 
 func (c Config) registryDir() string {

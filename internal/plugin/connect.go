@@ -59,5 +59,5 @@ func (s allocationState) connect(ctx context.Context) error {
 	if !s.awaitFacts(ctx, hasReached) {
 		return context.Cause(ctx)
 	}
-	return s.persist(ctx, s.open)
+	return s.persist(ctx, func(ctx context.Context) error { return s.open(ctx, "the plugin is starting") })
 }

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"sync"
 	"context"
 	"fmt"
 	"slices"
@@ -48,25 +49,28 @@ func (e *environment) noteRegistration(ctx context.Context, request any, _ *grpc
 	return handle(ctx, request)
 }
 
-// explainRegistration puts on the board why the kubelet may not have accepted the plugin, until it has.
-func (e *environment) explainRegistration(ctx context.Context) {
-	for overdue := e.Clock.After(registrationPatience); ; {
-		current, outdated := e.read()
-		if current.registered {
-			e.setTrouble(reasonNotRegistered, "")
-			return
-		}
-		if overdue == nil {
-			e.setTrouble(reasonNotRegistered, strings.TrimSuffix(notRegistered(e.Config)+"; "+current.rejection, "; "))
-		}
+// awaitRegistration returns once the kubelet has accepted the plugin, or ctx has ended. If that takes
+// long, it says what may be wrong.
+func (e *environment) awaitRegistration(ctx context.Context) {
+	var explaining sync.WaitGroup
+	defer explaining.Wait()
+	waiting, over := context.WithCancel(ctx)
+	defer over()
+	explaining.Go(func() {
 		select {
-		case <-outdated:
-		case <-overdue:
-			overdue = nil
-		case <-ctx.Done():
+		case <-e.Clock.After(registrationPatience):
+		case <-waiting.Done():
 			return
 		}
-	}
+		current, _ := e.read()
+		message := strings.TrimSuffix(notRegistered(e.Config)+"; "+current.rejection, "; ")
+		e.warn(reasonNotRegistered, message)
+		// The status is that of the plugin at work, if there is one.
+		if e.awaitFacts(waiting, hasReached) && e.meetingPlace().AwaitVacancy(waiting) == nil {
+			_ = e.persist(waiting, func(ctx context.Context) error { return allocationState{e}.open(ctx, message) })
+		}
+	})
+	e.awaitFacts(ctx, func(f facts) bool { return f.registered })
 }
 
 // injectionCheck finds out whether the runtime reads our CDI directory. Only a pod's status tells,

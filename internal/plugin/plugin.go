@@ -21,7 +21,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
-	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
@@ -122,8 +121,9 @@ func (p *Plugin) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	if err != nil {
 		return err
 	}
-	go env.explainRegistration(ctx)
-	held, err := env.meetingPlace().Take(ctx, func() bool { current, _ := env.read(); return current.registered })
+	// Under a wrong kubelet root, the checkpoint would know nothing of the claims that are running.
+	env.awaitRegistration(ctx)
+	held, err := env.meetingPlace().Take(ctx)
 	if err != nil {
 		helper.Stop()
 		return err
@@ -151,7 +151,8 @@ func (e *environment) start(ctx context.Context, held *turn.Turn) error {
 	connect := sync.OnceValue(func() error { return state.connect(ctx) })
 	// With a checkpoint, pods can end while the API server is away. Without one, only the ledger
 	// knows what they hold.
-	if _, err := checkpoint.In(e.dataDir()).Load(); err != nil {
+	_, lost := e.checkpoint().Load()
+	if _, spareLost := e.checkpoint().LoadSpare(); lost != nil && spareLost != nil {
 		if err := connect(); err != nil {
 			return err
 		}
@@ -183,14 +184,8 @@ func (e *environment) work(ctx context.Context) error {
 	group.Go(func() error { e.gpus.Run(ctx); return nil })
 	group.Go(func() error { e.drainOnRequest(ctx); return nil })
 	group.Go(func() error { allocationState{e}.keepCurrent(ctx); return nil })
-	group.Go(func() error {
-		// Pods that came for offers which the kubelet cannot have prepared would hang.
-		if !e.awaitFacts(ctx, isRegistered) {
-			return nil
-		}
-		klog.FromContext(ctx).Info("Serving", "node", e.NodeName)
-		return e.publish(ctx)
-	})
+	group.Go(func() error { return e.publish(ctx) })
+	klog.FromContext(ctx).Info("Serving", "node", e.NodeName)
 	return group.Wait()
 }
 
@@ -242,7 +237,7 @@ func (e *environment) openNode(held *turn.Turn) error {
 		ledger = current.state.Spec
 	}
 	e.gpus, err = node.Open(fenced(node.Config{
-		Machine: e.Machine, BootID: e.BootID, Store: checkpoint.In(e.dataDir()).WithSpareIn(e.CDIRoot), Specs: specs, Clock: e.Clock,
+		Machine: e.Machine, BootID: e.BootID, Store: e.checkpoint(), Specs: specs, Clock: e.Clock,
 		Linger: e.Linger, Warn: e.warn,
 	}, held), ledger)
 	return err

@@ -91,6 +91,9 @@ func (s *scanner) scan(ctx context.Context) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Keeping retired offers")
 	}
+	if err := s.dropAbandoned(ctx); err != nil {
+		klog.FromContext(ctx).Error(err, "Keeping claims from before the reboot")
+	}
 	if err := s.gpus.Rescan(removable); err != nil {
 		klog.FromContext(ctx).Error(err, "Scanning the machine failed")
 	}

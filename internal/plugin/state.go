@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	resourceapi "k8s.io/api/resource/v1"
 	"context"
 	"fmt"
 	"maps"
@@ -32,8 +33,8 @@ const (
 // allocationState follows the node's GpuAllocationState, and writes the plugin's fields of it.
 type allocationState struct{ *environment }
 
-// open puts the object on the board, and creates it if need be.
-func (s allocationState) open(ctx context.Context) error {
+// open puts the object on the board, creates it if need be, and says why it is not Ready.
+func (s allocationState) open(ctx context.Context, message string) error {
 	current, _ := s.read()
 	state := api.NewGpuAllocationState(&api.GpuAllocationStateConfig{Name: s.NodeName, Namespace: s.Namespace, Owner: new(owner(s.NodeName, current.nodeUID))}, s.Clients.GPU)
 	state.Status = api.GpuAllocationStateStatusNotReady
@@ -42,7 +43,7 @@ func (s allocationState) open(ctx context.Context) error {
 	}
 	s.update(func(f *facts) { f.state = state.GpuAllocationState })
 	// A plugin that was killed has left it Ready.
-	return s.setNotReady(ctx, "the plugin is starting")
+	return s.setNotReady(ctx, message)
 }
 
 func owner(nodeName string, uid types.UID) metav1.OwnerReference {
@@ -87,7 +88,11 @@ func (s allocationState) keepCurrent(ctx context.Context) {
 		case <-retry:
 		case <-ctx.Done():
 			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
-			if err := s.setNotReady(last, "the plugin has stopped"); err != nil && !apierrors.IsNotFound(err) {
+			message := names.StatusStopped
+			if s.gpus.Report().Changed {
+				message += ", and has left VFs or bindings in place"
+			}
+			if err := s.setNotReady(last, message); err != nil && !apierrors.IsNotFound(err) {
 				klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
 			}
 			cancel()
@@ -103,12 +108,17 @@ func wantedState(nodeName string, report node.Report, current facts) v1alpha2.Gp
 		want.OwnerReferences = []metav1.OwnerReference{owner(nodeName, current.nodeUID)}
 	}
 	want.Status, want.StatusMessage = api.GpuAllocationStateStatusNotReady, summary(report, current)
-	if current.registered && !current.uninstalling {
+	if !current.uninstalling {
 		want.Status = api.GpuAllocationStateStatusReady
 	}
 	want.Spec.AllocatableDevices, want.Spec.PreparedClaims = report.Allocatable, report.Prepared
 	want.Spec.Findings = append([]v1alpha2.Finding{}, report.Findings...)
 	want.Spec.TaintedDevices = ledger.WithReasons(want.Spec.TaintedDevices, names.IsHardware, sickReasons(current))
+	// A wedged VF, which spares no pod, evicts only if a wedged GPU does.
+	want.Spec.LostClaims = maps.Clone(report.Lost)
+	if effect, set := current.effects[names.ReasonWedged]; set && effect != resourceapi.DeviceTaintEffectNoExecute {
+		maps.DeleteFunc(want.Spec.LostClaims, func(_ string, loss v1alpha2.LostClaim) bool { return loss.StartedBefore == nil })
+	}
 	// A pod is freed for a failed claim, so the taints go first, or its replacement would come here too.
 	want.Spec.FailedClaims = report.FailedClaims
 	for gpu := range report.FailingGPUs {
@@ -140,7 +150,7 @@ func (s allocationState) write(ctx context.Context, current facts, want v1alpha2
 	}
 	patch := status(want.Status, want.StatusMessage).
 		Set("/spec/allocatableDevices", want.Spec.AllocatableDevices).Set("/spec/preparedClaims", want.Spec.PreparedClaims).
-		Set("/spec/failedClaims", want.Spec.FailedClaims).Set("/spec/findings", want.Spec.Findings)
+		Set("/spec/failedClaims", want.Spec.FailedClaims).Set("/spec/lostClaims", want.Spec.LostClaims).Set("/spec/findings", want.Spec.Findings)
 	if !equality.Semantic.DeepEqual(have.OwnerReferences, want.OwnerReferences) {
 		patch = patch.Set("/metadata/ownerReferences", want.OwnerReferences)
 	}

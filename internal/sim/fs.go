@@ -47,6 +47,9 @@ func visit[T any](f FS, op, name string, follow bool, use func(*node) (T, error)
 	if err != nil {
 		return none, &fs.PathError{Op: op, Path: name, Err: err}
 	}
+	if f.kernel.lockdown && op != "stat" && follow && n.write != nil && strings.HasPrefix(name, "kernel/debug/") {
+		return none, &fs.PathError{Op: op, Path: name, Err: syscall.EPERM}
+	}
 	result, err := use(n)
 	if err != nil {
 		return none, &fs.PathError{Op: op, Path: name, Err: err}

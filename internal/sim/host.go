@@ -90,6 +90,9 @@ func (h *host) addSkeleton() {
 	for _, name := range []string{"bus/pci/devices", "class/drm", "kernel/iommu_groups", "kernel/debug", "fs/cgroup"} {
 		h.sys.dir(name)
 	}
+	if h.kernel.lockdown {
+		h.sys.dir("kernel/security").put("lockdown", text("none [integrity] confidentiality"))
+	}
 	h.sys.dir("bus/pci").put("drivers_probe", writeOnly(h.probeByName))
 	for _, name := range []string{driverConsole, driverNetwork, driverBridge, driverStub} {
 		h.addDriver(name)

@@ -26,6 +26,8 @@ type Machine struct {
 	IOMMU *bool `json:"iommu,omitempty"`
 	// VFIO says whether the VFIO modules are loaded, true if unset.
 	VFIO *bool `json:"vfio,omitempty"`
+	// Lockdown keeps the files of debugfs from being opened, as Secure Boot does.
+	Lockdown bool `json:"lockdown,omitempty"`
 	// Snapshot is a recorded machine, which takes the place of GPUs.
 	Snapshot *record.Snapshot `json:"-"`
 }

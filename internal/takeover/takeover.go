@@ -15,7 +15,7 @@ import (
 // Adopt adds a claim to a state, with the offers that it names. functions is the machine, by PCI
 // address. A GPU that is on VFIO is taken to be there for the claim, and goes back after it.
 func Adopt(state *checkpoint.State, uid string, devices []Device, functions map[string]discovery.GPU, bootID string) {
-	claim := checkpoint.Claim{Namespace: state.Claims[uid].Namespace, Name: state.Claims[uid].Name}
+	claim := checkpoint.Claim{Namespace: state.Claims[uid].Namespace, Name: state.Claims[uid].Name, BootID: bootID}
 	var heldIDs, adminIDs [][]string
 	for _, device := range devices {
 		found := functions[device.Address]

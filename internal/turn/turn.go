@@ -40,11 +40,11 @@ type Turn struct {
 	lock *os.File
 }
 
-// Take waits for the turn. Once ready returns true, it asks the plugin at work to give way.
-func (d Dir) Take(ctx context.Context, ready func() bool) (*Turn, error) {
+// Take waits for the turn, and asks the plugin at work to give way.
+func (d Dir) Take(ctx context.Context) (*Turn, error) {
 	var request, lock *os.File
 	err := d.poll(ctx, func() (done bool, err error) {
-		if lock, err = d.tryLock(workLock, unix.LOCK_EX); err == nil && lock == nil && request == nil && ready() {
+		if lock, err = d.tryLock(workLock, unix.LOCK_EX); err == nil && lock == nil && request == nil {
 			request, err = d.tryLock(successorLock, unix.LOCK_EX)
 		}
 		return lock != nil, err
@@ -119,14 +119,14 @@ func (d Dir) isHeld(name string) (bool, error) {
 }
 
 func (d Dir) poll(ctx context.Context, check func() (done bool, err error)) error {
-	for {
+	for ctx.Err() == nil {
 		if done, err := check(); done || err != nil {
 			return err
 		}
 		select {
 		case <-d.Clock.After(pollInterval):
 		case <-ctx.Done():
-			return context.Cause(ctx)
 		}
 	}
+	return context.Cause(ctx)
 }

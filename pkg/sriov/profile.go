@@ -72,7 +72,11 @@ func (p profile) poolMiB(totalMiB uint64) uint64 {
 			return pool
 		}
 	}
-	// With no profile, keep back as much as the most careful ones do.
+	return carefulPoolMiB(totalMiB)
+}
+
+// carefulPoolMiB keeps back as much as the most careful profiles do.
+func carefulPoolMiB(totalMiB uint64) uint64 {
 	return totalMiB - min(totalMiB, max(512, totalMiB/16))
 }
 

@@ -91,7 +91,12 @@ func (g GPU) memoryRange(count uint64) (Range, error) {
 	}
 	// The kernel rounds each tile's quota up to 2 MiB.
 	step := 2 * uint64(max(1, g.Tiles))
-	pool := profileOf(g.DeviceID).poolMiB(g.MemoryMiB) / step * step
+	pool := profileOf(g.DeviceID).poolMiB(g.MemoryMiB)
+	if !g.Sizable {
+		// The kernel divides what is free at that moment, and the PF has some in use.
+		pool = min(pool, carefulPoolMiB(g.MemoryMiB))
+	}
+	pool = pool / step * step
 	largest := min(pool, g.barMiB(count)) / step * step
 	share := min(pool/count/step*step, largest)
 	if !g.Sizable {

@@ -1,6 +1,7 @@
 package sriov
 
 import (
+	"strings"
 	"path"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
@@ -15,6 +16,10 @@ func xeFiles(gpu pci.Function) files {
 	admin := sysfs.Device(address, "sriov_admin")
 	debug := path.Join("kernel/debug/dri", address)
 
+	// Under lockdown, as with Secure Boot, debugfs shows its files and refuses to open them.
+	lockdown, err := sysfs.ReadString(tree, "kernel/security/lockdown")
+	debugfs := err != nil || strings.Contains(lockdown, "[none]")
+
 	var f files
 	var dirs []string
 	if sysfs.Exists(tree, admin) {
@@ -22,7 +27,7 @@ func xeFiles(gpu pci.Function) files {
 		dirs = []string{path.Join(admin, functionMark, "profile")}
 		f.memory = present(tree, dirs, "vram_quota")
 		f.Sizable = len(f.memory) > 0
-	} else {
+	} else if debugfs {
 		f.Interface = XeDebugfs
 		for _, gt := range sysfs.Numbered(tree, debug, "gt") {
 			dirs = append(dirs, path.Join(debug, gt, functionMark))
@@ -34,10 +39,11 @@ func xeFiles(gpu pci.Function) files {
 		// Without time slices, one VF could starve the others.
 		return files{}
 	}
-	f.awaitedReset = present(tree, []string{path.Join(debug, "sriov", functionMark)}, "reset")
+	if debugfs {
+		f.awaitedReset = present(tree, []string{path.Join(debug, "sriov", functionMark)}, "reset")
+	}
 	f.Tiles = max(1, len(sysfs.Numbered(tree, sysfs.Device(address), "tile")))
-	const memoryBAR = 2
-	window, _ := gpu.VFWindow(memoryBAR)
+	window, _ := gpu.VFWindow(pci.MemoryBAR)
 	f.BARWindowMiB = window / mib
 	if gpu.HasDriver(pci.XeVFIO) {
 		f.VFIODriver = pci.XeVFIO

@@ -3,6 +3,9 @@
 package integration
 
 import (
+	corev1 "k8s.io/api/core/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	"slices"
 	"errors"
 	"strings"
 	"testing"
@@ -67,5 +70,43 @@ func TestEachClassCanBeSwitchedOff(t *testing.T) {
 		t.Run(class, func(t *testing.T) {
 			must(t, differs(want, sets.List(all.SymmetricDifference(rendered(t, "classes: {"+class+": {enabled: false}}")))))
 		})
+	}
+}
+
+func TestValuesReachThePluginsPod(t *testing.T) {
+	t.Parallel()
+	manifests, err := render(t, "plugin: {kubeletRoot: /data/kubelet/, cdiRoot: /data/cdi, seLinuxOptions: {type: spc_t}}")
+	must(t, err)
+	var pod corev1.PodSpec
+	for manifest := range strings.SplitSeq(manifests, "\n---\n") {
+		if strings.Contains(manifest, "kind: DaemonSet") {
+			var plugin appsv1.DaemonSet
+			must(t, yaml.UnmarshalStrict([]byte(manifest), &plugin))
+			pod = plugin.Spec.Template.Spec
+		}
+	}
+	hostPaths, mounts := map[string]string{}, map[string]string{}
+	for _, volume := range pod.Volumes {
+		hostPaths[volume.Name] = volume.HostPath.Path
+	}
+	for _, mount := range pod.Containers[0].VolumeMounts {
+		mounts[hostPaths[mount.Name]] = mount.MountPath
+	}
+	must(t, errors.Join(
+		differs("spc_t", pod.SecurityContext.SELinuxOptions.Type),
+		differs(true, slices.Contains(pod.Containers[0].Command, "--kubelet-root=/data/kubelet")),
+		differs(map[string]string{
+			"/data/kubelet/plugins/gpu.intel.com": "/data/kubelet/plugins/gpu.intel.com", "/data/kubelet/plugins_registry": "/data/kubelet/plugins_registry",
+			"/data/cdi": "/cdi", "/run/intel-gpu-dra": "/locks", "/sys": "/host/sys", "/dev": "/host/dev",
+		}, mounts),
+	))
+}
+
+func TestHelmTestAsksOnlyForClassesThatItMayUse(t *testing.T) {
+	t.Parallel()
+	manifests, err := render(t, "classes: {vf: {namespaces: [team]}, shared: {namespaces: [team, default]}}")
+	must(t, err)
+	for class, want := range map[string]bool{"gpu-vf.intel.com": false, "gpu-shared.intel.com": true, "gpu.intel.com": true} {
+		must(t, differs(want, strings.Contains(manifests, `"deviceClassName":"`+class+`"`)))
 	}
 }

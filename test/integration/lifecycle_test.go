@@ -71,7 +71,12 @@ func TestClassParametersAreFollowed(t *testing.T) {
 	class.edit("{deviceSelector: [{type: gpu, name: 'flex['}]}").notReady(v1alpha2.ReasonInvalid, "deviceSelector[0].name")
 	user.await(metav1.ConditionFalse, v1alpha2.ReasonClassNotReady, name)
 
+	closed, err := deviceClass(t, name)
+	must(t, errors.Join(err, differs("false", closed.Spec.Selectors[0].CEL.Expression)))
+
 	class.edit("{deviceSelector: null}").ready()
+	reopened, err := deviceClass(t, name)
+	must(t, errors.Join(err, differs(generated.Spec, reopened.Spec), differs("ml", reopened.Labels["team"])))
 	remove(t, class.path)
 	eventually(t, func() error { return gone(deviceClass(t, name)) })
 }

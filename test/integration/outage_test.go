@@ -73,7 +73,7 @@ func TestAPluginThatStartsWithoutTheAPIServerLetsPodsEnd(t *testing.T) {
 	n.launchPluginCutOff(t)
 	n.register(t)
 	ending.end(t)
-	specs, err := os.ReadDir(filepath.Join(n.root, "cdi"))
+	specs, err := filepath.Glob(filepath.Join(n.root, "cdi", "*.json"))
 	must(t, errors.Join(err, differs(1, len(specs))))
 
 	n.plugin.line.mend()
@@ -90,7 +90,8 @@ func TestAPluginWithoutACheckpointWaitsForTheLedger(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "flex-170")
 	p := u.podWithClaim(n, u.addClaim("vf", anyVF))
 	running := n.run(t, p.scheduled())
-	must(t, errors.Join(n.plugin.kill(), os.Remove(filepath.Join(n.root, "plugins", names.Driver, "checkpoint.json"))))
+	must(t, errors.Join(n.plugin.kill(), os.Remove(filepath.Join(n.root, "plugins", names.Driver, "checkpoint.json")),
+		os.Remove(filepath.Join(n.root, "cdi", ".gpu.intel.com.checkpoint"))))
 
 	// Waiting holds up no shutdown either.
 	n.launchPluginCutOff(t)
@@ -99,7 +100,7 @@ func TestAPluginWithoutACheckpointWaitsForTheLedger(t *testing.T) {
 	n.plugin.line.mend()
 	n.register(t)
 	n.awaitServing(t)
-	n.awaitEvent(t, corev1.EventTypeWarning, "CheckpointRebuilt", "1 claims")
+	n.awaitEvent(t, corev1.EventTypeWarning, "CheckpointRebuilt", "1 claims from the GpuAllocationState")
 	n.prepare(t, running.claim)
 	running.end(t)
 	p.remove()

@@ -165,6 +165,14 @@ type Finding struct {
 	Cure  string `json:"cure"`
 }
 
+// LostClaim says why the pods of a prepared claim have to go.
+type LostClaim struct {
+	Cause string `json:"cause"`
+	// StartedBefore, if set, spares the pods whose containers have all started after it.
+	// +optional
+	StartedBefore *metav1.Time `json:"startedBefore,omitempty"`
+}
+
 // GpuAllocationStateSpec is the ledger of one node.
 type GpuAllocationStateSpec struct {
 	// AllocatableDevices, by device UID, is written by the node's plugin.
@@ -182,6 +190,9 @@ type GpuAllocationStateSpec struct {
 	// FailedClaims says, by claim UID, why the node's plugin cannot make a reserved VF.
 	// +optional
 	FailedClaims map[string]string `json:"failedClaims,omitempty"`
+	// LostClaims, by claim UID, is written by the node's plugin. The controller evicts their pods.
+	// +optional
+	LostClaims map[string]LostClaim `json:"lostClaims,omitempty"`
 	// Findings is written by the node's plugin.
 	// +listType=atomic
 	// +optional

@@ -59,6 +59,8 @@ spec:
     0b0e7a4e-3c5d-4f0e-9d55-0d6c1c0a3333: []
   failedClaims:
     0b0e7a4e-3c5d-4f0e-9d55-0d6c1c0a4444: cannot allocate memory
+  lostClaims:
+    0b0e7a4e-3c5d-4f0e-9d55-0d6c1c0a3333: {cause: its device was unbound, startedBefore: "2026-01-01T00:00:00Z"}
   findings:
     - {pciAddress: "0000:04:00.0", reason: NoKernelDriver, cause: no kernel driver is bound to it, cure: load xe or i915}
   alerts:

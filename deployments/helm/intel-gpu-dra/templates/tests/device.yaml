@@ -8,7 +8,8 @@ annotations:
 {{- end }}
 {{- $ways := list }}
 {{- range $value, $class := dict "shared" "gpu-shared.intel.com" "vf" "gpu-vf.intel.com" "whole" "gpu.intel.com" }}
-{{- if (index $.Values.classes $value).enabled }}
+{{- $settings := index $.Values.classes $value }}
+{{- if and $settings.enabled (or (not $settings.namespaces) (has $.Release.Namespace $settings.namespaces)) }}
 {{- $ways = append $ways (dict "name" $value "deviceClassName" $class) }}
 {{- end }}
 {{- end }}
