@@ -61,6 +61,7 @@ type Options struct {
 type Kernel struct {
 	specs       []spec
 	iommu, vfio bool
+	lockdown    bool
 	snapshot    *record.Snapshot
 	opts        Options
 
@@ -87,7 +88,7 @@ func New(m Machine, opts Options) (*Kernel, error) {
 	}
 	k := &Kernel{
 		specs: specs, iommu: ptr.Deref(m.IOMMU, true), vfio: ptr.Deref(m.VFIO, true),
-		snapshot: m.Snapshot, opts: opts, subscribers: map[chan Uevent]struct{}{},
+		lockdown: m.Lockdown, snapshot: m.Snapshot, opts: opts, subscribers: map[chan Uevent]struct{}{},
 	}
 	k.changed = sync.NewCond(&k.mu)
 	if k.host, err = boot(k); err != nil {

@@ -14,8 +14,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
 )
 
-func never() bool { return false }
-
 // blocks reports whether a wait outlasts a minute of the bubble's time.
 func blocks(t *testing.T, wait func(context.Context) error) bool {
 	t.Helper()
@@ -28,8 +26,8 @@ func blocks(t *testing.T, wait func(context.Context) error) bool {
 	return err != nil
 }
 
-func take(t *testing.T, dir turn.Dir, ready func() bool) *turn.Turn {
-	taken, err := dir.Take(t.Context(), ready)
+func take(t *testing.T, dir turn.Dir) *turn.Turn {
+	taken, err := dir.Take(t.Context())
 	if err != nil {
 		t.Error(err)
 	}
@@ -39,15 +37,13 @@ func take(t *testing.T, dir turn.Dir, ready func() bool) *turn.Turn {
 func TestHandover(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := turn.Dir{Path: t.TempDir(), Clock: clock.RealClock{}}
-		first := take(t, dir, never)
-
-		var ready atomic.Bool
-		second := make(chan *turn.Turn, 1)
-		go func() { second <- take(t, dir, ready.Load) }()
+		first := take(t, dir)
 		if !blocks(t, first.AwaitSuccessor) {
-			t.Fatal("a successor that is not ready has asked for the turn")
+			t.Fatal("the first plugin sees a successor where there is none")
 		}
-		ready.Store(true)
+
+		second := make(chan *turn.Turn, 1)
+		go func() { second <- take(t, dir) }()
 		if blocks(t, first.AwaitSuccessor) || len(second) > 0 {
 			t.Fatal("the successor must ask for the turn, and wait for it")
 		}
@@ -73,7 +69,7 @@ func TestHandover(t *testing.T) {
 func TestTurnLastsUntilAWriteIsDone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := turn.Dir{Path: t.TempDir(), Clock: clock.RealClock{}}
-		held := take(t, dir, never)
+		held := take(t, dir)
 		var written atomic.Bool
 		ended := make(chan bool)
 		err := held.Do(func() error {

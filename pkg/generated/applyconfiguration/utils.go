@@ -26,6 +26,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.DeviceSelectorApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("Finding"):
 		return &gpuv1alpha2.FindingApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuAlert"):
+		return &gpuv1alpha2.GpuAlertApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuAlertResolution"):
+		return &gpuv1alpha2.GpuAlertResolutionApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuAllocationState"):
 		return &gpuv1alpha2.GpuAllocationStateApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuAllocationStateSpec"):
@@ -38,6 +42,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.GpuClassParametersApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuClassParametersSpec"):
 		return &gpuv1alpha2.GpuClassParametersSpecApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("LostClaim"):
+		return &gpuv1alpha2.LostClaimApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("Offer"):
 		return &gpuv1alpha2.OfferApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("ParametersStatus"):

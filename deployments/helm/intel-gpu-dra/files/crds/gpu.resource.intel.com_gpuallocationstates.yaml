@@ -357,6 +357,24 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              lostClaims:
+                additionalProperties:
+                  description: LostClaim says why the pods of a prepared claim have
+                    to go.
+                  properties:
+                    cause:
+                      type: string
+                    startedBefore:
+                      description: StartedBefore, if set, spares the pods whose containers
+                        have all started after it.
+                      format: date-time
+                      type: string
+                  required:
+                  - cause
+                  type: object
+                description: LostClaims, by claim UID, is written by the node's plugin.
+                  The controller evicts their pods.
+                type: object
               preparedClaims:
                 additionalProperties:
                   description: PreparedClaim lists the devices that the node has handed

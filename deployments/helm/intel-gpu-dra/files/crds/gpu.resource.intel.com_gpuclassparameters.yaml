@@ -86,6 +86,16 @@ spec:
                   Monitor makes a class whose claims see every GPU of a node and hold none. They work only in
                   namespaces labelled resource.kubernetes.io/admin-access=true.
                 type: boolean
+              namespaces:
+                description: Namespaces lists those whose claims may use the class.
+                  Without any, all may.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: set
               shared:
                 description: Shared is true for shares and VFs, and false for whole
                   GPUs and VFs.

@@ -21,8 +21,12 @@ type GpuAllocationStateSpecApplyConfiguration struct {
 	PreparedClaims map[string]gpuv1alpha2.PreparedClaim `json:"preparedClaims,omitempty"`
 	// FailedClaims says, by claim UID, why the node's plugin cannot make a reserved VF.
 	FailedClaims map[string]string `json:"failedClaims,omitempty"`
+	// LostClaims, by claim UID, is written by the node's plugin. The controller evicts their pods.
+	LostClaims map[string]LostClaimApplyConfiguration `json:"lostClaims,omitempty"`
 	// Findings is written by the node's plugin.
 	Findings []FindingApplyConfiguration `json:"findings,omitempty"`
+	// Alerts is written by the controllers' alert webhook.
+	Alerts []GpuAlertApplyConfiguration `json:"alerts,omitempty"`
 }
 
 // GpuAllocationStateSpecApplyConfiguration constructs a declarative configuration of the GpuAllocationStateSpec type for use with
@@ -101,6 +105,20 @@ func (b *GpuAllocationStateSpecApplyConfiguration) WithFailedClaims(entries map[
 	return b
 }
 
+// WithLostClaims puts the entries into the LostClaims field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the LostClaims field,
+// overwriting an existing map entries in LostClaims field with the same key.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithLostClaims(entries map[string]LostClaimApplyConfiguration) *GpuAllocationStateSpecApplyConfiguration {
+	if b.LostClaims == nil && len(entries) > 0 {
+		b.LostClaims = make(map[string]LostClaimApplyConfiguration, len(entries))
+	}
+	for k, v := range entries {
+		b.LostClaims[k] = v
+	}
+	return b
+}
+
 // WithFindings adds the given value to the Findings field in the declarative configuration
 // and returns the receiver, so that objects can be build by chaining "With" function invocations.
 // If called multiple times, values provided by each call will be appended to the Findings field.
@@ -110,6 +128,19 @@ func (b *GpuAllocationStateSpecApplyConfiguration) WithFindings(values ...*Findi
 			panic("nil value passed to WithFindings")
 		}
 		b.Findings = append(b.Findings, *values[i])
+	}
+	return b
+}
+
+// WithAlerts adds the given value to the Alerts field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Alerts field.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithAlerts(values ...*GpuAlertApplyConfiguration) *GpuAllocationStateSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithAlerts")
+		}
+		b.Alerts = append(b.Alerts, *values[i])
 	}
 	return b
 }

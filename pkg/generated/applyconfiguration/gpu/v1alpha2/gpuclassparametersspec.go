@@ -12,6 +12,8 @@ type GpuClassParametersSpecApplyConfiguration struct {
 	// Monitor makes a class whose claims see every GPU of a node and hold none. They work only in
 	// namespaces labelled resource.kubernetes.io/admin-access=true.
 	Monitor *bool `json:"monitor,omitempty"`
+	// Namespaces lists those whose claims may use the class. Without any, all may.
+	Namespaces []string `json:"namespaces,omitempty"`
 	// Shared is true for shares and VFs, and false for whole GPUs and VFs.
 	Shared *bool `json:"shared,omitempty"`
 }
@@ -40,6 +42,16 @@ func (b *GpuClassParametersSpecApplyConfiguration) WithDeviceSelector(values ...
 // If called multiple times, the Monitor field is set to the value of the last call.
 func (b *GpuClassParametersSpecApplyConfiguration) WithMonitor(value bool) *GpuClassParametersSpecApplyConfiguration {
 	b.Monitor = &value
+	return b
+}
+
+// WithNamespaces adds the given value to the Namespaces field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Namespaces field.
+func (b *GpuClassParametersSpecApplyConfiguration) WithNamespaces(values ...string) *GpuClassParametersSpecApplyConfiguration {
+	for i := range values {
+		b.Namespaces = append(b.Namespaces, values[i])
+	}
 	return b
 }
 
