@@ -97,6 +97,7 @@ func TestStart(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		r.Run("a", r.OneOf(0, first, 0, 0))
 		r.Release("a")
+		r.Settle()
 		r.Stop()
 		must(t, errors.Join(os.Remove(r.Checkpoint.Path), os.Remove(r.Checkpoint.Spare)))
 		r.Restart()
@@ -132,6 +133,7 @@ func TestStart(t *testing.T) {
 			t.Errorf("made %d writes and warned of %v", r.Writes()-writes, r.Warnings())
 		}
 		full.Store(false)
+		nodetest.Wait(nodetest.LastRetry)
 		must(t, r.Prepare(later))
 		r.Release("running", "later")
 		r.WantNothingLeft()
