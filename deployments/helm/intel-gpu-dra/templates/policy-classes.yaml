@@ -51,7 +51,7 @@ spec:
   validations:
     - expression: >-
         (object.spec.containers + object.spec.?initContainers.orValue([])).all(container,
-          ["deviceclass.resource.kubernetes.io/" + params.metadata.name, params.?spec.?extendedResourceName.orValue("")].all(name,
+          ["deviceclass.resource.kubernetes.io/" + string(params.metadata.name), string(params.?spec.?extendedResourceName.orValue(""))].all(name,
             string(container.?resources.?requests[?name].orValue("0")) == "0"))
       messageExpression: {{ quote $message }}
       reason: Forbidden
