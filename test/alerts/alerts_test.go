@@ -112,8 +112,9 @@ func (c *cluster) testPolicy(t *testing.T) {
 	c.patch(t, taint(`{"reasons":{"Slow":true,"HardwareGone":true}}`))
 	kubeconfigs := map[string]string{"controller": c.kubeconfig(t, "controller"), "plugin": c.kubeconfig(t, "kubelet-plugin")}
 	for patch, owner := range map[string]string{
-		taint(`{"reasons":{"Hot":true}}`):            "controller",
-		taint(`{"reasons":{"Slow":null}}`):           "controller",
+		taint(`{"reasons":{"HeldWithoutAllocation":true}}`): "controller",
+		taint(`{"reasons":{"Hot":true}}`):            "",
+		taint(`{"reasons":{"Slow":null}}`):           "",
 		taint(`{"reasons":{"HardwareWedged":true}}`): "plugin",
 		taint(`{"reasons":{"HardwareGone":null}}`):   "plugin",
 		taint(`null`): "",

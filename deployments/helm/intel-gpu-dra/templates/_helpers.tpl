@@ -147,3 +147,9 @@ spec:
           command: [controller, {{ index . 3 }}, "--namespace={{ $root.Release.Namespace }}"]
           {{- include "dra.restricted" $root | nindent 10 }}
 {{- end }}
+
+{{/* CEL for each request and alternative of a claim or a template. An empty list arrives as null. */}}
+{{- define "dra.requests" -}}
+[(request.kind.kind == "ResourceClaim" ? dyn(object).spec : dyn(object).spec.spec).?devices.?requests.orValue([])]
+.filter(requests, requests != null).flatten().map(r, has(r.exactly) ? [r.exactly] : r.?firstAvailable.orValue([])).flatten()
+{{- end }}

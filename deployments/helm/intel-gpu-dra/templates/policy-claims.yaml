@@ -11,8 +11,7 @@ spec:
   variables:
     - name: requests
       expression: >-
-        (request.kind.kind == "ResourceClaim" ? dyn(object).spec : dyn(object).spec.spec).?devices.?requests.orValue([])
-        .map(r, has(r.exactly) ? [r.exactly] : r.?firstAvailable.orValue([])).flatten()
+        {{- include "dra.requests" . | nindent 8 }}
   validations:
     - expression: >-
         variables.requests.all(r,

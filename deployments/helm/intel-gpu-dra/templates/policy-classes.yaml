@@ -29,8 +29,8 @@ spec:
       expression: 'oldObject == null || !dyn(oldObject).?status.?allocation.hasValue() && dyn(object).?status.?allocation.hasValue()'
   validations:
     - expression: >-
-        (request.kind.kind == "ResourceClaim" ? dyn(object).spec : dyn(object).spec.spec).?devices.?requests.orValue([]).all(r,
-          (has(r.exactly) ? [r.exactly] : r.?firstAvailable.orValue([])).all(way, way.deviceClassName != params.metadata.name))
+        {{- include "dra.requests" . | nindent 8 }}
+        .all(r, r.deviceClassName != params.metadata.name)
       messageExpression: {{ quote $message }}
       reason: Forbidden
 ---

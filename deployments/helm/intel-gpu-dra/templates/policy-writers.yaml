@@ -64,7 +64,11 @@ spec:
     - expression: 'oldObject == null || !variables.isPlugin || variables.before.?spec.?alerts.orValue([]) == variables.after.?spec.?alerts.orValue([])'
       message: only the controller may write spec.alerts
       reason: Forbidden
-    - expression: 'oldObject == null || variables.changedReasons.all(reason, reason != "" && reason.startsWith("Hardware") == variables.isPlugin)'
+    # The controller writes "Tainted" for an admin's entry with no reason, before it adds an alert's.
+    - expression: >-
+        oldObject == null || variables.changedReasons.all(reason, reason.startsWith("Hardware") ? variables.isPlugin :
+          !variables.isPlugin && (reason in ["HeldWithoutAllocation", "Tainted"] ||
+            [variables.before, variables.after].exists(o, o.?spec.?alerts.orValue([]).exists(alert, alert.name == reason))))
       message: a reason in spec.taintedDevices may be written only by its owner
       reason: Forbidden
     {{- include "dra.ownedByNode" . | nindent 4 }}

@@ -3,7 +3,7 @@ apiVersion: gpu.resource.intel.com/v1alpha2
 kind: GpuClassParameters
 spec:
   deviceSelector:
-    - {type: gpu, name: Flex 1?0}
+    - {type: gpu, name: "Flex 1?0"}
     - {type: vf, name: "0xe211"}
   monitor: true
   namespaces: [ml, render]
