@@ -1,16 +1,17 @@
 package checkpoint_test
 
 import (
-	"github.com/google/go-cmp/cmp/cmpopts"
-	"strings"
-	"encoding/json"
 	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/google/go-cmp/cmp"
 

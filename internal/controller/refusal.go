@@ -34,7 +34,7 @@ const (
 	reasonVFFailed       = "VFFailed"
 	reasonEvicted        = "EvictedFromStaleGPU"
 	reasonEvictionFailed = "EvictionFailed"
-	reasonLost = "EvictedFromLostDevice"
+	reasonLost           = "EvictedFromLostDevice"
 	reasonFreed          = "EvictedToRetryElsewhere"
 )
 

@@ -1,13 +1,14 @@
 package discovery_test
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
-	"io/fs"
 	"errors"
+	"io/fs"
 	"strings"
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 
 	"k8s.io/utils/clock"
 

@@ -44,7 +44,7 @@ type Report struct {
 	Missing, InVMs sets.Set[string]
 	// FailedClaims, by claim, and FailingGPUs say why VFs cannot be made.
 	FailedClaims, FailingGPUs map[string]string
-	Lost map[string]v1alpha2.LostClaim
+	Lost                      map[string]v1alpha2.LostClaim
 	// Dormant holds the claims that have not been prepared since the last boot.
 	Dormant sets.Set[string]
 	// Changed is true while a GPU has VFs of ours, or is on VFIO.

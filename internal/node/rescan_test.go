@@ -1,14 +1,15 @@
 package node_test
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
-	"testing/fstest"
-	"sync/atomic"
 	"io/fs"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/fstest"
 	"testing/synctest"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/util/sets"

@@ -1,15 +1,16 @@
 package node_test
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
-	"syscall"
-	"sync/atomic"
-	"strings"
 	"errors"
 	"os"
 	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -20,7 +21,9 @@ import (
 )
 
 func TestRestartChangesNoHardware(t *testing.T) {
-	loseBoth := func(r *nodetest.Rig) error { return errors.Join(os.Remove(r.Checkpoint.Path), os.Remove(r.Checkpoint.Spare)) }
+	loseBoth := func(r *nodetest.Rig) error {
+		return errors.Join(os.Remove(r.Checkpoint.Path), os.Remove(r.Checkpoint.Spare))
+	}
 	for name, test := range map[string]struct {
 		meanwhile func(*nodetest.Rig) error
 		rebuilt   bool
@@ -30,12 +33,12 @@ func TestRestartChangesNoHardware(t *testing.T) {
 		"with the CDI specs gone":   {meanwhile: func(r *nodetest.Rig) error { return os.RemoveAll(r.CDIRoot) }},
 		"with a lost checkpoint":    {func(r *nodetest.Rig) error { return os.Remove(r.Checkpoint.Path) }, true},
 		"with a damaged checkpoint": {func(r *nodetest.Rig) error { return os.Truncate(r.Checkpoint.Path, 40) }, true},
-		"with an empty checkpoint": {func(r *nodetest.Rig) error { return os.Truncate(r.Checkpoint.Path, 0) }, true},
+		"with an empty checkpoint":  {func(r *nodetest.Rig) error { return os.Truncate(r.Checkpoint.Path, 0) }, true},
 		"with a lost checkpoint and an emptied ledger": {func(r *nodetest.Rig) error {
 			r.Ledger.Spec = v1alpha2.GpuAllocationStateSpec{}
 			return os.Remove(r.Checkpoint.Path)
 		}, true},
-		"with both copies lost": {loseBoth, true},
+		"with both copies lost":                   {loseBoth, true},
 		"with both copies and the CDI specs lost": {func(r *nodetest.Rig) error { return errors.Join(loseBoth(r), os.Remove(r.SpecFile("a"))) }, true},
 		"with both copies lost and a lagging ledger": {func(r *nodetest.Rig) error {
 			r.Ledger.Spec.PreparedClaims = nil

@@ -81,8 +81,8 @@ func (b *board) awaitFacts(ctx context.Context, holds func(facts) bool) bool {
 	return false
 }
 
-func hasReached(f facts) bool   { return f.reached }
-func hasStarted(f facts) bool   { return f.started }
+func hasReached(f facts) bool { return f.reached }
+func hasStarted(f facts) bool { return f.started }
 
 // setTrouble shows a message in the GpuAllocationState and as an Event. An empty one ends it.
 func (e *environment) setTrouble(reason, message string) {

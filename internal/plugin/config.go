@@ -1,13 +1,14 @@
 package plugin
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
 

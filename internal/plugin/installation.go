@@ -1,11 +1,11 @@
 package plugin
 
 import (
-	"sync"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 

@@ -1,13 +1,14 @@
 package plugin
 
 import (
-	resourceapi "k8s.io/api/resource/v1"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"

@@ -1,8 +1,8 @@
 package sriov
 
 import (
-	"strings"
 	"path"
+	"strings"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
 

@@ -113,10 +113,10 @@ func (c *cluster) testPolicy(t *testing.T) {
 	kubeconfigs := map[string]string{"controller": c.kubeconfig(t, "controller"), "plugin": c.kubeconfig(t, "kubelet-plugin")}
 	for patch, owner := range map[string]string{
 		taint(`{"reasons":{"HeldWithoutAllocation":true}}`): "controller",
-		taint(`{"reasons":{"Hot":true}}`):            "",
-		taint(`{"reasons":{"Slow":null}}`):           "",
-		taint(`{"reasons":{"HardwareWedged":true}}`): "plugin",
-		taint(`{"reasons":{"HardwareGone":null}}`):   "plugin",
+		taint(`{"reasons":{"Hot":true}}`):                   "",
+		taint(`{"reasons":{"Slow":null}}`):                  "",
+		taint(`{"reasons":{"HardwareWedged":true}}`):        "plugin",
+		taint(`{"reasons":{"HardwareGone":null}}`):          "plugin",
 		taint(`null`): "",
 		`{"spec":{"taintedDevices":{"other":{}}}}`:                                                                "",
 		`{"spec":{"alerts":[{"uid":"a","name":"b","fingerprint":"c","startsAt":"2026-01-01T00:00:00.000000Z"}]}}`: "controller",
