@@ -58,7 +58,7 @@ func TestWhatHoldsUpAnUninstall(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := test.check(test.cluster)
-			if (err == nil) != (test.want == "") || err != nil && !(strings.Contains(err.Error(), test.want) && strings.Contains(err.Error(), "--no-hooks")) {
+			if (err == nil) != (test.want == "") || err != nil && (!strings.Contains(err.Error(), test.want) || !strings.Contains(err.Error(), "--no-hooks")) {
 				t.Errorf("got %v, want %q", err, test.want)
 			}
 		})

@@ -28,8 +28,8 @@ const (
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 
-// UninstallAnnotation, on the plugin's ConfigMap, has the plugins withdraw their offers and clear
-// their GPUs.
+// UninstallAnnotation is set on the plugin's ConfigMap to have the plugins withdraw their offers and
+// clear their GPUs.
 const UninstallAnnotation = v1alpha2.GroupName + "/uninstalling"
 
 // A GpuAllocationState's status message starts with one of these while that annotation is set.

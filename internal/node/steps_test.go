@@ -270,7 +270,8 @@ func (tr *trial) everyStep(random *rand.Rand) {
 		unpublished := coin()
 		for _, stops := range []bool{true, false} {
 			unpublished = !unpublished
-			tr.aftermath = aftermath{restarts: stops || coin(), unpublished: unpublished, checkpointLost: coin() && coin(), podDeleted: coin()}
+			sometimes := coin()
+			tr.aftermath = aftermath{restarts: stops || coin(), unpublished: unpublished, checkpointLost: sometimes && coin(), podDeleted: coin()}
 			tr.trap.set(write, stops)
 			story := func() {
 				if tr.t.Failed() {

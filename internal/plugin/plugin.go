@@ -78,7 +78,7 @@ func (p *Plugin) Run(ctx context.Context) error {
 	if err := p.config.validate(); err != nil {
 		return err
 	}
-	for {
+	for ctx.Err() == nil {
 		if err := p.runOnce(ctx); !errors.Is(err, errReplaced) {
 			return err
 		}
@@ -86,10 +86,9 @@ func (p *Plugin) Run(ctx context.Context) error {
 		p.replaced.Store(true)
 		if err := p.config.meetingPlace().AwaitVacancy(ctx); err != nil && ctx.Err() == nil {
 			return err
-		} else if ctx.Err() != nil {
-			return nil
 		}
 	}
+	return nil
 }
 
 func (p *Plugin) runOnce(ctx context.Context) error {

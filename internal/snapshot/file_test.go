@@ -53,8 +53,9 @@ func TestEditedFilesBootOrAreRefused(t *testing.T) {
 func TestBadFilesAreExplained(t *testing.T) {
 	clean := marshal(t, boot(t, b60).take())
 	edit := func(old, with string) string { return strings.Replace(clean, old, with, 1) }
+	head, _, _ := strings.Cut(clean, "      vendor:")
 	for want, file := range map[string]string{
-		"cut short":            clean[:strings.Index(clean, "      vendor:")],
+		"cut short":            head,
 		"larger than":          clean + strings.Repeat("#", sim.MaxMachineBytes),
 		"version 1, not 2":     edit("snapshotVersion: 1", "snapshotVersion: 2\nnovelty: true"),
 		`unknown field "gpus"`: clean + "gpus: []",

@@ -54,8 +54,8 @@ func (p *program) kill() error {
 	return p.stop()
 }
 
-func startController(identity string, lease time.Duration, options ...func(*controller.Config)) *program {
-	return startControllerOn(newLine(), identity, lease, options...)
+func startController(identity string, lease time.Duration) *program {
+	return startControllerOn(newLine(), identity, lease)
 }
 
 func startControllerOn(through *line, identity string, lease time.Duration, options ...func(*controller.Config)) *program {

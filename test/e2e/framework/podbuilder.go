@@ -14,9 +14,10 @@ import (
 
 const (
 	image = "registry.k8s.io/e2e-test-images/busybox:1.29-2"
-	// holdDevices keeps every render node open, which makes the container a tenant in the
+	// holdDevices keeps the VFIO group or every render node open, which makes the container a tenant in the
 	// simulator's eyes. The shell exits if it may not open its own.
 	holdDevices = `exec 3<>$INTEL_GPU_RENDER_NODE$INTEL_GPU_VFIO_GROUP
+sleep 86400 >/dev/null 2>&1 &
 for node in $(ls /dev/dri/renderD* 2>/dev/null); do sleep 86400 3<>$node >/dev/null 2>&1 & done`
 	// nobody is a user and a group that own nothing on the node.
 	nobody = 54321

@@ -57,10 +57,10 @@ func TestCallsHoldTheReplyOrChangeNothing(t *testing.T) {
 		"Get":         (*api.GpuAllocationState).Get,
 		"Create":      (*api.GpuAllocationState).Create,
 		"GetOrCreate": (*api.GpuAllocationState).GetOrCreate,
-		"Update":      func(state *api.GpuAllocationState, ctx context.Context) error { return state.Update(ctx, &newSpec) }, //nolint:revive // The order of a method expression.
+		"Update":      func(state *api.GpuAllocationState, ctx context.Context) error { return state.Update(ctx, &newSpec) },
 		"UpdateStatus": func(state *api.GpuAllocationState, ctx context.Context) error {
 			return state.UpdateStatus(ctx, "Ready")
-		}, //nolint:revive // The same.
+		},
 	} {
 		t.Run(name+" overwrites the object in place", func(t *testing.T) {
 			reply := stored("driver", "node")
