@@ -84,22 +84,23 @@ func (s *Scanner) Scan() (Inventory, error) {
 
 // readOrGiveUp reads a function and its VFs.
 func (s scanner) readOrGiveUp(guard *hang.Guard, head string, addresses []string) Inventory {
-	family, err := hang.Call(guard, head, func() (Inventory, error) { return s.readAll(addresses), nil })
+	vfs := s.vfIndexes(head)
+	family, err := hang.Call(guard, head, func() (Inventory, error) { return s.readAll(addresses, vfs), nil })
 	if err != nil {
 		for _, address := range addresses {
-			gpu, _ := s.readLinks(address)
+			gpu, _ := s.readLinks(address, vfs)
 			family.skip(gpu, noAnswer())
 		}
 	}
 	return family
 }
 
-func (s scanner) readAll(addresses []string) (found Inventory) {
+func (s scanner) readAll(addresses []string, vfs map[string]int) (found Inventory) {
 	for _, address := range addresses {
 		if !s.isIntelGPU(address) {
 			continue
 		}
-		if gpu, why := s.read(address); why != nil {
+		if gpu, why := s.read(address, vfs); why != nil {
 			found.skip(gpu, why)
 		} else {
 			found.GPUs = append(found.GPUs, gpu)
@@ -146,22 +147,27 @@ func (s scanner) deviceID(address string) (uint16, error) {
 	return uint16(id), nil
 }
 
-func (s scanner) readLinks(address string) (gpu GPU, err error) {
+// vfIndexes returns the index of each of a function's VFs, by address.
+func (s scanner) vfIndexes(parent string) map[string]int {
+	indexes := map[string]int{}
+	for _, link := range sysfs.Numbered(s.Sysfs, sysfs.Device(parent), "virtfn") {
+		address, _ := sysfs.LinkName(s.Sysfs, sysfs.Device(parent, link))
+		indexes[address], _ = strconv.Atoi(strings.TrimPrefix(link, "virtfn"))
+	}
+	return indexes
+}
+
+func (s scanner) readLinks(address string, vfs map[string]int) (gpu GPU, err error) {
 	gpu.Address = address
 	if gpu.ParentAddress, _ = sysfs.LinkName(s.Sysfs, sysfs.Device(address, "physfn")); gpu.ParentAddress != "" {
-		for _, link := range sysfs.Numbered(s.Sysfs, sysfs.Device(gpu.ParentAddress), "virtfn") {
-			if target, _ := sysfs.LinkName(s.Sysfs, sysfs.Device(gpu.ParentAddress, link)); target == address {
-				gpu.VFIndex, _ = strconv.Atoi(strings.TrimPrefix(link, "virtfn"))
-			}
-			gpu.Siblings++
-		}
+		gpu.VFIndex, gpu.Siblings = vfs[address], len(vfs)
 	}
 	gpu.Driver, err = s.Function(address).Driver()
 	return gpu, err
 }
 
-func (s scanner) read(address string) (GPU, *v1alpha2.Finding) {
-	gpu, driverErr := s.readLinks(address)
+func (s scanner) read(address string, vfs map[string]int) (GPU, *v1alpha2.Finding) {
+	gpu, driverErr := s.readLinks(address, vfs)
 	gpu.Nodes = s.Nodes(address)
 	_, vendorErr := sysfs.ReadUint(s.Sysfs, sysfs.Device(address, "vendor"))
 	id, idErr := s.deviceID(address)
@@ -255,7 +261,7 @@ func (s scanner) readVFs(gpu *GPU) {
 // VFIODriver returns the driver through which a VM can have a function now, or why there is none.
 func VFIODriver(machine drm.Machine, address string) (string, error) {
 	s := NewScanner(machine, clock.RealClock{})
-	gpu, err := s.readLinks(address)
+	gpu, err := s.readLinks(address, nil)
 	if s.readVFIO(&gpu); err == nil && gpu.NoVFIO != nil {
 		err = errors.New(gpu.NoVFIO.Cause)
 	}

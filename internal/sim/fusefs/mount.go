@@ -33,10 +33,9 @@ func Mount(dir string, k *sim.Kernel, hooks Hooks) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return fmt.Errorf("make mount point: %w", err)
 	}
-	var noCaching time.Duration
 	_, err := gofuse.Mount(dir, &root{kernel: k, hooks: hooks}, &gofuse.Options{
-		EntryTimeout: &noCaching,
-		AttrTimeout:  &noCaching,
+		EntryTimeout: new(time.Duration(0)),
+		AttrTimeout:  new(lasting),
 		MountOptions: fuse.MountOptions{
 			Name:              "gpu-sim",
 			AllowOther:        true,

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"regexp"
 	"sync"
 	"syscall"
+	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -14,7 +16,15 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 
-const ownerWrite = 0o200
+const (
+	ownerWrite = 0o200
+	// lasting is how long Linux may remember what does not change.
+	lasting = time.Hour
+)
+
+// thoroughfare matches the directories that most paths lead through. They stay, or are reached only
+// by links that go with them, so Linux need not ask for them each time.
+var thoroughfare = regexp.MustCompile(`^(bus(/pci(/devices)?)?|devices(/pci[0-9a-f:]+(/[0-9a-f:]+\.[0-7])*)?)$`)
 
 // root holds the three trees.
 type root struct {
@@ -44,6 +54,7 @@ type handle struct {
 
 var (
 	_ gofuse.NodeOnAdder    = (*root)(nil)
+	_ gofuse.NodeLookuper   = (*root)(nil)
 	_ gofuse.NodeLookuper   = (*node)(nil)
 	_ gofuse.NodeGetattrer  = (*node)(nil)
 	_ gofuse.NodeSetattrer  = (*node)(nil)
@@ -64,6 +75,16 @@ func (r *root) OnAdd(ctx context.Context) {
 	}
 }
 
+func (r *root) Lookup(_ context.Context, base string, out *fuse.EntryOut) (*gofuse.Inode, syscall.Errno) {
+	top := r.GetChild(base)
+	if top == nil {
+		return nil, syscall.ENOENT
+	}
+	out.Attr = top.Operations().(*node).attr
+	out.SetEntryTimeout(lasting)
+	return top, 0
+}
+
 func (n *node) Lookup(ctx context.Context, base string, out *fuse.EntryOut) (*gofuse.Inode, syscall.Errno) {
 	name := path.Join(n.name, base)
 	if err := n.announce(ctx, name); err != nil {
@@ -74,6 +95,9 @@ func (n *node) Lookup(ctx context.Context, base string, out *fuse.EntryOut) (*go
 		return nil, errno(err)
 	}
 	out.Attr = attrOf(info)
+	if n.top == "sys" && thoroughfare.MatchString(name) {
+		out.SetEntryTimeout(lasting)
+	}
 	// Linux locks an inode for the length of a write. With an inode for each lookup of a writable
 	// file, a hung unbind of one device does not hold up the unbind of another.
 	writable := info.Mode().IsRegular() && info.Mode()&ownerWrite != 0
