@@ -48,6 +48,10 @@ func TestDeadGPUEvictsItsPodsAndRecovers(t *testing.T) {
 			bystander.Expect(whole(gpus[1]))
 
 			repair()
+			if fault == sim.FaultWedged {
+				// The cure that the Event names.
+				f.Simulator().Inject(sim.FaultUnbind, gpus[0].Address, "")()
+			}
 			f.AwaitTaints(gpus[0])
 			f.Pod("later", f.Claim(framework.VF(gpus[0], 1024))).Expect(vf(gpus[0], 1024))
 		})

@@ -214,8 +214,19 @@ func (s striker) inject(ctx context.Context, kind sim.FaultKind) error {
 		log.Printf("Injected %s on %s: %s%s", kind, s.node, f.Address, f.Path)
 		return nil
 	}, s.linger, func(ctx context.Context) error {
-		return withSimulator(ctx, s.node, func(ctx context.Context, simulator *control.Client) error { return simulator.Clear(ctx, f) })
+		return withSimulator(ctx, s.node, func(ctx context.Context, simulator *control.Client) error { return repair(ctx, simulator, f) })
 	})
 	repaired(time.Now())
 	return err
+}
+
+// repair cures a wedged GPU as an admin would, by binding its driver again.
+func repair(ctx context.Context, simulator *control.Client, f sim.Fault) error {
+	if err := simulator.Clear(ctx, f); err != nil || f.Kind != sim.FaultWedged {
+		return err
+	}
+	f.Kind = sim.FaultUnbind
+	// The unbind is refused if the GPU has no driver by now, and the bind is then all that it needs.
+	_ = simulator.Inject(ctx, f)
+	return simulator.Clear(ctx, f)
 }
