@@ -53,12 +53,16 @@ func (f *Framework) EditChart(file, text, replacement string) string {
 	return chart
 }
 
-// saveValues returns the release's values, and has them restored when the test ends.
+// saveValues returns the release's values, and has those that the test began with restored when it ends.
 func (f *Framework) saveValues() string {
 	f.t.Helper()
 	values, valuesErr := f.values()
 	before, offersErr := f.offers()
 	f.Must(errors.Join(valuesErr, offersErr))
+	if f.reconfigured {
+		return values
+	}
+	f.reconfigured = true
 	f.undo = append(f.undo, func() error {
 		if err := f.install(f.chart(), values); err != nil {
 			return err

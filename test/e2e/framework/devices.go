@@ -82,8 +82,11 @@ func (p *Pod) Inspect(container string) (holding Holding) {
 		holding, err = f.holding(pod, container)
 		return err
 	})
-	functions, err := f.locate(holding.Devices)
-	f.Must(err)
+	var functions []function
+	f.Eventually("discovery to find the devices of pod "+p.Name, func() (err error) {
+		functions, err = f.locate(holding.Devices)
+		return err
+	})
 	seen, err := p.Exec(container, viewScript)
 	f.Must(err)
 	f.Must(checkView(p.Name+"/"+container, seen, functions))

@@ -30,7 +30,8 @@ type Framework struct {
 	objects int
 	began   metav1.Time
 	// undo runs in reverse, once the pods are gone.
-	undo []func() error
+	undo         []func() error
+	reconfigured bool
 }
 
 // Exclusive starts a test that has the node to itself, and so may disturb the driver.
