@@ -84,7 +84,10 @@ func (s *Scanner) Scan() (Inventory, error) {
 
 // readOrGiveUp reads a function and its VFs.
 func (s scanner) readOrGiveUp(guard *hang.Guard, head string, addresses []string) Inventory {
-	vfs := s.vfIndexes(head)
+	var vfs map[string]int
+	if len(addresses) > 1 {
+		vfs = s.vfIndexes(head)
+	}
 	family, err := hang.Call(guard, head, func() (Inventory, error) { return s.readAll(addresses, vfs), nil })
 	if err != nil {
 		for _, address := range addresses {
