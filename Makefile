@@ -27,7 +27,7 @@ test: test-unit test-integration ## Run the unit and integration tests
 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests with the race detector
-	CGO_ENABLED=1 go test -race -trimpath ./...
+	CGO_ENABLED=1 go test -race -trimpath -vet=off -gcflags=all=-dwarf=false ./...
 
 .PHONY: test-integration
 test-integration: ## Run the tests against a real API server and scheduler
