@@ -36,6 +36,8 @@ func CheckUID(claimUID string) error {
 // Dir is the directory in which the runtime looks for specs. Each claim has a file there.
 type Dir struct {
 	Disk atomicfile.Disk
+	// HostDevfsRoot is where the runtime finds /dev, for [All].
+	HostDevfsRoot string
 
 	path   string
 	byPath ByPath

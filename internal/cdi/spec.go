@@ -31,6 +31,8 @@ const (
 	Links ByPath = "links"
 	// Nodes are further device nodes under the links' names.
 	Nodes ByPath = "nodes"
+	// All is the host's directory, with the links of every GPU.
+	All ByPath = "all"
 	// None leaves the directory out.
 	None ByPath = "none"
 )
@@ -102,6 +104,9 @@ func (d *Dir) edits(device Device) specs.ContainerEdits {
 	}
 	if d.byPath == Links && len(links) > 0 {
 		edits.Hooks = []*specs.Hook{{HookName: "createContainer", Path: d.hook, Args: append([]string{path.Base(d.hook)}, links...)}}
+	}
+	if d.byPath == All && len(links) > 0 {
+		edits.Mounts = []*specs.Mount{{HostPath: path.Join(d.HostDevfsRoot, "dri/by-path"), ContainerPath: "/" + bypath.Dir, Options: []string{"bind", "ro"}}}
 	}
 	return edits
 }

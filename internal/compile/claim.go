@@ -174,6 +174,9 @@ func alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) []resourceapi.Dev
 			conditions = append(conditions, memoryIs(">=", spec.Memory))
 		}
 		spec.Memory, tiers[0].millicores = 0, 0
+	case w.mode == v1alpha2.ModeShared:
+		// The offer's default follows sharedDevNum.
+		tiers[0].millicores = max(1, spec.Millicores)
 	case w.mode == v1alpha2.ModeVF && spec.Millicores == 0:
 		tiers = timeTiers(spec.Memory)
 	}

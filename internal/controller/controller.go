@@ -2,6 +2,9 @@
 package controller
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +29,7 @@ import (
 )
 
 // name is that of the Lease, and the source of Events.
-const name = "intel-gpu-dra-controller"
+const name = names.Controller
 
 // Config is what a Controller is made of.
 type Config struct {
@@ -46,11 +49,17 @@ type Config struct {
 type Controller struct {
 	config Config
 	synced atomic.Bool
+	// leading is set while this replica leads.
+	leading    atomic.Pointer[environment]
+	registry   *prometheus.Registry
+	operations metrics.Operations
 }
 
 // New returns a controller that has not started.
 func New(config Config) *Controller {
-	return &Controller{config: config}
+	c := &Controller{config: config}
+	c.registry, c.operations = metrics.New(c.collect, metrics.Reserve)
+	return c
 }
 
 // Ready returns nil once this replica could lead.
@@ -69,6 +78,7 @@ type environment struct {
 	// states is for the driver's namespace alone: a GpuAllocationState elsewhere means nothing.
 	states gpuv1alpha2.TypedGpuAllocationStateInformer
 	events record.EventRecorder
+	operations metrics.Operations
 }
 
 // Run works until ctx ends. It returns an error if it loses the lead.
@@ -82,7 +92,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	states := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields), gpuinformers.WithNamespace(c.config.Namespace))
 	env := environment{
 		Config: c.config, resources: core.Resource().V1(), gpus: gpus.Gpu().V1alpha2(), states: states.Gpu().V1alpha2().GpuAllocationStates(),
-		events: clients.Recorder(ctx, corev1.EventSource{Component: name}),
+		events: clients.Recorder(ctx, corev1.EventSource{Component: name}), operations: c.operations,
 	}
 
 	var queues []*queue
@@ -104,6 +114,8 @@ func (c *Controller) Run(ctx context.Context) error {
 
 	return c.lead(ctx, func(ctx context.Context) {
 		klog.FromContext(ctx).Info("Leading")
+		c.leading.Store(&env)
+		defer c.leading.Store(nil)
 		var group sync.WaitGroup
 		for _, q := range queues {
 			group.Go(func() { q.run(ctx) })

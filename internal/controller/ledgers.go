@@ -35,6 +35,7 @@ type ledgers struct {
 	environment
 	queue  *queue
 	claims cache.TypedIndexer[*resourceapi.ResourceClaim]
+	waits  waits
 
 	mu sync.Mutex
 	// strandedSince is by node, then by GPU.
@@ -44,6 +45,7 @@ type ledgers struct {
 func watchLedgers(env environment) (*queue, error) {
 	claims := env.resources.ResourceClaims().TypedInformer()
 	l := &ledgers{environment: env, claims: claims.GetTypedIndexer(), strandedSince: map[string]map[string]time.Time{}}
+	l.waits.byNode = map[string]map[string]wait{}
 	l.queue = newQueue("node", env.Clock, l.reconcile)
 	return l.queue, errors.Join(
 		claims.AddTypedIndexers(cache.TypedIndexers[*resourceapi.ResourceClaim]{
@@ -76,7 +78,7 @@ func nodesOf(claim *resourceapi.ResourceClaim) []string {
 }
 
 func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
-	node := key.Name
+	node, began := key.Name, l.Clock.Now()
 	objects, err := l.claims.ByTypedIndex(byNode, node)
 	if err != nil {
 		return err
@@ -94,7 +96,8 @@ func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
 
 	decision := ledger.Decide(state, claims)
 	overdue := l.overdue(node, decision.Stranded, state)
-	if err := l.write(ctx, state, decision.Reservations, withHeldTaints(state.Spec.TaintedDevices, overdue)); err != nil {
+	err = l.write(ctx, state, decision.Reservations, withHeldTaints(state.Spec.TaintedDevices, overdue))
+	if l.noteWaits(node, began, state, claims, decision, err); err != nil {
 		return err
 	}
 	if len(decision.Stranded)+len(state.Spec.FailedClaims) > 0 {

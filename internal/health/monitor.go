@@ -59,6 +59,7 @@ type patient struct {
 	chart
 	Target
 	examining bool
+	vitals Vitals
 }
 
 // New returns a monitor that takes over reasons which an earlier one raised. Those that it cannot
@@ -130,7 +131,7 @@ func (m *Monitor) examine(uid string, p *patient, wasWedged bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.config.Clock.Now()
-	p.examining = false
+	p.examining, p.vitals = false, p.vitals.next(r, now)
 	p.diagnose(r, now)
 	if p.Unbound && !r.gone && !r.survivability {
 		p.note(names.ReasonUnbound, "it has lost its kernel driver or its render node", now)

@@ -24,6 +24,7 @@ type reading struct {
 	verdict     string
 	sensors     []sensor
 	fatalErrors *uint64
+	microjoules *uint64
 }
 
 type sensor struct {
@@ -61,6 +62,12 @@ func examine(machine drm.Machine, address string, wasWedged bool) reading {
 			label, _ := sysfs.ReadString(tree, stem+"_label")
 			limit, _ := sysfs.ReadUint(tree, stem+"_crit")
 			r.sensors = append(r.sensors, sensor{cmp.Or(label, path.Base(stem)), int(millidegrees / 1000), cmp.Or(int(limit/1000), defaultLimitCelsius)})
+		}
+	}
+	// The first counter is the card's where there are several, and otherwise the package's.
+	if counters, _ := fs.Glob(tree, sysfs.Device(address, "hwmon", "hwmon*", "energy*_input")); len(counters) > 0 {
+		if energy, err := sysfs.ReadUint(tree, counters[0]); err == nil {
+			r.microjoules = &energy
 		}
 	}
 	return r

@@ -70,7 +70,7 @@ type Flags struct {
 // AddTo registers the flags.
 func (f *Flags) AddTo(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Namespace, "namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "intel-gpu-dra"), "the namespace of the GpuAllocationStates; by default $POD_NAMESPACE")
-	flags.StringVar(&f.ProbeAddress, "probe-address", "", "where to serve /healthz and /readyz, as in :8080; by default nowhere")
+	flags.StringVar(&f.ProbeAddress, "probe-address", "", "where to serve /healthz, /readyz and /metrics, as in :8080; by default nowhere")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "path of a kubeconfig; by default, $KUBECONFIG or the pod's service account")
 	flags.Float32Var(&f.qps, "kube-api-qps", 200, "requests per second to the API server")
 	flags.IntVar(&f.burst, "kube-api-burst", 400, "requests to the API server in a burst")

@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/client_golang/prometheus"
 	"context"
 	"errors"
 	"fmt"
@@ -14,26 +16,28 @@ import (
 type Program interface {
 	Run(ctx context.Context) error
 	Ready() error
+	Metrics() prometheus.Gatherer
 }
 
-// RunWithProbes runs a program and, unless address is empty, serves /healthz and /readyz for it.
+// RunWithProbes runs a program and, unless address is empty, serves /healthz, /readyz and /metrics for it.
 func RunWithProbes(ctx context.Context, address string, program Program) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return program.Run(ctx) })
 	if address != "" {
-		group.Go(func() error { return serveProbes(ctx, address, program.Ready) })
+		group.Go(func() error { return serveProbes(ctx, address, program) })
 	}
 	return group.Wait()
 }
 
-func serveProbes(ctx context.Context, address string, ready func() error) error {
+func serveProbes(ctx context.Context, address string, program Program) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := ready(); err != nil {
+		if err := program.Ready(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
+	mux.Handle("GET /metrics", promhttp.HandlerFor(program.Metrics(), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 5 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {

@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"github.com/prometheus/client_golang/prometheus"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,8 @@ func (p program) Ready() error {
 		return errors.New("starting")
 	}
 }
+
+func (program) Metrics() prometheus.Gatherer { return prometheus.NewRegistry() }
 
 // heldAddress returns a loopback address that only this test's server can listen on: a bound socket
 // that does not listen keeps the port from being handed out.

@@ -26,7 +26,8 @@ type Result = resourceapi.DeviceRequestAllocationResult
 // Claim is what the scheduler has allocated to a claim on one node.
 type Claim struct {
 	UID, Namespace, Name string
-	// Held are the results that hold a device. Admin are those with admin access, which do not.
+	// Held are the results that hold a device. Admin are those with admin access, and a monitor that
+	// its class grants, which do not.
 	Held, Admin []Result
 	// Config is the allocation's configuration, from classes and from the claim.
 	Config []resourceapi.DeviceAllocationConfiguration
@@ -41,7 +42,7 @@ func ClaimOn(node string, claim *resourceapi.ResourceClaim) Claim {
 		c.Config = claim.Status.Allocation.Devices.Config
 		switch {
 		case result.Pool != node:
-		case ptr.Deref(result.AdminAccess, false):
+		case ptr.Deref(result.AdminAccess, false), result.Device == names.MonitorOffer && c.classSays(monitorKind, result):
 			c.Admin = append(c.Admin, result)
 		default:
 			c.Held = append(c.Held, result)

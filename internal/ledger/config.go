@@ -14,17 +14,26 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// vfioKind is the only opaque configuration of this driver. It has no fields.
-const vfioKind = "VFIOConfig"
+// The kinds of this driver's opaque configuration. They have no fields.
+const (
+	vfioKind = "VFIOConfig"
+	// monitorKind is an admin's consent that a class gives the monitor without admin access.
+	monitorKind = "MonitorConfig"
+)
 
 // ErrConfig means that a claim or its class has opaque configuration that the driver does not take.
 var ErrConfig = errors.New("the configuration for driver " + names.Driver + " is refused")
 
-// ForVM reports whether a result's class asks for VFIO. Only the scheduler can mark configuration as
-// coming from a class, and only an admin can write one.
+// ForVM reports whether a result's class asks for VFIO.
 func (c Claim) ForVM(result Result) bool {
+	return c.classSays(vfioKind, result)
+}
+
+// classSays can be trusted: only the scheduler can mark configuration as coming from a class, and
+// only an admin can write one.
+func (c Claim) classSays(kind string, result Result) bool {
 	return slices.ContainsFunc(c.Config, func(config resourceapi.DeviceAllocationConfiguration) bool {
-		return isOurs(config) && config.Source == resourceapi.AllocationConfigSourceClass && isVFIO(config) &&
+		return isOurs(config) && config.Source == resourceapi.AllocationConfigSourceClass && hasKind(config, kind) &&
 			(len(config.Requests) == 0 || slices.Contains(config.Requests, result.Request) ||
 				slices.Contains(config.Requests, resourceclaim.BaseRequestRef(result.Request)))
 	})
@@ -36,8 +45,8 @@ func (c Claim) checkConfig() error {
 		case !isOurs(config):
 		case config.Source != resourceapi.AllocationConfigSourceClass:
 			return fmt.Errorf("%w: a claim cannot have its own; for VFIO, use a class that gives it", ErrConfig)
-		case !isVFIO(config):
-			return fmt.Errorf("%w: a class can have only apiVersion %s, kind %s, with no other field", ErrConfig, v1alpha2.SchemeGroupVersion, vfioKind)
+		case !hasKind(config, vfioKind) && !hasKind(config, monitorKind):
+			return fmt.Errorf("%w: a class can have only apiVersion %s, kind %s or %s, with no other field", ErrConfig, v1alpha2.SchemeGroupVersion, vfioKind, monitorKind)
 		}
 	}
 	return nil
@@ -47,8 +56,8 @@ func isOurs(config resourceapi.DeviceAllocationConfiguration) bool {
 	return config.Opaque != nil && config.Opaque.Driver == names.Driver
 }
 
-func isVFIO(config resourceapi.DeviceAllocationConfiguration) bool {
+func hasKind(config resourceapi.DeviceAllocationConfiguration, kind string) bool {
 	var header metav1.TypeMeta
 	unknown, err := json.UnmarshalStrict(config.Opaque.Parameters.Raw, &header)
-	return err == nil && len(unknown) == 0 && header.GroupVersionKind() == v1alpha2.SchemeGroupVersion.WithKind(vfioKind)
+	return err == nil && len(unknown) == 0 && header.GroupVersionKind() == v1alpha2.SchemeGroupVersion.WithKind(kind)
 }

@@ -50,8 +50,35 @@ func FuzzConfig(f *testing.F) {
 		refused, forVM := got[0], got[1]
 		var fields map[string]string
 		exact := json.Unmarshal(parameters, &fields) == nil && maps.Equal(fields, map[string]string{"apiVersion": "gpu.resource.intel.com/v1alpha2", "kind": "VFIOConfig"})
+		if fields["kind"] == "MonitorConfig" && !forVM {
+			return
+		}
 		if refused == forVM || forVM && !exact || refused && string(parameters) == vfioConfig {
 			t.Errorf("a class with %q is refused: %t, and for a VM: %t", parameters, refused, forVM)
 		}
 	})
+}
+
+func TestOnlyItsOwnClassGrantsTheMonitor(t *testing.T) {
+	const consent = `{"apiVersion":"gpu.resource.intel.com/v1alpha2","kind":"MonitorConfig"}`
+	for name, c := range map[string]struct {
+		source          resourceapi.AllocationConfigSource
+		request, device string
+		monitors        int
+	}{
+		"the class consents":              {resourceapi.AllocationConfigSourceClass, "gpu", names.MonitorOffer, 1},
+		"the claim itself does":           {resourceapi.AllocationConfigSourceClaim, "gpu", names.MonitorOffer, 0},
+		"another request's class does":    {resourceapi.AllocationConfigSourceClass, "other", names.MonitorOffer, 0},
+		"the class selects a GPU instead": {resourceapi.AllocationConfigSourceClass, "gpu", "a", 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := ledger.ClaimOn("node", &resourceapi.ResourceClaim{Status: resourceapi.ResourceClaimStatus{Allocation: &resourceapi.AllocationResult{
+				Devices: resourceapi.DeviceAllocationResult{
+					Results: []ledger.Result{{Request: "gpu", Driver: names.Driver, Pool: "node", Device: c.device}},
+					Config:  configured(names.Driver, c.source, []byte(consent), c.request).Config,
+				},
+			}}})
+			check(t, []int{c.monitors, 1 - c.monitors}, []int{len(got.Admin), len(got.Held)})
+		})
+	}
 }

@@ -25,6 +25,9 @@ const (
 	ClassVFVFIO  = "gpu-vf-vfio.intel.com"
 )
 
+// Controller names the controller's Deployment and Lease.
+const Controller = "intel-gpu-dra-controller"
+
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 
@@ -73,6 +76,7 @@ const (
 	AttrMemoryKnown = "memoryKnown"
 	AttrVFCount     = "vfCount"
 	AttrVFIO        = "vfio"
+	AttrSharedDevNum = "sharedDevNum"
 )
 
 // The capacities of an offer.

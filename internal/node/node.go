@@ -68,6 +68,8 @@ type Config struct {
 	Linger time.Duration
 	// Warn tells the admin of trouble that no caller is waiting to hear of.
 	Warn func(reason, message string)
+	// Provisioned hears of each attempt to make VFs for claims.
+	Provisioned func(took time.Duration, err error)
 }
 
 // Node is a machine's GPUs and the claims on them. It is safe for concurrent use.

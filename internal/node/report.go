@@ -1,6 +1,7 @@
 package node
 
 import (
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
@@ -94,4 +95,15 @@ func (n *Node) Report() Report {
 		}
 	}
 	return r
+}
+
+// ClaimNames returns the names of the prepared claims, by UID. That of an inherited one may be empty.
+func (n *Node) ClaimNames() map[string]types.NamespacedName {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	all := map[string]types.NamespacedName{}
+	for uid, claim := range n.state.Claims {
+		all[uid] = types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}
+	}
+	return all
 }

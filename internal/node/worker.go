@@ -148,6 +148,7 @@ func (w *worker) reshape(ctx context.Context) (moved bool, err error) {
 	var m move
 	var change sriov.Change
 	var inVM []int
+	began := w.config.Clock.Now()
 	pf, err := w.host.Observe(names.Address(w.uid))
 	if err == nil {
 		inVM, err = w.leftInVMs(pf)
@@ -166,7 +167,9 @@ func (w *worker) reshape(ctx context.Context) (moved bool, err error) {
 	}
 
 	now := w.config.Clock.Now()
-	if err != nil && (m.layout == nil || len(m.layout.Provision) == 0) {
+	if m.layout != nil && len(m.layout.Provision) > 0 {
+		w.config.Provisioned(now.Sub(began), err)
+	} else if err != nil {
 		w.retry = w.retry.next(now)
 		return false, err
 	}

@@ -34,6 +34,8 @@ type Config struct {
 	// DefaultVF is for claims that give no amount.
 	DefaultVF sriov.Size
 	MaxShares uint64
+	// SharedDevNum is how many shares that give no millicores fill the GPU, if it is above 1.
+	SharedDevNum uint64
 	// MemoryBudgetMiB is what shares may book together.
 	MemoryBudgetMiB uint64
 	Policy          Policy

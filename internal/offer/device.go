@@ -53,6 +53,7 @@ func attributes(l listing, health string) map[resourceapi.QualifiedName]resource
 		names.AttrIntegrated:  flag(l.Integrated),
 		names.AttrMemoryKnown: flag(l.MemoryKnown),
 		names.AttrVFIO:        flag(l.offer.VFIO),
+		names.AttrSharedDevNum: number(int(max(1, l.SharedDevNum))),
 		names.AttrVFCount:     number(l.offer.VFCount),
 
 		deviceattribute.StandardDeviceAttributePCIBusID: text(names.Address(l.UID)),

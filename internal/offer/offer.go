@@ -31,6 +31,8 @@ type GPU struct {
 	MaxVFs      int                `json:"maxVFs,omitempty"`
 	ParentUID   string             `json:"parentUID,omitempty"`
 	VFIndex     int                `json:"vfIndex,omitempty"`
+	// SharedDevNum is above 1 if the device plugin's resources are shares of this GPU.
+	SharedDevNum uint64 `json:"sharedDevNum,omitempty"`
 	// VFIODriver is the driver through which a VM can have this function whole.
 	VFIODriver     string   `json:"vfioDriver,omitempty"`
 	Policy         Policy   `json:"policy,omitempty"`

@@ -50,8 +50,10 @@ type Config struct {
 	ByPath  cdi.ByPath
 	// HookProgram is the cdi-hook to install, if ByPath is cdi.Links.
 	HookProgram string
-	// XpumdSocket may be empty.
-	XpumdSocket string
+	// HostDevfsRoot is the devfs root as the runtime sees it, if ByPath is cdi.All.
+	HostDevfsRoot string
+	// XpumdSocket and PodResourcesSocket may be empty.
+	XpumdSocket, PodResourcesSocket string
 
 	// Offers is for GPUs that no rule says otherwise of.
 	Offers offer.Config
@@ -71,6 +73,8 @@ type Config struct {
 	RetireAfter time.Duration
 	// ClearAfter is how long a symptom must stay away before its taint is cleared.
 	ClearAfter time.Duration
+	// DisagreementAfter is how long the kubelet may differ on a device's use before that is reported.
+	DisagreementAfter time.Duration
 	// PrepareTimeout must be below the kubelet's 45 s, so that our reason reaches the pod's Events.
 	PrepareTimeout time.Duration
 }

@@ -2,6 +2,9 @@
 package plugin
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
+	"github.com/prometheus/client_golang/prometheus"
+	"time"
 	"context"
 	"errors"
 	"fmt"
@@ -33,11 +36,16 @@ type Plugin struct {
 	board  atomic.Pointer[board]
 	// replaced is true while a newer plugin works in this one's place.
 	replaced atomic.Bool
+
+	registry *prometheus.Registry
+	operations metrics.Operations
 }
 
 // New returns a plugin that has not started.
 func New(config Config) *Plugin {
-	return &Plugin{config: config}
+	p := &Plugin{config: config}
+	p.registry, p.operations = metrics.New(p.collect, metrics.Provision, metrics.Prepare, metrics.Unprepare)
+	return p
 }
 
 // Ready returns nil once the plugin has reached the API server, and the kubelet has accepted it.
@@ -68,6 +76,7 @@ type environment struct {
 	// gpus is set once calls are let through.
 	gpus  *node.Node
 	calls *calls
+	operations metrics.Operations
 	// event raises an Event on the Node, and logs it.
 	event func(eventType, reason, message string)
 }
@@ -105,6 +114,7 @@ func (p *Plugin) runOnce(ctx context.Context) error {
 
 func (p *Plugin) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	env := newEnvironment(ctx, p.config)
+	env.operations = p.operations
 	if err := os.MkdirAll(env.dataDir(), 0o750); err != nil {
 		return fmt.Errorf("%w; check the Helm value plugin.kubeletRoot", err)
 	}
@@ -183,6 +193,7 @@ func (e *environment) work(ctx context.Context) error {
 	group.Go(func() error { e.gpus.Run(ctx); return nil })
 	group.Go(func() error { e.drainOnRequest(ctx); return nil })
 	group.Go(func() error { allocationState{e}.keepCurrent(ctx); return nil })
+	group.Go(func() error { e.followUses(ctx); return nil })
 	group.Go(func() error { return e.publish(ctx) })
 	klog.FromContext(ctx).Info("Serving", "node", e.NodeName)
 	return group.Wait()
@@ -231,6 +242,7 @@ func (e *environment) openNode(held *turn.Turn) error {
 	if err != nil {
 		return fmt.Errorf("%w; check the Helm value plugin.cdiRoot", err)
 	}
+	specs.HostDevfsRoot = e.HostDevfsRoot
 	var ledger v1alpha2.GpuAllocationStateSpec
 	if current, _ := e.read(); current.state != nil {
 		ledger = current.state.Spec
@@ -238,6 +250,7 @@ func (e *environment) openNode(held *turn.Turn) error {
 	e.gpus, err = node.Open(fenced(node.Config{
 		Machine: e.Machine, BootID: e.BootID, Store: e.checkpoint(), Specs: specs, Clock: e.Clock,
 		Linger: e.Linger, Warn: e.warn,
+		Provisioned: func(took time.Duration, err error) { e.operations.Record(metrics.Provision, took, err) },
 	}, held), ledger)
 	return err
 }

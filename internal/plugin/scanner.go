@@ -57,7 +57,8 @@ func newScanner(ctx context.Context, env *environment, settings *settingsWatch) 
 		config.Daemon = daemon
 	}
 	s.monitor = health.New(config, earlier)
-	env.update(func(f *facts) { f.sick = s.monitor.Reasons() })
+	reasons := s.monitor.Reasons()
+	env.update(func(f *facts) { f.sick, f.vitals = reasons, s.monitor.Vitals })
 
 	if env.Uevents != nil {
 		var err error

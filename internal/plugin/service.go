@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func (s *service) PrepareResourceClaims(ctx context.Context, claims []*resourcea
 }
 
 func (s *service) prepare(ctx context.Context, object *resourceapi.ResourceClaim) kubeletplugin.PrepareResult {
-	claim := ledger.ClaimOn(s.NodeName, object)
+	claim, began := ledger.ClaimOn(s.NodeName, object), s.Clock.Now()
 	results := slices.Concat(claim.Held, claim.Admin)
 	var err error
 	if len(results) == 0 || len(results) < len(ledger.Results(object)) {
@@ -57,7 +58,7 @@ func (s *service) prepare(ctx context.Context, object *resourceapi.ResourceClaim
 	} else {
 		err = s.gpus.Prepare(ctx, claim)
 	}
-	if err != nil {
+	if s.operations.Record(metrics.Prepare, s.Clock.Since(began), err); err != nil {
 		return kubeletplugin.PrepareResult{Err: fmt.Errorf("prepare claim %s: %w", klog.KObj(object), err)}
 	}
 	klog.FromContext(ctx).Info("Prepared", "claim", klog.KObj(object), "uid", claim.UID)
@@ -84,7 +85,9 @@ func (s *service) prepare(ctx context.Context, object *resourceapi.ResourceClaim
 func (s *service) UnprepareResourceClaims(ctx context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
 	results := make(map[types.UID]error, len(claims))
 	for _, claim := range claims {
-		if err := s.gpus.Unprepare(string(claim.UID)); err != nil {
+		began := s.Clock.Now()
+		err := s.gpus.Unprepare(string(claim.UID))
+		if s.operations.Record(metrics.Unprepare, s.Clock.Since(began), err); err != nil {
 			results[claim.UID] = fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
 			continue
 		}

@@ -114,6 +114,9 @@ func wantedState(nodeName string, report node.Report, current facts) v1alpha2.Gp
 	}
 	want.Spec.AllocatableDevices, want.Spec.PreparedClaims = report.Allocatable, report.Prepared
 	want.Spec.Findings = append([]v1alpha2.Finding{}, report.Findings...)
+	if current.uses != nil {
+		want.Spec.DeviceUses = current.uses
+	}
 	want.Spec.TaintedDevices = ledger.WithReasons(want.Spec.TaintedDevices, names.IsHardware, sickReasons(current))
 	// A wedged VF, which spares no pod, evicts only if a wedged GPU does.
 	want.Spec.LostClaims = maps.Clone(report.Lost)
@@ -152,6 +155,9 @@ func (s allocationState) write(ctx context.Context, current facts, want v1alpha2
 	patch := status(want.Status, want.StatusMessage).
 		Set("/spec/allocatableDevices", want.Spec.AllocatableDevices).Set("/spec/preparedClaims", want.Spec.PreparedClaims).
 		Set("/spec/failedClaims", want.Spec.FailedClaims).Set("/spec/lostClaims", want.Spec.LostClaims).Set("/spec/findings", want.Spec.Findings)
+	if !equality.Semantic.DeepEqual(have.Spec.DeviceUses, want.Spec.DeviceUses) {
+		patch = patch.Set("/spec/deviceUses", want.Spec.DeviceUses)
+	}
 	if !equality.Semantic.DeepEqual(have.OwnerReferences, want.OwnerReferences) {
 		patch = patch.Set("/metadata/ownerReferences", want.OwnerReferences)
 	}

@@ -45,6 +45,7 @@ type Rule struct {
 	DefaultVFMemoryMiB  *uint64         `json:"defaultVFMemoryMiB"`
 	DefaultVFMillicores *uint64         `json:"defaultVFMillicores"`
 	MaxShares           *uint64         `json:"maxShares"`
+	SharedDevNum *uint64 `json:"sharedDevNum"`
 	MemoryBudgetMiB     *uint64         `json:"memoryBudgetMiB"`
 	Policy              *offer.Policy   `json:"policy"`
 	PolicyResource      *offer.Resource `json:"policyResource"`
@@ -167,6 +168,7 @@ func (r Rule) applyTo(config *offer.Config) {
 	override(&config.DefaultVF.MemoryMiB, r.DefaultVFMemoryMiB)
 	override(&config.DefaultVF.Millicores, r.DefaultVFMillicores)
 	override(&config.MaxShares, r.MaxShares)
+	override(&config.SharedDevNum, r.SharedDevNum)
 	override(&config.MemoryBudgetMiB, r.MemoryBudgetMiB)
 	override(&config.Policy, r.Policy)
 	override(&config.PolicyResource, r.PolicyResource)

@@ -60,6 +60,7 @@ func (r *Rule) validate(path *field.Path) field.ErrorList {
 		atMost(path.Child("defaultVFMemoryMiB"), r.DefaultVFMemoryMiB, maxMemoryMiB),
 		atMost(path.Child("defaultVFMillicores"), r.DefaultVFMillicores, sriov.Millicores),
 		atMost(path.Child("maxShares"), r.MaxShares, sriov.Millicores),
+		atMost(path.Child("sharedDevNum"), r.SharedDevNum, sriov.Millicores),
 		atMost(path.Child("memoryBudgetMiB"), r.MemoryBudgetMiB, maxMemoryMiB),
 	)
 	for i := range r.Modes {

@@ -98,7 +98,7 @@ func TestValuesReachThePluginsPod(t *testing.T) {
 		differs(true, slices.Contains(pod.Containers[0].Command, "--kubelet-root=/data/kubelet")),
 		differs(map[string]string{
 			"/data/kubelet/plugins/gpu.intel.com": "/data/kubelet/plugins/gpu.intel.com", "/data/kubelet/plugins_registry": "/data/kubelet/plugins_registry",
-			"/data/cdi": "/cdi", "/run/intel-gpu-dra": "/locks", "/sys": "/host/sys", "/dev": "/host/dev",
+			"/data/kubelet/pod-resources": "/pod-resources", "/data/cdi": "/cdi", "/run/intel-gpu-dra": "/locks", "/sys": "/host/sys", "/dev": "/host/dev",
 		}, mounts),
 	))
 }

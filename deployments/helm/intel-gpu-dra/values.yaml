@@ -11,6 +11,8 @@ classes:
   whole:
     enabled: true  # gpu.intel.com
     namespaces: []
+    # A name for it in a container's limits, or "" for none.
+    extendedResourceName: intel.com/gpu
   shared:
     enabled: true  # gpu-shared.intel.com
     namespaces: []
@@ -27,6 +29,34 @@ classes:
   vfVFIO:
     enabled: false  # gpu-vf-vfio.intel.com
     namespaces: []
+
+# Serves the resources of Intel's device plugin. See docs/migration.md.
+devicePlugin:
+  enabled: true  # gpu.intel.com/i915 and gpu.intel.com/xe
+  namespaces: []
+  # How many such containers may share a GPU.
+  sharedDevNum: 1
+  # gpu.intel.com/monitoring. Whoever can use it sees every GPU of a node, with no admin access.
+  monitoring:
+    enabled: false
+    namespaces: []
+
+# Has Node Feature Discovery, which must be installed, set Intel's node labels. The driver needs none.
+nodeFeatureRules:
+  enabled: false
+
+# See docs/metrics.md. The first two need the Prometheus Operator, which selects them by their labels.
+metrics:
+  serviceMonitor:
+    enabled: false
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 
 podSecurity:
   # Labels the release's namespace pod-security.kubernetes.io/enforce=privileged before anything is
@@ -83,8 +113,8 @@ plugin:
     socket: /run/xpumd/intelxpuinfo.sock
   # How long a GPU keeps its VFs after their last claim, so that the next finds them enabled.
   vfLinger: 30s
-  # What containers find in /dev/dri/by-path: links, nodes (device files) or none. Links need a hook
-  # that the runtime runs from the kubelet's directory.
+  # What containers find in /dev/dri/by-path: links, nodes (device files), all (the host's directory,
+  # which must exist) or none. Links need a hook that the runtime runs from the kubelet's directory.
   byPath: links
   # The kubelet's --root-dir. k0s: /var/lib/k0s/kubelet. MicroK8s: /var/snap/microk8s/common/var/lib/kubelet.
   kubeletRoot: /var/lib/kubelet
@@ -94,6 +124,8 @@ plugin:
   rescanInterval: 15s
   # How long an offer that is no longer wanted stays after its last claim.
   retireAfter: 30s
+  # How long the kubelet may differ on who uses a device before an Event says so.
+  disagreementAfter: 60s
   # How long to wait for a claim's devices before the kubelet has to ask again. Below 45s.
   prepareTimeout: 40s
   logLevel: 0

@@ -107,7 +107,7 @@ func (r *Rig) OpenNode() (*node.Node, error) {
 		Machine: machine, BootID: r.Status().BootID, Store: store, Specs: specs, Clock: clock.RealClock{},
 		Offers:   offer.Config{Sizing: sriov.Exact, Policy: offer.Packed},
 		Features: offer.Features{Sharing: true, Taints: true, VFIO: true},
-		Linger:   Linger,
+		Linger:   Linger, Provisioned: func(time.Duration, error) {},
 		Warn: func(reason, _ string) {
 			r.mu.Lock()
 			defer r.mu.Unlock()

@@ -32,6 +32,9 @@ spec:
           {{- else }}
           {{ $attribute }}.mode == {{ quote .mode }}
           {{- end }}
+  {{- if and (eq .value "whole") $.Values.classes.whole.extendedResourceName }}
+  extendedResourceName: {{ quote $.Values.classes.whole.extendedResourceName }}
+  {{- end }}
   {{- if .vfio }}
   config:
     - opaque:

@@ -49,6 +49,12 @@ spec:
             - --cdi-root=/cdi
             - --lock-dir=/locks
             - --by-path={{ $plugin.byPath }}
+            {{- if .Values.simulator.enabled }}
+            - --host-devfs-root={{ $host }}/dev
+            {{- end }}
+            - --shared-dev-num={{ .Values.devicePlugin.sharedDevNum }}
+            - --pod-resources-socket=/pod-resources/kubelet.sock
+            - --disagreement-after={{ $plugin.disagreementAfter }}
             - --policy={{ $plugin.policy }}
             - --policy-resource={{ $plugin.policyResource }}
             - --settings-configmap=intel-gpu-dra-kubelet-plugin
@@ -92,6 +98,7 @@ spec:
           volumeMounts:
             - {name: plugin, mountPath: {{ printf "%s/plugins/gpu.intel.com" $kubelet | quote }}}
             - {name: registry, mountPath: {{ printf "%s/plugins_registry" $kubelet | quote }}}
+            - {name: pod-resources, mountPath: /pod-resources, readOnly: true}
             - {name: cdi, mountPath: /cdi}
             - {name: locks, mountPath: /locks}
             {{- if $plugin.xpumd.enabled }}
@@ -113,6 +120,8 @@ spec:
         - name: xpumd
           hostPath: {path: {{ dir $plugin.xpumd.socket | quote }}, type: DirectoryOrCreate}
         {{- end }}
+        - name: pod-resources
+          hostPath: {path: {{ printf "%s/pod-resources" $kubelet | quote }}, type: DirectoryOrCreate}
         - name: locks
           hostPath: {path: /run/intel-gpu-dra, type: DirectoryOrCreate}
         - name: cdi

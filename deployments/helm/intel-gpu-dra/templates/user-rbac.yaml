@@ -11,3 +11,26 @@ rules:
     resources: [gpuclaimparameters]
     verbs: [{{ $verbs }}]
 {{- end }}
+---
+# What kubectl gpu reads, for an admin to bind. It shows the names of all namespaces' claims and pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "dra.clusterMeta" (list $ "inspect") | nindent 2 }}
+rules:
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [gpuallocationstates, gpuclassparameters]
+    verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceslices]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [intel-gpu-dra-controller]
+    verbs: [get]

@@ -193,6 +193,10 @@ type GpuAllocationStateSpec struct {
 	// LostClaims, by claim UID, is written by the node's plugin. The controller evicts their pods.
 	// +optional
 	LostClaims map[string]LostClaim `json:"lostClaims,omitempty"`
+	// DeviceUses is written by the node's plugin. A device that it does not list is free.
+	// +listType=atomic
+	// +optional
+	DeviceUses []DeviceUse `json:"deviceUses,omitempty"`
 	// Findings is written by the node's plugin.
 	// +listType=atomic
 	// +optional

@@ -1,0 +1,40 @@
+# Each expression is a query and a threshold, so that a test can run the query alone.
+groups:
+  - name: intel-gpu-dra
+    rules:
+      - alert: IntelGpuControllerMissing
+        expr: (sum(intel_gpu_dra_leader) or vector(0)) < 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No controller leads, so new GPU pods wait. Run kubectl gpu doctor."
+      - alert: IntelGpuPluginNotReady
+        expr: max by (node) (intel_gpu_dra_node_ready) < 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The plugin of {{ $labels.node }} is not Ready. Run kubectl gpu doctor."
+      - alert: IntelGpuSick
+        expr: max by (node, gpu, reason) (intel_gpu_dra_gpu_taint{reason=~"Hardware.*|HeldWithoutAllocation"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.node }} is tainted with {{ $labels.reason }}."
+      - alert: IntelGpuKubeletDisagrees
+        expr: max by (node) (intel_gpu_dra_kubelet_disagreements) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The plugin and the kubelet of {{ $labels.node }} differ on who uses a device. Run kubectl gpu status."
+      - alert: IntelGpuOperationsFailing
+        expr: sum by (operation) (increase(intel_gpu_dra_operations_total{result="error"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The operation {{ $labels.operation }} keeps failing. Run kubectl gpu why on a waiting pod."
+      - alert: IntelGpuMemoryNearlyAllocated
+        expr: sum(intel_gpu_dra_gpu_allocated_memory_bytes) / sum(intel_gpu_dra_gpu_capacity_memory_bytes) > 0.9
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Claims hold {{ $value | humanizePercentage }} of the cluster's GPU memory."

@@ -1,0 +1,41 @@
+{{- /* Takes the root, a resource's name, the modes and the values, and starts the class that serves it. */}}
+{{- define "dra.resourceClass" -}}
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata:
+  name: gpu-{{ index . 1 }}.intel.com
+  labels:
+    {{- include "dra.labels" (index . 0) | nindent 4 }}
+  annotations:
+    gpu.resource.intel.com/modes: {{ index . 2 }}
+    {{- with (index . 3).namespaces }}
+    gpu.resource.intel.com/namespaces: {{ join "," . | quote }}
+    {{- end }}
+spec:
+  extendedResourceName: gpu.intel.com/{{ index . 1 }}
+{{- end }}
+{{- $attribute := `device.attributes["gpu.intel.com"]` }}
+{{- $values := .Values.devicePlugin }}
+{{- if $values.enabled }}
+{{- range $driver := list "i915" "xe" }}
+---
+{{ include "dra.resourceClass" (list $ $driver "whole,shared" $values) }}
+  selectors:
+    - cel:
+        expression: >-
+          device.driver == "gpu.intel.com" && {{ $attribute }}.driver == {{ quote $driver }} &&
+          {{ $attribute }}.mode == ({{ $attribute }}.?sharedDevNum.orValue(1) > 1 ? "shared" : "whole")
+{{- end }}
+{{- end }}
+{{- if $values.monitoring.enabled }}
+---
+{{ include "dra.resourceClass" (list $ "monitoring" "monitor" $values.monitoring) }}
+  selectors:
+    - cel:
+        expression: device.driver == "gpu.intel.com" && {{ $attribute }}.mode == "monitor"
+  # An extended resource cannot ask for admin access, so this stands in for it.
+  config:
+    - opaque:
+        driver: gpu.intel.com
+        parameters: {apiVersion: gpu.resource.intel.com/v1alpha2, kind: MonitorConfig}
+{{- end }}

@@ -1,0 +1,106 @@
+package controller
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/fleet"
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// Metrics returns the replica's metrics.
+func (c *Controller) Metrics() prometheus.Gatherer { return c.registry }
+
+// collect leaves the cluster's gauges to the leader, so that a sum counts each GPU once.
+func (c *Controller) collect(gauge metrics.Gauge) {
+	env := c.leading.Load()
+	gauge("leader", "Whether this controller leads.", metrics.Flag(env != nil))
+	if env != nil {
+		states, _ := env.states.Lister().List(labels.Everything())
+		collectFleet(gauge, fleet.Nodes(states))
+	}
+}
+
+func collectFleet(gauge metrics.Gauge, nodes []fleet.Node) {
+	type tenancy struct {
+		namespace string
+		mode      v1alpha2.Mode
+	}
+	amounts, devices := map[tenancy]fleet.Amounts{}, map[tenancy]int{}
+	for _, node := range nodes {
+		gauge("node_ready", "Whether the node's plugin is Ready.", metrics.Flag(node.Ready), "node", node.Name)
+		for _, gpu := range node.GPUs {
+			of := func(name, help string, value uint64, more ...string) {
+				gauge("gpu_"+name, help, float64(value), append([]string{"node", node.Name, "gpu", gpu.UID}, more...)...)
+			}
+			of("info", "The GPU's product, mode and state of use.", 1, "product", gpu.Product, "mode", cmp.Or(string(gpu.Mode), "idle"), "state", string(gpu.State))
+			of("capacity_memory_bytes", "The GPU's memory.", gpu.Capacity.MemoryMiB<<20)
+			of("capacity_millicores", "The GPU's time, in thousandths.", gpu.Capacity.Millicores)
+			of("allocated_memory_bytes", "The GPU's memory that claims hold.", gpu.Allocated.MemoryMiB<<20)
+			of("allocated_millicores", "The GPU's time that claims hold.", gpu.Allocated.Millicores)
+			of("taints", "The number of reasons for which the GPU is tainted.", uint64(len(gpu.Taints)))
+			for _, reason := range gpu.Taints {
+				of("taint", "A reason for which the GPU is tainted.", 1, "reason", reason)
+			}
+			for _, holder := range gpu.Holders {
+				key := tenancy{holder.Namespace, gpu.Mode}
+				amounts[key], devices[key] = amounts[key].Plus(holder.Amounts), devices[key]+1
+			}
+		}
+	}
+	for key, held := range amounts {
+		// Prometheus gives the label "namespace" to the target's own.
+		by := []string{"claim_namespace", key.namespace, "mode", string(key.mode)}
+		gauge("namespace_allocated_memory_bytes", "GPU memory that the namespace's claims hold.", float64(held.MemoryMiB<<20), by...)
+		gauge("namespace_allocated_millicores", "GPU time that the namespace's claims hold.", float64(held.Millicores), by...)
+		gauge("namespace_allocated_devices", "Whole GPUs, shares or VFs that the namespace's claims hold.", float64(devices[key]), by...)
+	}
+}
+
+// waits times each claim from the first look at its allocation to its reservation.
+type waits struct {
+	mu sync.Mutex
+	// byNode is by node, then by claim UID.
+	byNode map[string]map[string]wait
+}
+
+type wait struct {
+	since   time.Time
+	refused bool
+}
+
+// noteWaits takes a pass over a node, which began at the given time and whose write has ended with err.
+func (l *ledgers) noteWaits(node string, began time.Time, state *v1alpha2.GpuAllocationState, claims []ledger.Claim, decision ledger.Decision, err error) {
+	l.waits.mu.Lock()
+	defer l.waits.mu.Unlock()
+	if err != nil && !isStale(err) {
+		l.operations.Failed(metrics.Reserve)
+	}
+	waiting := map[string]wait{}
+	for _, claim := range claims {
+		if _, reserved := state.Spec.AllocatedClaims[claim.UID]; reserved {
+			continue
+		}
+		w := l.waits.byNode[node][claim.UID]
+		w.since = cmp.Or(w.since, began)
+		switch refused := decision.Refused[claim.UID] != nil; {
+		case !refused && err == nil:
+			l.operations.Succeeded(metrics.Reserve, l.Clock.Since(w.since))
+			continue
+		case refused && !w.refused:
+			w.refused = true
+			l.operations.Failed(metrics.Reserve)
+		}
+		waiting[claim.UID] = w
+	}
+	delete(l.waits.byNode, node)
+	if len(waiting) > 0 {
+		l.waits.byNode[node] = waiting
+	}
+}

@@ -1,0 +1,30 @@
+package v1alpha2
+
+// UseState says whether a container has a device.
+// +kubebuilder:validation:Enum=Used;Unknown
+type UseState string
+
+// The values of UseState.
+const (
+	// UseUsed means that the plugin has prepared the device, and the kubelet has given it to a pod.
+	UseUsed UseState = "Used"
+	// UseUnknown means that only one of them says so, or that the kubelet does not answer.
+	UseUnknown UseState = "Unknown"
+)
+
+// DeviceUse compares what the plugin and the kubelet say of one allocation of an offer.
+type DeviceUse struct {
+	Offer string `json:"offer"`
+	// +optional
+	ShareID string `json:"shareID,omitempty"`
+	// Claim is the namespace and the name of the ResourceClaim, with a slash between them.
+	Claim string   `json:"claim"`
+	State UseState `json:"state"`
+	// Users has an entry POD/CONTAINER for each container, or POD if no lasting container has it.
+	// +listType=atomic
+	// +optional
+	Users []string `json:"users,omitempty"`
+	// Cause says why the state is Unknown.
+	// +optional
+	Cause string `json:"cause,omitempty"`
+}
