@@ -1,0 +1,95 @@
+// Package diagnose explains why a pod has no GPU, and what is wrong with an installation. It does no I/O.
+package diagnose
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// Source is something that is read from the cluster.
+type Source string
+
+// The sources, as messages name them.
+const (
+	SourceStates          Source = "GpuAllocationStates"
+	SourceLease           Source = "the controller's Lease"
+	SourceNodes           Source = "Nodes"
+	SourceClasses         Source = "DeviceClasses"
+	SourceClassParameters Source = "GpuClassParameters"
+	SourceSlices          Source = "ResourceSlices"
+	SourceAllClaims       Source = "other namespaces' ResourceClaims"
+	SourceTemplates       Source = "ResourceClaimTemplates"
+	SourceParameters      Source = "GpuClaimParameters"
+	SourceEvents          Source = "Events"
+	SourceVersion         Source = "the version"
+	SourceDriverPods      Source = "the driver's pods"
+)
+
+// clockSlack allows for a client whose clock is ahead of the controller's.
+const clockSlack = 15 * time.Second
+
+// Cluster is what concerns all pods.
+type Cluster struct {
+	Now             time.Time
+	DriverNamespace string
+	States          []*v1alpha2.GpuAllocationState
+	// Lease is nil if there is none.
+	Lease           *coordinationv1.Lease
+	Nodes           []*corev1.Node
+	Classes         []*resourceapi.DeviceClass
+	ClassParameters []*v1alpha2.GpuClassParameters
+	Slices          []*resourceapi.ResourceSlice
+	// Unread lists what the user may not read. That it is empty above means nothing.
+	Unread []Source
+}
+
+func (c Cluster) hasRead(sources ...Source) bool {
+	return !slices.ContainsFunc(sources, func(source Source) bool { return slices.Contains(c.Unread, source) })
+}
+
+func (c Cluster) unread() string {
+	words := make([]string, len(c.Unread))
+	for i, source := range c.Unread {
+		words[i] = string(source)
+	}
+	return "you may not read " + strings.Join(words, ", ")
+}
+
+// lacksLeader is false if that cannot be told.
+func (c Cluster) lacksLeader() bool {
+	if c.Lease == nil {
+		return c.hasRead(SourceLease)
+	}
+	lease := c.Lease.Spec
+	lasts := time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 0))*time.Second + clockSlack
+	return ptr.Deref(lease.HolderIdentity, "") == "" || lease.RenewTime == nil || c.Now.After(lease.RenewTime.Add(lasts))
+}
+
+func (c Cluster) controllerCure() string {
+	return "see kubectl -n " + c.DriverNamespace + " describe deployment " + names.Controller
+}
+
+// whyNoSharing returns why a node offers neither shares nor VFs, if it says so.
+func whyNoSharing(state *v1alpha2.GpuAllocationState) string {
+	_, rest, _ := strings.Cut(state.StatusMessage, names.SharingOff)
+	why, _, _ := strings.Cut(rest, "; ")
+	return why
+}
+
+// named returns nil if there is no such object.
+func named[T metav1.Object](objects []T, name string) (found T) {
+	if i := slices.IndexFunc(objects, func(object T) bool { return object.GetName() == name }); i >= 0 {
+		return objects[i]
+	}
+	return found
+}

@@ -1,0 +1,256 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/fleet"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// Verdict is the outcome of a check.
+type Verdict string
+
+// Note is for what is no fault, such as a GPU that was built without SR-IOV.
+const (
+	Pass Verdict = "ok"
+	Note Verdict = "note"
+	Warn Verdict = "warn"
+	Fail Verdict = "FAIL"
+)
+
+// Check is a line of the output of "kubectl gpu doctor".
+type Check struct {
+	Verdict Verdict `json:"verdict"`
+	Subject string  `json:"subject"`
+	Message string  `json:"message"`
+	Cure    string  `json:"cure,omitempty"`
+}
+
+// Installation is what Doctor needs beside the Cluster.
+type Installation struct {
+	// Kubernetes is the API server's version, and Client our own.
+	Kubernetes, Client string
+	// Pods are the driver's.
+	Pods []*corev1.Pod
+}
+
+type examination struct {
+	Cluster
+	Installation
+	checks []Check
+}
+
+func (e *examination) add(verdict Verdict, subject, message, cure string) {
+	e.checks = append(e.checks, Check{verdict, subject, message, cure})
+}
+
+// Doctor checks an installation.
+func Doctor(cluster Cluster, installation Installation) []Check {
+	e := &examination{Cluster: cluster, Installation: installation}
+	if len(e.Unread) > 0 {
+		e.add(Fail, "access", e.unread(), "run this as an admin of the cluster")
+		return e.checks
+	}
+	if olderThan(e.Kubernetes, "1.34.0") {
+		e.add(Fail, "kubernetes", e.Kubernetes+" has no stable DRA", "upgrade to 1.34.2 or later, and for shares and VFs to 1.36.4")
+		return e.checks
+	}
+	e.add(Pass, "kubernetes", e.Kubernetes, "")
+	if len(e.Pods) == 0 {
+		e.add(Fail, "driver", "namespace "+e.DriverNamespace+" has none of its pods", "install the Helm chart; if it is installed, see the Events of its DaemonSet")
+		return e.checks
+	}
+	e.checkVersions()
+	e.checkGates()
+	e.checkController()
+	e.checkClasses()
+	gpus := 0
+	for _, node := range e.Nodes {
+		gpus += e.checkNode(node)
+	}
+	if gpus == 0 {
+		e.add(Fail, "gpus", "no node offers a GPU", "check the Helm values plugin.nodeSelector and plugin.tolerations; without a GPU, set simulator.enabled=true")
+	}
+	return e.checks
+}
+
+// olderThan is false for a version that cannot be read.
+func olderThan(running, least string) bool {
+	parsed, err := version.ParseGeneric(running)
+	return err == nil && parsed.LessThan(version.MustParseGeneric(least))
+}
+
+func (e *examination) checkVersions() {
+	versions := sets.New[string]()
+	for _, pod := range e.Pods {
+		versions.Insert(pod.Labels["app.kubernetes.io/version"])
+	}
+	switch running := strings.Join(sets.List(versions), " and "); {
+	case len(versions) > 1:
+		e.add(Warn, "driver", "its pods are of versions "+running, "let the upgrade finish, and see why if it does not")
+	case running != strings.TrimPrefix(e.Client, "v") && !olderThan(e.Client, "0.0.1") && strings.Contains(e.Client, "."):
+		e.add(Warn, "driver", "it is version "+running+", and this program is "+e.Client, "use the kubectl-gpu of the same release")
+	default:
+		e.add(Pass, "driver", "version "+running+", in namespace "+e.DriverNamespace, "")
+	}
+}
+
+func (e *examination) checkGates() {
+	why := ""
+	for _, state := range e.States {
+		why = cmp.Or(why, whyNoSharing(state))
+	}
+	if why != "" {
+		e.add(Warn, "gates", names.SharingOff+why, "upgrade Kubernetes or switch the gate on, then restart the plugins")
+	} else if slices.ContainsFunc(e.Slices, func(slice *resourceapi.ResourceSlice) bool {
+		return slice.Spec.Driver == names.Driver && len(slice.Spec.SharedCounters) > 0
+	}) {
+		e.add(Pass, "gates", "shares, VFs and device taints work", "")
+	}
+	// The API server drops the name if the gate is off.
+	if class := named(e.Classes, "gpu-i915.intel.com"); class != nil && class.Spec.ExtendedResourceName == nil {
+		e.add(Warn, "gates", "the feature gate DRAExtendedResource is off, so limits such as gpu.intel.com/i915 are not served",
+			"upgrade to Kubernetes 1.36 or switch the gate on, then upgrade the Helm release")
+	}
+}
+
+func (e *examination) checkController() {
+	if e.lacksLeader() {
+		e.add(Fail, "controller", "none is leading, so new pods wait", e.controllerCure())
+		return
+	}
+	leader, _, _ := strings.Cut(*e.Lease.Spec.HolderIdentity, "_")
+	e.add(Pass, "controller", leader+" leads", "")
+}
+
+func (e *examination) checkClasses() {
+	var ours []string
+	for _, class := range e.Classes {
+		if _, has := class.Annotations[names.ModesAnnotation]; has {
+			ours = append(ours, class.Name)
+		}
+	}
+	if len(ours) == 0 {
+		e.add(Fail, "classes", "the driver has no DeviceClass", "switch one on under the Helm value classes, or apply a GpuClassParameters")
+	} else {
+		e.add(Pass, "classes", strings.Join(ours, ", "), "")
+	}
+	for _, params := range e.ClassParameters {
+		if ready := meta.FindStatusCondition(params.Status.Conditions, v1alpha2.ConditionReady); ready != nil && ready.Status != "True" {
+			e.add(Warn, "classes", "GpuClassParameters "+params.Name+" is not Ready: "+ready.Message, "kubectl edit gpuclassparameters "+params.Name)
+		}
+	}
+}
+
+// checkNode returns the number of the node's GPUs.
+func (e *examination) checkNode(node *corev1.Node) int {
+	var plugin *corev1.Pod
+	for _, pod := range e.Pods {
+		if pod.Spec.NodeName == node.Name && pod.Labels["app.kubernetes.io/component"] == "kubelet-plugin" && (plugin == nil || !isReady(pod)) {
+			plugin = pod
+		}
+	}
+	state, before := named(e.States, node.Name), len(e.checks)
+	if plugin == nil {
+		if node.Labels["intel.feature.node.kubernetes.io/gpu"] == "true" || state != nil && len(state.Spec.AllocatableDevices) > 0 {
+			e.add(Fail, node.Name, "it has an Intel GPU, but no plugin", "check the Helm values plugin.nodeSelector and plugin.tolerations, and the Events of the DaemonSet")
+		}
+		return 0
+	}
+	logs := fmt.Sprintf("see kubectl -n %s logs %s, and the Events of the pod and the Node", plugin.Namespace, plugin.Name)
+	if state == nil {
+		e.add(Fail, node.Name, "its plugin has not reported", logs)
+		return 0
+	}
+	summary := fleet.Of(state)
+	switch trouble := troubleOf(state); {
+	case !summary.Ready:
+		e.add(Fail, node.Name, "its plugin is not Ready: "+state.StatusMessage, logs)
+	case !isReady(plugin):
+		e.add(Fail, node.Name, "its plugin's pod "+plugin.Name+" is not ready", logs)
+	case trouble != "":
+		cause, cure, _ := strings.Cut(trouble, "; ")
+		e.add(Fail, node.Name, cause, cmp.Or(cure, "correct the Helm values"))
+	case len(summary.GPUs) > 0 && !slices.ContainsFunc(e.Slices, func(slice *resourceapi.ResourceSlice) bool {
+		return slice.Spec.Driver == names.Driver && slice.Spec.Pool.Name == node.Name
+	}):
+		e.add(Fail, node.Name, "it publishes no ResourceSlice", logs)
+	}
+	if len(summary.GPUs) > 0 {
+		e.checkSoftware(node)
+	}
+	e.checkGPUs(summary)
+	if !slices.ContainsFunc(e.checks[before:], func(check Check) bool { return check.Verdict == Fail }) {
+		verdict := map[bool]Verdict{true: Pass, false: Note}[len(summary.GPUs) > 0]
+		e.checks = slices.Insert(e.checks, before, Check{Verdict: verdict, Subject: node.Name, Message: fmt.Sprintf("its plugin is Ready, with %d GPUs, on %s", len(summary.GPUs), node.Status.NodeInfo.ContainerRuntimeVersion)})
+	}
+	return len(summary.GPUs)
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+}
+
+// troubleOf returns what a Ready plugin's message has after its counts and the gates.
+func troubleOf(state *v1alpha2.GpuAllocationState) string {
+	_, rest, _ := strings.Cut(state.StatusMessage, "; ")
+	if strings.HasPrefix(rest, names.SharingOff) {
+		_, rest, _ = strings.Cut(rest, "; ")
+	}
+	return rest
+}
+
+func (e *examination) checkSoftware(node *corev1.Node) {
+	info := node.Status.NodeInfo
+	if olderThan(info.KubeletVersion, "1.34.2") {
+		e.add(Fail, node.Name, "kubelet "+info.KubeletVersion+" hangs on a DRA driver that has been idle", "upgrade it to 1.34.2 or later")
+	}
+	switch runtime, release, _ := strings.Cut(info.ContainerRuntimeVersion, "://"); {
+	case runtime == "containerd" && olderThan(release, "1.7.0"), runtime == "cri-o" && olderThan(release, "1.23.0"):
+		e.add(Fail, node.Name, runtime+" "+release+" has no CDI", "upgrade to containerd 2.0 or a current CRI-O")
+	case runtime == "containerd" && olderThan(release, "2.0.0"):
+		e.add(Warn, node.Name, "containerd "+release+" has CDI off by default", "set enable_cdi = true in its CRI plugin; helm test shows whether it is on")
+	case runtime != "containerd" && runtime != "cri-o":
+		e.add(Warn, node.Name, fmt.Sprintf("runtime %q may have no CDI", info.ContainerRuntimeVersion), "helm test shows whether a device reaches a container")
+	}
+}
+
+func (e *examination) checkGPUs(node fleet.Node) {
+	for _, finding := range node.Findings {
+		verdict := Warn
+		switch finding.Reason {
+		case discovery.NoSRIOVHardware, discovery.NoSRIOVDriver, discovery.DrivesConsole, offer.ReasonExcluded, offer.ReasonLimited, offer.ReasonForeignVFs:
+			verdict = Note
+		case discovery.Unreadable, discovery.NoAnswer, discovery.NoDriver, discovery.Survivability, discovery.NoRenderNode, discovery.NoDeviceNode:
+			verdict = Fail
+		}
+		e.add(verdict, node.Name, "GPU "+finding.PCIAddress+": "+finding.Cause, finding.Cure)
+	}
+	for _, gpu := range node.GPUs {
+		address := names.Address(gpu.UID)
+		for _, reason := range gpu.Taints {
+			if message := "GPU " + address + " is tainted with " + reason; names.IsHardware(reason) || reason == names.ReasonHeld {
+				e.add(Fail, node.Name, message, "kubectl describe node "+node.Name+" has the cause; the taint goes when that does")
+			} else {
+				e.add(Warn, node.Name, message, fmt.Sprintf("kubectl gpu untaint %s %s --reason %q", node.Name, address, reason))
+			}
+		}
+		for _, holder := range gpu.Holders {
+			if holder.State == fleet.Unknown {
+				e.add(Warn, node.Name, fmt.Sprintf("GPU %s, claim %s/%s: %s", address, holder.Namespace, holder.Claim, holder.Cause), "if this lasts, look for a pod that was force-deleted")
+			}
+		}
+	}
+}

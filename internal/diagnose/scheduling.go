@@ -1,0 +1,211 @@
+package diagnose
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+)
+
+const (
+	// searchLimit is the scheduler's own, for one node.
+	searchLimit = 10 * time.Second
+	celCacheSize = 256
+)
+
+func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.ResourceClaim) {
+	before := len(q.reasons)
+	switch {
+	case q.Pod.Spec.NodeName != "":
+		q.add(CodeManifest, "spec.nodeName takes it past the scheduler, which alone allocates devices; use a nodeSelector on kubernetes.io/hostname")
+		return
+	case q.explainQuota(q.schedulerSays()):
+		return
+	case !q.hasRead(SourceClasses, SourceSlices, SourceNodes, SourceAllClaims):
+		q.blameScheduler("no device is allocated to it")
+		return
+	}
+	for _, claim := range claims {
+		for _, request := range claim.Spec.Devices.Requests {
+			for _, way := range waysOf(request) {
+				q.checkClass(way.DeviceClassName)
+			}
+		}
+	}
+	if len(q.reasons) > before {
+		return
+	}
+
+	// The allocator logs through its context.
+	ctx, cancel := context.WithTimeout(klog.NewContext(ctx, logr.Discard()), searchLimit)
+	defer cancel()
+	s := q.newSearch()
+	var open, barred []*corev1.Node
+	for _, node := range q.Nodes {
+		if q.barrier(node) == "" {
+			open = append(open, node)
+		} else {
+			barred = append(barred, node)
+		}
+	}
+	if node := s.firstFit(ctx, open, claims); node != nil {
+		q.blameScheduler("there is room for its devices on " + node.Name)
+		return
+	}
+	for _, claim := range claims {
+		for _, request := range claim.Spec.Devices.Requests {
+			s.explainRequest(ctx, waysOf(request), open)
+		}
+	}
+	if len(q.reasons) == before {
+		s.explainTogether(claims, open)
+	}
+	if node := s.firstFit(ctx, barred, claims); node != nil {
+		q.add(CodeScheduler, "%s has room, but %s", node.Name, q.barrier(node))
+	}
+}
+
+// waysOf returns a request's alternatives. Admin access is left out: the allocator judges it.
+func waysOf(request resourceapi.DeviceRequest) []resourceapi.DeviceSubRequest {
+	if r := request.Exactly; r != nil {
+		return []resourceapi.DeviceSubRequest{{
+			DeviceClassName: r.DeviceClassName, Selectors: r.Selectors, AllocationMode: r.AllocationMode, Count: r.Count, Capacity: r.Capacity, Tolerations: r.Tolerations,
+		}}
+	}
+	return request.FirstAvailable
+}
+
+func (q *inquiry) checkClass(name string) {
+	switch class := named(q.Classes, name); {
+	case (class == nil || compile.IsClosed(class)) && q.explainClassParameters(name):
+	case class == nil:
+		q.add(CodeClassMissing, "there is no DeviceClass %s; kubectl get deviceclasses lists those that exist", name)
+	default:
+		if err := compile.CheckNamespace(class, q.Pod.Namespace); err != nil {
+			q.add(CodeClassNotAllowed, "%v", err)
+		}
+	}
+}
+
+// barrier says why the pod cannot go to a node, whatever its GPUs.
+func (q *inquiry) barrier(node *corev1.Node) string {
+	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(q.Pod).Match(node); !matches {
+		return "the pod's node selector or affinity leaves it out"
+	}
+	repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	if taint, found := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, q.Pod.Spec.Tolerations, repels, true); found {
+		return "the pod does not tolerate its taint " + taint.Key
+	}
+	for _, claim := range q.Claims {
+		allocation := claim.Status.Allocation
+		if claim.Namespace != q.Pod.Namespace || allocation == nil || allocation.NodeSelector == nil ||
+			!slices.ContainsFunc(q.Pod.Spec.ResourceClaims, func(used corev1.PodResourceClaim) bool { return ptr.Deref(used.ResourceClaimName, "") == claim.Name }) {
+			continue
+		}
+		if matches, _ := corev1helpers.MatchNodeSelectorTerms(node, allocation.NodeSelector); !matches {
+			return "the pod's claim " + claim.Name + " is allocated on another node"
+		}
+	}
+	return ""
+}
+
+// search looks for devices as the scheduler does.
+type search struct {
+	*inquiry
+	cel  *cel.Cache
+	held structured.AllocatedState
+	// taken holds the devices that have any allocation.
+	taken sets.Set[structured.DeviceID]
+}
+
+func (q *inquiry) newSearch() *search {
+	s := &search{inquiry: q, cel: cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true}), taken: sets.New[structured.DeviceID](), held: structured.AllocatedState{
+		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
+		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
+	}}
+	for _, claim := range q.Claims {
+		for _, result := range ptr.Deref(claim.Status.Allocation, resourceapi.AllocationResult{}).Devices.Results {
+			id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device)
+			switch {
+			case ptr.Deref(result.AdminAccess, false):
+				continue
+			case result.ShareID == nil:
+				s.held.AllocatedDevices.Insert(id)
+			default:
+				s.held.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, result.ShareID))
+				s.held.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, result.ConsumedCapacity))
+			}
+			s.taken.Insert(id)
+		}
+	}
+	return s
+}
+
+// List implements structured.DeviceClassLister.
+func (s *search) List() ([]*resourceapi.DeviceClass, error) { return s.Classes, nil }
+
+// Get implements structured.DeviceClassLister.
+func (s *search) Get(name string) (*resourceapi.DeviceClass, error) {
+	if class := named(s.Classes, name); class != nil {
+		return class, nil
+	}
+	return nil, fmt.Errorf("there is no DeviceClass %s", name)
+}
+
+// firstFit asks Kubernetes' own allocator, and returns nil if no node has room.
+func (s *search) firstFit(ctx context.Context, nodes []*corev1.Node, claims []*resourceapi.ResourceClaim) *corev1.Node {
+	features := structured.Features{AdminAccess: true, ConsumableCapacity: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true}
+	allocator, err := structured.NewAllocator(ctx, features, s.held, s, s.Slices, s.cel)
+	for _, node := range nodes {
+		var results []resourceapi.AllocationResult
+		if err == nil {
+			results, err = allocator.Allocate(ctx, node, claims)
+		}
+		switch {
+		case len(results) > 0:
+			return node
+		case ctx.Err() != nil:
+			s.add(CodeNotTogether, "the search for its devices takes over %s, and the scheduler gives up too; ask for fewer, or tie them with matchAttribute", searchLimit)
+			return nil
+		case err != nil && strings.Contains(err.Error(), "CEL"):
+			s.add(CodeBadSelector, "a selector fails, which stops the scheduler: %v", err)
+			return nil
+		case allocator != nil:
+			// Other errors concern one node.
+			err = nil
+		}
+	}
+	return nil
+}
+
+// explainTogether is for claims of which each request alone can be met.
+func (s *search) explainTogether(claims []*resourceapi.ResourceClaim, nodes []*corev1.Node) {
+	var devices int64
+	var constraints string
+	for _, claim := range claims {
+		for _, request := range claim.Spec.Devices.Requests {
+			devices += max(1, waysOf(request)[0].Count)
+		}
+		for _, constraint := range claim.Spec.Devices.Constraints {
+			if attribute := constraint.MatchAttribute; attribute != nil {
+				constraints = ", and those that are tied by " + strings.TrimPrefix(string(*attribute), names.Driver+"/") + " alike in it"
+			}
+		}
+	}
+	s.add(CodeNotTogether, "needs %d devices on one node%s; each fits somewhere, but none of the %d nodes that it can go to has room for all", devices, constraints, len(nodes))
+}

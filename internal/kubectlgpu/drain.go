@@ -1,0 +1,204 @@
+package kubectlgpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const drainPoll = time.Second
+
+func (a *app) drainCommand() *cobra.Command {
+	var d drain
+	var timeout time.Duration
+	var dryRun bool
+	command := &cobra.Command{
+		Use: "drain NODE [GPU]", Short: "Taint a GPU, and evict its pods",
+		Long: "Taint a GPU, evict its pods and wait until it is free. PodDisruptionBudgets are honoured, and monitors stay.\n\n" + gpuHelp,
+		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeNodeAndGPU,
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			ctx := command.Context()
+			d.app, d.node, d.asked = a, args[0], sets.New[types.UID]()
+			if err = checkReason(d.reason); err == nil {
+				d.cluster, err = a.connect(ctx)
+			}
+			if err != nil {
+				return err
+			}
+			if dryRun {
+				return d.rehearse(ctx, args[1:])
+			}
+			if d.gpus, err = a.setReason(ctx, d.cluster, args, d.reason, true); err != nil {
+				return err
+			}
+			if err := d.run(ctx, timeout); err != nil {
+				return fmt.Errorf("%w; the taint stays", err)
+			}
+			a.say("Drained. To undo it: kubectl gpu untaint %s --reason %q", strings.Join(args, " "), d.reason)
+			return nil
+		},
+	}
+	command.Flags().StringVar(&d.reason, "reason", "Drained", "The reason of the taint")
+	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait; 0 is for ever")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "Only list the pods")
+	return command
+}
+
+type drain struct {
+	*app
+	cluster      cluster
+	node, reason string
+	gpus         []string
+	// asked holds the pods whose eviction has been accepted.
+	asked sets.Set[types.UID]
+}
+
+func (d *drain) rehearse(ctx context.Context, named []string) error {
+	state, err := d.cluster.state(ctx, d.node)
+	if err == nil {
+		d.gpus, err = chooseGPUs(state, named)
+	}
+	if err != nil {
+		return err
+	}
+	pods, err := d.pods(ctx, d.offers(state))
+	for _, pod := range pods {
+		d.say("pod %s/%s would be evicted", pod.Namespace, pod.Name)
+	}
+	return err
+}
+
+func (d *drain) run(ctx context.Context, timeout time.Duration) error {
+	for began, told := d.clock.Now(), ""; ; {
+		obstacle, err := d.pass(ctx)
+		switch {
+		case err != nil || obstacle == "":
+			return err
+		case timeout > 0 && d.clock.Since(began) >= timeout:
+			return fmt.Errorf("after %s, %s", timeout, obstacle)
+		case obstacle != told:
+			d.say("Waiting: %s", obstacle)
+			told = obstacle
+		}
+		select {
+		case <-d.clock.After(drainPoll):
+		case <-ctx.Done():
+			return errors.New("interrupted while " + obstacle)
+		}
+	}
+}
+
+// pass evicts what it can, and says what keeps the GPUs from being free.
+func (d *drain) pass(ctx context.Context) (obstacle string, err error) {
+	state, err := d.cluster.state(ctx, d.node)
+	if err != nil {
+		return "", err
+	}
+	offers := d.offers(state)
+	// Until then, a pod's replacement could come straight back.
+	if open, err := d.stillOffered(ctx, offers); err != nil || open {
+		return "the node's plugin has not published the taint", err
+	}
+	pods, err := d.pods(ctx, offers)
+	if err != nil {
+		return "", err
+	}
+	for _, pod := range pods {
+		if obstacle == "" {
+			obstacle = fmt.Sprintf("pod %s/%s has not ended", pod.Namespace, pod.Name)
+		}
+		switch err := d.evict(ctx, pod); {
+		case apierrors.IsTooManyRequests(err):
+			obstacle = fmt.Sprintf("a PodDisruptionBudget protects pod %s/%s", pod.Namespace, pod.Name)
+		case err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err):
+			return "", fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
+		}
+	}
+	for _, uid := range sets.List(sets.KeySet(state.Spec.PreparedClaims)) {
+		if obstacle == "" && slices.ContainsFunc(state.Spec.PreparedClaims[uid], func(device v1alpha2.AllocatedGpu) bool { return offers.Has(device.Offer) }) {
+			reservation := state.Spec.AllocatedClaims[uid]
+			obstacle = fmt.Sprintf("the kubelet has not released claim %s", ledger.Label(uid, reservation.Namespace, reservation.Name))
+		}
+	}
+	return obstacle, nil
+}
+
+// offers includes those of VFs that someone else has made on the GPUs.
+func (d *drain) offers(state *v1alpha2.GpuAllocationState) sets.Set[string] {
+	offers := sets.New[string]()
+	for _, device := range state.Spec.AllocatableDevices {
+		for _, offer := range device.Offers {
+			if slices.Contains(d.gpus, device.UID) || slices.Contains(d.gpus, device.ParentUID) {
+				offers.Insert(offer.Name)
+			}
+		}
+	}
+	return offers
+}
+
+// stillOffered takes any taint with an effect for ours, since an offer has room for only so many.
+func (d *drain) stillOffered(ctx context.Context, offers sets.Set[string]) (bool, error) {
+	list, err := d.cluster.Core.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: "spec.driver=" + names.Driver + ",spec.nodeName=" + d.node})
+	if err != nil {
+		return false, err
+	}
+	for _, slice := range list.Items {
+		for _, device := range slice.Spec.Devices {
+			if offers.Has(device.Name) && !slices.ContainsFunc(device.Taints, func(taint resourceapi.DeviceTaint) bool { return taint.Effect != resourceapi.DeviceTaintEffectNone }) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+// pods goes by the allocations, which are ahead of the ledger.
+func (d *drain) pods(ctx context.Context, offers sets.Set[string]) (pods []corev1.ObjectReference, err error) {
+	claims, err := d.cluster.Core.ResourceV1().ResourceClaims("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for _, claim := range pointers(claims.Items) {
+		if slices.ContainsFunc(ledger.ClaimOn(d.node, claim).Held, func(result ledger.Result) bool { return offers.Has(result.Device) }) {
+			for _, pod := range kube.PodsOf(claim) {
+				if !slices.Contains(pods, pod) {
+					pods = append(pods, pod)
+				}
+			}
+		}
+	}
+	return pods, nil
+}
+
+func (d *drain) evict(ctx context.Context, pod corev1.ObjectReference) error {
+	if d.asked.Has(pod.UID) {
+		return nil
+	}
+	// The client would otherwise retry a refusal by itself, for minutes.
+	err := d.cluster.Core.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).Body(&policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
+	}).Do(ctx).Error()
+	if err == nil {
+		d.asked.Insert(pod.UID)
+		d.say("pod %s/%s is evicted", pod.Namespace, pod.Name)
+	}
+	return err
+}

@@ -1,0 +1,101 @@
+package kubectlgpu
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/migrate"
+)
+
+func (a *app) migrateCommand() *cobra.Command {
+	var paths []string
+	var recursive bool
+	command := &cobra.Command{
+		Use: "migrate -f FILE|DIR|-", Short: "Print manifests of Intel's classic DRA driver for today's API", Args: cobra.NoArgs,
+		Long: "Print manifests of Intel's classic DRA driver for today's API. Give it claims together with their parameters and classes. It needs no cluster, and changes no file.",
+		RunE: func(*cobra.Command, []string) error {
+			in := inputs{stdin: a.In, recursive: recursive}
+			for _, path := range paths {
+				if err := in.add(path); err != nil {
+					return err
+				}
+			}
+			result, err := migrate.Migrate(in.files)
+			if err != nil {
+				return err
+			}
+			for _, warning := range result.Warnings {
+				a.warn("%s", warning)
+			}
+			_, err = io.WriteString(a.Out, result.Manifests)
+			return err
+		},
+	}
+	command.Flags().StringSliceVarP(&paths, "filename", "f", nil, "A file, a directory, or - for standard input")
+	command.Flags().BoolVarP(&recursive, "recursive", "R", false, "Read the directories within a directory too")
+	cobra.CheckErr(command.MarkFlagRequired("filename"))
+	return command
+}
+
+type inputs struct {
+	stdin     io.Reader
+	recursive bool
+	files     []migrate.File
+	size      int
+}
+
+func (in *inputs) add(path string) error {
+	if path == "-" {
+		return in.read("standard input", in.stdin)
+	}
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return in.open(path)
+	}
+	before := len(in.files)
+	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil || name == ".":
+			return err
+		case entry.IsDir() && (!in.recursive || strings.HasPrefix(entry.Name(), ".")):
+			return fs.SkipDir
+		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+			return in.open(filepath.Join(path, name))
+		}
+		return nil
+	})
+	if err == nil && len(in.files) == before {
+		return fmt.Errorf("%s has no .yaml, .yml or .json file; -R looks in its directories too", path)
+	}
+	return err
+}
+
+func (in *inputs) open(path string) error {
+	if slices.ContainsFunc(in.files, func(file migrate.File) bool { return filepath.Clean(file.Name) == filepath.Clean(path) }) {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	return in.read(path, file)
+}
+
+func (in *inputs) read(name string, reader io.Reader) error {
+	data, err := io.ReadAll(io.LimitReader(reader, int64(migrate.MaxBytes-in.size+1)))
+	if err != nil {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
+	if in.size += len(data); in.size > migrate.MaxBytes {
+		return fmt.Errorf("with %s, the input is larger than %d MiB", name, migrate.MaxBytes>>20)
+	}
+	in.files = append(in.files, migrate.File{Name: name, Data: data})
+	return nil
+}

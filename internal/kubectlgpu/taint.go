@@ -1,0 +1,144 @@
+package kubectlgpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/fleet"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	gpuHelp        = "GPU is a PCI address, a UID or a device name. Without it, all of the node's GPUs are meant."
+	maxReasonBytes = 128
+)
+
+func (a *app) taintCommand() *cobra.Command {
+	return a.reasonCommand("taint", "Keep new claims off a GPU", true)
+}
+
+func (a *app) untaintCommand() *cobra.Command {
+	return a.reasonCommand("untaint", "Remove a reason for which a GPU is tainted", false)
+}
+
+func (a *app) reasonCommand(verb, short string, on bool) *cobra.Command {
+	var reason string
+	command := &cobra.Command{
+		Use: verb + " NODE [GPU] --reason REASON", Short: short, Long: short + ".\n\n" + gpuHelp,
+		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeNodeAndGPU,
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := checkReason(reason); err != nil {
+				return err
+			}
+			c, err := a.connect(command.Context())
+			if err == nil {
+				_, err = a.setReason(command.Context(), c, args, reason, on)
+			}
+			return err
+		},
+	}
+	command.Flags().StringVar(&reason, "reason", "", "A word for why, such as Maintenance")
+	cobra.CheckErr(command.MarkFlagRequired("reason"))
+	return command
+}
+
+func checkReason(reason string) error {
+	switch {
+	case strings.TrimSpace(reason) == "" || len(reason) > maxReasonBytes:
+		return fmt.Errorf("the reason must have 1 to %d bytes", maxReasonBytes)
+	case names.IsHardware(reason) || reason == names.ReasonHeld || reason == names.ReasonRetired:
+		return fmt.Errorf("the driver sets and clears reason %s by itself, as it does all that start with %s", reason, names.HardwarePrefix)
+	}
+	return nil
+}
+
+// setReason takes the arguments NODE [GPU], and returns the UIDs that they mean.
+func (a *app) setReason(ctx context.Context, c cluster, args []string, reason string, on bool) (gpus []string, err error) {
+	var changed []string
+	err = retry.RetryOnConflict(wait.Backoff{Steps: 20, Duration: retry.DefaultRetry.Duration, Jitter: 1}, func() error {
+		state, err := c.state(ctx, args[0])
+		if err == nil {
+			gpus, err = chooseGPUs(state, args[1:])
+		}
+		if err != nil {
+			return err
+		}
+		var taints map[string]v1alpha2.TaintedGpu
+		if taints, changed = withReason(state.Spec.TaintedDevices, gpus, reason, on); len(changed) == 0 {
+			return nil
+		}
+		patch := kube.Patch{}.Set("/spec/taintedDevices", taints).IfVersion(state.ResourceVersion)
+		_, err = c.GPU.GpuV1alpha2().GpuAllocationStates(c.namespace).Patch(ctx, state.Name, types.JSONPatchType, patch.Bytes(), metav1.PatchOptions{})
+		return err
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case !on && len(changed) == 0:
+		return nil, fmt.Errorf("%s is not tainted with %s; kubectl gpu status shows the reasons", strings.Join(args, " "), reason)
+	case on:
+		for _, gpu := range gpus {
+			a.say("%s %s is tainted with %s", args[0], gpu, reason)
+		}
+	default:
+		for _, gpu := range changed {
+			a.say("%s %s is no longer tainted with %s", args[0], gpu, reason)
+		}
+	}
+	return gpus, nil
+}
+
+// chooseGPUs also knows GPUs that are gone but still tainted.
+func chooseGPUs(state *v1alpha2.GpuAllocationState, named []string) ([]string, error) {
+	known := sets.KeySet(state.Spec.TaintedDevices)
+	for _, gpu := range fleet.Of(state).GPUs {
+		known.Insert(gpu.UID)
+	}
+	all := sets.List(known)
+	switch {
+	case len(all) == 0:
+		return nil, errors.New(state.Name + " has no GPU")
+	case len(named) == 0:
+		return all, nil
+	}
+	for _, uid := range all {
+		if slices.Contains([]string{uid, names.Device(uid), names.Address(uid), strings.TrimPrefix(names.Address(uid), "0000:")}, strings.ToLower(named[0])) {
+			return []string{uid}, nil
+		}
+	}
+	return nil, fmt.Errorf("%s has no GPU %q; it has %s", state.Name, named[0], strings.Join(all, ", "))
+}
+
+func withReason(taints map[string]v1alpha2.TaintedGpu, gpus []string, reason string, on bool) (next map[string]v1alpha2.TaintedGpu, changed []string) {
+	next = maps.Collect(maps.All(taints))
+	for _, gpu := range gpus {
+		entry, tainted := taints[gpu]
+		reasons := maps.Collect(maps.All(entry.Reasons))
+		if tainted && len(reasons) == 0 {
+			reasons[names.ReasonUnspecified] = true
+		}
+		if _, has := reasons[reason]; has == on {
+			continue
+		}
+		if changed, reasons[reason] = append(changed, gpu), true; !on {
+			delete(reasons, reason)
+		}
+		if next[gpu] = (v1alpha2.TaintedGpu{Reasons: reasons}); len(reasons) == 0 {
+			delete(next, gpu)
+		}
+	}
+	return next, changed
+}

@@ -1,0 +1,52 @@
+package kubectlgpu
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/diagnose"
+)
+
+func (a *app) whyCommand() *cobra.Command {
+	var output format
+	command := &cobra.Command{
+		Use: "why POD", Short: "Say why a pod has no GPU yet", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completePods,
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			namespace, _, err := a.flags.ToRawKubeConfigLoader().Namespace()
+			if err != nil {
+				return err
+			}
+			c, err := a.connect(ctx)
+			if err != nil {
+				return err
+			}
+			name := strings.TrimPrefix(strings.TrimPrefix(args[0], "pod/"), "pods/")
+			pod, err := c.Core.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			o := a.observe(ctx, c)
+			workload := o.addWorkload(ctx, c, pod)
+			if o.err != nil {
+				return o.err
+			}
+			answer := diagnose.Why(ctx, o.Cluster, workload)
+			if output.isData() {
+				return encode(a.Out, output, answer)
+			}
+			a.say("%s", answer.Summary)
+			for _, reason := range answer.Reasons {
+				if output == formatWide {
+					reason.Message = "[" + string(reason.Code) + "] " + reason.Message
+				}
+				a.say("  - %s", reason.Message)
+			}
+			return nil
+		},
+	}
+	output.addTo(command)
+	return command
+}
