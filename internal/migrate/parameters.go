@@ -1,0 +1,92 @@
+package migrate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+var (
+	claimFields = []string{"count", "memory", "millicores", "type", "shareable", "className"}
+	classFields = []string{"shared", "monitor", "deviceSelector", "namespaces"}
+)
+
+// settings is what the conversion goes by, of either kind of parameters.
+type settings struct {
+	Count, Memory, Millicores  uint64
+	Type                       string
+	Shareable, Shared, Monitor bool
+}
+
+// parameters is a copy of a spec.
+type parameters struct {
+	settings
+	spec *yaml.Node
+	// from is nil if they are the defaults.
+	from *object
+}
+
+func isOurs(ref *yaml.Node) bool {
+	group, _, _ := strings.Cut(value(ref, "apiGroup"), "/")
+	return strings.EqualFold(group, v1alpha2.GroupName)
+}
+
+// find returns the parameters that an object refers to. from is nil if they are not in the input.
+func (m *migration) find(o *object, ref *yaml.Node, kind string, fields []string) (p parameters, err error) {
+	if !isOurs(ref) || value(ref, "kind") != kind || value(ref, "name") == "" {
+		return p, o.errorf(ref, "the parametersRef of %s must have apiGroup %s, kind %s and a name", o, v1alpha2.SchemeGroupVersion, kind)
+	}
+	// Manifests often leave the namespace to kubectl in one object and not in the next.
+	closeness := func(candidate *object) int {
+		return slices.Index([]bool{
+			candidate.namespace == o.namespace && candidate.file == o.file, candidate.namespace == o.namespace,
+			candidate.namespace == "" || o.namespace == "", true,
+		}, true)
+	}
+	const elsewhere = 3
+	candidates := slices.DeleteFunc(slices.Clone(m.byName[[2]string{kind, value(ref, "name")}]), func(c *object) bool { return !c.isParameters() || closeness(c) == elsewhere })
+	if len(candidates) == 0 {
+		return p, nil
+	}
+	p.from = slices.MinFunc(candidates, func(a, b *object) int { return closeness(a) - closeness(b) })
+	for _, other := range candidates {
+		if closeness(other) > closeness(p.from) {
+			continue
+		}
+		if !sameSpec(other, p.from) {
+			return p, o.errorf(ref, "%s could mean %s at %s or at %s, which differ; migrate those files one at a time", o, other, p.from.at(p.from.node), other.at(other.node))
+		}
+		other.absorbed = true
+	}
+	spec := cmp.Or(get(p.from.node, "spec"), mapping())
+	for i := 0; spec.Kind == yaml.MappingNode && i < len(spec.Content); i += 2 {
+		if key := spec.Content[i]; key.Value != mergeKey && !slices.Contains(fields, key.Value) {
+			return p, p.from.errorf(key, "%s has no field spec.%s; it has %s", kind, key.Value, strings.Join(fields, ", "))
+		}
+	}
+	if err := spec.Decode(&p.settings); err != nil {
+		return p, p.from.locate(err)
+	}
+	p.spec = clone(spec)
+	return p, nil
+}
+
+func missing(o *object, ref *yaml.Node) error {
+	where := ""
+	if o.namespace != "" {
+		where = fmt.Sprintf(" in namespace %s", o.namespace)
+	}
+	return o.errorf(ref, "%s needs %s %s%s, which is not in the input; add its file with another -f", o, value(ref, "kind"), value(ref, "name"), where)
+}
+
+func (o *object) checkName() error {
+	if o.name == "" {
+		return o.errorf(o.node, "%s has no metadata.name", o.kind)
+	}
+	return nil
+}
