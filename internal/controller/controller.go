@@ -2,15 +2,17 @@
 package controller
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -76,8 +78,8 @@ type environment struct {
 	resources resourceinformers.Interface
 	gpus      gpuv1alpha2.Interface
 	// states is for the driver's namespace alone: a GpuAllocationState elsewhere means nothing.
-	states gpuv1alpha2.TypedGpuAllocationStateInformer
-	events record.EventRecorder
+	states     gpuv1alpha2.TypedGpuAllocationStateInformer
+	events     record.EventRecorder
 	operations metrics.Operations
 }
 

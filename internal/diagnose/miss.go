@@ -285,7 +285,7 @@ func inUse(offer *resourceapi.Device) string {
 	case v1alpha2.ModeVF:
 		return fmt.Sprintf("divided into %d VFs", ptr.Deref(offer.Attributes[names.AttrVFCount].IntValue, 0))
 	default:
-		return "in use"  + map[bool]string{true: " whole"}[offer.Name != names.MonitorOffer]
+		return "in use" + map[bool]string{true: " whole"}[offer.Name != names.MonitorOffer]
 	}
 }
 

@@ -24,7 +24,7 @@ import (
 
 const (
 	// searchLimit is the scheduler's own, for one node.
-	searchLimit = 10 * time.Second
+	searchLimit  = 10 * time.Second
 	celCacheSize = 256
 )
 

@@ -2,11 +2,11 @@
 package fleet
 
 import (
-	"strings"
-	"path"
 	"cmp"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
@@ -165,7 +165,9 @@ func holdersByOffer(spec v1alpha2.GpuAllocationStateSpec) map[string][]Holder {
 		}
 	}
 	for _, list := range holders {
-		slices.SortStableFunc(list, func(a, b Holder) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Claim, b.Claim)) })
+		slices.SortStableFunc(list, func(a, b Holder) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Claim, b.Claim))
+		})
 	}
 	return holders
 }

@@ -59,7 +59,7 @@ type patient struct {
 	chart
 	Target
 	examining bool
-	vitals Vitals
+	vitals    Vitals
 }
 
 // New returns a monitor that takes over reasons which an earlier one raised. Those that it cannot

@@ -1,7 +1,6 @@
 package kube_test
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 

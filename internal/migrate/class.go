@@ -1,8 +1,9 @@
 package migrate
 
 import (
-	"go.yaml.in/yaml/v3"
 	"slices"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"

@@ -100,25 +100,27 @@ func TestMeaning(t *testing.T) {
 	const exclusive, shared = "resourceClassName: intel-gpu, " + ref, "resourceClassName: intel-gpu-shared, " + ref
 	foreign := claim("resourceClassName: nic")
 	pod := func(entry string) string { return "{containers: [], resourceClaims: [{name: a, " + entry + "}]}" }
-	nested := func(spec string) string { return "{kind: CronJob, spec: {jobTemplate: {spec: {template: {spec: " + spec + "}}}}}" }
+	nested := func(spec string) string {
+		return "{kind: CronJob, spec: {jobTemplate: {spec: {template: {spec: " + spec + "}}}}}"
+	}
 	for name, c := range map[string]struct {
 		files, want []string
 		warning     string
 	}{
-		"no parameters are one whole GPU":  {[]string{template("resourceClassName: intel-gpu")}, []string{result("count: 1")}, ""},
+		"no parameters are one whole GPU":   {[]string{template("resourceClassName: intel-gpu")}, []string{result("count: 1")}, ""},
 		"parameters come from a later file": {[]string{template(exclusive), params("count: 2, type: gpu, memory: 512")}, []string{result("count: 2, type: gpu, memory: 512")}, ""},
-		"a share without millicores":       {[]string{params("count: 1, memory: 512"), template(shared)}, []string{result("count: 1, memory: 512, className: gpu-shared.intel.com")}, ""},
-		"a VF of the shared class":         {[]string{params("count: 1, type: VF, memory: 512"), template(shared)}, []string{result("count: 1, type: vf, memory: 512")}, ""},
-		"any of the shared class":          {[]string{params("count: 1, type: any, memory: 512"), template(shared)}, []string{result("count: 1, type: any, memory: 512, className: intel-gpu-shared")}, "an admin must apply"},
-		"a monitor":                        {[]string{template("resourceClassName: intel-gpu-monitor")}, []string{result("count: 1, className: gpu-monitor.intel.com")}, "admin-access"},
-		"a template gives no claim":        {[]string{params("count: 1, shareable: true"), template(exclusive)}, []string{result("count: 1, shareable: false")}, ""},
-		"a claim for one pod at a time":    {[]string{claim("resourceClassName: intel-gpu")}, []string{result("count: 1, shareable: true")}, "take turns"},
-		"a VF of no size":                  {[]string{params("count: 1, type: vf"), template(exclusive)}, []string{result("count: 1, type: vf")}, "default size"},
-		"too many devices":                 {[]string{params("count: 33"), template(exclusive)}, []string{result("count: 33")}, "split it"},
-		"millicores of a whole GPU":        {[]string{params("count: 1, millicores: 5"), template(exclusive)}, []string{result("count: 1, millicores: 5")}, "refused millicores"},
-		"a class that is elsewhere":        {[]string{params("count: 1"), template("resourceClassName: k, " + ref)}, []string{result("count: 1, className: k")}, "not in the input"},
-		"parameters that nothing names":    {[]string{params("count: 1")}, []string{params("count: 1")}, ""},
-		"another driver's claim":           {[]string{foreign}, []string{foreign}, "left as it is"},
+		"a share without millicores":        {[]string{params("count: 1, memory: 512"), template(shared)}, []string{result("count: 1, memory: 512, className: gpu-shared.intel.com")}, ""},
+		"a VF of the shared class":          {[]string{params("count: 1, type: VF, memory: 512"), template(shared)}, []string{result("count: 1, type: vf, memory: 512")}, ""},
+		"any of the shared class":           {[]string{params("count: 1, type: any, memory: 512"), template(shared)}, []string{result("count: 1, type: any, memory: 512, className: intel-gpu-shared")}, "an admin must apply"},
+		"a monitor":                         {[]string{template("resourceClassName: intel-gpu-monitor")}, []string{result("count: 1, className: gpu-monitor.intel.com")}, "admin-access"},
+		"a template gives no claim":         {[]string{params("count: 1, shareable: true"), template(exclusive)}, []string{result("count: 1, shareable: false")}, ""},
+		"a claim for one pod at a time":     {[]string{claim("resourceClassName: intel-gpu")}, []string{result("count: 1, shareable: true")}, "take turns"},
+		"a VF of no size":                   {[]string{params("count: 1, type: vf"), template(exclusive)}, []string{result("count: 1, type: vf")}, "default size"},
+		"too many devices":                  {[]string{params("count: 33"), template(exclusive)}, []string{result("count: 33")}, "split it"},
+		"millicores of a whole GPU":         {[]string{params("count: 1, millicores: 5"), template(exclusive)}, []string{result("count: 1, millicores: 5")}, "refused millicores"},
+		"a class that is elsewhere":         {[]string{params("count: 1"), template("resourceClassName: k, " + ref)}, []string{result("count: 1, className: k")}, "not in the input"},
+		"parameters that nothing names":     {[]string{params("count: 1")}, []string{params("count: 1")}, ""},
+		"another driver's claim":            {[]string{foreign}, []string{foreign}, "left as it is"},
 		"a class for some nodes": {
 			[]string{class("driverName: gpu.resource.intel.com, suitableNodes: {nodeSelectorTerms: []}")},
 			[]string{"{" + ours + "kind: GpuClassParameters, metadata: {name: k}, spec: {shared: false}}"}, "suitableNodes",

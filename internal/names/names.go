@@ -68,14 +68,14 @@ const (
 
 // The attributes of this driver alone.
 const (
-	AttrMode        = "mode"
-	AttrUID         = "uid"
-	AttrParentUID   = "parentUID"
-	AttrProduct     = "product"
-	AttrIntegrated  = "integrated"
-	AttrMemoryKnown = "memoryKnown"
-	AttrVFCount     = "vfCount"
-	AttrVFIO        = "vfio"
+	AttrMode         = "mode"
+	AttrUID          = "uid"
+	AttrParentUID    = "parentUID"
+	AttrProduct      = "product"
+	AttrIntegrated   = "integrated"
+	AttrMemoryKnown  = "memoryKnown"
+	AttrVFCount      = "vfCount"
+	AttrVFIO         = "vfio"
 	AttrSharedDevNum = "sharedDevNum"
 )
 

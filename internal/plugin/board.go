@@ -34,7 +34,7 @@ type facts struct {
 	// uninstalling is true while the chart's hook asks for the node to be cleared, and drained once it is.
 	uninstalling, drained bool
 	// uses is nil until the kubelet has been asked. disagreements counts those that last.
-	uses []v1alpha2.DeviceUse
+	uses          []v1alpha2.DeviceUse
 	disagreements int
 	// vitals returns what the last examination of each GPU has measured.
 	vitals func() map[string]health.Vitals

@@ -2,9 +2,6 @@
 package plugin
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
-	"github.com/prometheus/client_golang/prometheus"
-	"time"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +10,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -37,7 +39,7 @@ type Plugin struct {
 	// replaced is true while a newer plugin works in this one's place.
 	replaced atomic.Bool
 
-	registry *prometheus.Registry
+	registry   *prometheus.Registry
 	operations metrics.Operations
 }
 
@@ -74,8 +76,8 @@ type environment struct {
 	Config
 	*board
 	// gpus is set once calls are let through.
-	gpus  *node.Node
-	calls *calls
+	gpus       *node.Node
+	calls      *calls
 	operations metrics.Operations
 	// event raises an Event on the Node, and logs it.
 	event func(eventType, reason, message string)

@@ -1,12 +1,13 @@
 package plugin
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"

@@ -45,7 +45,7 @@ type Rule struct {
 	DefaultVFMemoryMiB  *uint64         `json:"defaultVFMemoryMiB"`
 	DefaultVFMillicores *uint64         `json:"defaultVFMillicores"`
 	MaxShares           *uint64         `json:"maxShares"`
-	SharedDevNum *uint64 `json:"sharedDevNum"`
+	SharedDevNum        *uint64         `json:"sharedDevNum"`
 	MemoryBudgetMiB     *uint64         `json:"memoryBudgetMiB"`
 	Policy              *offer.Policy   `json:"policy"`
 	PolicyResource      *offer.Resource `json:"policyResource"`

@@ -45,7 +45,7 @@ func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 		"the controller cannot list lost claims":     {lead, "{spec: {lostClaims: {uid: {cause: why}}}}", "only the node's plugin"},
 		"the controller cannot list findings":        {lead, find, "only the node's plugin"},
 		"the controller cannot list failed claims":   {lead, fail, "only the node's plugin"},
-		"the controller cannot list uses": {lead, "{spec: {deviceUses: [{offer: a, claim: b/c, state: Used}]}}", "only the node's plugin"},
+		"the controller cannot list uses":            {lead, "{spec: {deviceUses: [{offer: a, claim: b/c, state: Used}]}}", "only the node's plugin"},
 		"a plugin keeps off other nodes":             {other, prepare, "its own node"},
 		"nor their labels":                           {other, "{metadata: {labels: {a: b}}}", "its own node"},
 		"nor their finalizers":                       {other, finalize, "its own node"},

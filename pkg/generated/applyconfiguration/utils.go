@@ -24,6 +24,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.AllocatedGpuApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("DeviceSelector"):
 		return &gpuv1alpha2.DeviceSelectorApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("DeviceUse"):
+		return &gpuv1alpha2.DeviceUseApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("Finding"):
 		return &gpuv1alpha2.FindingApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuAlert"):

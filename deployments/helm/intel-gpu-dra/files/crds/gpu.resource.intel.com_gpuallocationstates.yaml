@@ -326,6 +326,44 @@ spec:
                 description: AllocatedClaims, by claim UID, is written by the leading
                   controller.
                 type: object
+              deviceUses:
+                description: DeviceUses is written by the node's plugin. A device
+                  that it does not list is free.
+                items:
+                  description: DeviceUse compares what the plugin and the kubelet
+                    say of one allocation of an offer.
+                  properties:
+                    cause:
+                      description: Cause says why the state is Unknown.
+                      type: string
+                    claim:
+                      description: Claim is the namespace and the name of the ResourceClaim,
+                        with a slash between them.
+                      type: string
+                    offer:
+                      type: string
+                    shareID:
+                      type: string
+                    state:
+                      description: UseState says whether a container has a device.
+                      enum:
+                      - Used
+                      - Unknown
+                      type: string
+                    users:
+                      description: Users has an entry POD/CONTAINER for each container,
+                        or POD if no lasting container has it.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - claim
+                  - offer
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               failedClaims:
                 additionalProperties:
                   type: string

@@ -23,6 +23,8 @@ type GpuAllocationStateSpecApplyConfiguration struct {
 	FailedClaims map[string]string `json:"failedClaims,omitempty"`
 	// LostClaims, by claim UID, is written by the node's plugin. The controller evicts their pods.
 	LostClaims map[string]LostClaimApplyConfiguration `json:"lostClaims,omitempty"`
+	// DeviceUses is written by the node's plugin. A device that it does not list is free.
+	DeviceUses []DeviceUseApplyConfiguration `json:"deviceUses,omitempty"`
 	// Findings is written by the node's plugin.
 	Findings []FindingApplyConfiguration `json:"findings,omitempty"`
 	// Alerts is written by the controllers' alert webhook.
@@ -115,6 +117,19 @@ func (b *GpuAllocationStateSpecApplyConfiguration) WithLostClaims(entries map[st
 	}
 	for k, v := range entries {
 		b.LostClaims[k] = v
+	}
+	return b
+}
+
+// WithDeviceUses adds the given value to the DeviceUses field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the DeviceUses field.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithDeviceUses(values ...*DeviceUseApplyConfiguration) *GpuAllocationStateSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithDeviceUses")
+		}
+		b.DeviceUses = append(b.DeviceUses, *values[i])
 	}
 	return b
 }
