@@ -69,7 +69,8 @@ type Config struct {
 	// RetireAfter is how long a retired offer stays after its last claim, for allocations that the
 	// scheduler made before it saw the taint.
 	RetireAfter time.Duration
-	// ClearAfter is how long a symptom must stay away before its taint is cleared.
+	// ClearAfter is how long a symptom must stay away before its taint is cleared. It counts as at
+	// least RescanInterval, or a taint would clear between two scans.
 	ClearAfter time.Duration
 	// PrepareTimeout must be below the kubelet's 45 s, so that our reason reaches the pod's Events.
 	PrepareTimeout time.Duration
@@ -81,8 +82,6 @@ func (c Config) validate() error {
 		return fmt.Errorf("the prepare timeout is %s; it must be above 0 and below the kubelet's %s", c.PrepareTimeout, kubeletTimeout)
 	case c.RescanInterval <= 0:
 		return fmt.Errorf("the rescan interval is %s; it must be above 0", c.RescanInterval)
-	case c.ClearAfter < c.RescanInterval:
-		return fmt.Errorf("taints would clear after %s, between two scans; that time must be at least the rescan interval of %s", c.ClearAfter, c.RescanInterval)
 	case len(c.Offers.VFCounts) > settings.MaxVFCounts || slices.ContainsFunc(c.Offers.VFCounts, func(count int) bool { return count < 1 }):
 		return fmt.Errorf("the VF counts must be at most %d positive numbers", settings.MaxVFCounts)
 	}

@@ -50,7 +50,7 @@ func newScanner(ctx context.Context, env *environment, settings *settingsWatch) 
 			return !names.IsHardware(reason)
 		})
 	}
-	config := health.Config{Machine: env.Machine, Clock: env.Clock, ClearAfter: env.ClearAfter, Changed: s.healthChanged}
+	config := health.Config{Machine: env.Machine, Clock: env.Clock, ClearAfter: max(env.ClearAfter, env.RescanInterval), Changed: s.healthChanged}
 	if env.XpumdSocket != "" {
 		daemon := xpumd.New(env.XpumdSocket, env.Clock)
 		go daemon.Run(ctx)

@@ -76,7 +76,7 @@ plugin:
   rules: []
   # NoSchedule, NoExecute or None, by taint reason. By default, only a dead GPU evicts.
   taintEffects: {}
-  # How long a symptom must stay away before its taint is cleared.
+  # How long a symptom must stay away before its taint is cleared. It counts as at least rescanInterval.
   clearAfter: 60s
   xpumd:
     enabled: false
