@@ -148,8 +148,11 @@ spec:
           {{- include "dra.restricted" $root | nindent 10 }}
 {{- end }}
 
-{{/* CEL for each request and alternative of a claim or a template. An empty list arrives as null. */}}
+{{/*
+CEL for a list of each request's alternatives, in a claim or a template. An empty list arrives as null,
+and Kubernetes 1.34 has no flatten().
+*/}}
 {{- define "dra.requests" -}}
 [(request.kind.kind == "ResourceClaim" ? dyn(object).spec : dyn(object).spec.spec).?devices.?requests.orValue([])]
-.filter(requests, requests != null).flatten().map(r, has(r.exactly) ? [r.exactly] : r.?firstAvailable.orValue([])).flatten()
+.map(requests, requests == null ? dyn([]) : requests)[0].map(r, has(r.exactly) ? [r.exactly] : r.?firstAvailable.orValue([]))
 {{- end }}

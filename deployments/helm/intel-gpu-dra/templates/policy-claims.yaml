@@ -14,15 +14,15 @@ spec:
         {{- include "dra.requests" . | nindent 8 }}
   validations:
     - expression: >-
-        variables.requests.all(r,
+        variables.requests.all(ways, ways.all(r,
           !(r.deviceClassName.matches("^gpu(-[a-z-]+)?[.]intel[.]com$") || r.?capacity.?requests.?millicores.hasValue()) ||
           !r.?capacity.?requests.?memory.hasValue() || string(r.capacity.requests.memory) == "0" ||
-          !quantity(string(r.capacity.requests.memory)).isLessThan(quantity("1Mi")))
+          !quantity(string(r.capacity.requests.memory)).isLessThan(quantity("1Mi"))))
       message: "capacity.requests.memory is in bytes, and this is less than 1Mi; write 4096Mi or 4Gi, not 4096"
     - expression: >-
-        variables.requests.all(r,
+        variables.requests.all(ways, ways.all(r,
           !(r.deviceClassName in ["gpu-shared.intel.com", "gpu-vf.intel.com"]) || r.?capacity.?requests.?memory.hasValue() ||
-          !r.?selectors.orValue([]).exists(s, s.?cel.?expression.orValue("").matches("capacity.*memory")))
+          !r.?selectors.orValue([]).exists(s, s.?cel.?expression.orValue("").matches("capacity.*memory"))))
       message: "a selector on memory only picks a GPU by its size; to get that much of it, set capacity.requests.memory"
 ---
 {{ include "dra.policyBinding" (list . "claim-advice" "Warn") }}

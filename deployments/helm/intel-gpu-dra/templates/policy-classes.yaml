@@ -30,7 +30,7 @@ spec:
   validations:
     - expression: >-
         {{- include "dra.requests" . | nindent 8 }}
-        .all(r, r.deviceClassName != params.metadata.name)
+        .all(ways, ways.all(r, r.deviceClassName != params.metadata.name))
       messageExpression: {{ quote $message }}
       reason: Forbidden
 ---

@@ -35,14 +35,14 @@ spec:
       expression: dyn(object)
     - name: taints
       expression: '[variables.before, variables.after].map(o, o.?spec.?taintedDevices.orValue({}))'
-    # The reasons that come or go. An entry that has none counts as the reason "".
+    # The reasons that go and those that come, for each GPU. An entry that has none counts as the reason "".
     - name: changedReasons
       expression: >-
         [0, 1].map(i, variables.taints[i].map(gpu,
           size(variables.taints[i][gpu].?reasons.orValue({})) == 0
             ? (gpu in variables.taints[1 - i] ? [] : [""])
             : variables.taints[i][gpu].reasons.filter(reason, !variables.taints[1 - i][?gpu].?reasons[?reason].hasValue())
-        )).flatten(2)
+        ))
   validations:
     - expression: '!variables.isPlugin || object.metadata.name == variables.node'
       message: a plugin may write only the GpuAllocationState of its own node
@@ -66,9 +66,10 @@ spec:
       reason: Forbidden
     # The controller writes "Tainted" for an admin's entry with no reason, before it adds an alert's.
     - expression: >-
-        oldObject == null || variables.changedReasons.all(reason, reason.startsWith("Hardware") ? variables.isPlugin :
+        oldObject == null || variables.changedReasons.all(side, side.all(reasons, reasons.all(reason,
+          reason.startsWith("Hardware") ? variables.isPlugin :
           !variables.isPlugin && (reason in ["HeldWithoutAllocation", "Tainted"] ||
-            [variables.before, variables.after].exists(o, o.?spec.?alerts.orValue([]).exists(alert, alert.name == reason))))
+            [variables.before, variables.after].exists(o, o.?spec.?alerts.orValue([]).exists(alert, alert.name == reason))))))
       message: a reason in spec.taintedDevices may be written only by its owner
       reason: Forbidden
     {{- include "dra.ownedByNode" . | nindent 4 }}
