@@ -32,7 +32,7 @@ test-unit: ## Run the unit and property tests with the race detector
 .PHONY: test-integration
 test-integration: ## Run the tests against a real API server and scheduler
 	$(TOOLS) kubernetes etcd helm
-	hack/get-alertmanager.sh bin
+	hack/get-monitoring.sh bin alertmanager
 	$(STATIC) test -trimpath -tags integration -count=1 -p 1 -timeout 20m ./test/alerts/... ./test/controlplane/... ./test/integration/...
 
 .PHONY: test-kernel

@@ -13,6 +13,7 @@ patience=180
 
 heading() { printf '\n== %s\n' "$*"; }
 simulator() { kubectl -n intel-gpu-dra exec daemonset/intel-gpu-dra-simulator -- gpu-sim "$@"; }
+kubectl_gpu() { "$state/bin/kubectl-gpu" --kubeconfig "$state/kubeconfig" "$@"; }
 in_pod() { kubectl -n "$namespace" exec "$1" -- "${@:2}"; }
 
 # await WHAT COMMAND... repeats a command until it succeeds.
@@ -108,6 +109,12 @@ kubectl -n intel-gpu-dra get gpuallocationstates
 echo
 # shellcheck disable=SC2016 # This is the template's variable.
 ledger '{{range .gpus}}{{printf "  %-20s %-28s %6v MiB %5v millicores\n" $claim.name .offer .memory .millicores}}{{end}}' | sort
+
+heading "Who holds what"
+all_used() { [ "$(kubectl_gpu status -o json | grep -c '"state": "used"')" = $((3 + ${#address[@]})) ]; }
+await "the kubelet to confirm every device" all_used
+echo '$ kubectl gpu status'
+kubectl_gpu status
 
 heading "The cluster is still running"
 cat <<END

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the driver's image and installs or upgrades the chart on the local cluster. Pods restart
+# Builds the driver's image and kubectl gpu, and installs or upgrades the chart on the local cluster. Pods restart
 # if the image changed. Arguments go to helm upgrade.
 #
 # usage: [GPUS=MODEL:COUNT,...] hack/cluster/install.sh [HELM_FLAG...]
@@ -27,6 +27,9 @@ check_gpus
 # The chart asks for the image by its appVersion, so no other VERSION would be used.
 VERSION='' hack/build-image.sh
 give_to_caller dist
+
+CGO_ENABLED=0 go build -trimpath -buildvcs=false -o "$state/bin/" ./cmd/kubectl-gpu
+ln -sf kubectl-gpu "$state/bin/kubectl_complete-gpu"
 
 digest=$(sha256sum <"$archive")
 if [ "$digest" != "$(cat "$state/image.sha256" 2>/dev/null)" ]; then

@@ -100,7 +100,7 @@ func (e *examination) checkVersions() {
 	switch running := strings.Join(sets.List(versions), " and "); {
 	case len(versions) > 1:
 		e.add(Warn, "driver", "its pods are of versions "+running, "let the upgrade finish, and see why if it does not")
-	case running != strings.TrimPrefix(e.Client, "v") && !olderThan(e.Client, "0.0.1") && strings.Contains(e.Client, "."):
+	case running != strings.TrimPrefix(e.Client, "v") && e.Client != "dev":
 		e.add(Warn, "driver", "it is version "+running+", and this program is "+e.Client, "use the kubectl-gpu of the same release")
 	default:
 		e.add(Pass, "driver", "version "+running+", in namespace "+e.DriverNamespace, "")

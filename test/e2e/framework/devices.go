@@ -136,6 +136,9 @@ func claimNames(pod *corev1.Pod, container string) []string {
 			}
 		}
 	}
+	if status := pod.Status.ExtendedResourceClaimStatus; status != nil {
+		found = append(found, status.ResourceClaimName)
+	}
 	return found
 }
 
@@ -151,7 +154,7 @@ func devicesOf(claim *resourceapi.ResourceClaim, state v1alpha2.GpuAllocationSta
 		preparedOffers = append(preparedOffers, device.Offer)
 	}
 	for _, result := range ledger.Results(claim) {
-		if !ptr.Deref(result.AdminAccess, false) {
+		if !ptr.Deref(result.AdminAccess, false) && result.Device != names.MonitorOffer {
 			allocatedOffers = append(allocatedOffers, result.Device)
 			continue
 		}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	appsv1 "k8s.io/api/apps/v1"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,6 +62,14 @@ func (b *PodBuilder) Container(name string, claims ...Claim) *PodBuilder {
 	b.pod.Spec.Containers = append(b.pod.Spec.Containers, container)
 	b.pod.Spec.ResourceClaims = append(b.pod.Spec.ResourceClaims, claims...)
 	return b
+}
+
+// PodWithLimit is Pod for one unit of an extended resource.
+func (f *Framework) PodWithLimit(name string, extended corev1.ResourceName) *Pod {
+	f.t.Helper()
+	b := f.NewPod(name).Container("main")
+	b.pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{extended: resource.MustParse("1")}
+	return b.Create()
 }
 
 // Stubborn makes the pod ignore SIGTERM for longer than any test takes. See [Pod.Abandon].

@@ -44,7 +44,7 @@ func runSuite(m *testing.M) (code int, err error) {
 	if err == nil {
 		err = cluster.install(cluster.chart(), before, "classes.vfio.enabled=true", "classes.vfVFIO.enabled=true",
 			"plugin.vfLinger="+VFLinger.String(), "plugin.rescanInterval="+RescanInterval.String(), "plugin.clearAfter="+RescanInterval.String(),
-			"plugin.retireAfter="+RetireAfter.String(), "controller.strandedAfter="+StrandedAfter.String())
+			"plugin.disagreementAfter="+(2*RescanInterval).String(), "plugin.retireAfter="+RetireAfter.String(), "controller.strandedAfter="+StrandedAfter.String())
 	}
 	if err != nil {
 		return 0, err

@@ -1,0 +1,99 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+	"github.com/intelgpudra/intel-gpu-dra/test/e2e/framework"
+)
+
+func TestDoctorAndDrain(t *testing.T) {
+	f := framework.Exclusive(t)
+	running := startTenants(f)
+	running.expect()
+	f.AwaitOutput(`ok +node-1 +its plugin is Ready, with 3 GPUs`, "doctor")
+	f.AwaitOutput(running.vfGPU.Address+` +Arc Pro B60 +vf +█░{9} 2/23.9 .* used +`+f.Namespace+"/"+running.vf.Name, "status")
+
+	f.AwaitOutput("Drained", "drain", f.Node, running.vfGPU.Address)
+	t.Cleanup(func() { f.AwaitOutput("no longer", "untaint", f.Node, "--reason", "Drained") })
+	running.vf.AwaitGone()
+	running.share.Expect(share(running.sharedGPU, 1024, 100))
+	f.AwaitOutput(running.vfGPU.Address+`.* free +- +Drained`, "status")
+
+	bind := f.Simulator().Inject(sim.FaultUnbind, running.vfGPU.Address, "")
+	f.Eventually("doctor to fail with the cure", func() error {
+		out, err := f.KubectlGPU("doctor")
+		if err == nil || !strings.Contains(err.Error(), "Cure: load xe or i915") {
+			return errors.Join(err, errors.New(out))
+		}
+		return nil
+	})
+	bind()
+	f.AwaitTaints(running.vfGPU, "Drained")
+}
+
+// queries returns those of the dashboard, and those of the rules without their thresholds.
+func queries(f *framework.Framework, dir string) (all []string) {
+	var files struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+		Groups []struct{ Rules []struct{ Expr string } }
+	}
+	for _, name := range []string{"dashboard.json", "prometheus-rules.yaml"} {
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		f.Must(errors.Join(err, yaml.Unmarshal(data, &files)))
+	}
+	for _, panel := range files.Panels {
+		for _, target := range panel.Targets {
+			all = append(all, strings.NewReplacer("$node", f.Node, "$__rate_interval", "1m").Replace(target.Expr))
+		}
+	}
+	for _, group := range files.Groups {
+		for _, rule := range group.Rules {
+			all = append(all, regexp.MustCompile(` [<>] [0-9.]+$`).ReplaceAllString(rule.Expr, ""))
+		}
+	}
+	f.Must(framework.Differ("whether both files have queries", true, len(files.Panels) > 0 && len(all) > len(files.Panels)))
+	return all
+}
+
+func TestMetricsAndADisagreementWithTheKubelet(t *testing.T) {
+	f := framework.Exclusive(t)
+	files := filepath.Join(f.Root, "deployments/helm", framework.Release, "files")
+	prometheus := f.StartPrometheus(filepath.Join(files, "prometheus-rules.yaml"))
+	prometheus.AwaitData("sum(up) == 3")
+	gpus := f.GPUs(framework.B60, framework.Flex)
+	tenant := f.Pod("tenant", f.Claim(framework.VF(gpus[0], 2048)))
+	abandoned := f.NewPod("abandoned").Container("main", f.Claim(framework.Whole(gpus[1]))).Stubborn().Create()
+	tenant.Expect(vf(gpus[0], 2048))
+	f.AwaitOutput(`used +claim .*: `+abandoned.Name+"/main", "status", "-o", "wide")
+
+	kill := abandoned.Abandon()
+	f.AwaitNodeEvent("KubeletDisagrees", names.Device(gpus[1].UID))
+	f.AwaitOutput(gpus[1].Address+".* whole .* unknown ", "status")
+	for _, query := range append(queries(f, files),
+		"sum(intel_gpu_dra_leader) == 1", "intel_gpu_dra_kubelet_disagreements == 1",
+		fmt.Sprintf("intel_gpu_dra_gpu_allocated_memory_bytes{gpu=%q} == 2 * 2^30", gpus[0].UID),
+		fmt.Sprintf(`intel_gpu_dra_namespace_allocated_millicores{claim_namespace=%q, mode="whole"} == 1000`, f.Namespace),
+		"abs(intel_gpu_dra_gpu_power_watts - 40) < 4",
+		`count(increase(intel_gpu_dra_operation_duration_seconds_count{operation=~"reserve|provision|prepare"}[1m]) > 0) == 3`,
+		`ALERTS{alertname="IntelGpuSick"}`, `ALERTS{alertname="IntelGpuKubeletDisagrees"}`,
+	) {
+		prometheus.AwaitData(query)
+	}
+	prometheus.Lint()
+
+	kill()
+	prometheus.AwaitData("intel_gpu_dra_kubelet_disagreements == 0")
+	f.AwaitOutput(gpus[1].Address+".* free +- +-", "status")
+}

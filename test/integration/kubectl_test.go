@@ -1,0 +1,187 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/yaml"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/diagnose"
+	"github.com/intelgpudra/intel-gpu-dra/internal/fleet"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+)
+
+func runKubectlGPU(ctx context.Context, out io.Writer, args ...string) error {
+	var stderr strings.Builder
+	code := kubectlgpu.Run(ctx, genericiooptions.IOStreams{Out: out, ErrOut: &stderr}, clock.RealClock{}, args)
+	return unless(code == 0, "%s", &stderr)
+}
+
+func kubectlGPU(t *testing.T, args ...string) (string, error) {
+	var out strings.Builder
+	err := runKubectlGPU(t.Context(), &out, append([]string{args[0], "--kubeconfig", shared.Kubeconfig()}, args[1:]...)...)
+	return out.String(), err
+}
+
+func contains(text, part string) error {
+	return unless(strings.Contains(text, part), "got\n%s\nwant %q in it", text, part)
+}
+
+// why waits until the pod has a reason with this code and text.
+func (p pod) why(code diagnose.Code, text string, flags ...string) {
+	p.t.Helper()
+	eventually(p.t, func() error {
+		out, err := kubectlGPU(p.t, append([]string{"why", "-n", p.namespace, p.name, "-o", "wide"}, flags...)...)
+		return errors.Join(err, contains(out, "["+string(code)+"] "+text))
+	})
+}
+
+func TestWhyNamesTheNearestMiss(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	ask := func(spec string) pod { return u.podFromTemplate(n, u.addParams(uniqueName("p"), spec).ready()) }
+	holder := ask("{count: 1, type: vf, memory: 7398}")
+	n.prepare(t, holder.scheduled())
+	out, err := kubectlGPU(t, "why", "-n", u.namespace, "pod/"+holder.name)
+	must(t, errors.Join(err, contains(out, "has a VF of 7398 MiB and 500 millicores"), contains(out, "no container sees claim gpu")))
+
+	gpu := "0000:03:00.0 on " + n.name
+	ask("{count: 1, type: vf, memory: 8192}").why(diagnose.CodeNoRoom, "needs a VF of 8 GiB; the most free is 6 GiB, on "+n.name)
+	ask("{count: 1, type: vf, memory: 1024, millicores: 600}").why(diagnose.CodeNoRoom, "needs a VF of 1 GiB and 600 millicores; the most free is 500 millicores")
+	ask("{count: 1, millicores: 100}").why(diagnose.CodeModeConflict, "needs a share of 100 millicores; "+gpu+" would do, but is divided into 16 VFs")
+	ask("{count: 1, memory: 32768}").why(diagnose.CodeNoRoom, "needs a whole GPU of at least 32 GiB; the largest has 14248 MiB")
+	ask("{count: 2, type: vf, memory: 4096}").why(diagnose.CodeNotTogether, "needs 2 devices on one node")
+	selecting := func(expression string) pod {
+		return u.podWithClaim(n, u.addClaim(uniqueName("c"), wholeGPU+", selectors: [{cel: {expression: 'device.attributes[\"gpu.intel.com\"]."+expression+"'}}]"))
+	}
+	selecting(`family == "Flex"`).why(diagnose.CodeNoMatch, "needs a whole GPU; none of the 1 offers in class gpu.intel.com meets")
+	selecting(`colour == "blue"`).why(diagnose.CodeBadSelector, "a selector fails")
+
+	must(t, errorOf(kubectlGPU(t, "taint", n.name, "--reason", "Maintenance")))
+	n.awaitTaints(t, flex0, "Maintenance")
+	ask("{count: 1, type: vf, memory: 1024}").why(diagnose.CodeTainted, "needs a VF of 1 GiB; "+gpu+" would do, but is tainted with Maintenance")
+}
+
+func TestWhyFindsWhatIsMissing(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	u.podFromTemplate(n, "absent").why(diagnose.CodeParametersMissing, "it names ResourceClaimTemplate absent")
+	u.podFromTemplate(n, u.addParams("classless", "{count: 1, className: nowhere}").name).why(diagnose.CodeParametersNotReady, "GpuClaimParameters classless is not Ready: there is no DeviceClass nowhere")
+	u.podWithClaim(n, u.addParams("private", "{count: 1}").ready()).why(diagnose.CodeManifest, "GpuClaimParameters private gives only a template")
+	unserved := u.podWithClaim(n, u.addClaim("by-hand", "deviceClassName: nowhere"))
+	unserved.why(diagnose.CodeClassMissing, "there is no DeviceClass nowhere")
+	u.addPod(corev1.PodSpec{NodeName: n.name}, corev1.PodResourceClaim{ResourceClaimTemplateName: new("private")}).why(diagnose.CodeManifest, "spec.nodeName")
+
+	// A tenant learns what its own namespace tells.
+	must(t, post(shared.Clients, "/apis/rbac.authorization.k8s.io/v1/namespaces/"+u.namespace+"/rolebindings",
+		"{metadata: {name: view}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: "+u.namespace+"}]}").Do(t.Context()).Error())
+	unserved.why(diagnose.CodeUnread, "there may be more to say, but you may not read GpuAllocationStates", "--as", u.namespace)
+	must(t, post(shared.Clients, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+		fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: intel-gpu-dra-inspect}, subjects: [{kind: User, name: %[1]s}]}", u.namespace)).Do(t.Context()).Error())
+	unserved.why(diagnose.CodeClassMissing, "there is no DeviceClass nowhere", "--as", u.namespace)
+
+	must(t, n.kernel.Inject(fault(sim.FaultProbeFails, flex0)))
+	u.podFromTemplate(n, u.addParams("vf", "{count: 1, type: vf}").ready()).why(diagnose.CodeProvisioning, "")
+
+	const devices = "gpu.intel.com.deviceclass.resource.k8s.io/devices"
+	quotas := "/api/v1/namespaces/" + u.namespace + "/resourcequotas"
+	must(t, post(shared.Clients, quotas, "{metadata: {name: none}, spec: {hard: {"+devices+": 0}}}").Do(t.Context()).Error())
+	mergePatch(t, quotas+"/none/status", "{status: {hard: {"+devices+": 0}, used: {"+devices+": 1}}}")
+	eventually(t, func() error { return refusedWith("exceeded quota", u.tryClaim(claimSpec(wholeGPU))) })
+	u.podFromTemplate(n, "private").why(diagnose.CodeQuota, "its claim would exceed ResourceQuota none, requested: "+devices+"=1")
+}
+
+func TestWhyAndDoctorMissTheController(t *testing.T) {
+	withoutLeader(t)
+	u, n := newTenant(t), newNode(t, "flex-170")
+	u.podFromTemplate(n, u.addParams("new", "{count: 1}").name).why(diagnose.CodeNoController, "no controller is running to compile")
+	u.podWithClaim(n, u.addClaim("by-hand", wholeGPU)).why(diagnose.CodeNoController, "claim by-hand is allocated on "+n.name)
+	out, err := kubectlGPU(t, "doctor")
+	must(t, errors.Join(refusedWith("checks failed", err), contains(out, "none is leading"), contains(out, "Cure: ")))
+}
+
+func TestTaintAndUntaint(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "flex-170:2")
+	try := func(args ...string) error { return errorOf(kubectlGPU(t, args...)) }
+	must(t, errors.Join(try("taint", n.name, "04:00.0", "--reason", "Fan"), try("taint", n.name, "--reason", "Rack"), try("taint", n.name, "--reason", "Rack")))
+	n.awaitTaints(t, flex0, "Rack")
+	n.awaitTaints(t, flex1, "Fan", "Rack")
+	must(t, errors.Join(
+		try("untaint", n.name, names.Device(flex1), "--reason", "Rack"),
+		refusedWith("is not tainted with Fan", try("untaint", n.name, strings.ToUpper(flex0), "--reason", "Fan")),
+		refusedWith("by itself", try("untaint", n.name, "--reason", names.ReasonWedged)),
+		refusedWith("it has "+flex0, try("taint", n.name, "09:00.0", "--reason", "Fan")),
+		refusedWith("knows no node", try("taint", "nowhere", "--reason", "Fan")),
+		try("taint", n.name, flex0, "--reason", "\x1b[2J"),
+	))
+	n.awaitTaints(t, flex1, "Fan")
+	out, err := kubectlGPU(t, "status", n.name)
+	must(t, errors.Join(err, contains(out, "[2J,Rack"), unless(!strings.Contains(out, "\x1b"), "the output has an escape: %q", out)))
+	out, err = kubectlGPU(t, "__complete", "untaint", n.name, "0000:04")
+	must(t, errors.Join(err, differs("0000:04:00.0\n:4\n", out)))
+}
+
+func TestDrainHonoursBudgetsAndLeavesOtherGPUs(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170:2")
+	victim, bystander := u.podWithClaim(n, u.addClaim("victim", on(flex0))), u.podWithClaim(n, u.addClaim("bystander", on(flex1)))
+	claim := victim.scheduled()
+	n.prepare(t, claim)
+	n.prepare(t, bystander.scheduled())
+	mergePatch(t, victim.path()+"/status", "{status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}")
+	budgets := "/apis/policy/v1/namespaces/" + u.namespace + "/poddisruptionbudgets"
+	must(t, post(shared.Clients, budgets, "{metadata: {name: all}, spec: {selector: {}, minAvailable: 2}}").Do(t.Context()).Error())
+
+	out, err := kubectlGPU(t, "drain", n.name, flex0, "--dry-run")
+	must(t, errors.Join(err, differs("pod "+u.namespace+"/"+victim.name+" would be evicted\n", out), differs(0, len(n.state(t).Spec.TaintedDevices))))
+	eventually(t, func() error {
+		return refusedWith("a PodDisruptionBudget protects", errorOf(kubectlGPU(t, "drain", n.name, flex0, "--timeout", "1ms")))
+	})
+	victim.mustStay()
+
+	must(t, shared.Core.Discovery().RESTClient().Delete().AbsPath(budgets+"/all").Do(t.Context()).Error())
+	drained := make(chan error)
+	go func() { drained <- errorOf(kubectlGPU(t, "drain", n.name, flex0)) }()
+	victim.awaitEviction()
+	victim.remove()
+	n.unprepare(t, claim)
+	must(t, <-drained)
+	bystander.mustStay()
+}
+
+func TestStatusFollowsTheCluster(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	type status struct{ Nodes []fleet.Node }
+	ctx, stop := context.WithTimeout(t.Context(), patience)
+	defer stop()
+	frames, out := io.Pipe()
+	go func() {
+		out.CloseWithError(runKubectlGPU(ctx, out, "--kubeconfig", shared.Kubeconfig(), "status", n.name, "--watch", "-o", "json"))
+	}()
+	var got status
+	decoder := json.NewDecoder(frames)
+	must(t, errors.Join(decoder.Decode(&got), differs(fleet.Free, got.Nodes[0].GPUs[0].State)))
+	u.podFromTemplate(n, u.addParams("share", "{count: 1, memory: 4096, millicores: 250}").ready())
+	for got.Nodes[0].GPUs[0].State != fleet.Reserved {
+		must(t, decoder.Decode(&got))
+	}
+	must(t, errors.Join(frames.Close(), differs(fleet.Amounts{MemoryMiB: 4096, Millicores: 250}, got.Nodes[0].GPUs[0].Allocated)))
+
+	var again status
+	text, err := kubectlGPU(t, "status", n.name, "-o", "yaml")
+	must(t, errors.Join(err, yaml.UnmarshalStrict([]byte(text), &again), differs(got.Nodes[0].GPUs, again.Nodes[0].GPUs)))
+}
