@@ -22,8 +22,9 @@ unpack() {
   rm -rf "$work" && mkdir -p "$work/lists/partial" "$work/cache" && cd "$work" || return
   # One broken source fails the update, yet the others may have the package.
   "${apt[@]}" update || true
-  "${apt[@]}" download "$package" && dpkg -x ./*.deb root && relocate && root/run --version &&
-    mv root "$out" && rm -rf "$work"
+  # Before Debian 13, promtool has no package of its own.
+  { "${apt[@]}" download "$package" || "${apt[@]}" download "${package/promtool/prometheus}"; } &&
+    dpkg -x ./*.deb root && relocate && root/run --version && mv root "$out" && rm -rf "$work"
 }
 
 # Debian's builds want their files in /usr/share, and no flag moves them. So our copy gets a relative

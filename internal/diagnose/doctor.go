@@ -70,9 +70,12 @@ func Doctor(cluster Cluster, installation Installation) []Check {
 	e.add(Pass, "kubernetes", e.Kubernetes, "")
 	if len(e.Pods) == 0 {
 		e.add(Fail, "driver", "namespace "+e.DriverNamespace+" has none of its pods", "install the Helm chart; if it is installed, see the Events of its DaemonSet")
-		return e.checks
+		if len(e.States) == 0 {
+			return e.checks
+		}
+	} else {
+		e.checkVersions()
 	}
-	e.checkVersions()
 	e.checkGates()
 	e.checkController()
 	e.checkClasses()
