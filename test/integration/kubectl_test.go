@@ -137,7 +137,7 @@ func TestTaintAndUntaint(t *testing.T) {
 func TestDrainHonoursBudgetsAndLeavesOtherGPUs(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170:2")
-	victim, bystander := u.podWithClaim(n, u.addClaim("victim", wholeGPU+on(flex0))), u.podWithClaim(n, u.addClaim("bystander", wholeGPU+on(flex1)))
+	victim, bystander := u.podWithClaim(n, u.addClaim("victim", wholeGPU+", "+on(flex0))), u.podWithClaim(n, u.addClaim("bystander", wholeGPU+", "+on(flex1)))
 	claim := victim.scheduled()
 	n.prepare(t, claim)
 	n.prepare(t, bystander.scheduled())
