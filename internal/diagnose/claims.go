@@ -140,21 +140,26 @@ func (q *inquiry) classOfResource(resource string) string {
 	if class, implicit := strings.CutPrefix(resource, resourceapi.ResourceDeviceClassPrefix); implicit {
 		return class
 	}
-	node := named(q.Nodes, q.Pod.Spec.NodeName)
-	if node != nil && !node.Status.Allocatable.Name(corev1.ResourceName(resource), "").IsZero() {
-		return ""
-	}
-	for _, class := range q.Classes {
-		if ptr.Deref(class.Spec.ExtendedResourceName, "") == resource {
-			return class.Name
+	class := ""
+	for _, candidate := range q.Classes {
+		if ptr.Deref(candidate.Spec.ExtendedResourceName, "") == resource {
+			class = candidate.Name
 		}
 	}
-	switch {
-	case !strings.HasPrefix(resource, names.Driver+"/") && resource != "intel.com/gpu":
-	case q.hasRead(SourceClasses):
+	if !strings.HasPrefix(resource, names.Driver+"/") && resource != "intel.com/gpu" {
+		return class
+	}
+	if !slices.Contains(q.limits, resource) {
+		q.limits = append(q.limits, resource)
+	}
+	switch node := named(q.Nodes, q.Pod.Spec.NodeName); {
+	case q.Pod.Spec.NodeName != "" && (node == nil || servesItself(node, resource)):
+		return ""
+	case class != "":
+	case q.hasRead(SourceClasses, SourceNodes) && !slices.ContainsFunc(q.Nodes, func(node *corev1.Node) bool { return servesItself(node, resource) }):
 		q.add(CodeClassMissing, "no DeviceClass serves the resource %s; that takes Kubernetes 1.36, and the Helm values under devicePlugin", resource)
 	default:
 		q.blameScheduler("it asks for the resource " + resource)
 	}
-	return ""
+	return class
 }

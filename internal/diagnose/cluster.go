@@ -27,6 +27,7 @@ const (
 	SourceClasses         Source = "DeviceClasses"
 	SourceClassParameters Source = "GpuClassParameters"
 	SourceSlices          Source = "ResourceSlices"
+	SourceTaintRules      Source = "DeviceTaintRules"
 	SourceAllClaims       Source = "other namespaces' ResourceClaims"
 	SourceTemplates       Source = "ResourceClaimTemplates"
 	SourceParameters      Source = "GpuClaimParameters"
@@ -49,6 +50,7 @@ type Cluster struct {
 	Classes         []*resourceapi.DeviceClass
 	ClassParameters []*v1alpha2.GpuClassParameters
 	Slices          []*resourceapi.ResourceSlice
+	TaintRules      []*resourceapi.DeviceTaintRule
 	// Unread lists what the user may not read. That it is empty above means nothing.
 	Unread []Source
 }
@@ -92,4 +94,37 @@ func named[T metav1.Object](objects []T, name string) (found T) {
 		return objects[i]
 	}
 	return found
+}
+
+// servesItself reports whether a node has a device plugin for a resource, which DRA then leaves to it.
+func servesItself(node *corev1.Node, resource string) bool {
+	return !node.Status.Allocatable.Name(corev1.ResourceName(resource), "").IsZero()
+}
+
+// isOurs goes by the selectors, since a class names no driver.
+func isOurs(class *resourceapi.DeviceClass) bool {
+	_, annotated := class.Annotations[names.ModesAnnotation]
+	return annotated || slices.ContainsFunc(class.Spec.Selectors, func(selector resourceapi.DeviceSelector) bool {
+		return selector.CEL != nil && strings.Contains(selector.CEL.Expression, names.Driver)
+	})
+}
+
+// taintedSlices returns the slices as the scheduler sees them, with the taints of the rules.
+func (c Cluster) taintedSlices() []*resourceapi.ResourceSlice {
+	tainted := slices.Clone(c.Slices)
+	for _, rule := range c.TaintRules {
+		for i, slice := range tainted {
+			selector := rule.Spec.DeviceSelector
+			if selector == nil || ptr.Deref(selector.Driver, slice.Spec.Driver) != slice.Spec.Driver || ptr.Deref(selector.Pool, slice.Spec.Pool.Name) != slice.Spec.Pool.Name {
+				continue
+			}
+			tainted[i] = slice.DeepCopy()
+			for j := range slice.Spec.Devices {
+				if device := &tainted[i].Spec.Devices[j]; ptr.Deref(selector.Device, device.Name) == device.Name {
+					device.Taints = append(device.Taints, rule.Spec.Taint)
+				}
+			}
+		}
+	}
+	return tainted
 }

@@ -167,7 +167,9 @@ func (e *examination) checkNode(node *corev1.Node) int {
 	}
 	state, before := named(e.States, node.Name), len(e.checks)
 	if plugin == nil {
-		if node.Labels["intel.feature.node.kubernetes.io/gpu"] == "true" || state != nil && len(state.Spec.AllocatableDevices) > 0 {
+		if servesItself(node, names.Driver+"/i915") || servesItself(node, names.Driver+"/xe") {
+			e.add(Note, node.Name, "the device plugin still serves its GPUs", "")
+		} else if node.Labels["intel.feature.node.kubernetes.io/gpu"] == "true" || state != nil && len(state.Spec.AllocatableDevices) > 0 {
 			e.add(Fail, node.Name, "it has an Intel GPU, but no plugin", "check the Helm values plugin.nodeSelector and plugin.tolerations, and the Events of the DaemonSet")
 		}
 		return 0

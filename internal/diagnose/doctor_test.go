@@ -27,7 +27,7 @@ func healthy() *patient {
 	return &patient{diagnose.Cluster{
 		Now: now,
 		States: []*v1alpha2.GpuAllocationState{{ObjectMeta: node, Status: "Ready", StatusMessage: "GPUs: 1", Spec: v1alpha2.GpuAllocationStateSpec{
-			AllocatableDevices: map[string]v1alpha2.AllocatableGpu{"a": {UID: "a"}},
+			AllocatableDevices: map[string]v1alpha2.AllocatableGpu{"a": {UID: "a", Offers: []v1alpha2.Offer{{}}}},
 		}}},
 		Lease:   &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("c"), RenewTime: new(metav1.NewMicroTime(now))}},
 		Nodes:   []*corev1.Node{{ObjectMeta: node, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.37.2+k3s1", ContainerRuntimeVersion: "containerd://2.1.4-k3s1"}}}},
@@ -59,6 +59,9 @@ func TestDoctor(t *testing.T) {
 		"FAIL controller: none is leading":    func(p *patient) { p.Now = p.Now.Add(time.Minute) },
 		"FAIL classes":                        func(p *patient) { p.Classes = nil },
 		"FAIL n: it has an Intel GPU, but no": func(p *patient) { p.Pods[0].Spec.NodeName = "other" },
+		"FAIL gpus: no node": func(p *patient) {
+			p.Pods[0].Spec.NodeName, p.Nodes[0].Status.Allocatable = "other", corev1.ResourceList{"gpu.intel.com/xe": names.Count(1)}
+		},
 		"FAIL n: its plugin has not reported": func(p *patient) { p.States = nil },
 		"FAIL n: its plugin is not Ready":     func(p *patient) { p.States[0].Status = "NotReady" },
 		"FAIL n: its plugin's pod":            func(p *patient) { p.Pods[0].Status.Conditions = nil },

@@ -311,9 +311,7 @@ func (s *search) explainNoMatch(ctx context.Context, way resourceapi.DeviceSubRe
 		mode = v1alpha2.ModeWhole
 	}
 	switch lead := "needs " + wish(mode, way, ""); {
-	case admitted == 0 && !slices.ContainsFunc(class.Spec.Selectors, func(selector resourceapi.DeviceSelector) bool {
-		return selector.CEL != nil && strings.Contains(selector.CEL.Expression, names.Driver)
-	}):
+	case admitted == 0 && !isOurs(class):
 		// It is another driver's, and the allocator has the last word.
 	case admitted == 0:
 		s.add(CodeNoMatch, "%s; none of the %d nodes that it can go to offers one in class %s%s", lead, len(nodes), class.Name, s.hintAtOffers())

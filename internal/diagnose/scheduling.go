@@ -57,12 +57,19 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 	s := q.newSearch()
 	var open, barred []*corev1.Node
 	for _, node := range q.Nodes {
-		if q.barrier(node) == "" {
-			open = append(open, node)
-		} else {
+		switch served := slices.IndexFunc(q.limits, func(resource string) bool { return servesItself(node, resource) }); {
+		case q.barrier(node) != "":
 			barred = append(barred, node)
+		case served < 0:
+			open = append(open, node)
+		case len(q.reasons) == before:
+			q.add(CodeOtherDriver, "the device plugin serves %s on %s; the scheduler last said: %s", q.limits[served], node.Name, q.schedulerSays())
 		}
 	}
+	if len(open) == 0 && len(q.reasons) > before {
+		return
+	}
+	before = len(q.reasons)
 	if node := s.firstFit(ctx, open, claims); node != nil {
 		q.blameScheduler("there is room for its devices on " + node.Name)
 		return
@@ -199,7 +206,11 @@ func (s *search) explainTogether(claims []*resourceapi.ResourceClaim, nodes []*c
 	var constraints string
 	for _, claim := range claims {
 		for _, request := range claim.Spec.Devices.Requests {
-			devices += max(1, waysOf(request)[0].Count)
+			way := waysOf(request)[0]
+			if devices += max(1, way.Count); !isOurs(named(s.Classes, way.DeviceClassName)) {
+				s.add(CodeOtherDriver, "it also needs a device of class %s, which is another driver's, and no node has all that it needs", way.DeviceClassName)
+				return
+			}
 		}
 		for _, constraint := range claim.Spec.Devices.Constraints {
 			if attribute := constraint.MatchAttribute; attribute != nil {

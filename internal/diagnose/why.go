@@ -36,6 +36,7 @@ const (
 	CodeTainted            Code = "Tainted"
 	CodeModeConflict       Code = "ModeConflict"
 	CodeNotTogether        Code = "NoNodeFitsAll"
+	CodeOtherDriver        Code = "OtherDriver"
 	CodeScheduler          Code = "Scheduler"
 	CodeNodeNotReady       Code = "NodeNotReady"
 	CodeRefused            Code = "ReservationRefused"
@@ -72,6 +73,8 @@ type inquiry struct {
 	Cluster
 	Workload
 	reasons []Reason
+	// limits holds the pod's extended resources that are for Intel GPUs.
+	limits []string
 }
 
 func (q *inquiry) add(code Code, format string, args ...any) {
@@ -83,6 +86,7 @@ func (q *inquiry) add(code Code, format string, args ...any) {
 // Why follows a pod's claims along their way, to where each has stopped. ctx only bounds the search
 // for devices.
 func Why(ctx context.Context, cluster Cluster, workload Workload) Answer {
+	cluster.Slices = cluster.taintedSlices()
 	q := &inquiry{Cluster: cluster, Workload: workload, reasons: []Reason{}}
 	pod := "Pod " + q.Pod.Namespace + "/" + q.Pod.Name
 	if phase := q.Pod.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
@@ -97,7 +101,14 @@ func Why(ctx context.Context, cluster Cluster, workload Workload) Answer {
 			has = append(has, q.followAllocation(claim)...)
 		}
 	}
-	if len(unallocated) > 0 {
+	if node := named(q.Nodes, q.Pod.Spec.NodeName); q.Pod.Spec.NodeName != "" && q.Pod.Status.ExtendedResourceClaimStatus == nil {
+		for _, resource := range q.limits {
+			if node == nil || servesItself(node, resource) {
+				has = append(has, resource+" from the device plugin")
+			}
+		}
+	}
+	if slices.ContainsFunc(unallocated, q.mayBeOurs) {
 		q.explainUnallocated(ctx, unallocated)
 	}
 	if len(q.reasons) == 0 && len(has) > 0 && q.Pod.Spec.NodeName == "" {
@@ -146,6 +157,8 @@ func (q *inquiry) followAllocation(claim *resourceapi.ResourceClaim) (has []stri
 	case prepared, q.Pod.Spec.NodeName == "":
 	case !q.hasRead(SourceStates):
 		q.add(CodeNotPrepared, "claim %s is allocated on %s, and the pod has not started%s", claim.Name, node, q.kubeletSays())
+	case isDown(named(q.Nodes, node)):
+		q.add(CodeNodeNotReady, "claim %s is allocated on %s, and that Node is not Ready", claim.Name, node)
 	case state.Status != api.GpuAllocationStateStatusReady:
 		q.add(CodeNodeNotReady, "claim %s is allocated on %s, whose plugin is not Ready: %s", claim.Name, node, state.StatusMessage)
 	case !reserved && q.lacksLeader():
@@ -156,6 +169,21 @@ func (q *inquiry) followAllocation(claim *resourceapi.ResourceClaim) (has []stri
 		q.add(CodeNotPrepared, "claim %s is reserved on %s, and the node has yet to prepare it%s", claim.Name, node, q.kubeletSays())
 	}
 	return has
+}
+
+func isDown(node *corev1.Node) bool {
+	return node != nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+	})
+}
+
+func (q *inquiry) mayBeOurs(claim *resourceapi.ResourceClaim) bool {
+	return slices.ContainsFunc(claim.Spec.Devices.Requests, func(request resourceapi.DeviceRequest) bool {
+		return slices.ContainsFunc(waysOf(request), func(way resourceapi.DeviceSubRequest) bool {
+			class := named(q.Classes, way.DeviceClassName)
+			return class == nil || isOurs(class)
+		})
+	})
 }
 
 func allocated(result ledger.Result) string {

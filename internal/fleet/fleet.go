@@ -89,7 +89,8 @@ func Of(state *v1alpha2.GpuAllocationState) Node {
 	holders := holdersByOffer(spec)
 	for _, uid := range slices.Sorted(maps.Keys(spec.AllocatableDevices)) {
 		device := spec.AllocatableDevices[uid]
-		if device.ParentUID != "" && len(device.Offers) == 0 {
+		// A VF that was made for a claim counts in its GPU, and a GPU with others' VFs in those.
+		if len(device.Offers) == 0 {
 			continue
 		}
 		gpu := GPU{UID: uid, Product: product(device.Model), State: Free, Capacity: Amounts{device.Memory, device.Millicores}, Taints: taints(spec, device)}

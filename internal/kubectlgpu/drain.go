@@ -35,7 +35,7 @@ func (a *app) drainCommand() *cobra.Command {
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeNodeAndGPU,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			ctx := command.Context()
-			d.app, d.node, d.asked = a, args[0], sets.New[types.UID]()
+			d.app, d.node, d.asked, d.seen = a, args[0], sets.New[types.UID](), sets.New[types.UID]()
 			if err = checkReason(d.reason); err == nil {
 				d.cluster, err = a.connect(ctx)
 			}
@@ -68,6 +68,8 @@ type drain struct {
 	gpus         []string
 	// asked holds the pods whose eviction has been accepted.
 	asked sets.Set[types.UID]
+	// seen holds the pods and the claims of earlier passes.
+	seen sets.Set[types.UID]
 }
 
 func (d *drain) rehearse(ctx context.Context, named []string) error {
@@ -175,15 +177,21 @@ func (d *drain) pods(ctx context.Context, offers sets.Set[string]) (pods []corev
 	if err != nil {
 		return nil, err
 	}
+	var seen []types.UID
 	for _, claim := range pointers(claims.Items) {
-		if slices.ContainsFunc(ledger.ClaimOn(d.node, claim).Held, func(result ledger.Result) bool { return offers.Has(result.Device) }) {
-			for _, pod := range kube.PodsOf(claim) {
-				if !slices.Contains(pods, pod) {
-					pods = append(pods, pod)
-				}
+		held := slices.DeleteFunc(ledger.ClaimOn(d.node, claim).Held, func(result ledger.Result) bool { return !offers.Has(result.Device) })
+		for _, pod := range kube.PodsOf(claim) {
+			switch isLate := len(d.seen) > 0 && !d.seen.Has(pod.UID); {
+			case len(held) == 0 || slices.Contains(pods, pod):
+			// To evict it would only bring the next.
+			case isLate && (d.seen.Has(claim.UID) || len(held[0].Tolerations) > 0):
+				return nil, fmt.Errorf("pod %s/%s has come in spite of the taint, because its claim %s is shared or tolerates it; scale its workload down", pod.Namespace, pod.Name, claim.Name)
+			default:
+				pods, seen = append(pods, pod), append(seen, pod.UID, claim.UID)
 			}
 		}
 	}
+	d.seen.Insert(seen...)
 	return pods, nil
 }
 

@@ -49,6 +49,9 @@ func (a *app) observe(ctx context.Context, c cluster) *observation {
 	if list, err := resources.ResourceSlices().List(ctx, all); o.got(diagnose.SourceSlices, err) {
 		o.Slices = pointers(list.Items)
 	}
+	if list, err := resources.DeviceTaintRules().List(ctx, all); o.got(diagnose.SourceTaintRules, err) {
+		o.TaintRules = pointers(list.Items)
+	}
 	return o
 }
 

@@ -19,6 +19,7 @@ spec:
   allocatableDevices:
     a-0x56c0: {uid: a-0x56c0, model: "0x56c0", memory: 10240, millicores: 1000, offers: [{name: a-shared, mode: shared}]}
     b-0x1234: {uid: b-0x1234, model: "0x1234", millicores: 1000, offers: [{name: b, mode: whole}]}
+    d-0x56c0: {uid: d-0x56c0, memory: 10240}
     c-0x56c0: {uid: c-0x56c0, parentuid: a-0x56c0}
   allocatedClaims:
     "1": {namespace: ml, name: train, gpus: [{offer: a-shared, shareID: x, memory: 1, millicores: 990}]}

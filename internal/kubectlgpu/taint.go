@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/fleet"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -104,8 +103,10 @@ func (a *app) setReason(ctx context.Context, c cluster, args []string, reason st
 // chooseGPUs also knows GPUs that are gone but still tainted.
 func chooseGPUs(state *v1alpha2.GpuAllocationState, named []string) ([]string, error) {
 	known := sets.KeySet(state.Spec.TaintedDevices)
-	for _, gpu := range fleet.Of(state).GPUs {
-		known.Insert(gpu.UID)
+	for uid, device := range state.Spec.AllocatableDevices {
+		if device.ParentUID == "" || len(device.Offers) > 0 {
+			known.Insert(uid)
+		}
 	}
 	all := sets.List(known)
 	switch {

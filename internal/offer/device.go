@@ -65,11 +65,15 @@ func attributes(l listing, health string) map[resourceapi.QualifiedName]resource
 	return all
 }
 
-// monitorDevice consumes no counter, so it can be had while every GPU is in use. It is exclusive,
-// which admin access ignores.
-func monitorDevice() resourceapi.Device {
+// monitorDevice consumes no counter, so it can be had while every GPU is in use. Where it can, it
+// takes many allocations, so that a claim which is refused cannot keep out one without admin access.
+func monitorDevice(sharing bool) resourceapi.Device {
 	monitor := Offer{Name: names.MonitorOffer, Mode: v1alpha2.ModeMonitor}
-	return resourceapi.Device{Name: monitor.Name, Attributes: attributes(listing{offer: monitor}, Unknown), Capacity: capacities(monitor)}
+	device := resourceapi.Device{Name: monitor.Name, Attributes: attributes(listing{offer: monitor}, Unknown), Capacity: capacities(monitor)}
+	if sharing {
+		device.AllowMultipleAllocations = new(true)
+	}
+	return device
 }
 
 func capacities(offer Offer) map[resourceapi.QualifiedName]resourceapi.DeviceCapacity {

@@ -61,7 +61,7 @@ func (s Set) Slices(view View) []resourceslice.Slice {
 		pool = append(pool, resourceslice.Slice{Devices: devices})
 	}
 	if len(s) > 0 {
-		pool[0].Devices = append(pool[0].Devices, monitorDevice())
+		pool[0].Devices = append(pool[0].Devices, monitorDevice(view.Features.Sharing))
 	}
 	for chunk := range slices.Chunk(counters, resourceapi.ResourceSliceMaxCounterSets) {
 		pool = append(pool, resourceslice.Slice{SharedCounters: chunk})

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/test/e2e/framework"
 )
@@ -16,6 +18,7 @@ func TestPodsOfTheDevicePluginRunUnchanged(t *testing.T) {
 	f := framework.Exclusive(t)
 	f.Configure("devicePlugin.sharedDevNum=3", "devicePlugin.monitoring.enabled=true")
 	gpu := f.GPUs(framework.B60)[0]
+	f.Pod("snooper", f.Claim(framework.From(names.ClassMonitor))).AwaitEvent("AdminAccessRequired", "adminAccess")
 	first, second := f.PodWithLimit("first", "gpu.intel.com/xe"), f.PodWithLimit("second", "gpu.intel.com/xe")
 	modern := f.Pod("modern", f.Parameters(parameters{Count: 1, Memory: 1024, ClassName: f.Class(true, gpu)}))
 	third, monitor, whole := f.PodWithLimit("third", "gpu.intel.com/xe"), f.PodWithLimit("monitor", "gpu.intel.com/monitoring"), f.PodWithLimit("whole", "intel.com/gpu")

@@ -63,7 +63,7 @@ func TestEachClassCanBeSwitchedOff(t *testing.T) {
 	t.Parallel()
 	all := rendered(t, "{}")
 	for class, want := range map[string][]string{
-		"whole":   {"DeviceClass/gpu.intel.com"},
+		"whole":   {"DeviceClass/gpu-i915.intel.com", "DeviceClass/gpu-xe.intel.com", "DeviceClass/gpu.intel.com"},
 		"shared":  {"DeviceClass/gpu-shared.intel.com"},
 		"vf":      {"DeviceClass/gpu-vf.intel.com"},
 		"monitor": {"DeviceClass/gpu-monitor.intel.com", "MutatingAdmissionPolicy/intel-gpu-dra-monitor-class", "MutatingAdmissionPolicyBinding/intel-gpu-dra-monitor-class"},

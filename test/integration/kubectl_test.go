@@ -69,9 +69,38 @@ func TestWhyNamesTheNearestMiss(t *testing.T) {
 	selecting(`family == "Flex"`).why(diagnose.CodeNoMatch, "needs a whole GPU; none of the 1 offers in class gpu.intel.com meets")
 	selecting(`colour == "blue"`).why(diagnose.CodeBadSelector, "a selector fails")
 
+	foreign := addClass(t, `device.driver == "nic.example.com"`, "")
+	u.podWithClaim(n, u.addClaimWithSpec("mixed", "{devices: {requests: [{name: nic, exactly: {deviceClassName: "+foreign+"}}, {name: vf, exactly: {deviceClassName: "+names.ClassVF+"}}]}}")).
+		why(diagnose.CodeOtherDriver, "it also needs a device of class "+foreign)
+
+	rules := "/apis/resource.k8s.io/v1/devicetaintrules"
+	must(t, post(shared.Clients, rules, resourceObject("DeviceTaintRule", n.name, "{deviceSelector: {pool: "+n.name+"}, taint: {key: example.com/rule, effect: NoSchedule}}")).Do(t.Context()).Error())
+	// The scheduler learns of the rule later than we do, so this pod is kept from it.
+	gated := corev1.PodSpec{NodeSelector: map[string]string{corev1.LabelHostname: n.name}, SchedulingGates: []corev1.PodSchedulingGate{{Name: "test"}}}
+	u.addPod(gated, corev1.PodResourceClaim{ResourceClaimName: new(u.addClaim("ruled-out", "deviceClassName: "+names.ClassVF))}).why(diagnose.CodeTainted, "needs a VF; "+gpu+" would do, but is tainted with example.com/rule")
+}
+
+func TestWhyNamesATaint(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
 	must(t, errorOf(kubectlGPU(t, "taint", n.name, "--reason", "Maintenance")))
 	n.awaitTaints(t, flex0, "Maintenance")
-	ask("{count: 1, type: vf, memory: 1024}").why(diagnose.CodeTainted, "needs a VF of 1 GiB; "+gpu+" would do, but is tainted with Maintenance")
+	u.podWithClaim(n, u.addClaim("whole", wholeGPU)).why(diagnose.CodeTainted, "needs a whole GPU; 0000:03:00.0 on "+n.name+" would do, but is tainted with Maintenance")
+}
+
+func TestWhyKnowsTheDevicePlugin(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	mergePatch(t, n.path()+"/status", "{status: {capacity: {gpu.intel.com/xe: 1}, allocatable: {gpu.intel.com/xe: 1}}}")
+	first, second := pod{u, "first"}, pod{u, "second"}
+	for _, p := range []pod{first, second} {
+		must(t, post(shared.Clients, u.podsPath(), strings.Replace(podWithResource(p.name, "gpu.intel.com/xe: 1"),
+			"containers:", "nodeSelector: {kubernetes.io/hostname: "+n.name+"}, containers:", 1)).Do(t.Context()).Error())
+		first.await(func(object *corev1.Pod) error { return differs(n.name, object.Spec.NodeName) })
+	}
+	out, err := kubectlGPU(t, "why", "-n", u.namespace, first.name)
+	must(t, errors.Join(err, contains(out, "has gpu.intel.com/xe from the device plugin, on "+n.name)))
+	second.why(diagnose.CodeOtherDriver, "the device plugin serves gpu.intel.com/xe on "+n.name)
 }
 
 func TestWhyFindsWhatIsMissing(t *testing.T) {
@@ -154,9 +183,15 @@ func TestDrainHonoursBudgetsAndLeavesOtherGPUs(t *testing.T) {
 
 	must(t, shared.Core.Discovery().RESTClient().Delete().AbsPath(budgets+"/all").Do(t.Context()).Error())
 	drained := make(chan error)
-	go func() { drained <- errorOf(kubectlGPU(t, "drain", n.name, flex0)) }()
+	drain := func() { drained <- errorOf(kubectlGPU(t, "drain", n.name, flex0)) }
+	go drain()
 	victim.awaitEviction()
+	joiner := u.podWithClaim(n, claim.Name)
+	must(t, refusedWith("scale its workload down", <-drained))
+	go drain()
+	joiner.awaitEviction()
 	victim.remove()
+	joiner.remove()
 	n.unprepare(t, claim)
 	must(t, <-drained)
 	bystander.mustStay()

@@ -64,6 +64,12 @@ func TestTheChartsOptionalObjects(t *testing.T) {
 	}
 }
 
+func TestTheDevicePluginsClassesAreKeptToTheNamespacesOfWholeGPUs(t *testing.T) {
+	t.Parallel()
+	manifests, err := render(t, "classes: {whole: {namespaces: [ml]}}")
+	must(t, errors.Join(err, differs(3, strings.Count(manifests, names.NamespacesAnnotation+`: "ml"`))))
+}
+
 // It applies the rules as Node Feature Discovery documents them, to devices that are all Intel GPUs.
 func TestNodeFeatureRulesGiveIntelsLabels(t *testing.T) {
 	var spec struct {

@@ -32,8 +32,8 @@ classes:
 
 # Serves the resources of Intel's device plugin. See docs/migration.md.
 devicePlugin:
-  enabled: true  # gpu.intel.com/i915 and gpu.intel.com/xe
-  namespaces: []
+  enabled: true  # gpu.intel.com/i915 and gpu.intel.com/xe, unless classes.whole is off
+  namespaces: []  # By default, those of classes.whole.
   # How many such containers may share a GPU.
   sharedDevNum: 1
   # gpu.intel.com/monitoring. Whoever can use it sees every GPU of a node, with no admin access.

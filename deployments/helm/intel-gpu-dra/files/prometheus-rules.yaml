@@ -9,11 +9,12 @@ groups:
         annotations:
           summary: "No controller leads, so new GPU pods wait. Run kubectl gpu doctor."
       - alert: IntelGpuPluginNotReady
-        expr: max by (node) (intel_gpu_dra_node_ready) < 1
+        # A plugin that dies leaves its status Ready, but its own metrics go.
+        expr: max by (node) (intel_gpu_dra_node_ready) * (count by (node) (intel_gpu_dra_kubelet_disagreements) or 0 * max by (node) (intel_gpu_dra_node_ready)) < 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The plugin of {{ $labels.node }} is not Ready. Run kubectl gpu doctor."
+          summary: "The plugin of {{ $labels.node }} is not Ready, or cannot be scraped. Run kubectl gpu doctor."
       - alert: IntelGpuSick
         expr: max by (node, gpu, reason) (intel_gpu_dra_gpu_taint{reason=~"Hardware.*|HeldWithoutAllocation"}) > 0
         for: 5m

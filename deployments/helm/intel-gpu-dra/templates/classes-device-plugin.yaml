@@ -16,10 +16,12 @@ spec:
 {{- end }}
 {{- $attribute := `device.attributes["gpu.intel.com"]` }}
 {{- $values := .Values.devicePlugin }}
-{{- if $values.enabled }}
+{{- /* These give whole GPUs too, so they must not open what the admin has closed. */}}
+{{- if and $values.enabled .Values.classes.whole.enabled }}
+{{- $access := dict "namespaces" ($values.namespaces | default .Values.classes.whole.namespaces) }}
 {{- range $driver := list "i915" "xe" }}
 ---
-{{ include "dra.resourceClass" (list $ $driver "whole,shared" $values) }}
+{{ include "dra.resourceClass" (list $ $driver "whole,shared" $access) }}
   selectors:
     - cel:
         expression: >-

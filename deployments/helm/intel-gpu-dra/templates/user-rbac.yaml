@@ -22,7 +22,7 @@ rules:
     resources: [gpuallocationstates, gpuclassparameters]
     verbs: [get, list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
     verbs: [get, list]
   - apiGroups: [""]
     resources: [nodes]
