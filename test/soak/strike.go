@@ -145,7 +145,10 @@ func (s striker) deleteState(ctx context.Context) error {
 }
 
 func (s striker) killKubelet(ctx context.Context) error {
-	return s.steps(ctx, func(ctx context.Context) error { return script(ctx, "restart.sh", s.node, "kubelet") }, s.linger, s.awaitPlugin)
+	return s.steps(ctx, func(ctx context.Context) error {
+		s.observer.KillingKubelet(s.node, time.Now())
+		return script(ctx, "restart.sh", s.node, "kubelet")
+	}, s.linger, s.awaitPlugin)
 }
 
 func (s striker) reboot(ctx context.Context) error {

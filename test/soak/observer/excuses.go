@@ -13,6 +13,9 @@ import (
 // evictionLag is how long after its cause an eviction may come, with other faults in between.
 const evictionLag = 2 * time.Minute
 
+// startLag is how long after the kubelet's end a container that it was starting may first be seen.
+const startLag = 10 * time.Second
+
 // excuses are the run's own acts, which take devices from pods with nobody to blame.
 type excuses struct {
 	released    sets.Set[string]
@@ -21,11 +24,13 @@ type excuses struct {
 	damaged map[gpuID]time.Time
 	// abandoned has, by named claim, when one of its pods was last force-deleted.
 	abandoned map[string]time.Time
-	evictions int
+	// kubeletKilled has, by node, when that last happened.
+	kubeletKilled map[string]time.Time
+	evictions     int
 }
 
 func newExcuses() excuses {
-	return excuses{released: sets.New[string](), doomedBoots: sets.New[string](), damaged: map[gpuID]time.Time{}, abandoned: map[string]time.Time{}}
+	return excuses{released: sets.New[string](), doomedBoots: sets.New[string](), damaged: map[gpuID]time.Time{}, abandoned: map[string]time.Time{}, kubeletKilled: map[string]time.Time{}}
 }
 
 // Deleting announces the deletion of a pod.
@@ -45,6 +50,19 @@ func (o *Observer) Rebooting(node string, last sim.Status) {
 	defer o.mu.Unlock()
 	o.checkViolations(node, last)
 	o.doomedBoots.Insert(last.BootID)
+}
+
+// KillingKubelet announces the end of a node's kubelet.
+func (o *Observer) KillingKubelet(node string, now time.Time) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.kubeletKilled[node] = now
+}
+
+// startWasCancelled knows that containerd kills a container, even one that already runs, if the
+// kubelet dies before it has the answer to its start.
+func (e *excuses) startWasCancelled(h *hold) bool {
+	return !h.started && e.kubeletKilled[h.node].After(h.since.Add(-startLag))
 }
 
 // Damaging announces a fault that kills a GPU. Call repaired once it is cleared.

@@ -12,6 +12,8 @@ type hold struct {
 	node, bootID string
 	since        time.Time
 	seats        []seat
+	// started is true once the kubelet has reported the pod as running.
+	started bool
 }
 
 func (o *Observer) noteHolds(s Sample, seats map[string][]seat) {
@@ -28,6 +30,9 @@ func (o *Observer) noteHolds(s Sample, seats map[string][]seat) {
 		return
 	}
 	for name, pod := range s.Objects.Pods {
+		if h := o.holds[name]; h != nil && pod.Status.Phase == corev1.PodRunning {
+			h.started = true
+		}
 		if o.wants[name].Mode == Monitor && pod.Status.Phase == corev1.PodRunning {
 			o.ran.Insert(name)
 		}
@@ -50,7 +55,7 @@ func (o *Observer) checkHolds(s Sample, seats map[string][]seat) {
 			}
 		case !answers || lost < 0:
 			continue
-		case !o.doomedBoots.Has(h.bootID) && !o.damagedSince(h.seats[lost].gpu, h.since):
+		case !o.doomedBoots.Has(h.bootID) && !o.damagedSince(h.seats[lost].gpu, h.since) && !o.startWasCancelled(h):
 			o.breach(Undisturbed, "pod %s has lost %s", pod, h.seats[lost])
 		}
 		delete(o.holds, pod)
