@@ -49,6 +49,9 @@ func (m *migration) convertClaim(o *object) error {
 	if err != nil {
 		return err
 	}
+	if meaning.Monitor && p.Type != "" && p.Type != api.GpuDeviceType {
+		return p.from.errorf(get(p.from.node, "spec", "type"), "spec.type is %s, and the monitor class of %s takes only gpu", p.Type, o)
+	}
 
 	if class == nil && isShipped {
 		className = m.chartClass(o, className, meaning, p.settings)

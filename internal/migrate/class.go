@@ -63,6 +63,8 @@ func (m *migration) convertClass(o *object) error {
 	if !o.isOurClass() {
 		if o.version == classicVersion && !o.gone && value(o.node, "apiVersion") == classicVersion {
 			m.warn(o, nil, "left as it is: it is not for Intel's GPU driver, or has no equivalent, and Kubernetes no longer serves %s", classicVersion)
+		} else if o.version == "resource.k8s.io/v1alpha1" {
+			m.warn(o, nil, "left as it is: Kubernetes no longer serves %s; change it to %s and migrate again", o.version, classicVersion)
 		}
 		return nil
 	}

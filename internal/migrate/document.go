@@ -1,11 +1,13 @@
 package migrate
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -20,6 +22,9 @@ var (
 	startMarker = regexp.MustCompile(`^---(\s|$)`)
 	endMarker   = regexp.MustCompile(`^\.\.\.(\s|$)`)
 	errorLine   = regexp.MustCompile(`line (\d+): `)
+	// The parser gives these no line, or that of the block's start.
+	vagueError = regexp.MustCompile(`unknown anchor|control characters|UTF-8|expected key|expected '-'`)
+	jsonEscape = regexp.MustCompile(`\\u[dD][89abAB]..\\u....|\\.`)
 	// A dash that is no deeper than its key.
 	compactList = regexp.MustCompile(`(?m)^( *)[^\s#-][^\n]*:[ \t]*(?:#.*)?\n( *)- `)
 )
@@ -33,6 +38,7 @@ type document struct {
 	// root is nil if there is no content, or none any more.
 	root    *yaml.Node
 	changed bool
+	isJSON  bool
 	// head and foot are comments that stand around the content.
 	head, foot []string
 }
@@ -76,6 +82,9 @@ func read(file File) ([]*document, error) {
 }
 
 func (d *document) parse() error {
+	if d.isJSON = json.Valid([]byte(d.text)); d.isJSON {
+		d.text = jsonEscape.ReplaceAllStringFunc(d.text, unescape)
+	}
 	var top yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(d.text))
 	err := decoder.Decode(&top)
@@ -96,6 +105,29 @@ func (d *document) parse() error {
 	if root := top.Content[0]; root.ShortTag() != "!!null" {
 		d.root, d.head, d.foot = root, nonEmpty(top.HeadComment), nonEmpty(top.FootComment)
 		return d.checkKeys(root)
+	}
+	return nil
+}
+
+// unescape resolves the two escapes of JSON that YAML readers lack: \/ and surrogate pairs.
+func unescape(escape string) string {
+	var text string
+	if escape != `\/` && len(escape) == 2 || json.Unmarshal([]byte(`"`+escape+`"`), &text) != nil || strings.ContainsRune(text, '\ufffd') {
+		return escape
+	}
+	return text
+}
+
+// expand writes out all aliases, so that a change to one object cannot reach another.
+func (d *document) expand() error {
+	hasAlias := false
+	walk(d.root, func(node *yaml.Node) { hasAlias = hasAlias || node.Kind == yaml.AliasNode })
+	if hasAlias {
+		// The decoder refuses those that are circular or would grow too large.
+		if err := d.root.Decode(new(any)); err != nil {
+			return d.locate(err)
+		}
+		walk(d.root, expand)
 	}
 	return nil
 }
@@ -127,6 +159,15 @@ func (d *document) locate(err error) error {
 		line, _ = strconv.Atoi(match[1])
 		message = strings.Replace(message, match[0], "", 1)
 	}
+	if vagueError.MatchString(message) && len(d.text) < 1<<20 {
+		lines := strings.SplitAfter(d.text, "\n")
+		if first := sort.Search(len(lines), func(n int) bool {
+			err := yaml.Unmarshal([]byte(strings.Join(lines[:n], "")), new(yaml.Node))
+			return err != nil && strings.HasSuffix(err.Error(), message)
+		}); first < len(lines) {
+			line = first
+		}
+	}
 	return d.errorf(&yaml.Node{Line: line}, "%s", message)
 }
 
@@ -154,7 +195,10 @@ func (d *document) render() (string, error) {
 	if slices.ContainsFunc(compactList.FindAllStringSubmatch(d.text, -1), func(match []string) bool { return match[1] == match[2] }) {
 		encoder.CompactSeqIndent()
 	}
-	plainMerges(d.root)
+	if d.isJSON {
+		walk(d.root, plain)
+	}
+	walk(d.root, restyle)
 	top := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{d.root}, HeadComment: strings.Join(d.head, "\n"), FootComment: strings.Join(d.foot, "\n")}
 	if err := errors.Join(encoder.Encode(top), encoder.Close()); err != nil {
 		return "", d.errorf(d.root, "%v", err)
@@ -185,6 +229,10 @@ func join(documents []*document) (string, error) {
 		if text != "" {
 			open = !endMarker.MatchString(text[strings.LastIndex(text[:len(text)-1], "\n")+1:])
 		}
+	}
+	// kubectl takes what starts with a brace for JSON.
+	if text := out.String(); strings.HasPrefix(strings.TrimSpace(text), "{") && !json.Valid([]byte(text)) {
+		return "---\n" + text, nil
 	}
 	return out.String(), nil
 }

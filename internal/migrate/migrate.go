@@ -7,6 +7,7 @@ package migrate
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -42,6 +43,8 @@ type object struct {
 	version, kind, namespace, name string
 	// absorbed marks parameters that have been copied to the objects that named them.
 	absorbed, gone bool
+	// copied marks those of them whose comments went along.
+	copied bool
 }
 
 func (o *object) String() string { return o.kind + " " + o.name }
@@ -49,14 +52,17 @@ func (o *object) String() string { return o.kind + " " + o.name }
 type migration struct {
 	objects []*object
 	// byName has the objects of a kind and a name, as they were read.
-	byName   map[[2]string][]*object
-	warnings []string
+	byName map[[2]string][]*object
+	// byNamespace and chosen keep the search for parameters short when many have one name.
+	byNamespace map[[3]string][]*object
+	chosen      map[[4]string]*object
+	warnings    []string
 }
 
 // Migrate converts files together, since a claim's parameters and class may be in another. An error
 // names a file and a line.
 func Migrate(files []File) (Result, error) {
-	m := migration{byName: map[[2]string][]*object{}}
+	m := migration{byName: map[[2]string][]*object{}, byNamespace: map[[3]string][]*object{}, chosen: map[[4]string]*object{}}
 	var documents []*document
 	for _, file := range files {
 		found, err := read(file)
@@ -66,6 +72,12 @@ func Migrate(files []File) (Result, error) {
 		documents = append(documents, found...)
 	}
 	for _, d := range documents {
+		// Others keep their anchors, since a pod's claims change in place.
+		if d.root != nil && (strings.Contains(d.text, classicVersion) || strings.Contains(d.text, v1alpha2.SchemeGroupVersion.String())) {
+			if err := d.expand(); err != nil {
+				return Result{}, err
+			}
+		}
 		if err := m.collect(d, d.root, nil); err != nil {
 			return Result{}, err
 		}
@@ -100,6 +112,9 @@ func (m *migration) collect(d *document, node, list *yaml.Node) error {
 	if list != nil || items == nil || items.Kind != yaml.SequenceNode || !strings.HasSuffix(o.kind, "List") {
 		key := [2]string{o.kind, o.name}
 		m.objects, m.byName[key] = append(m.objects, o), append(m.byName[key], o)
+		if key := [3]string{o.kind, o.name, o.namespace}; o.isParameters() {
+			m.byNamespace[key] = append(m.byNamespace[key], o)
+		}
 		return nil
 	}
 	for _, item := range items.Content {
@@ -130,7 +145,7 @@ func (o *object) become(kind string, spec *yaml.Node, from *object) {
 		remove(metadata, "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers"),
 		remove(get(metadata, "annotations"), "kubectl.kubernetes.io/last-applied-configuration"))
 	if from != nil {
-		from.absorbed = true
+		from.absorbed, from.copied = true, true
 		inherit(metadata, from)
 	}
 	set(o.node, "apiVersion", scalar(v1alpha2.SchemeGroupVersion.String()))
@@ -158,13 +173,13 @@ func inherit(metadata *yaml.Node, from *object) {
 // drop removes an object, and keeps those of its comments that live on nowhere else.
 func (o *object) drop() {
 	o.gone, o.changed = true, true
-	if i := keyIndex(o.node, "spec"); i >= 0 && o.absorbed {
+	if i := keyIndex(o.node, "spec"); i >= 0 && o.copied {
 		o.node.Content[i+1] = mapping()
 	}
 	if o.head = append(o.head, commentsIn(o.node)...); o.list == nil {
 		o.root = nil
-	} else {
-		o.list.Content = slices.DeleteFunc(o.list.Content, func(item *yaml.Node) bool { return resolve(item) == o.node })
+	} else if i := slices.Index(o.list.Content, o.node); i >= 0 {
+		o.list.Content = slices.Delete(o.list.Content, i, i+1)
 	}
 }
 
@@ -190,6 +205,14 @@ func (m *migration) dropSpares() error {
 
 func sameSpec(a, b *object) bool {
 	return !slices.ContainsFunc(slices.Concat(claimFields, classFields), func(field string) bool {
-		return value(a.node, "spec", field) != value(b.node, "spec", field)
+		return !sameValue(get(a.node, "spec", field), get(b.node, "spec", field))
 	})
+}
+
+func sameValue(a, b *yaml.Node) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	var x, y any
+	return a.Decode(&x) == nil && b.Decode(&y) == nil && reflect.DeepEqual(x, y)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -98,6 +99,7 @@ func objects(t *testing.T, text string) (all []map[string]any) {
 
 func TestMeaning(t *testing.T) {
 	const exclusive, shared = "resourceClassName: intel-gpu, " + ref, "resourceClassName: intel-gpu-shared, " + ref
+	const scripts = "args:\n- >\n  a\n    b\n\n  c\n- >+\n  d\n\n- |\n\n  e\nenv: {a: }\n"
 	foreign := claim("resourceClassName: nic")
 	pod := func(entry string) string { return "{containers: [], resourceClaims: [{name: a, " + entry + "}]}" }
 	nested := func(spec string) string {
@@ -132,6 +134,16 @@ func TestMeaning(t *testing.T) {
 		"anchors": {
 			[]string{"a: &pod " + pod("source: {resourceClaimName: c}") + "\nb: {<<: *pod, x: 1}"}, []string{"a: &pod " + pod("resourceClaimName: c") + "\nb: {<<: *pod, x: 1}"}, "",
 		},
+		"anchors between items": {
+			[]string{"kind: List\nitems:\n- &a " + template("resourceClassName: intel-gpu-shared") + "\n- {<<: *a, metadata: {name: d}}"},
+			[]string{"{kind: List, items: [" + result("count: 1, className: gpu-shared.intel.com") + ", " + strings.Replace(result("count: 1, className: gpu-shared.intel.com"), "name: c", "name: d", 1) + "]}"}, "",
+		},
+		"an anchor in parameters that go": {
+			[]string{"{kind: List, items: [" + params("count: &n 2") + ", " + template(exclusive) + ", {replicas: *n}]}"}, []string{"{kind: List, items: [" + result("count: 2") + ", {replicas: 2}]}"}, "",
+		},
+		"a pod's scripts":             {[]string{scripts + "spec: " + pod("source: {resourceClaimName: c}")}, []string{scripts + "spec: " + pod("resourceClaimName: c")}, ""},
+		"escapes of JSON":             {[]string{`{"a": "\/ \\/ \ud83d\ude00"}`}, []string{`a: "/ \\/ \U0001F600"`}, ""},
+		"an older version":            {[]string{"apiVersion: resource.k8s.io/v1alpha1"}, []string{"apiVersion: resource.k8s.io/v1alpha1"}, "migrate again"},
 		"empty documents and markers": {[]string{"---\n---\n# note\n---\na: 1\n...\n", "", "%YAML 1.1\n---\nb: 2", "c: 3"}, []string{"a: 1", "b: 2", "c: 3"}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -149,8 +161,46 @@ func TestMeaning(t *testing.T) {
 	}
 }
 
+func TestText(t *testing.T) {
+	uses := template("resourceClassName: intel-gpu, " + ref)
+	for want, files := range map[string][]string{
+		`{gpu: "yes"}`:            {uses, strings.Replace(params("count: 1"), "name: p", `name: p, labels: {gpu: "yes"}`, 1)},
+		"b: 1 # Beside an alias.": {"apiVersion: resource.k8s.io/v1alpha2\nkind: ResourceClaim\nmetadata: {name: c}\na: &a 1\nb: *a # Beside an alias.\nspec: {resourceClassName: intel-gpu}"},
+		"# Of the second.":        {uses, params("count: 1"), params("count: 1 # Of the second.\n")},
+		"# Beside spec.":          {"apiVersion: resource.k8s.io/v1alpha2\nkind: ResourceClaim\nmetadata: {name: c}\nspec: # Beside spec.\n  resourceClassName: intel-gpu\n  " + ref, params("count: 1")},
+		"resourceClaims:\n  - name: \"on\"\n    resourceClaimName: \"1\"\n": {`{"resourceClaims": [{"name": "on", "source": {"resourceClaimName": "1"}}]}`},
+		"---\n{\"a\": 1}\n---\nb: 2\n":                                      {`{"a": 1}`, "b: 2"},
+	} {
+		if got, err := convert(t, files...); err != nil || !strings.Contains(got.Manifests, want) {
+			t.Errorf("got error %v, and no %q in\n%s", err, want, got.Manifests)
+		}
+	}
+}
+
+func TestOneNameInManyNamespaces(t *testing.T) {
+	const namespaces = 2000
+	var in strings.Builder
+	for i := range namespaces {
+		pair := "---\n" + params("count: 1, memory: "+strconv.Itoa(8+i)) + "\n---\n" + template("resourceClassName: intel-gpu, "+ref) + "\n"
+		in.WriteString(strings.ReplaceAll(pair, "metadata: {", "metadata: {namespace: n"+strconv.Itoa(8+i)+", "))
+	}
+	got, err := convert(t, in.String())
+	all := objects(t, got.Manifests)
+	if err != nil || len(all) != namespaces {
+		t.Fatalf("got %d objects and error %v", len(all), err)
+	}
+	for i, object := range all {
+		if diff := cmp.Diff(map[string]any{"count": 1, "memory": 8 + i}, object["spec"]); diff != "" {
+			t.Fatal(diff)
+		}
+	}
+}
+
 func TestRefusalsNameFileAndLine(t *testing.T) {
 	uses := template("resourceClassName: intel-gpu, " + ref)
+	selects := func(name string) string {
+		return strings.Replace(params("deviceSelector: [{type: gpu, name: "+name+"}]"), "Claim", "Class", 1)
+	}
 	for want, files := range map[string][]string{
 		"b.yaml:4: mapping values are not allowed":                          {"a: 1", "a: 1\n---\nb: 1\nc: d: e"},
 		"a.yaml:2: ResourceClaimTemplate c needs GpuClaimParameters p":      {"\n" + uses},
@@ -164,7 +214,16 @@ func TestRefusalsNameFileAndLine(t *testing.T) {
 		"a.yaml:2: this looks like a template":                              {"kind: Pod\nname: {{ .Values.name }}"},
 		"a.yaml:1: this is not a Kubernetes object":                         {"Dear reader"},
 		"a.yaml:4: Pod  has a claim written into the pod":                   {"kind: Pod\nresourceClaims:\n- name: a\n  claim: {template: {}}"},
-		"a.yaml:4: the source of claim a":                                   {"kind: Pod\nresourceClaims:\n- name: a\n  source: {}"},
+		"b.yaml:1: spec.memory is 4; it must be":                            {uses, params("count: 1, memory: 4")},
+		"b.yaml:1: spec.count is 1.5; it must be":                           {uses, params("count: 1.5")},
+		"b.yaml:1: spec.type is vf, and the monitor class":                  {template("resourceClassName: intel-gpu-monitor, " + ref), params("count: 1, type: vf")},
+		"a.yaml:5: did not find expected key":                               {"a: 1\nb:\n  c: 1\n  d: 1\n e: 1\nf: 1"},
+		"a.yaml:2: unknown anchor":                                          {"a: 1\nb: *c\nd: 1"},
+		"a.yaml:1: anchor 'a' value contains itself":                        {params("count: &a [*a]")},
+		"a.yaml:1: ResourceClass k could mean": {
+			class("driverName: gpu.resource.intel.com, " + strings.Replace(ref, "Claim", "Class", 1)), selects("a"), selects("b"),
+		},
+		"a.yaml:4: the source of claim a": {"kind: Pod\nresourceClaims:\n- name: a\n  source: {}"},
 	} {
 		if _, err := convert(t, files...); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,9 @@ const (
 	// maxMerges ends a chain of merge keys that leads back to itself.
 	maxMerges = 8
 )
+
+// kubectl reads YAML 1.1, in which these are not strings.
+var oldBoolean = regexp.MustCompile(`^(?i:y|yes|n|no|on|off)$`)
 
 func resolve(node *yaml.Node) *yaml.Node {
 	if node != nil && node.Kind == yaml.AliasNode {
@@ -80,7 +84,9 @@ func value(node *yaml.Node, path ...string) string {
 
 func scalar(text string) *yaml.Node {
 	node := &yaml.Node{}
-	node.SetString(text)
+	if node.SetString(text); oldBoolean.MatchString(text) {
+		node.Style = yaml.DoubleQuotedStyle
+	}
 	return node
 }
 
@@ -97,6 +103,10 @@ func set(node *yaml.Node, key string, to *yaml.Node) {
 	} else {
 		if old := node.Content[i+1]; old.Kind == yaml.ScalarNode && to.Kind == yaml.ScalarNode {
 			to.LineComment = old.LineComment
+		} else if to.Style&yaml.FlowStyle != 0 || len(to.Content) == 0 {
+			// The encoder prints a key's comment only if the value starts on the next line.
+			comment(node, key, nonEmpty(node.Content[i].LineComment))
+			node.Content[i].LineComment = ""
 		}
 		node.Content[i+1] = to
 	}
@@ -130,26 +140,81 @@ func comment(node *yaml.Node, key string, comments []string) {
 	above.HeadComment = strings.Join(slices.Concat(nonEmpty(above.HeadComment), comments), "\n")
 }
 
-// clone copies a node for use in another document.
+// clone copies a node that has no aliases.
 func clone(node *yaml.Node) *yaml.Node {
 	copied := *node
-	copied.Anchor, copied.Content = "", nil
+	copied.Content = nil
 	for _, child := range node.Content {
-		// Parameters have no depth, so an alias can only stand for a value or a few.
-		if child.Kind == yaml.AliasNode && !slices.ContainsFunc(child.Alias.Content, func(n *yaml.Node) bool { return n.Kind != yaml.ScalarNode }) {
-			child = child.Alias
-		}
 		copied.Content = append(copied.Content, clone(child))
 	}
 	return &copied
 }
 
-// plainMerges keeps the encoder from writing each merge key with its tag.
-func plainMerges(node *yaml.Node) {
-	if node.Tag == "!!merge" {
-		node.Tag = ""
-	}
+// walk visits children first, and does not follow aliases.
+func walk(node *yaml.Node, visit func(*yaml.Node)) {
 	for _, child := range node.Content {
-		plainMerges(child)
+		walk(child, visit)
+	}
+	visit(node)
+}
+
+func uncomment(node *yaml.Node) { node.HeadComment, node.LineComment, node.FootComment = "", "", "" }
+
+// expand writes out an alias or a merge key. Those before it must have been written out.
+func expand(node *yaml.Node) {
+	if node.Anchor = ""; node.Kind == yaml.AliasNode {
+		copied := clone(node.Alias)
+		walk(copied, uncomment)
+		copied.HeadComment, copied.LineComment, copied.FootComment, copied.Line = node.HeadComment, node.LineComment, node.FootComment, node.Line
+		// A block has no line of its own for a comment to end.
+		if len(copied.Content) > 0 && copied.Style&yaml.FlowStyle == 0 {
+			copied.Content[0].HeadComment, copied.LineComment = node.LineComment, ""
+		}
+		*node = *copied
+	}
+	at := keyIndex(node, mergeKey)
+	if at < 0 {
+		return
+	}
+	sources := []*yaml.Node{node.Content[at+1]}
+	if sources[0].Kind == yaml.SequenceNode {
+		sources = sources[0].Content
+	}
+	comments := remove(node, mergeKey)
+	for _, source := range sources {
+		walk(source, uncomment)
+		for pair := range slices.Chunk(source.Content, 2) {
+			if keyIndex(node, pair[0].Value) < 0 {
+				node.Content, at = slices.Insert(node.Content, at, pair...), at+2
+			}
+		}
+	}
+	if len(node.Content) > 0 {
+		comment(node, node.Content[0].Value, comments)
+	}
+}
+
+// restyle avoids the forms that the encoder gets wrong.
+func restyle(node *yaml.Node) {
+	switch isBlock := node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0; {
+	case node.Tag == "!!merge": // It would write the tag.
+		node.Tag = ""
+	case isBlock && strings.IndexAny(node.Value, "\n\t ") == 0: // It would drop a line, or misjudge the indentation.
+		node.Style = yaml.DoubleQuotedStyle
+	case isBlock: // It would add line breaks to folded text.
+		node.Style = yaml.LiteralStyle
+	case node.Style&yaml.FlowStyle != 0: // It would turn a missing value into ''.
+		for _, child := range node.Content {
+			if child.Tag == "!!null" {
+				child.Value = "null"
+			}
+		}
+	}
+}
+
+// plain gives a node of JSON the look of YAML.
+func plain(node *yaml.Node) {
+	if node.Style = 0; node.Tag == "!!str" {
+		node.Style = scalar(node.Value).Style
 	}
 }

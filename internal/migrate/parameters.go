@@ -41,27 +41,8 @@ func (m *migration) find(o *object, ref *yaml.Node, kind string, fields []string
 	if !isOurs(ref) || value(ref, "kind") != kind || value(ref, "name") == "" {
 		return p, o.errorf(ref, "the parametersRef of %s must have apiGroup %s, kind %s and a name", o, v1alpha2.SchemeGroupVersion, kind)
 	}
-	// Manifests often leave the namespace to kubectl in one object and not in the next.
-	closeness := func(candidate *object) int {
-		return slices.Index([]bool{
-			candidate.namespace == o.namespace && candidate.file == o.file, candidate.namespace == o.namespace,
-			candidate.namespace == "" || o.namespace == "", true,
-		}, true)
-	}
-	const elsewhere = 3
-	candidates := slices.DeleteFunc(slices.Clone(m.byName[[2]string{kind, value(ref, "name")}]), func(c *object) bool { return !c.isParameters() || closeness(c) == elsewhere })
-	if len(candidates) == 0 {
-		return p, nil
-	}
-	p.from = slices.MinFunc(candidates, func(a, b *object) int { return closeness(a) - closeness(b) })
-	for _, other := range candidates {
-		if closeness(other) > closeness(p.from) {
-			continue
-		}
-		if !sameSpec(other, p.from) {
-			return p, o.errorf(ref, "%s could mean %s at %s or at %s, which differ; migrate those files one at a time", o, other, p.from.at(p.from.node), other.at(other.node))
-		}
-		other.absorbed = true
+	if p.from, err = m.choose(o, ref, kind); p.from == nil {
+		return p, err
 	}
 	spec := cmp.Or(get(p.from.node, "spec"), mapping())
 	for i := 0; spec.Kind == yaml.MappingNode && i < len(spec.Content); i += 2 {
@@ -72,8 +53,50 @@ func (m *migration) find(o *object, ref *yaml.Node, kind string, fields []string
 	if err := spec.Decode(&p.settings); err != nil {
 		return p, p.from.locate(err)
 	}
+	// The bounds are those of the CRD.
+	for _, amount := range []struct {
+		field           string
+		is, least, most uint64
+	}{{"count", p.Count, 1, 640}, {"memory", p.Memory, 8, 1 << 20}, {"millicores", p.Millicores, 1, 1000}} {
+		if node := get(spec, amount.field); node != nil && (node.ShortTag() != "!!int" || amount.is < amount.least || amount.is > amount.most) {
+			return p, p.from.errorf(node, "spec.%s is %s; it must be a whole number from %d to %d", amount.field, node.Value, amount.least, amount.most)
+		}
+	}
 	p.spec = clone(spec)
 	return p, nil
+}
+
+// choose returns the closest parameters of a name, or nil.
+func (m *migration) choose(o *object, ref *yaml.Node, kind string) (*object, error) {
+	name := value(ref, "name")
+	key := [4]string{kind, name, o.namespace, o.file}
+	if from := m.chosen[key]; from != nil {
+		return from, nil
+	}
+	near := m.byNamespace[[3]string{kind, name, o.namespace}]
+	candidates := slices.DeleteFunc(slices.Clone(near), func(c *object) bool { return c.file != o.file })
+	// Manifests often leave the namespace to kubectl in one object and not in the next.
+	switch {
+	case len(candidates) > 0:
+	case len(near) > 0:
+		candidates = near
+	case o.namespace != "":
+		candidates = m.byNamespace[[3]string{kind, name, ""}]
+	default:
+		candidates = slices.DeleteFunc(slices.Clone(m.byName[[2]string{kind, name}]), func(c *object) bool { return !c.isParameters() })
+	}
+	if len(candidates) == 0 {
+		return nil, nil
+	}
+	from := candidates[0]
+	for _, other := range candidates {
+		if other != from && !sameSpec(other, from) {
+			return nil, o.errorf(ref, "%s could mean %s at %s or at %s, which differ; migrate those files one at a time", o, other, from.at(from.node), other.at(other.node))
+		}
+		other.absorbed = true
+	}
+	m.chosen[key] = from
+	return from, nil
 }
 
 func missing(o *object, ref *yaml.Node) error {
