@@ -146,17 +146,25 @@ func TestObserve(t *testing.T) {
 			w.divided.VFs[0].Tenants = []string{"vf", w.pod("next", w.divided, Want{Mode: VF})}
 		}, Exclusive, "is used by"},
 
-		"a pod loses its GPU":            {func(w *world) { w.whole.Tenants = nil }, Undisturbed, "has lost"},
-		"a pod loses its VF":             {func(w *world) { w.divided.VFs = nil }, Undisturbed, "has lost 0000:05:00.1"},
-		"a pod is evicted":               {func(w *world) { w.evict("whole") }, Undisturbed, "evicted"},
-		"a pod is gone":                  {func(w *world) { delete(w.objects.Pods, "whole") }, Undisturbed, "evicted"},
-		"the kernel sees a reset in use": {func(w *world) { w.violate(sim.ResetWhileOpen, "") }, Undisturbed, "reset-while-open"},
-		"a deleted pod lets go":          {change: func(w *world) { w.Deleting("whole", false, w.now); w.evict("whole"); w.whole.Tenants = nil }},
-		"a reboot takes a GPU":           {change: func(w *world) { w.Rebooting(node, w.machine); w.whole.Tenants = nil }},
-		"a fault takes a GPU":            {change: func(w *world) { w.Damaging(node, w.whole.Address); w.whole.Tenants = nil }},
-		"a dead GPU evicts":              {change: func(w *world) { w.Damaging(node, w.whole.Address)(w.now); w.evict("whole") }},
-		"an abandoned claim evicts":      {change: func(w *world) { w.Deleting(w.pod("next", w.divided, teamVF), true, w.now); w.evict("vf") }},
-		"a machine does not answer":      {change: func(w *world) { w.Observe(Sample{At: w.now, Objects: w.objects}) }},
+		"a pod loses its GPU":              {func(w *world) { w.whole.Tenants = nil }, Undisturbed, "has lost"},
+		"a pod loses its VF":               {func(w *world) { w.divided.VFs = nil }, Undisturbed, "has lost 0000:05:00.1"},
+		"a pod is evicted":                 {func(w *world) { w.evict("whole") }, Undisturbed, "evicted"},
+		"a pod is gone":                    {func(w *world) { delete(w.objects.Pods, "whole") }, Undisturbed, "evicted"},
+		"the kernel sees a reset in use":   {func(w *world) { w.violate(sim.ResetWhileOpen, "") }, Undisturbed, "reset-while-open"},
+		"a deleted pod lets go":            {change: func(w *world) { w.Deleting("whole", false, w.now); w.evict("whole"); w.whole.Tenants = nil }},
+		"a reboot takes a GPU":             {change: func(w *world) { w.Rebooting(node, w.machine); w.whole.Tenants = nil }},
+		"a fault takes a GPU":              {change: func(w *world) { w.Damaging(node, w.whole.Address); w.whole.Tenants = nil }},
+		"a dead GPU evicts":                {change: func(w *world) { w.Damaging(node, w.whole.Address)(w.now); w.evict("whole") }},
+		"an abandoned claim evicts":        {change: func(w *world) { w.Deleting(w.pod("next", w.divided, teamVF), true, w.now); w.evict("vf") }},
+		"a machine does not answer":        {change: func(w *world) { w.Observe(Sample{At: w.now, Objects: w.objects}) }},
+		"the kubelet's death is no excuse": {func(w *world) { w.KillingKubelet(node, w.now); w.whole.Tenants = nil }, Undisturbed, "has lost"},
+		"unless it cancels a start": {change: func(w *world) {
+			w.join(w.idle, Want{Mode: Whole})
+			w.objects.Pods["next"].Status.Phase = corev1.PodPending
+			w.look()
+			w.KillingKubelet(node, w.now)
+			w.idle.Tenants = nil
+		}},
 		"a claim that was left in order is no excuse": {func(w *world) {
 			w.Deleting(w.pod("next", w.divided, teamVF), false, w.now)
 			w.evict("vf")
