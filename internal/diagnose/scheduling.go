@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,11 +9,8 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/dynamic-resource-allocation/cel"
-	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
@@ -129,75 +125,6 @@ func (q *inquiry) barrier(node *corev1.Node) string {
 		}
 	}
 	return ""
-}
-
-// search looks for devices as the scheduler does.
-type search struct {
-	*inquiry
-	cel  *cel.Cache
-	held structured.AllocatedState
-	// taken holds the devices that have any allocation.
-	taken sets.Set[structured.DeviceID]
-}
-
-func (q *inquiry) newSearch() *search {
-	s := &search{inquiry: q, cel: cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true}), taken: sets.New[structured.DeviceID](), held: structured.AllocatedState{
-		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
-		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
-	}}
-	for _, claim := range q.Claims {
-		for _, result := range ptr.Deref(claim.Status.Allocation, resourceapi.AllocationResult{}).Devices.Results {
-			id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device)
-			switch {
-			case ptr.Deref(result.AdminAccess, false):
-				continue
-			case result.ShareID == nil:
-				s.held.AllocatedDevices.Insert(id)
-			default:
-				s.held.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, result.ShareID))
-				s.held.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, result.ConsumedCapacity))
-			}
-			s.taken.Insert(id)
-		}
-	}
-	return s
-}
-
-// List implements structured.DeviceClassLister.
-func (s *search) List() ([]*resourceapi.DeviceClass, error) { return s.Classes, nil }
-
-// Get implements structured.DeviceClassLister.
-func (s *search) Get(name string) (*resourceapi.DeviceClass, error) {
-	if class := named(s.Classes, name); class != nil {
-		return class, nil
-	}
-	return nil, fmt.Errorf("there is no DeviceClass %s", name)
-}
-
-// firstFit asks Kubernetes' own allocator, and returns nil if no node has room.
-func (s *search) firstFit(ctx context.Context, nodes []*corev1.Node, claims []*resourceapi.ResourceClaim) *corev1.Node {
-	features := structured.Features{AdminAccess: true, ConsumableCapacity: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true}
-	allocator, err := structured.NewAllocator(ctx, features, s.held, s, s.Slices, s.cel)
-	for _, node := range nodes {
-		var results []resourceapi.AllocationResult
-		if err == nil {
-			results, err = allocator.Allocate(ctx, node, claims)
-		}
-		switch {
-		case len(results) > 0:
-			return node
-		case ctx.Err() != nil:
-			s.add(CodeNotTogether, "the search for its devices takes over %s, and the scheduler gives up too; ask for fewer, or tie them with matchAttribute", searchLimit)
-			return nil
-		case err != nil && strings.Contains(err.Error(), "CEL"):
-			s.add(CodeBadSelector, "a selector fails, which stops the scheduler: %v", err)
-			return nil
-		case allocator != nil:
-			// Other errors concern one node.
-			err = nil
-		}
-	}
-	return nil
 }
 
 // explainTogether is for claims of which each request alone can be met.

@@ -146,31 +146,43 @@ func (v statusView) gpuRows(node string, gpu fleet.GPU) [][]cell {
 	if v.output == formatWide {
 		id, holders = gpu.UID, fmt.Sprint(len(gpu.Holders))
 	}
-	held, has := gpu.Allocated, gpu.Capacity
+	held, has, taints := gpu.Allocated, gpu.Capacity, cell{text: "-"}
+	if len(gpu.Taints) > 0 {
+		taints = cell{strings.Join(gpu.Taints, ","), red}
+	}
 	rows := [][]cell{{
 		{text: node}, {text: id}, {text: strings.TrimPrefix(gpu.Product, "Data Center GPU ")}, {text: cmp.Or(string(gpu.Mode), "-")},
-		bar(held.MemoryMiB, has.MemoryMiB, gib(held.MemoryMiB)+"/"+gib(has.MemoryMiB)), bar(held.Millicores, has.Millicores, fmt.Sprint(held.Millicores, "/", has.Millicores)),
-		stateCell(gpu.State), {text: holders}, {cmp.Or(strings.Join(gpu.Taints, ","), "-"), map[bool]colour{true: red}[len(gpu.Taints) > 0]},
+		bar(held.MemoryMiB, has.MemoryMiB, gib(held.MemoryMiB)+"/"+gib(has.MemoryMiB)),
+		bar(held.Millicores, has.Millicores, fmt.Sprint(held.Millicores, "/", has.Millicores)),
+		stateCell(gpu.State), {text: holders}, taints,
 	}}
-	for _, holder := range gpu.Holders {
-		if v.output == formatWide {
-			who := "claim " + path.Join(holder.Namespace, holder.Claim)
-			if len(holder.Users) > 0 {
-				who += ": " + strings.Join(holder.Users, ",")
-			}
-			rows = append(rows, []cell{
-				{}, {}, {}, {text: map[bool]string{true: "vfio"}[holder.VFIO]}, {text: gib(holder.MemoryMiB)}, {text: fmt.Sprint(holder.Millicores)}, stateCell(holder.State), {text: who},
-			})
+	if v.output == formatWide {
+		for _, holder := range gpu.Holders {
+			rows = append(rows, holderRow(holder))
 		}
 	}
 	return rows
+}
+
+func holderRow(holder fleet.Holder) []cell {
+	mode, who := "", "claim "+path.Join(holder.Namespace, holder.Claim)
+	if holder.VFIO {
+		mode = "vfio"
+	}
+	if len(holder.Users) > 0 {
+		who += ": " + strings.Join(holder.Users, ",")
+	}
+	return []cell{{}, {}, {}, {text: mode}, {text: gib(holder.MemoryMiB)}, {text: fmt.Sprint(holder.Millicores)}, stateCell(holder.State), {text: who}}
 }
 
 // few names the first holders: by their pods if those are known, and otherwise by their claims.
 func few(holders []fleet.Holder) string {
 	var all []string
 	for _, holder := range holders {
-		for _, user := range map[bool][]string{true: holder.Users, false: {holder.Claim}}[len(holder.Users) > 0] {
+		if len(holder.Users) == 0 {
+			holder.Users = []string{holder.Claim}
+		}
+		for _, user := range holder.Users {
 			pod, _, _ := strings.Cut(user, "/")
 			if name := path.Join(holder.Namespace, pod); !slices.Contains(all, name) {
 				all = append(all, name)
