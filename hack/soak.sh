@@ -17,5 +17,5 @@ NODES=2 SKIP_INSTALL=1 hack/cluster/up.sh >/dev/null
 # Short timers let a GPU come back soon after a fault.
 GPUS=flex-170:3,arc-pro-b60:3 hack/cluster/install.sh \
   --set classes.vfio.enabled=true,classes.vfVFIO.enabled=true,controller.strandedAfter=5s \
-  --set plugin.vfLinger=3s,plugin.clearAfter=3s,plugin.rescanInterval=3s,plugin.retireAfter=3s
+  --set plugin.vfLinger=3s,plugin.clearAfter=5s,plugin.rescanInterval=5s,plugin.retireAfter=3s
 bin/soak "$@"

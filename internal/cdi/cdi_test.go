@@ -115,3 +115,17 @@ func TestDirListsOnlyItsOwnSpecs(t *testing.T) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
+
+func TestRemoveTakesHalfWrittenMetadataToo(t *testing.T) {
+	root := t.TempDir()
+	dir, err := cdi.Open(root, cdi.None, "")
+	simtest.Must(t, err)
+	const others = "gpu.intel.com_metadata_other_gpu.json"
+	for _, name := range []string{others, "gpu.intel.com_metadata_" + uid + "_gpu.json", ".gpu.intel.com_metadata_" + uid + "_gpu.json.2406342214.tmp"} {
+		simtest.Must(t, os.WriteFile(filepath.Join(root, name), nil, 0o600))
+	}
+	simtest.Must(t, dir.Remove(uid))
+	if left, err := os.ReadDir(root); err != nil || len(left) != 1 || left[0].Name() != others {
+		t.Errorf("left %v, error %v", left, err)
+	}
+}

@@ -110,7 +110,8 @@ func (d *Dir) Remove(claimUID string) error {
 	}
 	entries, err := d.list()
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), metadataPrefix+claimUID+"_") {
+		// The library writes under a name with a dot first, which a kill leaves behind.
+		if strings.HasPrefix(strings.TrimPrefix(entry.Name(), "."), metadataPrefix+claimUID+"_") {
 			err = errors.Join(err, d.remove(entry.Name()))
 		}
 	}

@@ -23,6 +23,9 @@ import (
 const (
 	// settleTime gathers the uevents of one change, such as a bind, into one scan.
 	settleTime = 200 * time.Millisecond
+	// Where scans are slow, uevents wait longer, so that a stream of them does not keep the plugin scanning.
+	restPerScanTime = 4
+	longestSettle   = 3 * time.Second
 
 	reasonRecovered = "GPURecovered"
 )
@@ -36,6 +39,7 @@ type scanner struct {
 	retirement retirement
 	// announced holds the findings that have had their Event.
 	announced []v1alpha2.Finding
+	scanTime  time.Duration
 }
 
 // newScanner takes over the reasons and findings of the plugin that ran before, so that a restart
@@ -87,6 +91,7 @@ func (s *scanner) start(ctx context.Context) error {
 }
 
 func (s *scanner) scan(ctx context.Context) {
+	began := s.Clock.Now()
 	s.retirement.note(s.gpus.Report().Unclaimed, s.Clock.Now())
 	removable, err := s.retirement.removable(ctx, s.Config)
 	if err != nil {
@@ -107,7 +112,7 @@ func (s *scanner) scan(ctx context.Context) {
 			s.event(severity(finding), finding.Reason, fmt.Sprintf("GPU %s: %s. Cure: %s.", finding.PCIAddress, finding.Cause, finding.Cure))
 		}
 	}
-	s.announced = report.Findings
+	s.announced, s.scanTime = report.Findings, s.Clock.Since(began)
 }
 
 // rest returns when the next scan is due.
@@ -128,7 +133,7 @@ func (s *scanner) rest(ctx context.Context) {
 			if !open {
 				s.uevents = nil
 			} else if s.monitor.Announce(event); settled == nil && matters(event) {
-				settled = s.Clock.After(settleTime)
+				settled = s.Clock.After(min(max(settleTime, restPerScanTime*s.scanTime), longestSettle))
 			}
 		case <-s.settings.changed:
 			s.gpus.SetRules(s.settings.current())
