@@ -93,8 +93,11 @@ type Observer struct {
 	ran sets.Set[string]
 	// allocated has, by claim, each GPU on which it has ever been allocated.
 	allocated map[string]sets.Set[gpuID]
-	holds     map[string]*hold
-	lastUses  map[vfID]use
+	origins   map[string]origin
+	// now is the time of the last sample.
+	now      time.Time
+	holds    map[string]*hold
+	lastUses map[vfID]use
 	// violations is the number that has been judged, by boot ID.
 	violations map[string]int
 	excuses
@@ -104,7 +107,7 @@ type Observer struct {
 func New() *Observer {
 	return &Observer{
 		wants: map[string]Want{}, ran: sets.New[string](), allocated: map[string]sets.Set[gpuID]{},
-		holds: map[string]*hold{}, lastUses: map[vfID]use{}, violations: map[string]int{}, excuses: newExcuses(),
+		origins: map[string]origin{}, holds: map[string]*hold{}, lastUses: map[vfID]use{}, violations: map[string]int{}, excuses: newExcuses(),
 	}
 }
 
@@ -119,7 +122,11 @@ func (o *Observer) Expect(pod string, want Want) {
 func (o *Observer) Observe(s Sample) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for node, machine := range s.Machines {
+	if o.now = s.At; s.Objects != nil {
+		o.noteOrigins(s.Objects)
+	}
+	rightful := o.withoutStrays(s)
+	for node, machine := range rightful {
 		o.checkViolations(node, machine)
 		for _, gpu := range machine.GPUs {
 			id := gpuID{node, gpu.Address}
@@ -129,7 +136,7 @@ func (o *Observer) Observe(s Sample) {
 	}
 	seats := seatsIn(s.Machines)
 	if s.Objects != nil {
-		o.checkAllocations(s.Objects, seats)
+		o.checkAllocations(s.Objects, seatsIn(rightful))
 		o.checkHolds(s, seats)
 	}
 	o.noteHolds(s, seats)

@@ -165,6 +165,14 @@ func TestObserve(t *testing.T) {
 			w.KillingKubelet(node, w.now)
 			w.idle.Tenants = nil
 		}},
+		"a node's number passes on after an unbind": {change: func(w *world) {
+			w.Damaging(node, w.divided.Address)
+			w.divided.VFs, w.idle.Tenants = nil, []string{"vf"}
+		}},
+		"another GPU's unbind excuses no stray": {func(w *world) {
+			w.Damaging(node, w.shared.Address)
+			w.join(w.idle, Want{Mode: VF})
+		}, Exclusive, "asked for"},
 		"a claim that was left in order is no excuse": {func(w *world) {
 			w.Deleting(w.pod("next", w.divided, teamVF), false, w.now)
 			w.evict("vf")
