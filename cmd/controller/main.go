@@ -2,6 +2,7 @@
 package main
 
 import (
+	"net"
 	"os"
 	"time"
 
@@ -23,6 +24,7 @@ func main() {
 func newCommand() *cobra.Command {
 	var common kube.Flags
 	var webhook alerts.Options
+	var quotaAddress string
 	config := controller.Config{Clock: clock.RealClock{}}
 	command := &cobra.Command{
 		Use:   "controller",
@@ -37,6 +39,11 @@ func newCommand() *cobra.Command {
 			if config.Clients, err = common.Clients(); err != nil {
 				return err
 			}
+			if quotaAddress != "" {
+				if config.Webhook.Listener, err = new(net.ListenConfig).Listen(command.Context(), "tcp", quotaAddress); err != nil {
+					return err
+				}
+			}
 			group, ctx := errgroup.WithContext(command.Context())
 			group.Go(func() error { return kube.RunWithProbes(ctx, common.ProbeAddress, controller.New(config)) })
 			group.Go(func() error { return webhook.Serve(ctx, config.Clients, config.Namespace, config.Clock) })
@@ -47,6 +54,7 @@ func newCommand() *cobra.Command {
 	flags := command.Flags()
 	common.AddTo(flags)
 	webhook.AddTo(flags)
+	flags.StringVar(&quotaAddress, "quota-address", "", "where to serve the webhook that enforces GpuQuotas, as in :10250; by default nowhere")
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long other replicas wait for a leader that has gone silent")
 	flags.DurationVar(&config.StrandedAfter, "stranded-after", 15*time.Second, "how long a GPU may stay held with no allocation before it is tainted")
 	return command

@@ -2,6 +2,8 @@
 package controller
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/admission"
+	"golang.org/x/sync/errgroup"
 	"context"
 	"errors"
 	"fmt"
@@ -45,9 +47,10 @@ type Config struct {
 	LeaseDuration time.Duration
 	// StrandedAfter is how long a GPU may stay held with no allocation before it is tainted.
 	StrandedAfter time.Duration
+	Webhook Webhook
 }
 
-// Controller is one replica. All replicas keep their caches warm, and only the leader writes.
+// Controller is one replica. All replicas keep their caches warm and admit claims; the leader does the rest.
 type Controller struct {
 	config Config
 	synced atomic.Bool
@@ -92,38 +95,62 @@ func (c *Controller) Run(ctx context.Context) error {
 	core := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(dropManagedFields))
 	gpus := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields))
 	states := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields), gpuinformers.WithNamespace(c.config.Namespace))
+	own := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithNamespace(c.config.Namespace), informers.WithTweakListOptions(kube.Named(names.Quota)))
 	env := environment{
 		Config: c.config, resources: core.Resource().V1(), gpus: gpus.Gpu().V1alpha2(), states: states.Gpu().V1alpha2().GpuAllocationStates(),
 		events: clients.Recorder(ctx, corev1.EventSource{Component: name}), operations: c.operations,
 	}
 
-	var queues []*queue
-	for _, watch := range []func(environment) (*queue, error){watchClasses, watchParameters, watchLedgers} {
-		q, err := watch(env)
-		if err != nil {
-			return err
-		}
+	queues, serve, err := watchAll(ctx, env, own)
+	for _, q := range queues {
 		defer q.ShutDown()
-		queues = append(queues, q)
+	}
+	if err != nil {
+		return err
 	}
 	core.StartWithContext(ctx)
+	own.StartWithContext(ctx)
 	gpus.StartWithContext(ctx)
 	states.StartWithContext(ctx)
-	if errors.Join(core.WaitForCacheSyncWithContext(ctx).Err, gpus.WaitForCacheSyncWithContext(ctx).Err, states.WaitForCacheSyncWithContext(ctx).Err) != nil {
+	if errors.Join(core.WaitForCacheSyncWithContext(ctx).Err, own.WaitForCacheSyncWithContext(ctx).Err,
+		gpus.WaitForCacheSyncWithContext(ctx).Err, states.WaitForCacheSyncWithContext(ctx).Err) != nil {
 		return nil // The wait fails only when ctx ends.
 	}
 	c.synced.Store(true)
 
-	return c.lead(ctx, func(ctx context.Context) {
-		klog.FromContext(ctx).Info("Leading")
-		c.leading.Store(&env)
-		defer c.leading.Store(nil)
-		var group sync.WaitGroup
-		for _, q := range queues {
-			group.Go(func() { q.run(ctx) })
-		}
-		group.Wait()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return serve(ctx) })
+	group.Go(func() error {
+		return c.lead(ctx, func(ctx context.Context) {
+			klog.FromContext(ctx).Info("Leading")
+			c.leading.Store(&env)
+			defer c.leading.Store(nil)
+			var running sync.WaitGroup
+			for _, q := range queues {
+				running.Go(func() { q.run(ctx) })
+			}
+			running.Wait()
+		})
 	})
+	return group.Wait()
+}
+
+// watchAll returns the leader's queues, and what every replica serves.
+func watchAll(ctx context.Context, env environment, own informers.SharedInformerFactory) (queues []*queue, serve func(context.Context) error, err error) {
+	for _, watch := range []func(environment) (*queue, error){watchClasses, watchParameters, watchLedgers} {
+		q, err := watch(env)
+		if queues = append(queues, q); err != nil {
+			return queues, nil, err
+		}
+	}
+	if env.Webhook.Listener == nil {
+		return queues, func(context.Context) error { return nil }, nil
+	}
+	webhook, webhookErr := watchRegistration(env, own)
+	quotas, quotaErr := watchQuotas(ctx, env, webhook)
+	return append(queues, webhook.queue, quotas.queue), func(ctx context.Context) error {
+		return admission.Serve(ctx, env.Webhook.Listener, webhook.certificate, quotas.admit)
+	}, errors.Join(webhookErr, quotaErr)
 }
 
 // lead runs work while this replica holds the Lease. Writes to a ledger name the version that they

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
 	"cmp"
 	"sync"
 	"time"
@@ -24,6 +25,22 @@ func (c *Controller) collect(gauge metrics.Gauge) {
 	if env != nil {
 		states, _ := env.states.Lister().List(labels.Everything())
 		collectFleet(gauge, fleet.Nodes(states))
+		if env.Webhook.Listener != nil {
+			quotas, _ := env.gpus.GpuQuotas().Lister().List(labels.Everything())
+			collectQuotas(gauge, quotas)
+		}
+	}
+}
+
+func collectQuotas(gauge metrics.Gauge, quotas []*v1alpha2.GpuQuota) {
+	for _, object := range quotas {
+		used := quota.AmountsOf(object.Status.Used)
+		for r, limit := range quota.Limits(object) {
+			if by := []string{"claim_namespace", object.Namespace, "quota", object.Name, "resource", quota.Resource(r).String()}; limit != quota.NoLimit {
+				gauge("quota_hard", "A GpuQuota's limit, in bytes for memory.", float64(limit), by...)
+				gauge("quota_used", "What is charged against that limit.", float64(used[r]), by...)
+			}
+		}
 	}
 }
 

@@ -1,6 +1,9 @@
 package controller
 
 import (
+	"k8s.io/utils/ptr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	corev1 "k8s.io/api/core/v1"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -73,8 +76,8 @@ func offersOf(state *v1alpha2.GpuAllocationState) map[string]v1alpha2.Offer {
 }
 
 // Class implements compile.Cluster.
-func (p claimParameters) Class(name string) *resourceapi.DeviceClass {
-	class, _ := p.resources.DeviceClasses().Lister().Get(name)
+func (e environment) Class(name string) *resourceapi.DeviceClass {
+	class, _ := e.resources.DeviceClasses().Lister().Get(name)
 	return class
 }
 
@@ -166,12 +169,26 @@ func (p claimParameters) syncClaim(ctx context.Context, params *v1alpha2.GpuClai
 	client := p.Clients.Core.ResourceV1().ResourceClaims(params.Namespace)
 	c := child{kind: "ResourceClaim", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
 		_, err := client.Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: *want}, metav1.CreateOptions{})
+		if apierrors.IsForbidden(err) {
+			return errors.Join(err, p.tellWaitingPods(ctx, meta, err))
+		}
 		return err
 	}}
 	if claim, err := p.resources.ResourceClaims().Lister().ResourceClaims(params.Namespace).Get(params.Name); err == nil {
 		c.existing, c.inUse = claim, claim.Status.Allocation != nil || claim.DeletionTimestamp != nil
 	}
 	return c.sync(ctx, params, want)
+}
+
+// tellWaitingPods passes a refusal on. Kubernetes would tell them only that their claim is missing.
+func (p claimParameters) tellWaitingPods(ctx context.Context, claim metav1.ObjectMeta, refusal error) error {
+	pods, err := p.unscheduledPods(ctx, claim.Namespace)
+	for _, pod := range pods {
+		if slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return ptr.Deref(c.ResourceClaimName, "") == claim.Name }) {
+			p.events.Eventf(&pod, corev1.EventTypeWarning, "FailedResourceClaimCreation", "ResourceClaim %s: %v", claim.Name, refusal)
+		}
+	}
+	return err
 }
 
 // sync gives the child the wanted spec, or removes it if that is nil.

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
+
+const resourceQuotaExceeded = "exceeded quota: "
 
 // claims returns the pod's claims, and explains those that do not exist.
 func (q *inquiry) claims() (found []*resourceapi.ResourceClaim) {
@@ -52,7 +55,7 @@ func (q *inquiry) explainMissing(kind, name string) {
 	switch ready := meta.FindStatusCondition(params.Status.Conditions, v1alpha2.ConditionReady); {
 	case ready != nil && ready.ObservedGeneration == params.Generation && ready.Status != metav1.ConditionTrue:
 		code := CodeParametersNotReady
-		if strings.Contains(ready.Message, "exceeded quota") {
+		if strings.Contains(ready.Message, resourceQuotaExceeded) || strings.Contains(ready.Message, quota.Exceeded) {
 			code = CodeQuota
 		}
 		q.add(code, "GpuClaimParameters %s is not Ready: %s", name, ready.Message)
@@ -91,13 +94,15 @@ func (q *inquiry) explainUnmade(template string) {
 	}
 }
 
-// explainQuota reports whether a message is a ResourceQuota's refusal.
+// explainQuota reports whether a message is a quota's refusal.
 func (q *inquiry) explainQuota(message string) bool {
-	_, refusal, exceeded := strings.Cut(message, "exceeded quota: ")
-	if exceeded {
-		q.add(CodeQuota, "its claim would exceed ResourceQuota %s", refusal)
+	for kind, start := range map[string]string{"ResourceQuota": resourceQuotaExceeded, "GpuQuota": quota.Exceeded} {
+		if _, refusal, exceeded := strings.Cut(message, start); exceeded {
+			q.add(CodeQuota, "its claim would exceed %s %s", kind, refusal)
+			return true
+		}
 	}
-	return exceeded
+	return false
 }
 
 // extendedClaim returns the claim that the scheduler would make for the pod's limits, or nil.

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
 	"context"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 	}
 	for _, claim := range claims {
 		for _, request := range claim.Spec.Devices.Requests {
-			for _, way := range waysOf(request) {
+			for _, way := range ledger.WaysOf(request) {
 				q.checkClass(way.DeviceClassName)
 			}
 		}
@@ -72,7 +73,7 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 	}
 	for _, claim := range claims {
 		for _, request := range claim.Spec.Devices.Requests {
-			s.explainRequest(ctx, waysOf(request), open)
+			s.explainRequest(ctx, ledger.WaysOf(request), open)
 		}
 	}
 	if len(q.reasons) == before {
@@ -81,16 +82,6 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 	if node := s.firstFit(ctx, barred, claims); node != nil {
 		q.add(CodeScheduler, "%s has room, but %s", node.Name, q.barrier(node))
 	}
-}
-
-// waysOf returns a request's alternatives. Admin access is left out: the allocator judges it.
-func waysOf(request resourceapi.DeviceRequest) []resourceapi.DeviceSubRequest {
-	if r := request.Exactly; r != nil {
-		return []resourceapi.DeviceSubRequest{{
-			DeviceClassName: r.DeviceClassName, Selectors: r.Selectors, AllocationMode: r.AllocationMode, Count: r.Count, Capacity: r.Capacity, Tolerations: r.Tolerations,
-		}}
-	}
-	return request.FirstAvailable
 }
 
 func (q *inquiry) checkClass(name string) {
@@ -133,7 +124,7 @@ func (s *search) explainTogether(claims []*resourceapi.ResourceClaim, nodes []*c
 	var constraints string
 	for _, claim := range claims {
 		for _, request := range claim.Spec.Devices.Requests {
-			way := waysOf(request)[0]
+			way := ledger.WaysOf(request)[0]
 			if devices += max(1, way.Count); !isOurs(named(s.Classes, way.DeviceClassName)) {
 				s.add(CodeOtherDriver, "it also needs a device of class %s, which is another driver's, and no node has all that it needs", way.DeviceClassName)
 				return

@@ -179,7 +179,7 @@ func isDown(node *corev1.Node) bool {
 
 func (q *inquiry) mayBeOurs(claim *resourceapi.ResourceClaim) bool {
 	return slices.ContainsFunc(claim.Spec.Devices.Requests, func(request resourceapi.DeviceRequest) bool {
-		return slices.ContainsFunc(waysOf(request), func(way resourceapi.DeviceSubRequest) bool {
+		return slices.ContainsFunc(ledger.WaysOf(request), func(way resourceapi.DeviceSubRequest) bool {
 			class := named(q.Classes, way.DeviceClassName)
 			return class == nil || isOurs(class)
 		})

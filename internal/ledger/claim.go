@@ -65,6 +65,16 @@ func Results(claim *resourceapi.ResourceClaim) []Result {
 	return ours
 }
 
+// WaysOf returns a request's alternatives, without its admin access.
+func WaysOf(request resourceapi.DeviceRequest) []resourceapi.DeviceSubRequest {
+	if r := request.Exactly; r != nil {
+		return []resourceapi.DeviceSubRequest{{
+			DeviceClassName: r.DeviceClassName, Selectors: r.Selectors, AllocationMode: r.AllocationMode, Count: r.Count, Capacity: r.Capacity, Tolerations: r.Tolerations,
+		}}
+	}
+	return request.FirstAvailable
+}
+
 // Authorize refuses a claim that may not have what it was allocated.
 func (c Claim) Authorize() error {
 	if slices.ContainsFunc(c.Held, func(result Result) bool { return result.Device == names.MonitorOffer }) {

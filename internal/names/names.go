@@ -28,6 +28,9 @@ const (
 // Controller names the controller's Deployment and Lease.
 const Controller = "intel-gpu-dra-controller"
 
+// Quota names the quota webhook's Service, Secret and ValidatingWebhookConfiguration.
+const Quota = "intel-gpu-dra-quota"
+
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 

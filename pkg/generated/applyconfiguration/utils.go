@@ -28,6 +28,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.DeviceUseApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("Finding"):
 		return &gpuv1alpha2.FindingApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuAdmission"):
+		return &gpuv1alpha2.GpuAdmissionApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuAlert"):
 		return &gpuv1alpha2.GpuAlertApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuAlertResolution"):
@@ -36,6 +38,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.GpuAllocationStateApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuAllocationStateSpec"):
 		return &gpuv1alpha2.GpuAllocationStateSpecApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuAmounts"):
+		return &gpuv1alpha2.GpuAmountsApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuClaimParameters"):
 		return &gpuv1alpha2.GpuClaimParametersApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuClaimParametersSpec"):
@@ -44,6 +48,12 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.GpuClassParametersApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuClassParametersSpec"):
 		return &gpuv1alpha2.GpuClassParametersSpecApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuQuota"):
+		return &gpuv1alpha2.GpuQuotaApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuQuotaSpec"):
+		return &gpuv1alpha2.GpuQuotaSpecApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuQuotaStatus"):
+		return &gpuv1alpha2.GpuQuotaStatusApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("LostClaim"):
 		return &gpuv1alpha2.LostClaimApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("Offer"):

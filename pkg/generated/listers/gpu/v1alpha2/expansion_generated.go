@@ -21,3 +21,11 @@ type GpuClaimParametersNamespaceListerExpansion interface{}
 // GpuClassParametersListerExpansion allows custom methods to be added to
 // GpuClassParametersLister.
 type GpuClassParametersListerExpansion interface{}
+
+// GpuQuotaListerExpansion allows custom methods to be added to
+// GpuQuotaLister.
+type GpuQuotaListerExpansion interface{}
+
+// GpuQuotaNamespaceListerExpansion allows custom methods to be added to
+// GpuQuotaNamespaceLister.
+type GpuQuotaNamespaceListerExpansion interface{}

@@ -14,6 +14,8 @@ type Interface interface {
 	GpuClaimParameters() TypedGpuClaimParametersInformer
 	// GpuClassParameters returns a GpuClassParametersInformer.
 	GpuClassParameters() TypedGpuClassParametersInformer
+	// GpuQuotas returns a GpuQuotaInformer.
+	GpuQuotas() TypedGpuQuotaInformer
 }
 
 type version struct {
@@ -40,4 +42,9 @@ func (v *version) GpuClaimParameters() TypedGpuClaimParametersInformer {
 // GpuClassParameters returns a TypedGpuClassParametersInformer.
 func (v *version) GpuClassParameters() TypedGpuClassParametersInformer {
 	return &gpuClassParametersInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// GpuQuotas returns a TypedGpuQuotaInformer.
+func (v *version) GpuQuotas() TypedGpuQuotaInformer {
+	return &gpuQuotaInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }

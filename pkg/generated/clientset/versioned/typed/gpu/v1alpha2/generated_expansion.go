@@ -7,3 +7,5 @@ type GpuAllocationStateExpansion interface{}
 type GpuClaimParametersExpansion interface{}
 
 type GpuClassParametersExpansion interface{}
+
+type GpuQuotaExpansion interface{}

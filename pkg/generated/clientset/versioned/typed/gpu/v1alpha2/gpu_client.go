@@ -15,6 +15,7 @@ type GpuV1alpha2Interface interface {
 	GpuAllocationStatesGetter
 	GpuClaimParametersGetter
 	GpuClassParametersGetter
+	GpuQuotasGetter
 }
 
 // GpuV1alpha2Client is used to interact with features provided by the gpu.resource.intel.com group.
@@ -32,6 +33,10 @@ func (c *GpuV1alpha2Client) GpuClaimParameters(namespace string) GpuClaimParamet
 
 func (c *GpuV1alpha2Client) GpuClassParameters() GpuClassParametersInterface {
 	return newGpuClassParameters(c)
+}
+
+func (c *GpuV1alpha2Client) GpuQuotas(namespace string) GpuQuotaInterface {
+	return newGpuQuotas(c, namespace)
 }
 
 // NewForConfig creates a new GpuV1alpha2Client for the given config.

@@ -24,6 +24,10 @@ func (c *FakeGpuV1alpha2) GpuClassParameters() v1alpha2.GpuClassParametersInterf
 	return newFakeGpuClassParameters(c)
 }
 
+func (c *FakeGpuV1alpha2) GpuQuotas(namespace string) v1alpha2.GpuQuotaInterface {
+	return newFakeGpuQuotas(c, namespace)
+}
+
 // RESTClient returns a RESTClient that is used to communicate
 // with API server by this client implementation.
 func (c *FakeGpuV1alpha2) RESTClient() rest.Interface {

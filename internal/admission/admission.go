@@ -1,0 +1,73 @@
+// Package admission serves a validating webhook for ResourceClaims.
+package admission
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	// Timeout is how long the API server is to wait for an answer.
+	Timeout = 20 * time.Second
+	// maxReview has room for two objects of the largest size that the API server takes.
+	maxReview = 7 << 20
+	drainTime = 5 * time.Second
+)
+
+// Judge returns nil to admit a claim as it would be stored.
+type Judge func(ctx context.Context, claim *resourceapi.ResourceClaim, dryRun bool) error
+
+// Serve answers the API server until ctx ends, and then finishes the reviews that it has begun.
+func Serve(ctx context.Context, listener net.Listener, certificate func() (*tls.Certificate, error), judge Judge) error {
+	server := &http.Server{
+		Handler: judge, ReadTimeout: Timeout, WriteTimeout: Timeout, IdleTimeout: 5 * time.Minute, Protocols: &http.Protocols{},
+		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() }},
+	}
+	// With HTTP/2, all reviews would share one connection, and so one replica.
+	server.Protocols.SetHTTP1(true)
+	failed := make(chan error, 1)
+	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve the quota webhook: %w", err)
+	case <-ctx.Done():
+	}
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+	defer cancel()
+	if server.Shutdown(drain) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+func (j Judge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var review admissionv1.AdmissionReview
+	var claim resourceapi.ResourceClaim
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReview)).Decode(&review)
+	if err == nil && review.Request == nil {
+		err = errors.New("it has no request")
+	} else if err == nil {
+		err = json.Unmarshal(review.Request.Object.Raw, &claim)
+	}
+	if err != nil {
+		http.Error(w, "not an AdmissionReview of a ResourceClaim: "+err.Error(), http.StatusBadRequest)
+		return
+	}
+	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
+	if err := j(r.Context(), &claim, ptr.Deref(review.Request.DryRun, false)); err != nil {
+		response.Allowed, response.Result = false, &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: err.Error()}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
+}

@@ -1,0 +1,239 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/dynamic-resource-allocation/cel"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	// countLag gathers the changes of a burst into one count, which reads all of a namespace's claims.
+	countLag = 250 * time.Millisecond
+	// expiryPoll is how often a namespace with open admissions is counted again.
+	expiryPoll   = 5 * time.Second
+	celCacheSize = 256
+	// conditionRoom is set on a pod so that Kubernetes tries at once to make its claims. Its own retries
+	// come to be 16 minutes apart.
+	conditionRoom = v1alpha2.GroupName + "/QuotaAvailable"
+)
+
+// quotas keeps the status of each GpuQuota. Its queue is by namespace.
+type quotas struct {
+	environment
+	queue    *queue
+	catalog  *catalog
+	cel      *cel.Cache
+	webhook  *registration
+	turns    turns
+	// deleted holds the UIDs of claims that went lately.
+	deleted *utilcache.Expiring
+
+	mu sync.Mutex
+	// relaxed holds the namespaces whose waiting pods may have room.
+	relaxed sets.Set[string]
+}
+
+func watchQuotas(ctx context.Context, env environment, webhook *registration) (q *quotas, err error) {
+	q = &quotas{
+		environment: env, webhook: webhook, deleted: utilcache.NewExpiringWithClock(env.Clock), relaxed: sets.New[string](),
+		turns: turns{taken: map[string]chan struct{}{}},
+		cel: cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true}),
+	}
+	q.queue = newQueue("namespace", env.Clock, q.reconcile)
+	if q.catalog, err = newCatalog(ctx, env.Clients.Core, q.repriceAll); err != nil {
+		return q, err
+	}
+	relax := func(object *v1alpha2.GpuQuota) { q.setRelaxed(object.Namespace, true); q.enqueue(object.Namespace) }
+	_, quotaErr := env.gpus.GpuQuotas().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*v1alpha2.GpuQuota]{
+		AddFunc: relax,
+		UpdateFunc: func(before, after *v1alpha2.GpuQuota) {
+			if q.enqueue(after.Namespace); before.Generation != after.Generation {
+				relax(after)
+			}
+		},
+		DeleteFunc: ifKnown(relax),
+	})
+	claims := env.resources.ResourceClaims().TypedInformer()
+	_, claimErr := claims.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*resourceapi.ResourceClaim]{
+		AddFunc:    q.noteClaim,
+		UpdateFunc: func(_, after *resourceapi.ResourceClaim) { q.noteClaim(after) },
+		DeleteFunc: ifKnown(func(claim *resourceapi.ResourceClaim) {
+			if q.hasQuota(claim.Namespace) {
+				q.deleted.Set(claim.UID, nil, quota.AdmissionLifetime)
+				q.enqueue(claim.Namespace)
+			}
+		}),
+	})
+	return q, errors.Join(quotaErr, claimErr,
+		onChange(env.resources.DeviceClasses().TypedInformer(), func(*resourceapi.DeviceClass) { q.repriceAll() }))
+}
+
+func (q *quotas) enqueue(namespace string) { q.queue.AddAfter(cache.NewObjectName("", namespace), countLag) }
+
+func (q *quotas) hasQuota(namespace string) bool {
+	found, _ := q.gpus.GpuQuotas().Lister().GpuQuotas(namespace).List(labels.Everything())
+	return len(found) > 0
+}
+
+func (q *quotas) noteClaim(claim *resourceapi.ResourceClaim) {
+	if q.hasQuota(claim.Namespace) {
+		q.enqueue(claim.Namespace)
+	}
+}
+
+func (q *quotas) repriceAll() {
+	for _, namespace := range q.quotaNamespaces() {
+		q.setRelaxed(namespace, true)
+		q.enqueue(namespace)
+	}
+}
+
+func (e environment) quotaNamespaces() []string {
+	namespaces := sets.New[string]()
+	all, _ := e.gpus.GpuQuotas().Lister().List(labels.Everything())
+	for _, object := range all {
+		namespaces.Insert(object.Namespace)
+	}
+	return sets.List(namespaces)
+}
+
+func (q *quotas) setRelaxed(namespace string, relaxed bool) (was bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	was = q.relaxed.Has(namespace)
+	if q.relaxed.Delete(namespace); relaxed {
+		q.relaxed.Insert(namespace)
+	}
+	return was
+}
+
+func (q *quotas) prices(ctx context.Context) (*quota.Prices, error) {
+	nodes, err := q.catalog.offers(ctx)
+	return &quota.Prices{Nodes: nodes, CEL: q.cel, Class: q.Class, State: func(node string) *v1alpha2.GpuAllocationState {
+		state, _ := q.states.Lister().GpuAllocationStates(q.Namespace).Get(node)
+		return state
+	}}, err
+}
+
+// read goes past the cache, as census does: a replica's caches can be behind another's writes.
+func (q *quotas) read(ctx context.Context, namespace string) ([]v1alpha2.GpuQuota, error) {
+	list, err := q.Clients.GPU.GpuV1alpha2().GpuQuotas(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list GpuQuotas: %w", err)
+	}
+	return list.Items, nil
+}
+
+func (q *quotas) census(ctx context.Context, namespace string, prices *quota.Prices) (quota.Census, error) {
+	list, err := q.Clients.Core.ResourceV1().ResourceClaims(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return quota.Census{}, fmt.Errorf("list claims: %w", err)
+	}
+	return quota.Count(ctx, list.Items, prices), nil
+}
+
+// write fails with a conflict unless the quota is as it was read.
+func (q *quotas) write(ctx context.Context, object *v1alpha2.GpuQuota) error {
+	if _, err := q.Clients.GPU.GpuV1alpha2().GpuQuotas(object.Namespace).UpdateStatus(ctx, object, metav1.UpdateOptions{}); err != nil {
+		return fmt.Errorf("update GpuQuota %s: %w", object.Name, err)
+	}
+	return nil
+}
+
+func (q *quotas) reconcile(ctx context.Context, key cache.ObjectName) error {
+	namespace := key.Name
+	// A status tells the admin that the quota is enforced.
+	if q.hasQuota(namespace) && !q.webhook.covers(namespace) {
+		return errStale
+	}
+	prices, err := q.prices(ctx)
+	if err != nil {
+		return err
+	}
+	counted, err := q.count(ctx, namespace, prices)
+	if err != nil || !q.setRelaxed(namespace, false) {
+		return err
+	}
+	if err = q.wake(ctx, namespace, counted, prices); err != nil {
+		q.setRelaxed(namespace, true)
+	}
+	return err
+}
+
+func (q *quotas) count(ctx context.Context, namespace string, prices *quota.Prices) ([]v1alpha2.GpuQuota, error) {
+	done, err := q.turns.take(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	objects, err := q.read(ctx, namespace)
+	if err != nil || len(objects) == 0 {
+		return nil, err
+	}
+	census, err := q.census(ctx, namespace, prices)
+	if err != nil {
+		return nil, err
+	}
+	for i := range objects {
+		before := objects[i].Status
+		after := census.Settle(before, q.isDeleted, q.Clock.Now())
+		if len(after.Admitted) > 0 {
+			q.queue.AddAfter(cache.NewObjectName("", namespace), expiryPoll)
+		}
+		if quota.Frees(before, after) {
+			q.setRelaxed(namespace, true)
+		}
+		if objects[i].Status = after; !equality.Semantic.DeepEqual(before, after) {
+			err = errors.Join(err, q.write(ctx, &objects[i]))
+		}
+	}
+	return objects, err
+}
+
+func (q *quotas) isDeleted(uid types.UID) bool {
+	_, deleted := q.deleted.Get(uid)
+	return deleted
+}
+
+func (e environment) unscheduledPods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
+	list, err := e.Clients.Core.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Pending,spec.nodeName="})
+	if err != nil {
+		return nil, fmt.Errorf("list pods: %w", err)
+	}
+	return list.Items, nil
+}
+
+func (q *quotas) wake(ctx context.Context, namespace string, counted []v1alpha2.GpuQuota, prices *quota.Prices) error {
+	pods, err := q.unscheduledPods(ctx, namespace)
+	template := func(name string) *resourceapi.ResourceClaimTemplate {
+		found, _ := q.resources.ResourceClaimTemplates().Lister().ResourceClaimTemplates(namespace).Get(name)
+		return found
+	}
+	for _, pod := range quota.Fitting(ctx, counted, pods, template, prices) {
+		// The message has the time in full, since a write that changes nothing wakes no one.
+		now := q.Clock.Now()
+		condition := corev1apply.PodCondition().WithType(conditionRoom).WithStatus(corev1.ConditionTrue).
+			WithLastTransitionTime(metav1.NewTime(now)).WithMessage("there was room for its claims at " + now.UTC().Format(time.RFC3339Nano))
+		_, applyErr := q.Clients.Core.CoreV1().Pods(namespace).ApplyStatus(ctx,
+			corev1apply.Pod(pod.Name, namespace).WithStatus(corev1apply.PodStatus().WithConditions(condition)), metav1.ApplyOptions{FieldManager: name, Force: true})
+		err = errors.Join(err, applyErr)
+	}
+	return err
+}
