@@ -58,6 +58,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.LostClaimApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("Offer"):
 		return &gpuv1alpha2.OfferApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("OverusingPod"):
+		return &gpuv1alpha2.OverusingPodApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("ParametersStatus"):
 		return &gpuv1alpha2.ParametersStatusApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("TaintedGpu"):

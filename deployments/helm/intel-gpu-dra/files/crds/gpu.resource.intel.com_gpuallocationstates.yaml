@@ -413,6 +413,24 @@ spec:
                 description: LostClaims, by claim UID, is written by the node's plugin.
                   The controller evicts their pods.
                 type: object
+              overusingPods:
+                additionalProperties:
+                  description: OverusingPod says why a pod is to be evicted.
+                  properties:
+                    cause:
+                      type: string
+                    claim:
+                      description: Claim is the UID of the claim whose memory the
+                        pod stays over.
+                      type: string
+                  required:
+                  - cause
+                  - claim
+                  type: object
+                description: |-
+                  OverusingPods, by pod UID, is written by the node's plugin if the admin has chosen eviction. The
+                  controller evicts them.
+                type: object
               preparedClaims:
                 additionalProperties:
                   description: PreparedClaim lists the devices that the node has handed

@@ -23,6 +23,9 @@ type GpuAllocationStateSpecApplyConfiguration struct {
 	FailedClaims map[string]string `json:"failedClaims,omitempty"`
 	// LostClaims, by claim UID, is written by the node's plugin. The controller evicts their pods.
 	LostClaims map[string]LostClaimApplyConfiguration `json:"lostClaims,omitempty"`
+	// OverusingPods, by pod UID, is written by the node's plugin if the admin has chosen eviction. The
+	// controller evicts them.
+	OverusingPods map[string]OverusingPodApplyConfiguration `json:"overusingPods,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.
 	DeviceUses []DeviceUseApplyConfiguration `json:"deviceUses,omitempty"`
 	// Findings is written by the node's plugin.
@@ -117,6 +120,20 @@ func (b *GpuAllocationStateSpecApplyConfiguration) WithLostClaims(entries map[st
 	}
 	for k, v := range entries {
 		b.LostClaims[k] = v
+	}
+	return b
+}
+
+// WithOverusingPods puts the entries into the OverusingPods field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the OverusingPods field,
+// overwriting an existing map entries in OverusingPods field with the same key.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithOverusingPods(entries map[string]OverusingPodApplyConfiguration) *GpuAllocationStateSpecApplyConfiguration {
+	if b.OverusingPods == nil && len(entries) > 0 {
+		b.OverusingPods = make(map[string]OverusingPodApplyConfiguration, len(entries))
+	}
+	for k, v := range entries {
+		b.OverusingPods[k] = v
 	}
 	return b
 }
