@@ -64,3 +64,15 @@ func newRebootCommand(dir *string) *cobra.Command {
 		},
 	}
 }
+
+func newDMemCommand(dir *string) *cobra.Command {
+	return &cobra.Command{
+		Use:       "dmem on|off",
+		Short:     "List the dmem controller, so that shares get limits, which an ordinary runc refuses",
+		ValidArgs: []string{"on", "off"},
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return control.NewClient(*dir).OfferDMem(cmd.Context(), args[0] == "on")
+		},
+	}
+}

@@ -29,7 +29,7 @@ func newCommand() *cobra.Command {
 	dir := root.PersistentFlags().String("dir", "/run/gpu-sim", "directory of the mount and the control socket")
 	root.AddCommand(
 		newServeCommand(dir), newWaitCommand(dir), newStatusCommand(dir),
-		newInjectCommand(dir), newClearCommand(dir), newRebootCommand(dir), newPresetsCommand(),
+		newInjectCommand(dir), newClearCommand(dir), newRebootCommand(dir), newDMemCommand(dir), newPresetsCommand(),
 	)
 	return root
 }

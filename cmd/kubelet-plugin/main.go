@@ -16,6 +16,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/cli"
 	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
@@ -47,6 +48,7 @@ func newCommand() *cobra.Command {
 			if config.BootID, err = sysfs.ReadString(os.DirFS(root.procfs), "sys/kernel/random/boot_id"); err != nil {
 				return fmt.Errorf("%s is not a procfs root: %w", root.procfs, err)
 			}
+			config.Usage.Procfs = fdinfo.Procfs{Root: root.procfs, Major: fdinfo.DRMMajor}
 			config.Namespace = common.Namespace
 			if config.Clients, err = common.Clients(); err != nil {
 				return err
@@ -62,7 +64,11 @@ func newCommand() *cobra.Command {
 
 	flags := command.Flags()
 	common.AddTo(flags)
-	flags.StringVar(&root.procfs, "procfs-root", "/proc", "where a /proc of the host's kernel is")
+	flags.StringVar(&root.procfs, "procfs-root", "/proc", "where a /proc of the host's kernel is; to measure usage, one that shows the host's processes")
+	flags.DurationVar(&config.Usage.Interval, "usage-interval", 0, "how often to measure what pods use; by default never")
+	flags.DurationVar(&config.Usage.OveruseAfter, "overuse-after", time.Minute, "how long a pod may be over its memory before that is reported")
+	flags.BoolVar(&config.Usage.Evict, "evict-overuse", false, "have the controller evict a pod that stays over its memory")
+	flags.StringVar(&config.NRISocket, "nri-socket", "", "the container runtime's NRI socket, through which shares get memory limits; by default none")
 	flags.StringVar(&config.NodeName, "node-name", os.Getenv("NODE_NAME"), "this node's name; by default $NODE_NAME")
 	flags.StringVar(&config.PodUID, "pod-uid", os.Getenv("POD_UID"), "this pod's UID, with which it can take over from a plugin that still runs; by default $POD_UID")
 	flags.StringVar(&config.KubeletRoot, "kubelet-root", "/var/lib/kubelet", "the kubelet's root directory, at the same path as on the host")

@@ -43,6 +43,7 @@ fi
 
 helm upgrade --install intel-gpu-dra deployments/helm/intel-gpu-dra -n "$namespace" --create-namespace \
   --wait --timeout 3m --hide-notes --set simulator.enabled=true --set plugin.vfLinger=10s \
+  --set plugin.usage.interval=2s --set plugin.overuse.after=4s --set plugin.overuse.evict=true \
   --set-string "simulator.gpus=${GPUS//,/\\,}" "$@" || {
   explain_failure >&2
   exit 1

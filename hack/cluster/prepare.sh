@@ -18,7 +18,7 @@ install_programs() {
   for link in "$state"/links/*; do ln -L "$link" "$state/bin/" 2>/dev/null || cp -L "$link" "$state/bin/"; done
   rm -r "$state/links"
   echo "Building the cluster's own tools and base images."
-  go build -trimpath -buildvcs=false -o "$state/bin/" ./hack/cluster/access
+  go build -trimpath -buildvcs=false -o "$state/bin/" ./hack/cluster/access ./hack/cluster/dmem-runc
   ln -s "$(cni_dir)" "$state/cni"
   cp -r hack/cluster/inside "$state/"
   # A container that is killed again and again would wait for up to 5 minutes. The oldest release

@@ -114,6 +114,7 @@ func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
 		if _, lost := state.Spec.LostClaims[string(object.UID)]; lost {
 			err = errors.Join(err, l.evictLost(ctx, node, object))
 		}
+		err = errors.Join(err, l.evictOverusing(ctx, node, object, state))
 		if errors.Is(refusal, ledger.ErrReallocated) {
 			err = errors.Join(err, l.evict(ctx, node, object, overdue))
 		}

@@ -20,6 +20,11 @@ type Program interface {
 	Metrics() prometheus.Gatherer
 }
 
+// router is a Program that serves more than the probes.
+type router interface {
+	Routes() map[string]http.HandlerFunc
+}
+
 // RunWithProbes runs a program and, unless address is empty, serves /healthz, /readyz and /metrics for it.
 func RunWithProbes(ctx context.Context, address string, program Program) error {
 	group, ctx := errgroup.WithContext(ctx)
@@ -39,6 +44,11 @@ func serveProbes(ctx context.Context, address string, program Program) error {
 		}
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(program.Metrics(), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	if more, ok := program.(router); ok {
+		for pattern, handler := range more.Routes() {
+			mux.Handle(pattern, handler)
+		}
+	}
 	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 5 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {

@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,7 +50,8 @@ func (o Operations) Record(operation Operation, took time.Duration, err error) {
 	}
 }
 
-// Gauge reports one value at a scrape. labels alternates names and values.
+// Gauge reports one value at a scrape. labels alternates names and values. A name that ends in _total is
+// a counter's.
 type Gauge func(name, help string, value float64, labels ...string)
 
 // New returns a program's registry. At each scrape, collect reports its gauges.
@@ -83,7 +85,11 @@ func (collect gauges) Collect(out chan<- prometheus.Metric) {
 			keys, values = append(keys, labels[i]), append(values, labels[i+1])
 		}
 		description := prometheus.NewDesc(prefix+name, help, keys, nil)
-		metric, err := prometheus.NewConstMetric(description, prometheus.GaugeValue, value, values...)
+		kind := prometheus.GaugeValue
+		if strings.HasSuffix(name, "_total") {
+			kind = prometheus.CounterValue
+		}
+		metric, err := prometheus.NewConstMetric(description, kind, value, values...)
 		if err != nil {
 			metric = prometheus.NewInvalidMetric(description, err)
 		}

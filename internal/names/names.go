@@ -80,6 +80,8 @@ const (
 	AttrVFCount      = "vfCount"
 	AttrVFIO         = "vfio"
 	AttrSharedDevNum = "sharedDevNum"
+	// AttrMemoryEnforced is true if the kernel keeps a claim to the memory that it names.
+	AttrMemoryEnforced = "memoryEnforced"
 )
 
 // The capacities of an offer.

@@ -17,7 +17,7 @@ import (
 
 // attributes gives every offer the same keys, since a selector that meets a missing one aborts
 // scheduling. The exception is numaNode, which Kubernetes says to leave out where there is none.
-func attributes(l listing, health string) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
+func attributes(l listing, health string, memoryEnforced bool) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
 	text := func(value string) resourceapi.DeviceAttribute {
 		return resourceapi.DeviceAttribute{StringValue: &value}
 	}
@@ -37,24 +37,25 @@ func attributes(l listing, health string) map[resourceapi.QualifiedName]resource
 	_, rootBus, _ := strings.Cut(l.PCIeRoot, ":")
 
 	all := map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{
-		names.AttrModel:        text(entry.Model),
-		names.AttrFamily:       text(entry.Family),
-		names.AttrProduct:      text(entry.Product),
-		names.AttrDriver:       text(l.Driver),
-		names.AttrType:         text(deviceType),
-		names.AttrSRIOV:        flag(deviceType == api.GpuDeviceType && l.MaxVFs > 0),
-		names.AttrPCIID:        text(pciID),
-		names.AttrHealth:       text(health),
-		names.AttrPCIAddress:   text(names.Address(l.UID)),
-		names.AttrPCIRoot:      text(rootBus),
-		names.AttrMode:         text(string(l.offer.Mode)),
-		names.AttrUID:          text(l.UID),
-		names.AttrParentUID:    text(cmp.Or(l.ParentUID, l.UID)),
-		names.AttrIntegrated:   flag(l.Integrated),
-		names.AttrMemoryKnown:  flag(l.MemoryKnown),
-		names.AttrVFIO:         flag(l.offer.VFIO),
-		names.AttrSharedDevNum: number(int(max(1, l.SharedDevNum))),
-		names.AttrVFCount:      number(l.offer.VFCount),
+		names.AttrModel:          text(entry.Model),
+		names.AttrFamily:         text(entry.Family),
+		names.AttrProduct:        text(entry.Product),
+		names.AttrDriver:         text(l.Driver),
+		names.AttrType:           text(deviceType),
+		names.AttrSRIOV:          flag(deviceType == api.GpuDeviceType && l.MaxVFs > 0),
+		names.AttrPCIID:          text(pciID),
+		names.AttrHealth:         text(health),
+		names.AttrPCIAddress:     text(names.Address(l.UID)),
+		names.AttrPCIRoot:        text(rootBus),
+		names.AttrMode:           text(string(l.offer.Mode)),
+		names.AttrUID:            text(l.UID),
+		names.AttrParentUID:      text(cmp.Or(l.ParentUID, l.UID)),
+		names.AttrIntegrated:     flag(l.Integrated),
+		names.AttrMemoryKnown:    flag(l.MemoryKnown),
+		names.AttrVFIO:           flag(l.offer.VFIO),
+		names.AttrSharedDevNum:   number(int(max(1, l.SharedDevNum))),
+		names.AttrMemoryEnforced: flag(memoryEnforced),
+		names.AttrVFCount:        number(l.offer.VFCount),
 
 		deviceattribute.StandardDeviceAttributePCIBusID: text(names.Address(l.UID)),
 		deviceattribute.StandardDeviceAttributePCIeRoot: text(l.PCIeRoot),
@@ -69,7 +70,7 @@ func attributes(l listing, health string) map[resourceapi.QualifiedName]resource
 // takes many allocations, so that a claim which is refused cannot keep out one without admin access.
 func monitorDevice(sharing bool) resourceapi.Device {
 	monitor := Offer{Name: names.MonitorOffer, Mode: v1alpha2.ModeMonitor}
-	device := resourceapi.Device{Name: monitor.Name, Attributes: attributes(listing{offer: monitor}, Unknown), Capacity: capacities(monitor)}
+	device := resourceapi.Device{Name: monitor.Name, Attributes: attributes(listing{offer: monitor}, Unknown, false), Capacity: capacities(monitor)}
 	if sharing {
 		device.AllowMultipleAllocations = new(true)
 	}

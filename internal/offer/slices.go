@@ -26,6 +26,8 @@ type View struct {
 	// Effects overrides the effects of taints, by reason.
 	Effects  map[string]resourceapi.DeviceTaintEffect
 	Features Features
+	// Limited holds the PCI addresses of the GPUs whose shares get a cgroup limit.
+	Limited sets.Set[string]
 }
 
 // Slices returns the ResourceSlices of a node's pool.
@@ -71,7 +73,7 @@ func (s Set) Slices(view View) []resourceslice.Slice {
 
 func (v View) device(l listing) (resourceapi.Device, bool) {
 	health, _ := v.Health(l.GPU)
-	device := resourceapi.Device{Name: l.offer.Name, Attributes: attributes(l, health), Capacity: capacities(l.offer), Taints: v.taints(l)}
+	device := resourceapi.Device{Name: l.offer.Name, Attributes: attributes(l, health, v.enforcesMemory(l)), Capacity: capacities(l.offer), Taints: v.taints(l)}
 	if l.offer.Mode != v1alpha2.ModeWhole {
 		device.AllowMultipleAllocations = new(true)
 	}
@@ -84,6 +86,11 @@ func (v View) device(l listing) (resourceapi.Device, bool) {
 		device.Taints = nil
 	}
 	return device, publishable
+}
+
+// enforcesMemory is false without local memory: a budget, or the system's memory, has no bound.
+func (v View) enforcesMemory(l listing) bool {
+	return l.MemoryKnown && l.MemoryMiB > 0 && (l.offer.Mode != v1alpha2.ModeShared || v.Limited.Has(names.Address(l.UID)))
 }
 
 func oneCounter() map[string]resourceapi.Counter {

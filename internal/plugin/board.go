@@ -4,13 +4,16 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/health"
 	"github.com/intelgpudra/intel-gpu-dra/internal/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -38,6 +41,11 @@ type facts struct {
 	disagreements int
 	// vitals returns what the last examination of each GPU has measured.
 	vitals func() map[string]health.Vitals
+	// limited holds the addresses of the GPUs whose shares get a cgroup limit, once limitsKnown.
+	limited     sets.Set[string]
+	limitsKnown bool
+	// overusing holds the pods that the controller is to evict, by UID.
+	overusing map[string]v1alpha2.OverusingPod
 	// troubles says, by the reason of its Event, what is wrong with the installation.
 	troubles map[string]string
 }
@@ -45,8 +53,16 @@ type facts struct {
 func (f facts) view(report node.Report) offer.View {
 	return offer.View{
 		Taints: f.state.Spec.TaintedDevices, Sick: f.sick, Unexamined: report.InVMs, Effects: f.effects,
-		Usage: report.Usage, Features: f.cluster.features,
+		Usage: report.Usage, Features: f.cluster.features, Limited: f.limited,
 	}
+}
+
+// claimName fills in what Intel's driver does not keep, but the controller learns.
+func (f facts) claimName(uid string, name types.NamespacedName) types.NamespacedName {
+	if reservation := f.state.Spec.AllocatedClaims[uid]; name.Name == "" {
+		return types.NamespacedName{Namespace: reservation.Namespace, Name: reservation.Name}
+	}
+	return name
 }
 
 // board passes facts from the goroutines that learn them to those that publish them.
@@ -54,6 +70,8 @@ type board struct {
 	mu      sync.Mutex
 	facts   facts
 	changed chan struct{}
+	// measured is no fact, so that a scan wakes nobody.
+	measured atomic.Pointer[usage.Report]
 }
 
 // read returns the facts, and a channel that is closed at their next change.

@@ -3,6 +3,7 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
@@ -54,6 +56,9 @@ type Config struct {
 	HostDevfsRoot string
 	// XpumdSocket and PodResourcesSocket may be empty.
 	XpumdSocket, PodResourcesSocket string
+	// NRISocket is the container runtime's. Without it, shares get no limits.
+	NRISocket string
+	Usage     UsageConfig
 
 	// Offers is for GPUs that no rule says otherwise of.
 	Offers offer.Config
@@ -80,12 +85,27 @@ type Config struct {
 	PrepareTimeout time.Duration
 }
 
+// UsageConfig says how the pods' use is measured, and what follows from too much.
+type UsageConfig struct {
+	Procfs fdinfo.Procfs
+	// Interval is the time between scans, or 0 for none.
+	Interval time.Duration
+	// OveruseAfter is how long a pod may be over its memory before that is reported.
+	OveruseAfter time.Duration
+	// Evict has the controller evict such a pod.
+	Evict bool
+}
+
 func (c Config) validate() error {
 	switch {
 	case c.PrepareTimeout <= 0 || c.PrepareTimeout >= kubeletTimeout:
 		return fmt.Errorf("the prepare timeout is %s; it must be above 0 and below the kubelet's %s", c.PrepareTimeout, kubeletTimeout)
 	case c.RescanInterval <= 0:
 		return fmt.Errorf("the rescan interval is %s; it must be above 0", c.RescanInterval)
+	case c.Usage.Interval < 0 || c.Usage.OveruseAfter < 0:
+		return errors.New("the usage interval and the time allowed for overuse must not be negative")
+	case c.Usage.Evict && c.Usage.Interval == 0:
+		return errors.New("pods can be evicted for overuse only if usage is measured")
 	case len(c.Offers.VFCounts) > settings.MaxVFCounts || slices.ContainsFunc(c.Offers.VFCounts, func(count int) bool { return count < 1 }):
 		return fmt.Errorf("the VF counts must be at most %d positive numbers", settings.MaxVFCounts)
 	}

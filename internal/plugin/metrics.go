@@ -21,6 +21,7 @@ func (p *Plugin) collect(gauge metrics.Gauge) {
 	}
 	node := p.config.NodeName
 	gauge("kubelet_disagreements", "Devices on whose use the plugin and the kubelet have differed for long.", float64(current.disagreements), "node", node)
+	collectUsage(b.measured.Load(), gauge)
 	for uid, vitals := range current.vitals() {
 		for sensor, celsius := range vitals.Celsius {
 			gauge("gpu_temperature_celsius", "The reading of one of the GPU's sensors.", float64(celsius), "node", node, "gpu", uid, "sensor", sensor)

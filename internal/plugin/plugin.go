@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
 	metadatav1alpha1 "k8s.io/dynamic-resource-allocation/api/metadata/v1alpha1"
 	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
@@ -79,6 +80,7 @@ type environment struct {
 	gpus       *node.Node
 	calls      *calls
 	operations metrics.Operations
+	recorder   record.EventRecorder
 	// event raises an Event on the Node, and logs it.
 	event func(eventType, reason, message string)
 }
@@ -190,8 +192,20 @@ func (e *environment) start(ctx context.Context, held *turn.Turn) error {
 	return nil
 }
 
-func (e *environment) work(ctx context.Context) error {
+func (e *environment) work(ctx context.Context) (err error) {
+	var pods nodePods
+	if e.NRISocket != "" || e.Usage.Interval > 0 {
+		if pods, err = e.watchPods(ctx); err != nil {
+			return err
+		}
+	}
 	group, ctx := errgroup.WithContext(ctx)
+	if e.NRISocket != "" {
+		group.Go(func() error { e.enforceLimits(ctx, pods); return nil })
+	}
+	if e.Usage.Interval > 0 {
+		group.Go(func() error { e.followUsage(ctx, pods); return nil })
+	}
 	group.Go(func() error { e.gpus.Run(ctx); return nil })
 	group.Go(func() error { e.drainOnRequest(ctx); return nil })
 	group.Go(func() error { allocationState{e}.keepCurrent(ctx); return nil })
@@ -222,7 +236,7 @@ func newEnvironment(ctx context.Context, c Config) *environment {
 		klog.FromContext(ctx).Info("Event", "type", eventType, "reason", reason, "message", message)
 		recorder.Event(self, eventType, reason, message)
 	}
-	return &environment{Config: c, event: event, calls: &calls{opened: make(chan struct{})}, board: &board{changed: make(chan struct{})}}
+	return &environment{Config: c, recorder: recorder, event: event, calls: &calls{opened: make(chan struct{})}, board: &board{changed: make(chan struct{})}}
 }
 
 func (e *environment) warn(reason, message string) {

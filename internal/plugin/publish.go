@@ -19,6 +19,8 @@ const repairDelay = time.Second
 
 // publish keeps the node's ResourceSlices in step with its offers, their use and their taints.
 func (e *environment) publish(ctx context.Context) error {
+	// Otherwise each restart would take memoryEnforced away for a moment.
+	e.awaitFacts(ctx, func(f facts) bool { return f.limitsKnown || e.NRISocket == "" })
 	for ctx.Err() == nil {
 		var uid types.UID
 		if e.awaitFacts(ctx, func(f facts) bool { uid = f.nodeUID; return uid != "" }) {

@@ -113,6 +113,7 @@ func wantedState(nodeName string, report node.Report, current facts) v1alpha2.Gp
 		want.Status = api.GpuAllocationStateStatusReady
 	}
 	want.Spec.AllocatableDevices, want.Spec.PreparedClaims = report.Allocatable, report.Prepared
+	want.Spec.OverusingPods = maps.Collect(maps.All(current.overusing))
 	want.Spec.Findings = append([]v1alpha2.Finding{}, report.Findings...)
 	if current.uses != nil {
 		want.Spec.DeviceUses = current.uses
@@ -157,6 +158,9 @@ func (s allocationState) write(ctx context.Context, current facts, want v1alpha2
 		Set("/spec/failedClaims", want.Spec.FailedClaims).Set("/spec/lostClaims", want.Spec.LostClaims).Set("/spec/findings", want.Spec.Findings)
 	if !equality.Semantic.DeepEqual(have.Spec.DeviceUses, want.Spec.DeviceUses) {
 		patch = patch.Set("/spec/deviceUses", want.Spec.DeviceUses)
+	}
+	if !equality.Semantic.DeepEqual(have.Spec.OverusingPods, want.Spec.OverusingPods) {
+		patch = patch.Set("/spec/overusingPods", want.Spec.OverusingPods)
 	}
 	if !equality.Semantic.DeepEqual(have.OwnerReferences, want.OwnerReferences) {
 		patch = patch.Set("/metadata/ownerReferences", want.OwnerReferences)

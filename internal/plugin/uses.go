@@ -48,11 +48,7 @@ func (e *environment) compareUses(ctx context.Context, prepared map[string]v1alp
 	named := e.gpus.ClaimNames()
 	var claims []podresources.Claim
 	for _, uid := range slices.Sorted(maps.Keys(prepared)) {
-		name := named[uid]
-		// Intel's driver keeps no names, but the controller learns them.
-		if reservation := current.state.Spec.AllocatedClaims[uid]; name.Name == "" {
-			name.Namespace, name.Name = reservation.Namespace, reservation.Name
-		}
+		name := current.claimName(uid, named[uid])
 		claim := podresources.Claim{Name: ledger.Label(uid, name.Namespace, name.Name), Devices: prepared[uid]}
 		if err == nil && name.Name != "" && listing.Lacks(claim) {
 			object, err := e.Clients.Core.ResourceV1().ResourceClaims(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})

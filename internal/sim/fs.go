@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"path"
@@ -163,12 +164,15 @@ func (n *node) list() []fs.DirEntry {
 	return entries
 }
 
-func (n *node) info(name string) fileInfo { return fileInfo{name: name, mode: n.mode, gid: n.gid} }
+func (n *node) info(name string) fileInfo {
+	return fileInfo{name: name, mode: n.mode, gid: n.gid, rdev: n.rdev}
+}
 
 type fileInfo struct {
 	name string
 	mode fs.FileMode
 	gid  uint32
+	rdev uint64
 }
 
 func (i fileInfo) Name() string       { return i.name }
@@ -192,7 +196,7 @@ func (i fileInfo) Sys() any {
 		stat.Mode |= syscall.S_IFLNK
 	case fs.ModeDevice | fs.ModeCharDevice:
 		stat.Mode |= syscall.S_IFCHR
-		stat.Rdev = nullDevice
+		stat.Rdev = cmp.Or(i.rdev, nullDevice)
 	default:
 		stat.Mode |= syscall.S_IFREG
 	}

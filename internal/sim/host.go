@@ -26,6 +26,8 @@ type host struct {
 	// openable maps the names that Kernel.Open takes to what they open. Only a VFIO group leads to several.
 	openable map[string][]*binding
 	faults   []*Fault
+	// clients is the last DRM client ID.
+	clients uint64
 	// rescanLocked is the machine-wide lock that adding and removing VFs takes.
 	rescanLocked bool
 
@@ -109,6 +111,7 @@ func (h *host) addSkeleton() {
 	if slices.ContainsFunc(h.kernel.specs, spec.onXe) {
 		h.sys.dir("fs/cgroup").put("dmem.capacity", attribute(h.dmemCapacity, nil))
 	}
+	h.sys.dir("fs/cgroup").put("cgroup.controllers", computed(h.kernel.cgroupControllers))
 	h.dev.put("null", charDevice(0o666, 0))
 	h.dev.dir("dri/by-path")
 }

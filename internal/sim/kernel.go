@@ -70,6 +70,7 @@ type Kernel struct {
 	// changed wakes operations that wait for a device lock, a VM or a fault to clear.
 	changed     *sync.Cond
 	host        *host
+	dmem        bool
 	boots       int
 	writes      int
 	wakeups     int

@@ -14,6 +14,9 @@ type openNode struct {
 	tenant  string
 	// exempt marks a monitor, or a tenant that a fault has cut off. It only keeps minors taken.
 	exempt bool
+	// process, if set, has the files in proc.
+	process *Process
+	files   published
 }
 
 // Open opens a node such as "renderD128", "card1" or "vfio/12" for a tenant. Closing the result
@@ -43,6 +46,7 @@ func (k *Kernel) open(node string, as openNode) (io.Closer, error) {
 func (b *binding) open(as openNode) *openNode {
 	open := &as
 	open.binding = b
+	open.show()
 	v := b.device.vf
 	if v == nil || open.exempt {
 		b.opens = append(b.opens, open)
@@ -78,6 +82,7 @@ func (o *openNode) close() {
 	if i < 0 {
 		return
 	}
+	o.hide()
 	b.opens = slices.Delete(b.opens, i, i+1)
 	b.releaseIfUnused()
 	if !o.exempt && b.device.binding == b && len(b.device.tenants()) == 0 {

@@ -15,6 +15,8 @@ type node struct {
 	parent *node
 	mode   fs.FileMode
 	gid    uint32
+	// rdev is a device's number, if that is not the null device's.
+	rdev uint64
 	// hidden, if set, tells whether the node is absent for now.
 	hidden func() bool
 

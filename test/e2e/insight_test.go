@@ -72,10 +72,12 @@ func TestMetricsAndADisagreementWithTheKubelet(t *testing.T) {
 	files := filepath.Join(f.Root, "deployments/helm", framework.Release, "files")
 	prometheus := f.StartPrometheus(filepath.Join(files, "prometheus-rules.yaml"))
 	prometheus.AwaitData("sum(up) == 3")
-	gpus := f.GPUs(framework.B60, framework.Flex)
+	gpus := f.GPUs(framework.B60, framework.Flex, framework.Flex)
+	worker := f.Pod("worker", f.Claim(framework.Share(gpus[2], 1024, 100)))
 	tenant := f.Pod("tenant", f.Claim(framework.VF(gpus[0], 2048)))
 	abandoned := f.NewPod("abandoned").Container("main", f.Claim(framework.Whole(gpus[1]))).Stubborn().Create()
 	tenant.Expect(vf(gpus[0], 2048))
+	worker.Work(512, 25)
 	f.AwaitOutput(`used +claim .*: `+abandoned.Name+"/main", "status", "-o", "wide")
 
 	kill := abandoned.Abandon()
@@ -85,6 +87,9 @@ func TestMetricsAndADisagreementWithTheKubelet(t *testing.T) {
 		"sum(intel_gpu_dra_leader) == 1", "intel_gpu_dra_kubelet_disagreements == 1",
 		fmt.Sprintf("intel_gpu_dra_gpu_allocated_memory_bytes{gpu=%q} == 2 * 2^30", gpus[0].UID),
 		fmt.Sprintf(`intel_gpu_dra_namespace_allocated_millicores{claim_namespace=%q, mode="whole"} == 1000`, f.Namespace),
+		fmt.Sprintf("intel_gpu_dra_pod_memory_bytes{pod_name=%q} == 2^29", worker.Name), `intel_gpu_dra_pod_engine_seconds_total{engine="compute"} > 0`,
+		// A VF of xe tells its memory, but not its time.
+		`intel_gpu_dra_pod_memory_bytes{mode="vf"} unless on (pod_name) intel_gpu_dra_pod_engine_busy_ratio`,
 		"abs(intel_gpu_dra_gpu_power_watts - 40) < 4",
 		`count(increase(intel_gpu_dra_operation_duration_seconds_count{operation=~"reserve|provision|prepare"}[1m]) > 0) == 3`,
 		`ALERTS{alertname="IntelGpuSick"}`, `ALERTS{alertname="IntelGpuKubeletDisagrees"}`,

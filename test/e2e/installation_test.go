@@ -58,7 +58,7 @@ func TestWithoutVFsThePluginNeedsNoPrivilege(t *testing.T) {
 	_, err := f.Core.CoreV1().Namespaces().Patch(f.Ctx, framework.DriverNamespace, types.MergePatchType,
 		fmt.Appendf(nil, `{"metadata":{"labels":{%q:"restricted"}}}`, level), metav1.PatchOptions{})
 	f.Must(err)
-	f.Configure("podSecurity.labelNamespace=true", "plugin.makeVFs=false", "classes.vfio.enabled=false", "classes.vfVFIO.enabled=false")
+	f.Configure("podSecurity.labelNamespace=true", "plugin.makeVFs=false", "classes.vfio.enabled=false", "classes.vfVFIO.enabled=false", "plugin.overuse.evict=false")
 
 	security := f.DriverPod(framework.Plugin).Spec.Containers[0].SecurityContext
 	f.Must(errors.Join(framework.Differ("privileged", nil, security.Privileged), framework.Differ("dropped", []corev1.Capability{"ALL"}, security.Capabilities.Drop)))

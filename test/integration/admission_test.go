@@ -42,6 +42,7 @@ func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 		"a plugin sets the status":                   {own, "{status: Ready, statusMessage: fine}", ""},
 		"a plugin lists findings":                    {own, find, ""},
 		"a plugin lists failed claims":               {own, fail, ""},
+		"the controller cannot list overusing pods":  {lead, "{spec: {overusingPods: {uid: {claim: uid, cause: why}}}}", "only the node's plugin"},
 		"the controller cannot list lost claims":     {lead, "{spec: {lostClaims: {uid: {cause: why}}}}", "only the node's plugin"},
 		"the controller cannot list findings":        {lead, find, "only the node's plugin"},
 		"the controller cannot list failed claims":   {lead, fail, "only the node's plugin"},

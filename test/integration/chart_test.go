@@ -99,6 +99,7 @@ func TestValuesReachThePluginsPod(t *testing.T) {
 		differs(map[string]string{
 			"/data/kubelet/plugins/gpu.intel.com": "/data/kubelet/plugins/gpu.intel.com", "/data/kubelet/plugins_registry": "/data/kubelet/plugins_registry",
 			"/data/kubelet/pod-resources": "/pod-resources", "/data/cdi": "/cdi", "/run/intel-gpu-dra": "/locks", "/sys": "/host/sys", "/dev": "/host/dev",
+			"/proc": "/host/proc", "/var/run/nri": "/nri",
 		}, mounts),
 	))
 }

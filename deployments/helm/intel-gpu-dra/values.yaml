@@ -108,6 +108,19 @@ plugin:
   taintEffects: {}
   # How long a symptom must stay away before its taint is cleared. It counts as at least rescanInterval.
   clearAfter: 60s
+  # What each pod uses of its GPUs. See docs/limits.md.
+  usage:
+    # true, false, or auto: only if the plugin is privileged anyway. See docs/security.md.
+    enabled: auto
+    interval: 15s
+  # A pod that stays over the memory of its share gets an Event, and is evicted if evict is true.
+  overuse:
+    after: 60s
+    evict: false
+  # Makes a share's memory a cgroup limit, where the kernel has the dmem controller and the runtime has NRI.
+  limits:
+    enabled: true
+    nriSocket: /var/run/nri/nri.sock
   xpumd:
     enabled: false
     socket: /run/xpumd/intelxpuinfo.sock

@@ -71,6 +71,16 @@ func (c *Client) Reboot(ctx context.Context) error {
 	return err
 }
 
+// OfferDMem is sim.Kernel.OfferDMem.
+func (c *Client) OfferDMem(ctx context.Context, on bool) error {
+	path := "/dmem/off"
+	if on {
+		path = "/dmem/on"
+	}
+	_, err := c.call(ctx, http.MethodPost, path, nil)
+	return err
+}
+
 func (c *Client) post(ctx context.Context, path string, f sim.Fault) error {
 	body, err := json.Marshal(f)
 	if err != nil {

@@ -14,8 +14,8 @@ const maxRequestBytes = 1 << 16
 // SocketPath returns where the simulator that serves dir listens.
 func SocketPath(dir string) string { return filepath.Join(dir, "control.sock") }
 
-// Handler serves GET /status and POST /inject, /clear and /reboot. It calls refresh before each,
-// so that the kernel knows its present tenants.
+// Handler serves GET /status and POST /inject, /clear, /reboot, /dmem/on and /dmem/off. It calls refresh
+// before each, so that the kernel knows its present tenants.
 func Handler(k *sim.Kernel, refresh func()) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
@@ -26,6 +26,8 @@ func Handler(k *sim.Kernel, refresh func()) http.Handler {
 	mux.HandleFunc("POST /inject", withFault(k.Inject))
 	mux.HandleFunc("POST /clear", withFault(k.Clear))
 	mux.HandleFunc("POST /reboot", func(http.ResponseWriter, *http.Request) { k.Reboot() })
+	mux.HandleFunc("POST /dmem/on", func(http.ResponseWriter, *http.Request) { k.OfferDMem(true) })
+	mux.HandleFunc("POST /dmem/off", func(http.ResponseWriter, *http.Request) { k.OfferDMem(false) })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		refresh()
 		mux.ServeHTTP(w, r)

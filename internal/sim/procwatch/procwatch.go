@@ -77,7 +77,7 @@ func (w *Watcher) Scan() {
 	current := w.uses()
 	// Closes go first, or a tenant and its successor would seem to overlap.
 	for u, file := range w.held {
-		if !current[u] {
+		if current[u] == nil {
 			delete(w.held, u)
 			if file != nil {
 				// The model's Close cannot fail.
@@ -85,15 +85,16 @@ func (w *Watcher) Scan() {
 			}
 		}
 	}
-	for u := range current {
+	for u, descriptors := range current {
 		if _, known := w.held[u]; !known {
-			w.admit(u)
+			w.admit(u, descriptors)
 		}
 	}
 }
 
-func (w *Watcher) uses() map[use]bool {
-	found := map[use]bool{}
+// uses returns the descriptors of each.
+func (w *Watcher) uses() map[use][]string {
+	found := map[use][]string{}
 	for _, pid := range names(w.proc) {
 		if _, err := strconv.Atoi(pid); err != nil {
 			continue
@@ -106,14 +107,14 @@ func (w *Watcher) uses() map[use]bool {
 		fds := path.Join(w.proc, pid, "fd")
 		for _, fd := range names(fds) {
 			if node, ok := simulatedNode(path.Join(fds, fd)); ok {
-				found[use{pid, node}] = true
+				found[use{pid, node}] = append(found[use{pid, node}], fd)
 			}
 		}
 	}
 	return found
 }
 
-func (w *Watcher) admit(u use) {
+func (w *Watcher) admit(u use, descriptors []string) {
 	environ, err := os.ReadFile(path.Join(w.proc, u.pid, "environ"))
 	if err != nil || len(environ) == 0 {
 		// The process is starting or exiting. The next scan looks again.
@@ -126,9 +127,14 @@ func (w *Watcher) admit(u use) {
 	}
 	if env["INTEL_GPU_MODE"] == "monitor" {
 		w.held[u], _ = w.kernel.OpenMonitor(u.node)
-	} else {
-		w.held[u], _ = w.kernel.Open(u.node, cmp.Or(env["HOSTNAME"], "pid "+u.pid))
+		return
 	}
+	cgroups, _ := os.ReadFile(path.Join(w.proc, u.pid, "cgroup"))
+	process := sim.Process{PID: u.pid, Cgroups: string(cgroups), Descriptors: descriptors}
+	// What is no number counts as 0.
+	process.MemoryMiB, _ = strconv.ParseUint(env["GPU_SIM_MEMORY_MIB"], 10, 32)
+	process.BusyPercent, _ = strconv.ParseUint(env["GPU_SIM_BUSY_PERCENT"], 10, 32)
+	w.held[u], _ = w.kernel.OpenIn(process, u.node, cmp.Or(env["HOSTNAME"], "pid "+u.pid))
 }
 
 // simulatedNode returns the node that a descriptor refers to, named as Kernel.Open takes it.

@@ -79,8 +79,12 @@ func (b *PodBuilder) Stubborn() *PodBuilder {
 }
 
 func (b *PodBuilder) finish() {
-	script := fmt.Sprintf("trap '%s' TERM\n%s\nwhile :; do sleep 86400 & wait; done", b.onTerm, holdDevices)
-	for i := range b.pod.Spec.Containers {
+	for i, container := range b.pod.Spec.Containers {
+		hold := holdDevices
+		if len(container.Resources.Claims)+len(container.Resources.Limits) == 0 {
+			hold = ""
+		}
+		script := fmt.Sprintf("trap '%s' TERM\n%s\nwhile :; do sleep 86400 & wait; done", b.onTerm, hold)
 		b.pod.Spec.Containers[i].Command = []string{"sh", "-c", script}
 	}
 }

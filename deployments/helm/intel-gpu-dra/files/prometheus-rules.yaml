@@ -33,6 +33,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The operation {{ $labels.operation }} keeps failing. Run kubectl gpu why on a waiting pod."
+      - alert: IntelGpuPodOverMemory
+        expr: max by (node, gpu, pod_namespace, pod_name) (intel_gpu_dra_pod_memory_exceeded) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pod {{ $labels.pod_namespace }}/{{ $labels.pod_name }} stays over its memory on GPU {{ $labels.gpu }} of {{ $labels.node }}. Run kubectl gpu top."
       - alert: IntelGpuMemoryNearlyAllocated
         expr: sum(intel_gpu_dra_gpu_allocated_memory_bytes) / sum(intel_gpu_dra_gpu_capacity_memory_bytes) > 0.9
         for: 1h

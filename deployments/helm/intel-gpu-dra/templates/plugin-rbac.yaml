@@ -19,10 +19,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
-  # Only a pod's status shows whether the container runtime finds the plugin's CDI specs.
+  # Only a pod's status shows whether the container runtime finds the plugin's CDI specs. Usage and limits
+  # follow the node's pods.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get]
+    verbs: [get{{ if or .Values.plugin.usage.enabled .Values.plugin.limits.enabled }}, list, watch{{ end }}]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

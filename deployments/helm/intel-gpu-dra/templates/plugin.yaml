@@ -6,6 +6,10 @@
 {{- if and $vfio (not $privileged) }}
 {{- fail "plugin.privileged cannot be false with a VFIO class: the plugin must open a VFIO group to see whether a VM holds it" }}
 {{- end }}
+{{- $usage := eq (toString $plugin.usage.enabled) "auto" | ternary $privileged $plugin.usage.enabled }}
+{{- if and $plugin.overuse.evict (not $usage) }}
+{{- fail "plugin.overuse.evict needs usage to be measured: set plugin.usage.enabled=true" }}
+{{- end }}
 {{- $host := .Values.simulator.enabled | ternary "/run/gpu-sim/root" "/host" }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -42,8 +46,16 @@ spec:
             - kubelet-plugin
             - --namespace={{ .Release.Namespace }}
             - --probe-address=:8081
-            {{- if .Values.simulator.enabled }}
+            {{- if or $usage .Values.simulator.enabled }}
             - --procfs-root={{ $host }}/proc
+            {{- end }}
+            {{- if $usage }}
+            - --usage-interval={{ $plugin.usage.interval }}
+            - --overuse-after={{ $plugin.overuse.after }}
+            - --evict-overuse={{ $plugin.overuse.evict }}
+            {{- end }}
+            {{- if $plugin.limits.enabled }}
+            - {{ printf "--nri-socket=/nri/%s" (base $plugin.limits.nriSocket) | quote }}
             {{- end }}
             - {{ printf "--kubelet-root=%s" $kubelet | quote }}
             - --cdi-root=/cdi
@@ -92,7 +104,12 @@ spec:
             privileged: true
             {{- else }}
             allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
+            capabilities:
+              drop: [ALL]
+              {{- if $usage }}
+              # To list and follow the descriptors of other users' processes.
+              add: [DAC_READ_SEARCH, SYS_PTRACE]
+              {{- end }}
             seccompProfile: {type: RuntimeDefault}
             {{- end }}
           volumeMounts:
@@ -101,6 +118,9 @@ spec:
             - {name: pod-resources, mountPath: /pod-resources, readOnly: true}
             - {name: cdi, mountPath: /cdi}
             - {name: locks, mountPath: /locks}
+            {{- if $plugin.limits.enabled }}
+            - {name: nri, mountPath: /nri, readOnly: true}
+            {{- end }}
             {{- if $plugin.xpumd.enabled }}
             - {name: xpumd, mountPath: /xpumd, readOnly: true}
             {{- end }}
@@ -109,6 +129,9 @@ spec:
             {{- else }}
             - {name: sys, mountPath: /host/sys, readOnly: {{ not $changesGPUs }}}
             - {name: dev, mountPath: /host/dev, readOnly: true}
+            {{- if $usage }}
+            - {name: proc, mountPath: /host/proc, readOnly: true}
+            {{- end }}
             {{- end }}
       volumes:
         - name: plugin
@@ -122,6 +145,11 @@ spec:
         {{- end }}
         - name: pod-resources
           hostPath: {path: {{ printf "%s/pod-resources" $kubelet | quote }}, type: DirectoryOrCreate}
+        {{- if $plugin.limits.enabled }}
+        # The directory, since the runtime makes its socket anew at each start.
+        - name: nri
+          hostPath: {path: {{ dir $plugin.limits.nriSocket | quote }}, type: DirectoryOrCreate}
+        {{- end }}
         - name: locks
           hostPath: {path: /run/intel-gpu-dra, type: DirectoryOrCreate}
         - name: cdi
@@ -134,4 +162,8 @@ spec:
           hostPath: {path: /sys, type: Directory}
         - name: dev
           hostPath: {path: /dev, type: Directory}
+        {{- if $usage }}
+        - name: proc
+          hostPath: {path: /proc, type: Directory}
+        {{- end }}
         {{- end }}

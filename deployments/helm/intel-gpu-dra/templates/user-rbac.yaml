@@ -34,3 +34,19 @@ rules:
     resources: [leases]
     resourceNames: [intel-gpu-dra-controller]
     verbs: [get]
+---
+# What kubectl gpu top needs, for an admin to bind. It shows the use of all namespaces' pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "dra.meta" (list $ "top") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [gpuallocationstates]
+    verbs: [list]

@@ -173,6 +173,13 @@ type LostClaim struct {
 	StartedBefore *metav1.Time `json:"startedBefore,omitempty"`
 }
 
+// OverusingPod says why a pod is to be evicted.
+type OverusingPod struct {
+	// Claim is the UID of the claim whose memory the pod stays over.
+	Claim string `json:"claim"`
+	Cause string `json:"cause"`
+}
+
 // GpuAllocationStateSpec is the ledger of one node.
 type GpuAllocationStateSpec struct {
 	// AllocatableDevices, by device UID, is written by the node's plugin.
@@ -193,6 +200,10 @@ type GpuAllocationStateSpec struct {
 	// LostClaims, by claim UID, is written by the node's plugin. The controller evicts their pods.
 	// +optional
 	LostClaims map[string]LostClaim `json:"lostClaims,omitempty"`
+	// OverusingPods, by pod UID, is written by the node's plugin if the admin has chosen eviction. The
+	// controller evicts them.
+	// +optional
+	OverusingPods map[string]OverusingPod `json:"overusingPods,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.
 	// +listType=atomic
 	// +optional

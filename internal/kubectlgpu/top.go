@@ -1,0 +1,207 @@
+package kubectlgpu
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
+)
+
+const (
+	pluginPort = "8081"
+	// askAtOnce and askTimeout keep a few dead nodes from holding up the answer for long.
+	askAtOnce  = 32
+	askTimeout = 10 * time.Second
+	unknown    = "?"
+)
+
+// top is what the nodes say.
+type top struct {
+	Nodes []usage.Report `json:"nodes"`
+	// Unanswered says why, by node.
+	Unanswered map[string]string `json:"unanswered,omitempty"`
+}
+
+func (a *app) topCommand() *cobra.Command {
+	var output format
+	var everywhere bool
+	command := &cobra.Command{
+		Use: "top [POD...]", Short: "Show what pods use of their GPUs, beside what they asked for",
+		RunE: func(command *cobra.Command, pods []string) error {
+			namespace, _, err := a.flags.ToRawKubeConfigLoader().Namespace()
+			if err != nil {
+				return err
+			}
+			c, err := a.connect(command.Context())
+			if err != nil {
+				return err
+			}
+			t, err := c.top(command.Context())
+			if err != nil {
+				return err
+			}
+			t.keep(func(use usage.Use) bool {
+				return (everywhere || use.Namespace == namespace) && (len(pods) == 0 || slices.Contains(pods, use.Pod))
+			})
+			return a.showTop(t, output, everywhere)
+		},
+	}
+	output.addTo(command)
+	command.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "Show the pods of every namespace")
+	return command
+}
+
+func (a *app) showTop(t top, output format, everywhere bool) (err error) {
+	for _, node := range slices.Sorted(maps.Keys(t.Unanswered)) {
+		a.warn("node %s did not answer: %s", node, t.Unanswered[node])
+	}
+	switch rows := t.table(output == formatWide, everywhere, a.clock.Now()); {
+	case len(t.Nodes) == 0:
+		err = errors.New("no node has answered; kubectl gpu doctor says more")
+	case output.isData():
+		err = encode(a.Out, output, t)
+	case len(rows) == 1:
+		a.warn("found no pod that has a GPU")
+	default:
+		_, err = io.WriteString(a.Out, rows.render(a.coloured()))
+	}
+	return err
+}
+
+// top asks the plugins themselves, since use changes too often to be stored in the API server.
+func (c cluster) top(ctx context.Context) (top, error) {
+	plugins, err := c.Core.CoreV1().Pods(c.namespace).List(ctx, metav1.ListOptions{LabelSelector: pluginSelector})
+	if apierrors.IsForbidden(err) {
+		return top{}, fmt.Errorf("%w; it takes the Role intel-gpu-dra-top of that namespace", err)
+	}
+	states, statesErr := c.states(ctx)
+	if err := cmp.Or(err, statesErr); err != nil {
+		return top{}, err
+	}
+	reports, failures := make([]usage.Report, len(plugins.Items)), make([]error, len(plugins.Items))
+	var group errgroup.Group
+	group.SetLimit(askAtOnce)
+	for i := range plugins.Items {
+		group.Go(func() error { reports[i], failures[i] = c.usageOf(ctx, &plugins.Items[i]); return nil })
+	}
+	_ = group.Wait()
+
+	t, answered := top{Unanswered: map[string]string{}}, map[string]usage.Report{}
+	for _, state := range states {
+		t.Unanswered[state.Name] = "it has no plugin"
+	}
+	// During an update a node has two plugins, of which one answers.
+	for i, plugin := range plugins.Items {
+		if node := plugin.Spec.NodeName; failures[i] == nil {
+			answered[node] = reports[i]
+		} else if node != "" {
+			t.Unanswered[node] = failures[i].Error()
+		}
+	}
+	for _, node := range slices.Sorted(maps.Keys(answered)) {
+		t.Nodes = append(t.Nodes, answered[node])
+		delete(t.Unanswered, node)
+	}
+	return t, nil
+}
+
+func (c cluster) usageOf(ctx context.Context, plugin *corev1.Pod) (report usage.Report, err error) {
+	if plugin.Status.Phase != corev1.PodRunning {
+		return report, fmt.Errorf("its plugin is %s", plugin.Status.Phase)
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	body, err := c.Core.CoreV1().Pods(c.namespace).ProxyGet("http", plugin.Name, pluginPort, usage.Route, nil).DoRaw(ctx)
+	if err != nil && len(body) > 0 {
+		// The error has only the code. The body is the plugin's text, or the API server's Status.
+		status := metav1.Status{Message: strings.TrimSpace(string(body))}
+		_ = json.Unmarshal(body, &status)
+		return report, fmt.Errorf("%.300s", status.Message)
+	} else if err != nil {
+		return report, err
+	}
+	err = json.Unmarshal(body, &report)
+	report.Node = plugin.Spec.NodeName
+	return report, err
+}
+
+func (t top) keep(wanted func(usage.Use) bool) {
+	for i := range t.Nodes {
+		t.Nodes[i].Uses = slices.DeleteFunc(t.Nodes[i].Uses, func(use usage.Use) bool { return !wanted(use) })
+	}
+}
+
+func (t top) table(wide, everywhere bool, now time.Time) table {
+	var rows table
+	for _, report := range t.Nodes {
+		for _, use := range report.Uses {
+			memory, millicores, asked := unknown, unknown, "-"
+			if use.MemoryBytes != nil {
+				memory = mebibytes(*use.MemoryBytes)
+			}
+			if used, known := use.Millicores(); known {
+				millicores = strconv.FormatFloat(used, 'f', 0, 64)
+			}
+			if use.AskedMemoryBytes > 0 {
+				asked = mebibytes(use.AskedMemoryBytes)
+			}
+			row := append(header(use.Namespace, use.Pod, report.Node, use.Address, string(use.Mode), memory+"/"+asked, fmt.Sprint(millicores, "/", use.AskedMillicores)), noteOn(use))
+			if wide {
+				age := max(0, now.Sub(report.Time)).Round(time.Second)
+				row = append(row, header(strings.Join(use.Claims, ","), strconv.Itoa(use.Clients), enginesOf(use), age.String())...)
+			}
+			rows = append(rows, row)
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b []cell) int {
+		return cmp.Or(cmp.Compare(a[0].text, b[0].text), cmp.Compare(a[1].text, b[1].text))
+	})
+	titles := header("NAMESPACE", "POD", "NODE", "DEVICE", "MODE", "MEMORY (MiB)", "MILLICORES", "NOTE")
+	if wide {
+		titles = append(titles, header("CLAIMS", "CLIENTS", "ENGINES", "AGE")...)
+	}
+	rows = append(table{titles}, rows...)
+	for i := range rows {
+		if !everywhere {
+			rows[i] = rows[i][1:]
+		}
+	}
+	return rows
+}
+
+func mebibytes(bytes uint64) string { return strconv.FormatUint((bytes+1<<20-1)>>20, 10) }
+
+func noteOn(use usage.Use) cell {
+	switch {
+	case use.Over:
+		return cell{"over", red}
+	case use.Partial:
+		return cell{"partial", yellow}
+	}
+	return cell{text: "-"}
+}
+
+func enginesOf(use usage.Use) string {
+	var parts []string
+	for _, class := range slices.Sorted(maps.Keys(use.Engines)) {
+		if busy := use.Engines[class].Busy; busy > 0 {
+			parts = append(parts, fmt.Sprintf("%s=%.0f%%", class, 100*busy))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ","), "-")
+}

@@ -1,0 +1,116 @@
+package limits
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"time"
+
+	"github.com/containerd/nri/pkg/stub"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+)
+
+const (
+	pluginName, pluginIndex = "intel-gpu-dra", "50"
+	// connectTimeout is above the 5 s and the 2 s that a runtime allows for registering and for its list.
+	connectTimeout = 10 * time.Second
+)
+
+var errClosed = errors.New("the runtime has closed the connection")
+
+// Enforcer keeps the limits of a node's containers. Only one may run on a node: a runtime fails a
+// container for which two plugins set the same limit.
+type Enforcer struct {
+	// Socket is the runtime's NRI socket.
+	Socket string
+	Sysfs  fs.FS
+	Clock  clock.Clock
+	// Interval is how often the limits are checked, and a connection is tried.
+	Interval time.Duration
+	// SharesOf returns a container's shares by their IDs. The runtime waits for it.
+	SharesOf func(Container) map[string]Share
+	// Report is told, again and again, the addresses of the GPUs whose shares are limited. err says
+	// why there are none although the kernel has the controller.
+	Report func(enforced sets.Set[string], err error)
+}
+
+// Run works until ctx ends, and has left the runtime by then. Where no GPU has a dmem region, it does
+// not connect at all.
+func (e Enforcer) Run(ctx context.Context) {
+	for {
+		var err error
+		if len(readRegions(e.Sysfs)) > 0 {
+			err = e.serve(ctx)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		e.Report(nil, err)
+		select {
+		case <-e.Clock.After(e.Interval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (e Enforcer) serve(ctx context.Context) error {
+	connection, err := new(net.Dialer).DialContext(ctx, "unix", e.Socket)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = connection.Close() }()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	// This also ends a call that the runtime does not answer.
+	context.AfterFunc(ctx, func() { _ = connection.Close() })
+
+	known := &containers{sysfs: e.Sysfs, sharesOf: e.SharesOf, synchronized: make(chan struct{})}
+	runtime, err := stub.New(known, stub.WithPluginName(pluginName), stub.WithPluginIdx(pluginIndex), stub.WithConnection(connection),
+		stub.WithLogger(logger{klog.FromContext(ctx)}), stub.WithOnClose(func() { end(errClosed) }))
+	if err != nil {
+		return err
+	}
+	// Start heeds no context while it waits for the runtime's configuration.
+	go func() {
+		if err := runtime.Start(ctx); err != nil {
+			end(err)
+		}
+	}()
+	select {
+	case <-known.synchronized:
+	case <-e.Clock.After(connectTimeout):
+		return errors.New("the runtime does not answer")
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+
+	for regions := readRegions(e.Sysfs); len(regions) > 0; regions = readRegions(e.Sysfs) {
+		e.Report(sets.KeySet(regions), nil)
+		select {
+		case <-e.Clock.After(e.Interval):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		if err := known.correct(runtime.UpdateContainers); err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Correcting memory limits failed")
+		}
+	}
+	return nil
+}
+
+// logger keeps NRI's messages out of the log unless asked for. What matters comes back as an error.
+type logger struct{ klog.Logger }
+
+func (l logger) Debugf(_ context.Context, format string, args ...any) { l.say(5, format, args) }
+func (l logger) Infof(_ context.Context, format string, args ...any)  { l.say(3, format, args) }
+func (l logger) Warnf(_ context.Context, format string, args ...any)  { l.say(2, format, args) }
+func (l logger) Errorf(_ context.Context, format string, args ...any) { l.say(1, format, args) }
+
+func (l logger) say(level int, format string, args []any) {
+	l.V(level).Info("NRI", "message", fmt.Sprintf(format, args...))
+}

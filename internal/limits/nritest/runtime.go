@@ -1,0 +1,128 @@
+// Package nritest is a container runtime for tests. Its side of NRI is the library that containerd
+// and CRI-O use.
+package nritest
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/containerd/nri/pkg/adaptation"
+	"github.com/containerd/nri/pkg/api"
+)
+
+const maxFile = "dmem.max"
+
+// Runtime keeps containers that have only a limit.
+type Runtime struct {
+	Socket string
+
+	nri        *adaptation.Adaptation
+	mu         sync.Mutex
+	pods       map[string]*api.PodSandbox
+	containers map[string]*api.Container
+	limits     map[string]string
+}
+
+// New returns a runtime that does not listen yet.
+func New(t *testing.T) *Runtime {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "nri") //nolint:usetesting // t.TempDir is too long for a socket's path.
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &Runtime{Socket: filepath.Join(dir, "nri.sock"), pods: map[string]*api.PodSandbox{}, containers: map[string]*api.Container{}, limits: map[string]string{}}
+	t.Cleanup(func() {
+		if r.nri != nil {
+			r.nri.Stop()
+		}
+		_ = os.RemoveAll(dir)
+	})
+	return r
+}
+
+// Listen starts NRI.
+func (r *Runtime) Listen() (err error) {
+	// The default of 2 s could run out on a busy machine.
+	adaptation.SetPluginRequestTimeout(time.Minute)
+	none := filepath.Join(filepath.Dir(r.Socket), "none")
+	r.nri, err = adaptation.New("test", "v1", r.synchronize,
+		func(_ context.Context, updates []*api.ContainerUpdate) ([]*api.ContainerUpdate, error) {
+			r.apply(updates)
+			return nil, nil
+		},
+		adaptation.WithSocketPath(r.Socket), adaptation.WithPluginPath(none), adaptation.WithPluginConfigPath(none))
+	if err != nil {
+		return err
+	}
+	return r.nri.Start()
+}
+
+func (r *Runtime) synchronize(ctx context.Context, tell adaptation.SyncCB) error {
+	r.mu.Lock()
+	pods, containers := slices.Collect(maps.Values(r.pods)), slices.Collect(maps.Values(r.containers))
+	r.mu.Unlock()
+	updates, err := tell(ctx, pods, containers)
+	r.apply(updates)
+	return err
+}
+
+func (r *Runtime) apply(updates []*api.ContainerUpdate) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, update := range updates {
+		if r.containers[update.GetContainerId()] != nil {
+			r.limits[update.GetContainerId()] = update.GetLinux().GetResources().GetUnified()[maxFile]
+		}
+	}
+}
+
+// Create starts a container, whose ID is POD/NAME and whose cgroup is pod.slice/test-NAME.scope.
+func (r *Runtime) Create(ctx context.Context, namespace, podName, podUID, name string, cdiIDs ...string) error {
+	pod := &api.PodSandbox{Id: podName, Namespace: namespace, Name: podName, Uid: podUID}
+	container := &api.Container{Id: podName + "/" + name, PodSandboxId: pod.Id, Name: name, Linux: &api.LinuxContainer{CgroupsPath: "pod.slice:test:" + name}}
+	for _, id := range cdiIDs {
+		container.CDIDevices = append(container.CDIDevices, &api.CDIDevice{Name: id})
+	}
+	var answer *api.CreateContainerResponse
+	if r.nri != nil {
+		defer r.nri.BlockPluginSync().Unblock()
+		var err error
+		if answer, err = r.nri.CreateContainer(ctx, &api.CreateContainerRequest{Pod: pod, Container: container}); err != nil {
+			return err
+		}
+	}
+	r.apply(answer.GetUpdate())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pods[pod.Id], r.containers[container.Id] = pod, container
+	r.limits[container.Id] = answer.GetAdjust().GetLinux().GetResources().GetUnified()[maxFile]
+	return nil
+}
+
+// Stop ends a container.
+func (r *Runtime) Stop(ctx context.Context, id string) error {
+	defer r.nri.BlockPluginSync().Unblock()
+	r.mu.Lock()
+	container := r.containers[id]
+	pod := r.pods[container.GetPodSandboxId()]
+	delete(r.containers, id)
+	delete(r.limits, id)
+	r.mu.Unlock()
+	answer, err := r.nri.StopContainer(ctx, &api.StopContainerRequest{Pod: pod, Container: container})
+	r.apply(answer.GetUpdate())
+	return errors.Join(err, r.nri.RemoveContainer(ctx, &api.RemoveContainerRequest{Pod: pod, Container: container}))
+}
+
+// Limits returns each container's dmem.max.
+func (r *Runtime) Limits() map[string]string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.limits)
+}

@@ -1,0 +1,46 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
+)
+
+// nodePods is a cache of the node's pods, as usage.Trim leaves them.
+type nodePods struct {
+	corelisters.PodLister
+	synced func() bool
+}
+
+// watchPods does not wait for the cache to fill: claims are served without it.
+func (e *environment) watchPods(ctx context.Context) (nodePods, error) {
+	informer := coreinformers.NewFilteredPodInformer(e.Clients.Core, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
+		options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", e.NodeName).String()
+	})
+	if err := informer.SetTransform(func(object any) (any, error) {
+		if pod, ok := object.(*corev1.Pod); ok {
+			return usage.Trim(pod), nil
+		}
+		return object, nil
+	}); err != nil {
+		return nodePods{}, fmt.Errorf("watch pods: %w", err)
+	}
+	go informer.RunWithContext(ctx)
+	return nodePods{corelisters.NewPodLister(informer.GetIndexer()), informer.HasSynced}, nil
+}
+
+func (e *environment) preparedClaims() usage.Claims {
+	current, _ := e.read()
+	claims, named := usage.Claims{}, e.gpus.ClaimNames()
+	for uid, prepared := range e.gpus.Report().Prepared {
+		claims.Add(uid, current.claimName(uid, named[uid]), prepared)
+	}
+	return claims
+}

@@ -1,0 +1,129 @@
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	reasonOveruse    = "GPUMemoryExceeded"
+	reasonUnmeasured = "UsageNotMeasured"
+)
+
+// usageWatch measures what the node's pods use.
+type usageWatch struct {
+	*environment
+	pods    nodePods
+	scanner *fdinfo.Scanner
+	meter   usage.Meter
+	judge   usage.Judge
+}
+
+func (e *environment) followUsage(ctx context.Context, pods nodePods) {
+	w := usageWatch{environment: e, pods: pods, scanner: fdinfo.NewScanner(e.Usage.Procfs, e.Clock), judge: usage.Judge{After: e.Usage.OveruseAfter}}
+	for {
+		rest := firstRetry
+		if pods.synced() {
+			rest = e.Usage.Interval
+			message := ""
+			if err := untilDone(ctx, w.measure); ctx.Err() != nil {
+				return
+			} else if err != nil {
+				message = "usage is not measured: " + err.Error()
+			}
+			e.setTrouble(reasonUnmeasured, message)
+		}
+		select {
+		case <-e.Clock.After(rest):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *usageWatch) measure() error {
+	pods, err := w.pods.List(labels.Everything())
+	tenants, wanted := w.preparedClaims().Tenants(pods)
+	var readings map[string]fdinfo.Reading
+	if err == nil && len(tenants) > 0 {
+		readings, err = w.scanner.Scan(wanted)
+	}
+	if err != nil {
+		tenants = nil
+	}
+	now := w.Clock.Now()
+	report := &usage.Report{Node: w.NodeName, Time: now, Uses: w.meter.Measure(tenants, readings, now)}
+	standing, news := w.judge.Note(report.Uses, now)
+	if err != nil {
+		report = nil
+	}
+
+	w.measured.Store(report)
+	for _, verdict := range news {
+		pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: verdict.Namespace, Name: verdict.Pod, UID: types.UID(verdict.PodUID)}
+		w.recorder.Event(pod, corev1.EventTypeWarning, reasonOveruse, verdict.Cause)
+	}
+	overusing := map[string]v1alpha2.OverusingPod{}
+	for _, verdict := range standing {
+		overusing[verdict.PodUID] = v1alpha2.OverusingPod{Claim: verdict.ClaimUID, Cause: verdict.Cause}
+	}
+	if current, _ := w.read(); w.Usage.Evict && !maps.Equal(current.overusing, overusing) {
+		w.update(func(f *facts) { f.overusing = overusing })
+	}
+	return err
+}
+
+// Routes returns what the plugin serves beside its probes.
+func (p *Plugin) Routes() map[string]http.HandlerFunc {
+	return map[string]http.HandlerFunc{"GET " + usage.Route: p.serveUsage}
+}
+
+// serveUsage gives the last scan, so a request costs the node nothing.
+func (p *Plugin) serveUsage(w http.ResponseWriter, _ *http.Request) {
+	var report *usage.Report
+	if b := p.board.Load(); b != nil && !p.replaced.Load() {
+		report = b.measured.Load()
+	}
+	switch {
+	case p.config.Usage.Interval == 0:
+		http.Error(w, "measuring is off; see the Helm value plugin.usage.enabled", http.StatusServiceUnavailable)
+	case report == nil:
+		http.Error(w, "the plugin has no measurement; kubectl gpu status says more", http.StatusServiceUnavailable)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(report)
+	}
+}
+
+func collectUsage(report *usage.Report, gauge metrics.Gauge) {
+	if report == nil {
+		return
+	}
+	for _, use := range report.Uses {
+		of := func(more ...string) []string {
+			return append(more, "node", report.Node, "gpu", use.GPU, "address", use.Address, "mode", string(use.Mode), "pod_namespace", use.Namespace, "pod_name", use.Pod)
+		}
+		gauge("pod_requested_memory_bytes", "The memory that a pod's claims have of a device.", float64(use.AskedMemoryBytes), of()...)
+		gauge("pod_requested_millicores", "The millicores that a pod's claims have of a device.", float64(use.AskedMillicores), of()...)
+		gauge("pod_memory_exceeded", "1 while a pod stays over its memory.", metrics.Flag(use.Over), of()...)
+		gauge("pod_usage_partial", "1 if not all of a pod's descriptors were read.", metrics.Flag(use.Partial), of()...)
+		if use.MemoryBytes != nil {
+			gauge("pod_memory_bytes", "The memory that a pod uses of a device.", float64(*use.MemoryBytes), of()...)
+		}
+		for class, engine := range use.Engines {
+			gauge("pod_engine_busy_ratio", "A pod's part of the time of a class of engines, between the last two scans.", engine.Busy, of("engine", class)...)
+			gauge("pod_engine_seconds_total", "A pod's time on a class of engines, divided by their number.", engine.Seconds, of("engine", class)...)
+		}
+	}
+}

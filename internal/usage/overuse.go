@@ -1,0 +1,111 @@
+package usage
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// Judge finds the pods that stay over the memory of a share.
+//
+// Pods that have one share are judged together, and none is over while they all fit. Otherwise the
+// largest are, as few as make the rest fit, and never one that keeps to an equal part.
+type Judge struct {
+	// After is how long a pod must be over in every scan.
+	After time.Duration
+
+	since    map[seat]time.Time
+	verdicts map[seat]Verdict
+}
+
+// Verdict says that a pod has stayed over a claim's memory. It does not change while that lasts.
+type Verdict struct {
+	Namespace, Pod, PodUID string
+	ClaimUID, Cause        string
+}
+
+// charge is the least that a pod can be using of one share: what its other shares cannot hold.
+type charge struct {
+	use   *Use
+	share Device
+	bytes uint64
+}
+
+// Note sets Over in the uses. It returns the verdicts that stand, and those of them that are new.
+func (j *Judge) Note(uses []Use, now time.Time) (standing, news []Verdict) {
+	since, verdicts := map[seat]time.Time{}, map[seat]Verdict{}
+	shares := chargesOf(uses)
+	for _, id := range slices.Sorted(maps.Keys(shares)) {
+		all := shares[id]
+		slices.SortStableFunc(all, func(a, b charge) int { return cmp.Compare(b.bytes, a.bytes) })
+		size, staying := all[0].share.Memory<<20, slices.Clone(all)
+		if together(all) <= size {
+			continue
+		}
+		for _, c := range all {
+			if c.bytes <= size/uint64(len(all)) {
+				break
+			}
+			at := c.use.seat()
+			if since[at] = cmp.Or(j.since[at], now); now.Sub(since[at]) < j.After || together(staying) <= size {
+				continue
+			}
+			staying = slices.DeleteFunc(staying, func(other charge) bool { return other.use == c.use })
+			if c.use.Over {
+				continue
+			}
+			verdict, known := j.verdicts[at]
+			if !known {
+				verdict = c.verdict(all, j.After)
+				news = append(news, verdict)
+			}
+			c.use.Over, verdicts[at], standing = true, verdict, append(standing, verdict)
+		}
+	}
+	j.since, j.verdicts = since, verdicts
+	return standing, news
+}
+
+// chargesOf is by share. A pod that is leaving counts for nothing, or others would be blamed for it.
+func chargesOf(uses []Use) map[string][]charge {
+	shares := map[string][]charge{}
+	for i := range uses {
+		use := &uses[i]
+		if use.Mode != v1alpha2.ModeShared || use.AskedMemoryBytes == 0 || use.MemoryBytes == nil || use.leaving {
+			continue
+		}
+		for _, share := range use.devices {
+			others := use.AskedMemoryBytes - share.Memory<<20
+			shares[share.ID] = append(shares[share.ID], charge{use, share, *use.MemoryBytes - min(*use.MemoryBytes, others)})
+		}
+	}
+	return shares
+}
+
+// together counts once what the pods may have in common.
+func together(charges []charge) uint64 {
+	var private, shared uint64
+	for _, c := range charges {
+		common := min(c.bytes, c.use.memory.Shared)
+		private, shared = private+c.bytes-common, max(shared, common)
+	}
+	return private + shared
+}
+
+func (c charge) verdict(all []charge, after time.Duration) Verdict {
+	size := func(bytes uint64) string { return names.Size((bytes + 1<<20 - 1) >> 20) }
+	cause := fmt.Sprintf("the pod uses %s of GPU %s and asked for %s", size(*c.use.MemoryBytes), c.use.Address, size(c.use.AskedMemoryBytes))
+	if len(all) > 1 {
+		cause = fmt.Sprintf("the pod uses %s of GPU %s, and the %d pods of its share use %s of %s",
+			size(*c.use.MemoryBytes), c.use.Address, len(all), size(together(all)), names.Size(c.share.Memory))
+	}
+	return Verdict{
+		Namespace: c.use.Namespace, Pod: c.use.Pod, PodUID: c.use.PodUID, ClaimUID: c.share.ClaimUID,
+		Cause: fmt.Sprintf("claim %s has been over its memory for %s: %s", c.share.ClaimName, after, cause),
+	}
+}

@@ -1,0 +1,63 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/test/e2e/framework"
+)
+
+// The local cluster measures every 2 s, and evicts after 4 s.
+func TestUsageShowsAndOveruseEvicts(t *testing.T) {
+	f, gpus := framework.Parallel(t, framework.B60, framework.Flex)
+	xe := f.Pod("xe", f.Claim(framework.Share(gpus[0], 2048, 500)))
+	i915 := f.Pod("i915", f.Claim(framework.Share(gpus[1], 1024, 100)))
+	greedy := f.Pod("greedy", f.Claim(framework.Share(gpus[1], 1024, 100)))
+	xe.Work(1500, 30)
+	i915.Work(1024, 0)
+	greedy.Work(1025, 0)
+
+	f.AwaitOutput(xe.Name+` +node-1 +`+gpus[0].Address+` +shared +1500/2048 +300/500 +-`, "top")
+	greedy.AwaitEvent("GPUMemoryExceeded", "uses 1025 MiB of GPU "+gpus[1].Address+" and asked for 1 GiB")
+	greedy.AwaitEvent("EvictedForGPUMemory", "over its memory")
+	greedy.AwaitGone()
+	f.AwaitOutput(f.Namespace+" +"+i915.Name+` .* 1024/1024 +0/100 +- `, "top", "-A", "-o", "wide")
+	f.Must(framework.Differ("Events of the pod that fits", nil, i915.Events("GPUMemoryExceeded", "")))
+}
+
+func TestTheRuntimeGetsTheClaimsLimit(t *testing.T) {
+	f := framework.Exclusive(t)
+	gpus := f.GPUs(framework.B60, framework.Flex)
+	limit := func(mib int) string { return fmt.Sprint("drm/", gpus[0].Address, "/vram0 ", mib<<20) }
+	awaitEnforced := func(gpu framework.GPU, want bool) {
+		f.Eventually("the attribute of "+gpu.UID, func() error {
+			offer := f.Offers(gpu)[names.Device(gpu.UID)+"-shared"]
+			return framework.Differ(names.AttrMemoryEnforced, &want, offer.Attributes[names.AttrMemoryEnforced].BoolValue)
+		})
+	}
+	awaitEnforced(gpus[0], false)
+	class, claim := f.OfferDMem(), f.Claim(framework.Share(gpus[0], 6144, 100))
+	awaitEnforced(gpus[0], true)
+	awaitEnforced(gpus[1], false)
+
+	first := f.NewPod("first").RunWith(class).Container("main", claim).Sharing("side").Container("bystander").AfterInit("init").Create()
+	onI915 := f.NewPod("i915").RunWith(class).Container("main", f.Claim(framework.Share(gpus[1], 1024, 100))).Create()
+	first.AwaitLimit("init", limit(6144))
+	first.AwaitLimit("main", limit(3072))
+	first.AwaitLimit("side", limit(3072))
+	first.AwaitLimit("bystander", "")
+	onI915.AwaitLimit("main", "")
+
+	// The next plugin knows the first pod only from the runtime.
+	f.DeleteDriverPod(f.DriverPod(framework.Plugin))
+	second := f.NewPod("second").RunWith(class).Container("main", claim).Create()
+	second.AwaitLimit("main", limit(2048))
+	first.AwaitLimit("main", limit(2048))
+	first.AwaitLimit("side", limit(2048))
+
+	f.Delete(first)
+	second.AwaitLimit("main", limit(6144))
+}

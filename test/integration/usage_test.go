@@ -1,0 +1,215 @@
+//go:build integration
+
+package integration
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo/proctest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/limits/nritest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	firstGPU    = "0000:03:00.0"
+	oneGiBShare = "deviceClassName: gpu-shared.intel.com, capacity: {requests: {memory: 1Gi}}"
+)
+
+// podUsing is podWithClaim for a pod whose container has the claim.
+func (u tenant) podUsing(n *node, claim string) pod {
+	u.t.Helper()
+	p := pod{u, uniqueName("pod")}
+	must(u.t, post(shared.Clients, "/api/v1/namespaces/"+u.namespace+"/pods", fmt.Sprintf(`{metadata: {name: %s}, spec: {
+		nodeSelector: {kubernetes.io/hostname: %s}, resourceClaims: [{name: gpu, resourceClaimName: %s}],
+		containers: [{name: main, image: none, resources: {claims: [{name: gpu}]}}, {name: plain, image: none}]}}`, p.name, n.name, claim)).Do(u.t.Context()).Error())
+	return p
+}
+
+func measuring(tree proctest.Tree, evict bool) option {
+	return func(config *plugin.Config) {
+		config.Usage = plugin.UsageConfig{Procfs: tree.Procfs, Interval: 20 * time.Millisecond, OveruseAfter: 100 * time.Millisecond, Evict: evict}
+	}
+}
+
+func (p pod) use(tree proctest.Tree, pid, memoryMiB int) {
+	tree.Set(pid, proctest.InPod(string(p.object().UID)), proctest.Client(firstGPU, pid, memoryMiB))
+}
+
+func (n *node) awaitMetric(t *testing.T, name string, p pod, want float64) {
+	t.Helper()
+	eventually(t, func() error {
+		families, err := n.plugin.Metrics().Gather()
+		var got []float64
+		for _, family := range families {
+			for _, metric := range family.GetMetric() {
+				for _, label := range metric.GetLabel() {
+					if family.GetName() == "intel_gpu_dra_"+name && label.GetName() == "pod_name" && label.GetValue() == p.name {
+						got = append(got, metric.GetGauge().GetValue())
+					}
+				}
+			}
+		}
+		return errors.Join(err, differs([]float64{want}, got))
+	})
+}
+
+// awaitScans returns once the plugin has finished some scans that began after the call.
+func (n *node) awaitScans(t *testing.T, count int) {
+	t.Helper()
+	for range count + 1 {
+		since := time.Now()
+		eventually(t, func() error {
+			var report usage.Report
+			answer := httptest.NewRecorder()
+			n.plugin.Program.(*plugin.Plugin).Routes()["GET "+usage.Route](answer, nil)
+			return errors.Join(json.Unmarshal(answer.Body.Bytes(), &report), unless(report.Time.After(since), "the last scan was at %s", report.Time))
+		})
+	}
+}
+
+func TestOveruseIsOnlyReportedUnlessTheAdminChoosesEviction(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), shared.addBareNode(t, machineOf(t, "arc-pro-b60"), measuring(tree, false))
+	var writes atomic.Int32
+	through := newLine()
+	through.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if request.Method != http.MethodGet && (strings.Contains(request.URL.Path, u.namespace) || strings.HasSuffix(request.URL.Path, n.statePath())) {
+			writes.Add(1)
+		}
+		return next.RoundTrip(request)
+	}
+	n.launchPlugin(through)
+	n.register(t)
+	n.awaitServing(t)
+	p := u.podUsing(n, u.addClaim("claim", oneGiBShare))
+	n.prepare(t, p.scheduled())
+	p.use(tree, 1, 1024)
+	n.awaitMetric(t, "pod_memory_bytes", p, 1<<30)
+	n.awaitScans(t, 6)
+	n.awaitMetric(t, "pod_memory_exceeded", p, 0)
+
+	p.use(tree, 1, 1025)
+	awaitEvent(t, u.namespace, p.name, corev1.EventTypeWarning, "GPUMemoryExceeded", "uses 1025 MiB")
+	n.awaitMetric(t, "pod_memory_exceeded", p, 1)
+	before := writes.Load()
+	p.use(tree, 1, 2000)
+	n.awaitScans(t, 6)
+	must(t, errors.Join(differs(before, writes.Load()), differs(0, len(n.state(t).Spec.OverusingPods))))
+	p.mustStay()
+}
+
+func TestEvictionForOveruseSparesOthersAndHonoursBudgets(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), newNode(t, "flex-170", measuring(tree, true))
+	claim := u.addClaim("claim", oneGiBShare)
+	greedy, modest := u.podUsing(n, claim), u.podUsing(n, claim)
+	greedy.scheduled()
+	n.prepare(t, modest.scheduled())
+	mergePatch(t, greedy.path()+"/status", "{status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}")
+	budgets := "/apis/policy/v1/namespaces/" + u.namespace + "/poddisruptionbudgets"
+	must(t, post(shared.Clients, budgets, "{metadata: {name: all}, spec: {selector: {}, minAvailable: 2}}").Do(t.Context()).Error())
+
+	greedy.use(tree, 1, 900)
+	modest.use(tree, 2, 200)
+	awaitEvent(t, u.namespace, greedy.name, corev1.EventTypeWarning, "EvictionFailed", "the 2 pods of its share use 1100 MiB of 1 GiB")
+	greedy.mustStay()
+	remove(t, budgets+"/all")
+	greedy.awaitEviction()
+	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error { return differs(0, len(state.Spec.OverusingPods)) })
+	modest.mustStay()
+}
+
+// This runtime names no CDI devices, as older ones do not.
+func TestLimitsAcrossAnUpdateOfThePlugin(t *testing.T) {
+	t.Parallel()
+	runtime := nritest.New(t)
+	u, n := newTenant(t), shared.addBareNode(t, machineOf(t, "arc-pro-b60"), func(config *plugin.Config) { config.NRISocket = runtime.Socket })
+	n.kernel.OfferDMem(true)
+	n.startPlugin(t)
+	awaitEvent(t, metav1.NamespaceDefault, n.name, corev1.EventTypeWarning, "MemoryNotEnforced", "enable NRI")
+	claim := u.addClaim("claim", oneGiBShare+`, selectors: [{cel: {expression: 'device.attributes["gpu.intel.com"].memoryEnforced'}}]`)
+	first := u.podUsing(n, claim).pending()
+	must(t, runtime.Listen())
+	n.prepare(t, first.scheduled())
+
+	create := func(p pod, name string, cdiIDs ...string) {
+		must(t, runtime.Create(t.Context(), u.namespace, p.name, string(p.object().UID), name, cdiIDs...))
+	}
+	create(first, "main")
+	create(first, "plain")
+	want := map[string]string{first.name + "/main": fmt.Sprint("drm/", firstGPU, "/vram0 ", 1<<30), first.name + "/plain": ""}
+	eventually(t, func() error { return differs(want, runtime.Limits()) })
+
+	// Containers start all through the handover. Two plugins that both set a limit would fail one.
+	second, old := u.podUsing(n, claim), n.plugin
+	id := cdi.ID(string(second.scheduled().UID), 0)
+	n.options = append(n.options, withPodUID("new"))
+	n.launchPlugin(newLine())
+	t.Cleanup(func() { must(t, old.stop()) })
+	accept(t, func() *grpc.ClientConn { return n.connect(t, "plugins_registry", names.Driver+"-new-reg.sock") })
+	eventually(t, func() error {
+		create(second, "brief", id)
+		must(t, runtime.Stop(t.Context(), second.name+"/brief"))
+		return n.plugin.Ready()
+	})
+	create(second, "main")
+	half := fmt.Sprint("drm/", firstGPU, "/vram0 ", 1<<29)
+	want[first.name+"/main"], want[second.name+"/main"] = half, half
+	eventually(t, func() error { return differs(want, runtime.Limits()) })
+	offers, err := n.offers(t)
+	must(t, errors.Join(err, differs(new(false), offers[names.MonitorOffer].Attributes[names.AttrMemoryEnforced].BoolValue)))
+}
+
+func TestUsageAndLimitsTakeOnlyThePrivilegeThatIsAskedFor(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		"{}":                       "/proc /var/run/nri",
+		"plugin: {makeVFs: false}": "/var/run/nri",
+		"plugin: {makeVFs: false, usage: {enabled: true}}":            "/proc /var/run/nri DAC_READ_SEARCH SYS_PTRACE",
+		"plugin: {usage: {enabled: false}, limits: {enabled: false}}": "",
+	} {
+		manifests, err := render(t, values)
+		must(t, err)
+		var daemons appsv1.DaemonSet
+		for manifest := range strings.SplitSeq(manifests, "\n---\n") {
+			if strings.Contains(manifest, "kind: DaemonSet") {
+				must(t, yaml.UnmarshalStrict([]byte(manifest), &daemons))
+			}
+		}
+		var got []string
+		for _, volume := range daemons.Spec.Template.Spec.Volumes {
+			if volume.Name == "proc" || volume.Name == "nri" {
+				got = append(got, volume.HostPath.Path)
+			}
+		}
+		if capabilities := daemons.Spec.Template.Spec.Containers[0].SecurityContext.Capabilities; capabilities != nil {
+			for _, added := range capabilities.Add {
+				got = append(got, string(added))
+			}
+		}
+		slices.Sort(got)
+		must(t, differs(want, strings.Join(got, " ")))
+	}
+	must(t, refusedWith("plugin.usage.enabled=true", errorOf(render(t, "plugin: {makeVFs: false, overuse: {evict: true}}"))))
+}
