@@ -1,4 +1,4 @@
-# Two pods on one GPU. Each books 4 GiB and 40% of its time; nothing enforces either.
+# Two pods on one GPU. Each books 4 GiB and 40% of its time; docs/limits.md says what is enforced.
 apiVersion: gpu.resource.intel.com/v1alpha2
 kind: GpuClaimParameters
 metadata:

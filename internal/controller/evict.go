@@ -109,10 +109,11 @@ func (l *ledgers) lookAgain(ctx context.Context, node string, claim *resourceapi
 }
 
 func (l *ledgers) evictPod(ctx context.Context, pod *corev1.Pod, reason, why string) error {
-	err := l.Clients.Core.CoreV1().Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{
+	// The client would wait out a budget's Retry-After ten times, and the node's other claims with it.
+	err := l.Clients.Core.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).Body(&policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
-	})
+	}).Do(ctx).Error()
 	if err != nil {
 		l.events.Eventf(pod, corev1.EventTypeWarning, reasonEvictionFailed, "Delete this pod: %s, and evicting it failed: %v", why, err)
 		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)

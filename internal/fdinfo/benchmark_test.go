@@ -51,8 +51,10 @@ func BenchmarkScan(b *testing.B) {
 					scan()
 				}
 			}) / float64(b.N)
-			b.ReportMetric(100*each/defaultInterval.Seconds(), "%core")
-			b.ReportMetric(100*first/defaultInterval.Seconds(), "%core-first")
+			b.ReportMetric(100*each/scanner.Rest(defaultInterval).Seconds(), "%core")
+			b.ReportMetric(scanner.Rest(defaultInterval).Seconds(), "s-between")
+			b.ReportMetric(1000*each, "cpu-ms")
+			b.ReportMetric(1000*first, "cpu-ms-first")
 			b.ReportMetric(each/baseline, "x-baseline")
 		})
 	}

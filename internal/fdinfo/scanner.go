@@ -2,6 +2,7 @@ package fdinfo
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +25,10 @@ const (
 
 // recheckEvery is the number of scans after which a process's cgroup is read again, in case it has moved.
 const recheckEvery = 40
+
+// Each process of a wanted pod costs some ten system calls in every scan. With more than easyLoad of
+// them scans are spread out, though not so far that a tenant could stop them.
+const easyLoad, maxSlowdown = 1000, 5
 
 // Procfs is a proc file system that shows the host's processes.
 type Procfs struct {
@@ -51,6 +56,10 @@ func (p Pods) of(owners []string) string {
 	return ""
 }
 
+func (p Pods) anyWanted() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(p)), func(uid string) bool { return uid != "" })
+}
+
 // Scanner finds the clients of pods. It is not safe for concurrent use.
 type Scanner struct {
 	procfs Procfs
@@ -59,6 +68,8 @@ type Scanner struct {
 	// processes is by PID. Reading every cgroup each time would be most of a scan's cost.
 	processes map[string]*process
 	scans     uint64
+	// load is the number of processes that the last scan had to read.
+	load int
 }
 
 type process struct {
@@ -79,13 +90,21 @@ func NewScanner(procfs Procfs, clock clock.Clock) *Scanner {
 func (s *Scanner) Scan(pods Pods) (map[string]Reading, error) {
 	pids, err := s.pidsOf(pods)
 	readings := map[string]Reading{}
+	s.load = 0
 	for uid := range pids {
+		s.load += len(pids[uid])
 		// xe takes each buffer's lock for a read, so a GPU that hangs can hold it up.
 		reading, err := hang.Call(s.guard, uid, func() (Reading, error) { return s.readPod(uid, pids[uid], pods) })
 		reading.Partial = reading.Partial || err != nil
 		readings[uid] = reading
 	}
 	return readings, err
+}
+
+// Rest returns how long to wait for the next scan, so that scans cost about the same part of a core
+// on a crowded node.
+func (s *Scanner) Rest(interval time.Duration) time.Duration {
+	return time.Duration(float64(interval) * min(maxSlowdown, max(1, float64(s.load)/easyLoad)))
 }
 
 func (s *Scanner) openRoot() (dir, error) {
@@ -97,6 +116,10 @@ func (s *Scanner) openRoot() (dir, error) {
 }
 
 func (s *Scanner) pidsOf(pods Pods) (map[string][]string, error) {
+	if !pods.anyWanted() {
+		clear(s.processes)
+		return nil, nil
+	}
 	root, err := s.openRoot()
 	if err != nil {
 		return nil, err

@@ -139,3 +139,17 @@ func TestAWrongRootIsAnError(t *testing.T) {
 	_, err := r.scanner.Scan(r.pods)
 	simtest.WantError(t, err, "no such file")
 }
+
+func TestScansOfManyProcessesAreSpreadOut(t *testing.T) {
+	r := newRig(t)
+	r.Set(1, proctest.InPod(podA))
+	r.expect(map[string]string{podA: "0"})
+	few := r.scanner.Rest(time.Second)
+	for pid := 2; pid <= 1500; pid++ {
+		simtest.Must(t, os.Symlink("1", filepath.Join(r.Root, fmt.Sprint(pid))))
+	}
+	r.expect(map[string]string{podA: "0"})
+	if many := r.scanner.Rest(time.Second); few != time.Second || many != 1500*time.Millisecond {
+		t.Errorf("The rest is %s after one process, and %s after 1500", few, many)
+	}
+}

@@ -85,6 +85,17 @@ func (c *containers) CreateContainer(_ context.Context, pod *api.PodSandbox, fro
 	return adjustment, updates(changes), nil
 }
 
+// PostStartContainer implements stub.PostStartContainerInterface. An update that came during the start
+// may have missed the cgroup.
+func (c *containers) PostStartContainer(_ context.Context, _ *api.PodSandbox, from *api.Container) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if started := c.byID[from.GetId()]; started != nil {
+		started.sent = nil
+	}
+	return nil
+}
+
 // StopContainer implements stub.StopContainerInterface. The container's part goes to the others.
 func (c *containers) StopContainer(_ context.Context, _ *api.PodSandbox, from *api.Container) ([]*api.ContainerUpdate, error) {
 	c.mu.Lock()

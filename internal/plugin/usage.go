@@ -35,7 +35,6 @@ func (e *environment) followUsage(ctx context.Context, pods nodePods) {
 	for {
 		rest := firstRetry
 		if pods.synced() {
-			rest = e.Usage.Interval
 			message := ""
 			if err := untilDone(ctx, w.measure); ctx.Err() != nil {
 				return
@@ -43,6 +42,7 @@ func (e *environment) followUsage(ctx context.Context, pods nodePods) {
 				message = "usage is not measured: " + err.Error()
 			}
 			e.setTrouble(reasonUnmeasured, message)
+			rest = w.scanner.Rest(e.Usage.Interval)
 		}
 		select {
 		case <-e.Clock.After(rest):
@@ -56,7 +56,7 @@ func (w *usageWatch) measure() error {
 	pods, err := w.pods.List(labels.Everything())
 	tenants, wanted := w.preparedClaims().Tenants(pods)
 	var readings map[string]fdinfo.Reading
-	if err == nil && len(tenants) > 0 {
+	if err == nil {
 		readings, err = w.scanner.Scan(wanted)
 	}
 	if err != nil {

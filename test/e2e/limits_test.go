@@ -52,7 +52,9 @@ func TestTheRuntimeGetsTheClaimsLimit(t *testing.T) {
 	onI915.AwaitLimit("main", "")
 
 	// The next plugin knows the first pod only from the runtime.
-	f.DeleteDriverPod(f.DriverPod(framework.Plugin))
+	old := f.DriverPod(framework.Plugin)
+	f.DeleteDriverPod(old)
+	f.Eventually("the next plugin", func() error { return framework.Differ("whether it is new", true, f.DriverPod(framework.Plugin).UID != old.UID) })
 	second := f.NewPod("second").RunWith(class).Container("main", claim).Create()
 	second.AwaitLimit("main", limit(2048))
 	first.AwaitLimit("main", limit(2048))

@@ -161,13 +161,20 @@ func TestLimitsAcrossAnUpdateOfThePlugin(t *testing.T) {
 	want := map[string]string{first.name + "/main": fmt.Sprint("drm/", firstGPU, "/vram0 ", 1<<30), first.name + "/plain": ""}
 	eventually(t, func() error { return differs(want, runtime.Limits()) })
 
+	restart := func(podUID string) {
+		n.options = append(n.options, withPodUID(podUID))
+		n.launchPlugin(newLine())
+		accept(t, func() *grpc.ClientConn { return n.connect(t, "plugins_registry", names.Driver+"-"+podUID+"-reg.sock") })
+	}
+	must(t, n.plugin.kill())
+	restart("old")
+	n.awaitServing(t)
+
 	// Containers start all through the handover. Two plugins that both set a limit would fail one.
 	second, old := u.podUsing(n, claim), n.plugin
 	id := cdi.ID(string(second.scheduled().UID), 0)
-	n.options = append(n.options, withPodUID("new"))
-	n.launchPlugin(newLine())
 	t.Cleanup(func() { must(t, old.stop()) })
-	accept(t, func() *grpc.ClientConn { return n.connect(t, "plugins_registry", names.Driver+"-new-reg.sock") })
+	restart("new")
 	eventually(t, func() error {
 		create(second, "brief", id)
 		must(t, runtime.Stop(t.Context(), second.name+"/brief"))
