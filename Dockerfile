@@ -1,4 +1,4 @@
-# The same files and settings as hack/build-image.sh, which needs no Docker.
+# The same files and settings as hack/release/lib.sh builds, which needs no Docker.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
@@ -9,11 +9,12 @@ ARG VERSION
 RUN --mount=type=cache,target=/root/.cache/go-build \
     version=${VERSION:-$(sed -n 's/^appVersion: *"\?\([^" ]*\).*/\1/p' deployments/helm/intel-gpu-dra/Chart.yaml)} && \
     CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false -o /rootfs/usr/local/bin/ \
-      -ldflags "-s -w -X github.com/intelgpudra/intel-gpu-dra/internal/version.Version=$version" \
+      -ldflags "-s -w -X github.com/intelgpudra/intel-gpu-dra/internal/version.stamped=$version" \
       ./cmd/controller ./cmd/kubelet-plugin ./cmd/cdi-hook ./cmd/gpu-sim && \
     cp LICENSE /rootfs/
 
 FROM scratch
 COPY --from=build /rootfs/ /
+LABEL org.opencontainers.image.source=https://github.com/intelgpudra/intel-gpu-dra org.opencontainers.image.licenses=Apache-2.0
 ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 USER 65532:65532

@@ -73,3 +73,11 @@ build: ## Build the programs into bin/
 .PHONY: image
 image: ## Build the OCI image as dist/intel-gpu-dra.tar, without Docker
 	hack/build-image.sh
+
+.PHONY: dist
+dist: ## Build a release into dist/VERSION; see docs/releasing.md for VERSION, REGISTRY and DOWNLOAD_URL
+	hack/release/dist.sh
+
+.PHONY: push
+push: ## Build the image and the chart, and push them to REGISTRY
+	hack/release/push.sh

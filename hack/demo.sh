@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
 # Starts the local cluster, and shows containers that hold a whole GPU, shares of one, and VFs made
 # on demand. It fails if they do not have what it says. The cluster and the pods stay.
+# With --installed, it uses the driver and the kubectl-gpu that the running cluster has.
+#
+# usage: hack/demo.sh [--installed]
 set -euo pipefail
 # What is shown depends on the default machine.
 unset GPUS SKIP_INSTALL
@@ -73,7 +76,11 @@ all_prepared() {
   [ "$(ledger '{{if index $state.spec.preparedClaims $uid}}{{println $uid}}{{end}}' | wc -l)" = "${#address[@]}" ]
 }
 
-hack/cluster/up.sh
+case $* in
+  "") hack/cluster/up.sh ;;
+  --installed) cluster_is_up || die "The cluster is not running: start it with hack/cluster/up.sh." ;;
+  *) die "usage: $0 [--installed]" ;;
+esac
 kubectl delete namespace "$namespace" --ignore-not-found >/dev/null
 kubectl create namespace "$namespace" >/dev/null
 await "the namespace's service account" kubectl -n "$namespace" get serviceaccount default

@@ -27,7 +27,8 @@ install_programs() {
 }
 
 pack_busybox() {
-  local rootfs=$state/images/busybox applet
+  local rootfs=$state/images/busybox applet arch
+  arch=$(go env GOHOSTARCH)
   mkdir -p "$rootfs"/{bin,etc,root}
   mkdir -m 1777 "$rootfs/tmp"
   cp "$(command -v busybox)" "$rootfs/bin/"
@@ -35,10 +36,10 @@ pack_busybox() {
   printf '%s\n' root:x:0:0:root:/root:/bin/sh nobody:x:65534:65534:nobody:/:/bin/false >"$rootfs/etc/passwd"
   printf '%s\n' root:x:0: nogroup:x:65534: >"$rootfs/etc/group"
 
-  go run -trimpath ./hack/image -root "$rootfs" -output "$state/images/busybox.tar" \
-    -name registry.k8s.io/e2e-test-images/busybox:1.29-2 sh
-  go run -trimpath ./hack/image -root "$rootfs" -output "$state/images/sandbox.tar" \
-    -name localhost/sandbox:1 -user 65535:65535 sleep 2147483647
+  go run -trimpath ./hack/image --root "$arch=$rootfs" --output "$state/images/busybox.tar" \
+    --name registry.k8s.io/e2e-test-images/busybox:1.29-2 sh
+  go run -trimpath ./hack/image --root "$arch=$rootfs" --output "$state/images/sandbox.tar" \
+    --name localhost/sandbox:1 --user 65535:65535 sleep 2147483647
 }
 
 mkdir -p "$state"/{bin,images,logs}

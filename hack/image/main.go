@@ -1,16 +1,16 @@
-// Command image packs a directory into a one-layer OCI archive, without a container engine.
-// The same files always give the same bytes.
+// Command image packs directories into an OCI archive of one-layer images, without a container
+// engine. The same files always give the same bytes.
 //
-//	image -name NAME:TAG -root DIR -output FILE [-user USER] [COMMAND...]
+//	image --name NAME:TAG --root ARCH=DIR... --output FILE [--user USER] [--label KEY=VALUE...] [--compress] [COMMAND...]
 package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/spf13/pflag"
 )
 
 func main() {
@@ -21,19 +21,22 @@ func main() {
 }
 
 func run() error {
-	name := flag.String("name", "", "full name of the image, with its tag")
-	root := flag.String("root", "", "directory that holds the image's files")
-	output := flag.String("output", "", "archive to write")
-	user := flag.String("user", "", "user that containers run as")
-	flag.Parse()
-	if *name == "" || *root == "" || *output == "" {
-		return errors.New("-name, -root and -output are required")
+	name := pflag.String("name", "", "full name of the image, with its tag")
+	roots := pflag.StringToString("root", nil, "an architecture, and the directory that holds its files")
+	output := pflag.String("output", "", "archive to write")
+	user := pflag.String("user", "", "user that containers run as")
+	labels := pflag.StringToString("label", nil, "a label of the image")
+	compress := pflag.Bool("compress", false, "compress the layers, which takes longer than everything else")
+	pflag.Parse()
+	if *name == "" || len(*roots) == 0 || *output == "" {
+		return errors.New("--name, --root and --output are required")
 	}
-	archive, err := pack(*name, *root, v1.Config{
-		User: *user,
-		Cmd:  flag.Args(),
-		Env:  []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
-	})
+	archive, err := pack(*name, *roots, recipe{compress: *compress, config: v1.Config{
+		User:   *user,
+		Cmd:    pflag.Args(),
+		Env:    []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+		Labels: *labels,
+	}})
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"maps"
 	"os"
-	"runtime"
+	"slices"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -11,18 +14,32 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/intelgpudra/intel-gpu-dra/hack/internal/archive"
 )
 
-// pack returns an OCI archive of the image whose files are under root.
-func pack(reference, root string, config v1.Config) ([]byte, error) {
+// recipe is what the images of all architectures have in common.
+type recipe struct {
+	config   v1.Config
+	compress bool
+}
+
+// pack returns an OCI archive of one index, with an image for each architecture in roots.
+func pack(reference string, roots map[string]string, r recipe) ([]byte, error) {
 	tag, err := name.NewTag(reference)
 	if err != nil {
 		return nil, fmt.Errorf("parse image name %q: %w", reference, err)
 	}
-	image, err := buildImage(root, config)
-	if err != nil {
-		return nil, err
+	var images v1.ImageIndex = empty.Index
+	for _, arch := range slices.Sorted(maps.Keys(roots)) {
+		platform := v1.Platform{OS: "linux", Architecture: arch}
+		image, err := r.image(platform, roots[arch])
+		if err != nil {
+			return nil, err
+		}
+		images = mutate.AppendManifests(images, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &platform}})
 	}
 	dir, err := os.MkdirTemp("", "oci-layout-")
 	if err != nil {
@@ -30,7 +47,7 @@ func pack(reference, root string, config v1.Config) ([]byte, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 
-	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{
+	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: images, Descriptor: v1.Descriptor{
 		Annotations: map[string]string{
 			"io.containerd.image.name":          reference,
 			"org.opencontainers.image.ref.name": tag.TagStr(),
@@ -39,29 +56,40 @@ func pack(reference, root string, config v1.Config) ([]byte, error) {
 	if _, err := layout.Write(dir, index); err != nil {
 		return nil, fmt.Errorf("write layout: %w", err)
 	}
-	return tarDirectory(dir)
+	return archive.Tar(dir)
 }
 
-func buildImage(root string, config v1.Config) (v1.Image, error) {
-	files, err := tarDirectory(root)
+func (r recipe) image(platform v1.Platform, root string) (v1.Image, error) {
+	layer, err := r.layer(root)
 	if err != nil {
 		return nil, err
 	}
 	image := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
 	image, err = mutate.ConfigFile(image, &v1.ConfigFile{
-		OS:           "linux",
-		Architecture: runtime.GOARCH,
-		Created:      v1.Time{Time: epoch()},
+		OS:           platform.OS,
+		Architecture: platform.Architecture,
+		Created:      v1.Time{Time: archive.Epoch()},
 		RootFS:       v1.RootFS{Type: "layers"},
-		Config:       config,
+		Config:       r.config,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("set image configuration: %w", err)
 	}
-	// Compressing would take longer than everything else, for an archive that is unpacked at once.
-	image, err = mutate.AppendLayers(image, static.NewLayer(files, types.OCIUncompressedLayer))
+	image, err = mutate.AppendLayers(image, layer)
 	if err != nil {
 		return nil, fmt.Errorf("add layer: %w", err)
 	}
 	return image, nil
+}
+
+func (r recipe) layer(root string) (v1.Layer, error) {
+	files, err := archive.Tar(root)
+	if err != nil {
+		return nil, err
+	}
+	if !r.compress {
+		return static.NewLayer(files, types.OCIUncompressedLayer), nil
+	}
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil }
+	return tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
 }

@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
-
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
 func TestOnlyContentChangesTheArchive(t *testing.T) {
@@ -22,7 +20,7 @@ func TestOnlyContentChangesTheArchive(t *testing.T) {
 		if err := os.Chtimes(path, modified, modified); err != nil {
 			t.Fatal(err)
 		}
-		archive, err := pack("localhost/test:1", root, v1.Config{})
+		archive, err := pack("localhost/test:1", map[string]string{"amd64": root, "arm64": root}, recipe{compress: true})
 		if err != nil {
 			t.Fatal(err)
 		}

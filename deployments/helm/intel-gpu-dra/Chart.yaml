@@ -7,3 +7,4 @@ appVersion: 0.1.0
 kubeVersion: ">=1.34.0-0"
 home: https://github.com/intelgpudra/intel-gpu-dra
 keywords: [gpu, intel, dra, sr-iov]
+sources: [https://github.com/intelgpudra/intel-gpu-dra]

@@ -1,18 +1,22 @@
-package main
+// Package archive packs directories, leaving out what differs between machines: times, owners and umask.
+package archive
 
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"time"
 )
 
-func epoch() time.Time { return time.Unix(0, 0).UTC() }
+// Epoch is the time of every file. It is the first that a zip file can hold.
+func Epoch() time.Time { return time.Date(1980, time.January, 1, 0, 0, 0, 0, time.UTC) }
 
-// tarDirectory archives dir, leaving out what differs between machines: times, owners and umask.
-func tarDirectory(dir string) ([]byte, error) {
+// Tar archives the files, directories and links under dir.
+func Tar(dir string) ([]byte, error) {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	files := os.DirFS(dir)
@@ -31,12 +35,27 @@ func tarDirectory(dir string) ([]byte, error) {
 	return archive.Bytes(), nil
 }
 
+// TarGzip is Tar, compressed.
+func TarGzip(dir string) ([]byte, error) {
+	plain, err := Tar(dir)
+	if err != nil {
+		return nil, err
+	}
+	var archive bytes.Buffer
+	writer := gzip.NewWriter(&archive)
+	_, err = writer.Write(plain)
+	if err := errors.Join(err, writer.Close()); err != nil {
+		return nil, fmt.Errorf("compress %s: %w", dir, err)
+	}
+	return archive.Bytes(), nil
+}
+
 func addEntry(writer *tar.Writer, files fs.FS, path string) error {
 	info, err := fs.Lstat(files, path)
 	if err != nil {
 		return err
 	}
-	header := &tar.Header{Name: path, Mode: portableMode(info.Mode()), ModTime: epoch()}
+	header := &tar.Header{Name: path, Mode: portableMode(info.Mode()), ModTime: Epoch()}
 	var content []byte
 	switch info.Mode().Type() {
 	case fs.ModeDir:
