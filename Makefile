@@ -47,6 +47,14 @@ e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root), 
 e2e-oldest: ## Test the chart on Kubernetes 1.34 with default feature gates (root, micromamba)
 	hack/e2e-oldest.sh
 
+.PHONY: e2e-release
+e2e-release: ## Push a release for this machine to a local registry, and run the demo from it (root)
+	hack/test-release.sh -skip '^TestFull'
+
+.PHONY: test-release
+test-release: ## Test every file of a release, reproducibility, a fresh clone and go install (root)
+	hack/test-release.sh
+
 .PHONY: soak
 soak: ## Run random pods and faults on two nodes; SEED, PODS and FAULTS choose them (root)
 	hack/soak.sh $(if $(SEED),-seed '$(SEED)') $(if $(PODS),-pods '$(PODS)') $(if $(FAULTS),-faults '$(FAULTS)')
