@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/dynamic-resource-allocation/deviceattribute"
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/catalog"
@@ -231,9 +230,7 @@ func (s scanner) readTopology(gpu *GPU) {
 	if node, err := strconv.Atoi(text); err == nil && node >= 0 {
 		gpu.NUMANode = &node
 	}
-	if root, err := deviceattribute.GetPCIeRootAttributeByPCIBusID(gpu.Address, deviceattribute.WithFS(s.Sysfs)); err == nil {
-		gpu.PCIeRoot = *root.Value.StringValue
-	}
+	gpu.PCIeRoot = pcieRoot(s.Sysfs, gpu.Address)
 }
 
 func (s scanner) readVFs(gpu *GPU) {

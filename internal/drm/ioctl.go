@@ -101,18 +101,6 @@ func queryI915(fd uintptr, reply []byte) (int, error) {
 	return int(item.length), nil
 }
 
-func ioctl(fd, request uintptr, argument unsafe.Pointer) error {
-	for {
-		switch _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, fd, request, uintptr(argument)); errno {
-		case 0:
-			return nil
-		case syscall.EINTR:
-		default:
-			return errno
-		}
-	}
-}
-
 // sumRegions adds up the local regions of a reply; a GPU has one per tile.
 func sumRegions(reply []byte, driver string) (total, cpuVisible uint64, err error) {
 	header := 8
