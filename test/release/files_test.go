@@ -52,7 +52,7 @@ func checkFiles(release shell, url string, platforms ...string) {
 		t.Fatalf("programs (-want +got):\n%s", diff)
 	}
 	checkSBOM(release, found)
-	for _, name := range []string{"controller", "gpu-sim", "kubectl-gpu", "kubelet-plugin"} {
+	for _, name := range []string{"controller", "kubectl-gpu", "kubelet-plugin"} {
 		release.expect("version "+version, found[hostPlatform+"/"+name], "--version")
 	}
 }

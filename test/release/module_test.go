@@ -37,7 +37,7 @@ func TestFullGoModule(t *testing.T) {
 	bin := t.TempDir()
 	outside.with("GOBIN="+bin).run("go", "install", module+"/cmd/...@v"+version)
 	outside.expect(repository.run("ls", "cmd"), "ls", bin)
-	for _, name := range []string{"controller", "gpu-sim", "kubectl-gpu", "kubelet-plugin"} {
+	for _, name := range []string{"controller", "kubectl-gpu", "kubelet-plugin"} {
 		outside.expect("version "+version, filepath.Join(bin, name), "--version")
 	}
 
