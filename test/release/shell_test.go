@@ -16,7 +16,7 @@ import (
 const (
 	module = "github.com/intelgpudra/intel-gpu-dra"
 	// Not the chart's version, so that whatever misses the stamp shows.
-	version      = "9.8.7-test.1"
+	version      = "0.98.7-test.1"
 	prefix       = "intel-gpu-dra-" + version
 	hostPlatform = "linux/" + runtime.GOARCH
 )
