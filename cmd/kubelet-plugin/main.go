@@ -48,7 +48,7 @@ func newCommand() *cobra.Command {
 			if config.BootID, err = sysfs.ReadString(os.DirFS(root.procfs), "sys/kernel/random/boot_id"); err != nil {
 				return fmt.Errorf("%s is not a procfs root: %w", root.procfs, err)
 			}
-			config.Usage.Procfs = fdinfo.Procfs{Root: root.procfs, Major: fdinfo.DRMMajor}
+			config.Procfs = fdinfo.Procfs{Root: root.procfs, Major: fdinfo.DRMMajor}
 			config.Namespace = common.Namespace
 			if config.Clients, err = common.Clients(); err != nil {
 				return err
@@ -64,7 +64,7 @@ func newCommand() *cobra.Command {
 
 	flags := command.Flags()
 	common.AddTo(flags)
-	flags.StringVar(&root.procfs, "procfs-root", "/proc", "where a /proc of the host's kernel is; to measure usage, one that shows the host's processes")
+	flags.StringVar(&root.procfs, "procfs-root", "/proc", "where the host's /proc is, which shows the processes of pods")
 	flags.DurationVar(&config.Usage.Interval, "usage-interval", 0, "how often to measure what pods use; by default never")
 	flags.DurationVar(&config.Usage.OveruseAfter, "overuse-after", time.Minute, "how long a pod may be over its memory before that is reported")
 	flags.BoolVar(&config.Usage.Evict, "evict-overuse", false, "have the controller evict a pod that stays over its memory")

@@ -32,6 +32,8 @@ type Claim struct {
 	Devices   []v1alpha2.AllocatedGpu `json:"devices"`
 	// BootID is that of the last Prepare.
 	BootID string `json:"bootID,omitempty"`
+	// Pods has the UIDs of those that the claim was reserved for at its first Prepare.
+	Pods []string `json:"pods,omitempty"`
 	// Admin names the offers that the claim has with admin access.
 	Admin []string `json:"admin,omitempty"`
 	// InheritedIDs is set if Intel's driver prepared the claim. It has the CDI IDs which that gave to

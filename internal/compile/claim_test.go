@@ -116,7 +116,7 @@ func TestAMonitorIgnoresAmountsAndIsShareable(t *testing.T) {
 
 func TestAnyDoesWithoutAClassThatIsSwitchedOff(t *testing.T) {
 	c := newCluster(t, sriov.Exact, flex170)
-	delete(c.classes, names.ClassVF)
+	delete(c.Classes, names.ClassVF)
 	claim, err := compile.Claim("ml", claimSpec{Type: "any"}, c)
 	must(t, err)
 	check(t, tally{"03 whole 14248Mi 1000m": 1}, c.allocate(t, claim.Spec))
@@ -125,7 +125,7 @@ func TestAnyDoesWithoutAClassThatIsSwitchedOff(t *testing.T) {
 
 func TestClaimRefuses(t *testing.T) {
 	c := newCluster(t, sriov.Exact, flex170)
-	delete(c.classes, names.ClassShared)
+	delete(c.Classes, names.ClassShared)
 	for name, test := range map[string]struct {
 		spec        claimSpec
 		want        string
@@ -149,7 +149,7 @@ func TestClaimRefuses(t *testing.T) {
 
 func TestAClassOfOtherNamespacesIsNotUsed(t *testing.T) {
 	c := newCluster(t, sriov.Exact, flex170)
-	c.classes[names.ClassVF].Annotations[names.NamespacesAnnotation] = "vms"
+	c.Classes[names.ClassVF].Annotations[names.NamespacesAnnotation] = "vms"
 	for _, spec := range []claimSpec{{Type: "vf"}, {Type: "any", ClassName: names.ClassVF}} {
 		_, err := compile.Claim("ml", spec, c)
 		checkRefusal(t, "DeviceClass gpu-vf.intel.com is kept to other namespaces; an admin can add ml", err)

@@ -71,7 +71,7 @@ func TestClassAdmits(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := sets.New[string]()
-			for _, device := range c.published()[0].Spec.Devices {
+			for _, device := range c.Slices()[0].Spec.Devices {
 				if matches(t, test.spec, cel.Device{Driver: names.Driver, Attributes: device.Attributes, Capacity: device.Capacity}) {
 					got.Insert(strings.TrimSpace(*device.Attributes["model"].StringValue + " " + *device.Attributes["mode"].StringValue))
 				}

@@ -91,6 +91,9 @@ func (c *Controller) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
+	if listener := c.config.Webhook.Listener; listener != nil {
+		defer func() { _ = listener.Close() }()
+	}
 	clients := c.config.Clients
 	core := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(dropManagedFields))
 	gpus := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields))

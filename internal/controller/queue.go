@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"context"
 	"errors"
 	"sync"
@@ -78,18 +79,9 @@ func onChange[T cache.Object](informer cache.TypedSharedIndexInformer[T], change
 	_, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[T]{
 		AddFunc:    changed,
 		UpdateFunc: func(before, after T) { changed(before); changed(after) },
-		DeleteFunc: ifKnown(changed),
+		DeleteFunc: kube.IfKnown(changed),
 	})
 	return err
-}
-
-// ifKnown handles a deletion with the object's last state, if the informer has one.
-func ifKnown[T cache.Object](gone func(T)) func(cache.DeletedObject[T]) {
-	return func(deleted cache.DeletedObject[T]) {
-		if none := *new(T); deleted.OptionalObj != none {
-			gone(deleted.OptionalObj)
-		}
-	}
 }
 
 // enqueueOnChange reconciles the name of each object that changes.

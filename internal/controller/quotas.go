@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"context"
 	"errors"
 	"fmt"
@@ -68,13 +69,13 @@ func watchQuotas(ctx context.Context, env environment, webhook *registration) (q
 				relax(after)
 			}
 		},
-		DeleteFunc: ifKnown(relax),
+		DeleteFunc: kube.IfKnown(relax),
 	})
 	claims := env.resources.ResourceClaims().TypedInformer()
 	_, claimErr := claims.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*resourceapi.ResourceClaim]{
 		AddFunc:    q.noteClaim,
 		UpdateFunc: func(_, after *resourceapi.ResourceClaim) { q.noteClaim(after) },
-		DeleteFunc: ifKnown(func(claim *resourceapi.ResourceClaim) {
+		DeleteFunc: kube.IfKnown(func(claim *resourceapi.ResourceClaim) {
 			if q.hasQuota(claim.Namespace) {
 				q.deleted.Set(claim.UID, nil, quota.AdmissionLifetime)
 				q.enqueue(claim.Namespace)

@@ -31,6 +31,8 @@ type Claim struct {
 	Held, Admin []Result
 	// Config is the allocation's configuration, from classes and from the claim.
 	Config []resourceapi.DeviceAllocationConfiguration
+	// Pods has the UIDs of those that it is reserved for.
+	Pods []string
 	// Barred, if it is set, says why the claim may have no new reservation.
 	Barred error
 }
@@ -38,6 +40,9 @@ type Claim struct {
 // ClaimOn returns the part of a claim's allocation that is ours and on the given node.
 func ClaimOn(node string, claim *resourceapi.ResourceClaim) Claim {
 	c := Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name}
+	for _, consumer := range claim.Status.ReservedFor {
+		c.Pods = append(c.Pods, string(consumer.UID))
+	}
 	for _, result := range Results(claim) {
 		c.Config = claim.Status.Allocation.Devices.Config
 		switch {

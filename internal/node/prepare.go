@@ -73,7 +73,7 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 // admit makes a claim pending if it is reserved and fits beside what the checkpoint holds.
 func (n *Node) admit(claim ledger.Claim) (*pendingClaim, error) {
 	holders := n.holders()
-	record := checkpoint.Claim{Namespace: claim.Namespace, Name: claim.Name, BootID: n.config.BootID}
+	record := checkpoint.Claim{Namespace: claim.Namespace, Name: claim.Name, BootID: n.config.BootID, Pods: claim.Pods}
 	for _, result := range claim.Admin {
 		record.Admin = append(record.Admin, result.Device)
 	}
@@ -81,7 +81,7 @@ func (n *Node) admit(claim ledger.Claim) (*pendingClaim, error) {
 		if !claim.Matches(earlier.AsAllocated()) {
 			return nil, ledger.ErrReallocated
 		}
-		record.Devices, record.InheritedIDs = earlier.Devices, earlier.InheritedIDs
+		record.Devices, record.InheritedIDs, record.Pods = earlier.Devices, earlier.InheritedIDs, earlier.Pods
 	} else {
 		// Admin access holds nothing, but its reservation shows that the class admits the namespace.
 		reservation, reserved := n.reservations[claim.UID]

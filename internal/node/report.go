@@ -107,3 +107,10 @@ func (n *Node) ClaimNames() map[string]types.NamespacedName {
 	}
 	return all
 }
+
+// PodsOf returns the UIDs of the pods that a claim was first prepared for.
+func (n *Node) PodsOf(uid string) []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.state.Claims[uid].Pods
+}

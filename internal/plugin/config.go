@@ -34,6 +34,8 @@ type Config struct {
 	Clock   clock.Clock
 	Machine drm.Machine
 	BootID  string
+	// Procfs shows the host's processes.
+	Procfs fdinfo.Procfs
 	// Uevents may be nil, which leaves only the rescan.
 	Uevents func(context.Context) (<-chan uevent.Event, error)
 
@@ -87,7 +89,6 @@ type Config struct {
 
 // UsageConfig says how the pods' use is measured, and what follows from too much.
 type UsageConfig struct {
-	Procfs fdinfo.Procfs
 	// Interval is the time between scans, or 0 for none.
 	Interval time.Duration
 	// OveruseAfter is how long a pod may be over its memory before that is reported.

@@ -24,10 +24,10 @@ const (
 )
 
 // enforceLimits runs only in the plugin whose turn it is.
-func (e *environment) enforceLimits(ctx context.Context, pods nodePods) {
+func (e *environment) enforceLimits(ctx context.Context) {
 	limits.Enforcer{
 		Socket: e.NRISocket, Sysfs: e.Machine.Sysfs, Clock: e.Clock, Interval: limitInterval,
-		SharesOf: func(container limits.Container) map[string]limits.Share { return e.sharesOf(container, pods) },
+		SharesOf: e.sharesOf,
 		Report: func(enforced sets.Set[string], err error) {
 			current, _ := e.read()
 			if !current.limitsKnown || !current.limited.Equal(enforced) {
@@ -47,13 +47,13 @@ func (e *environment) enforceLimits(ctx context.Context, pods nodePods) {
 
 // sharesOf believes the runtime's CDI IDs where it gives them, and otherwise the pod's spec. A tenant
 // can forge neither.
-func (e *environment) sharesOf(container limits.Container, pods nodePods) map[string]limits.Share {
+func (e *environment) sharesOf(container limits.Container) map[string]limits.Share {
 	var devices []usage.Device
 	if slices.ContainsFunc(container.CDIDevices, func(id string) bool { return strings.HasPrefix(id, names.Driver+"/") }) {
 		for _, all := range e.preparedClaims() {
 			devices = append(devices, slices.DeleteFunc(all, func(device usage.Device) bool { return !slices.Contains(container.CDIDevices, device.ID) })...)
 		}
-	} else if pod, _ := pods.Pods(container.Namespace).Get(container.Pod); hasClaims(pod) && string(pod.UID) == container.PodUID {
+	} else if pod, _ := e.pods.Pods(container.Namespace).Get(container.Pod); hasClaims(pod) && string(pod.UID) == container.PodUID {
 		devices = e.preparedClaims().OfContainer(pod, container.Name)
 	}
 	shares := map[string]limits.Share{}

@@ -79,6 +79,8 @@ type environment struct {
 	// gpus is set once calls are let through.
 	gpus       *node.Node
 	calls      *calls
+	pods nodePods
+	orphans orphans
 	operations metrics.Operations
 	recorder   record.EventRecorder
 	// event raises an Event on the Node, and logs it.
@@ -125,6 +127,9 @@ func (p *Plugin) run(ctx context.Context, fail context.CancelCauseFunc) error {
 	p.board.Store(env.board)
 	go func() { _ = env.persist(ctx, env.reach) }()
 	if err := env.awaitNeed(ctx); err != nil {
+		return err
+	}
+	if err := env.watchPods(ctx); err != nil {
 		return err
 	}
 	if err := env.awaitRival(ctx); err != nil {
@@ -192,19 +197,13 @@ func (e *environment) start(ctx context.Context, held *turn.Turn) error {
 	return nil
 }
 
-func (e *environment) work(ctx context.Context) (err error) {
-	var pods nodePods
-	if e.NRISocket != "" || e.Usage.Interval > 0 {
-		if pods, err = e.watchPods(ctx); err != nil {
-			return err
-		}
-	}
+func (e *environment) work(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	if e.NRISocket != "" {
-		group.Go(func() error { e.enforceLimits(ctx, pods); return nil })
+		group.Go(func() error { e.enforceLimits(ctx); return nil })
 	}
 	if e.Usage.Interval > 0 {
-		group.Go(func() error { e.followUsage(ctx, pods); return nil })
+		group.Go(func() error { e.followUsage(ctx); return nil })
 	}
 	group.Go(func() error { e.gpus.Run(ctx); return nil })
 	group.Go(func() error { e.drainOnRequest(ctx); return nil })

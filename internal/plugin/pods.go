@@ -1,6 +1,8 @@
 package plugin
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"k8s.io/client-go/tools/cache"
 	"context"
 	"fmt"
 
@@ -20,8 +22,8 @@ type nodePods struct {
 }
 
 // watchPods does not wait for the cache to fill: claims are served without it.
-func (e *environment) watchPods(ctx context.Context) (nodePods, error) {
-	informer := coreinformers.NewFilteredPodInformer(e.Clients.Core, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
+func (e *environment) watchPods(ctx context.Context) error {
+	informer := coreinformers.NewTypedFilteredPodInformer(e.Clients.Core, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
 		options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", e.NodeName).String()
 	})
 	if err := informer.SetTransform(func(object any) (any, error) {
@@ -30,10 +32,14 @@ func (e *environment) watchPods(ctx context.Context) (nodePods, error) {
 		}
 		return object, nil
 	}); err != nil {
-		return nodePods{}, fmt.Errorf("watch pods: %w", err)
+		return fmt.Errorf("watch pods: %w", err)
+	}
+	if _, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{DeleteFunc: kube.IfKnown(e.noteDeletion)}); err != nil {
+		return fmt.Errorf("watch pods: %w", err)
 	}
 	go informer.RunWithContext(ctx)
-	return nodePods{corelisters.NewPodLister(informer.GetIndexer()), informer.HasSynced}, nil
+	e.pods = nodePods{corelisters.NewPodLister(informer.GetIndexer()), informer.HasSynced}
+	return nil
 }
 
 func (e *environment) preparedClaims() usage.Claims {

@@ -24,17 +24,16 @@ const (
 // usageWatch measures what the node's pods use.
 type usageWatch struct {
 	*environment
-	pods    nodePods
 	scanner *fdinfo.Scanner
 	meter   usage.Meter
 	judge   usage.Judge
 }
 
-func (e *environment) followUsage(ctx context.Context, pods nodePods) {
-	w := usageWatch{environment: e, pods: pods, scanner: fdinfo.NewScanner(e.Usage.Procfs, e.Clock), judge: usage.Judge{After: e.Usage.OveruseAfter}}
+func (e *environment) followUsage(ctx context.Context) {
+	w := usageWatch{environment: e, scanner: fdinfo.NewScanner(e.Procfs, e.Clock), judge: usage.Judge{After: e.Usage.OveruseAfter}}
 	for {
 		rest := firstRetry
-		if pods.synced() {
+		if e.pods.synced() {
 			message := ""
 			if err := untilDone(ctx, w.measure); ctx.Err() != nil {
 				return

@@ -23,11 +23,6 @@ const (
 	maxAdmitted = 1000
 )
 
-// Refusal is the error for a change that a quota has no room for.
-type Refusal string
-
-func (r Refusal) Error() string { return string(r) }
-
 // Change is the creation or the allocation of a claim.
 type Change struct {
 	Claim   *resourceapi.ResourceClaim
@@ -87,8 +82,8 @@ func check(quota *v1alpha2.GpuQuota, used, asked Amounts) error {
 	if requested == nil {
 		return nil
 	}
-	return Refusal(fmt.Sprintf("%s%s, requested: %s, used: %s, limited: %s",
-		Exceeded, quota.Name, strings.Join(requested, ","), strings.Join(uses, ","), strings.Join(limits, ",")))
+	return fmt.Errorf("%s%s, requested: %s, used: %s, limited: %s",
+		Exceeded, quota.Name, strings.Join(requested, ","), strings.Join(uses, ","), strings.Join(limits, ","))
 }
 
 // Census is a namespace's claims. They must have been read after the quotas that it is applied to: an

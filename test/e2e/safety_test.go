@@ -79,10 +79,10 @@ func TestSafety2ReallocatedClaimDoesNotShareItsOldGPU(t *testing.T) {
 	// So the named claim gets the other GPU, while the kubelet still has it prepared on the old one.
 	successor := f.Pod("successor", named)
 	successor.AwaitEvent("EvictedFromStaleGPU", names.Device(oldGPU.UID))
-	successor.AwaitGone()
 	f.Must(newcomer.CheckPending())
 
 	kill()
+	successor.AwaitGone()
 	newcomer.Expect(whole(oldGPU))
 	f.Pod("second-successor", named).Expect(whole(newGPU))
 }

@@ -18,6 +18,9 @@ var shared *cluster
 // leader is the controller of shared. Only a test that is not parallel may replace it.
 var leader *program
 
+// quotaService leads to the controllers of shared.
+var quotaService *balancer
+
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so the number of processors is a poor default.
 	_ = flag.Set("test.parallel", "8")
@@ -32,6 +35,7 @@ func runOnSharedCluster(m *testing.M) (err error) {
 		return err
 	}
 	defer shared.Stop()
+	quotaService = newBalancer()
 	leader = startController("first", steadyLease)
 	m.Run()
 	return leader.stop()

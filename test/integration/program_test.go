@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -61,7 +62,7 @@ func startController(identity string, lease time.Duration) *program {
 func startControllerOn(through *line, identity string, lease time.Duration, options ...func(*controller.Config)) *program {
 	config := controller.Config{
 		Clients: shared.asController(through), Clock: clock.RealClock{}, Namespace: driverNamespace,
-		Identity: identity, LeaseDuration: lease, StrandedAfter: time.Second,
+		Identity: identity, LeaseDuration: lease, StrandedAfter: time.Second, Webhook: quotaService.join(),
 	}
 	for _, option := range options {
 		option(&config)
@@ -77,7 +78,7 @@ func (n *node) launchPlugin(through *line) {
 	config := plugin.Config{
 		Clients: n.cluster.asPlugin(n.name, through), Clock: clock.RealClock{}, Uevents: n.uevents,
 		Machine: drm.Machine{Sysfs: n.kernel.Sysfs(), Devfs: n.kernel.Devfs(), Querier: n.kernel, Pinger: n.kernel}, BootID: n.kernel.Status().BootID,
-		NodeName: n.name, Namespace: driverNamespace, SettingsConfigMap: "intel-gpu-dra-kubelet-plugin",
+		Procfs: fdinfo.Procfs{Root: n.root}, NodeName: n.name, Namespace: driverNamespace, SettingsConfigMap: "intel-gpu-dra-kubelet-plugin",
 		KubeletRoot: n.root, CDIRoot: filepath.Join(n.root, "cdi"), ByPath: cdi.None,
 		Offers:         offer.Config{Sizing: sriov.Exact, Policy: offer.Packed},
 		RescanInterval: time.Hour, ClearAfter: time.Hour, RetireAfter: time.Hour, PrepareTimeout: 40 * time.Second,

@@ -34,6 +34,7 @@ func TestStoredObjectsAreReadBackWhole(t *testing.T) {
 	used, here := map[string]bool{}, gpuAPI+"/namespaces/"+newTenant(t).namespace
 	paths := map[any]string{
 		"GpuClassParameters": gpuAPI + "/gpuclassparameters", "GpuClaimParameters": here + "/gpuclaimparameters", "GpuAllocationState": here + "/gpuallocationstates",
+		"GpuQuota": here + "/gpuquotas",
 	}
 	for _, file := range files {
 		manifests, err := os.ReadFile(file)

@@ -46,7 +46,8 @@ func (u tenant) podUsing(n *node, claim string) pod {
 
 func measuring(tree proctest.Tree, evict bool) option {
 	return func(config *plugin.Config) {
-		config.Usage = plugin.UsageConfig{Procfs: tree.Procfs, Interval: 20 * time.Millisecond, OveruseAfter: 100 * time.Millisecond, Evict: evict}
+		config.Procfs = tree.Procfs
+		config.Usage = plugin.UsageConfig{Interval: 20 * time.Millisecond, OveruseAfter: 100 * time.Millisecond, Evict: evict}
 	}
 }
 
@@ -54,7 +55,7 @@ func (p pod) use(tree proctest.Tree, pid, memoryMiB int) {
 	tree.Set(pid, proctest.InPod(string(p.object().UID)), proctest.Client(firstGPU, pid, memoryMiB))
 }
 
-func (n *node) awaitMetric(t *testing.T, name string, p pod, want float64) {
+func (n *node) awaitMetric(t *testing.T, name string, p pod, want ...float64) {
 	t.Helper()
 	eventually(t, func() error {
 		families, err := n.plugin.Metrics().Gather()
@@ -68,7 +69,7 @@ func (n *node) awaitMetric(t *testing.T, name string, p pod, want float64) {
 				}
 			}
 		}
-		return errors.Join(err, differs([]float64{want}, got))
+		return errors.Join(err, differs(want, got))
 	})
 }
 
@@ -192,9 +193,9 @@ func TestUsageAndLimitsTakeOnlyThePrivilegeThatIsAskedFor(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
 		"{}":                       "/proc /var/run/nri",
-		"plugin: {makeVFs: false}": "/var/run/nri",
+		"plugin: {makeVFs: false}": "/proc /var/run/nri",
 		"plugin: {makeVFs: false, usage: {enabled: true}}":            "/proc /var/run/nri DAC_READ_SEARCH SYS_PTRACE",
-		"plugin: {usage: {enabled: false}, limits: {enabled: false}}": "",
+		"plugin: {usage: {enabled: false}, limits: {enabled: false}}": "/proc",
 	} {
 		manifests, err := render(t, values)
 		must(t, err)

@@ -51,3 +51,11 @@ func InPod(uid string) string { return "0::/kubepods/burstable/pod" + uid + "/co
 func Client(address string, id, memoryMiB int) string {
 	return fmt.Sprintf("drm-driver:\txe\ndrm-client-id:\t%d\ndrm-pdev:\t%s\ndrm-resident-vram0:\t%d MiB\n", id, address, memoryMiB)
 }
+
+// End removes a process.
+func (p Tree) End(pid int) {
+	p.t.Helper()
+	if err := os.RemoveAll(filepath.Join(p.Root, strconv.Itoa(pid))); err != nil {
+		p.t.Fatal(err)
+	}
+}

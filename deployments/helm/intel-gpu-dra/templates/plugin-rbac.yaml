@@ -19,11 +19,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
-  # Only a pod's status shows whether the container runtime finds the plugin's CDI specs. Usage and limits
-  # follow the node's pods.
+  # The plugin follows its node's pods for their usage, their limits, and to see which are force-deleted.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get{{ if or .Values.plugin.usage.enabled .Values.plugin.limits.enabled }}, list, watch{{ end }}]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

@@ -46,9 +46,7 @@ spec:
             - kubelet-plugin
             - --namespace={{ .Release.Namespace }}
             - --probe-address=:8081
-            {{- if or $usage .Values.simulator.enabled }}
             - --procfs-root={{ $host }}/proc
-            {{- end }}
             {{- if $usage }}
             - --usage-interval={{ $plugin.usage.interval }}
             - --overuse-after={{ $plugin.overuse.after }}
@@ -129,9 +127,7 @@ spec:
             {{- else }}
             - {name: sys, mountPath: /host/sys, readOnly: {{ not $changesGPUs }}}
             - {name: dev, mountPath: /host/dev, readOnly: true}
-            {{- if $usage }}
             - {name: proc, mountPath: /host/proc, readOnly: true}
-            {{- end }}
             {{- end }}
       volumes:
         - name: plugin
@@ -162,8 +158,6 @@ spec:
           hostPath: {path: /sys, type: Directory}
         - name: dev
           hostPath: {path: /dev, type: Directory}
-        {{- if $usage }}
         - name: proc
           hostPath: {path: /proc, type: Directory}
-        {{- end }}
         {{- end }}

@@ -1,4 +1,4 @@
-# Whoever may edit or view a namespace may do the same with its GpuClaimParameters.
+# Whoever may edit or view a namespace may do the same with its GpuClaimParameters. Its quotas they may only view.
 {{- range $role, $verbs := dict "edit" "create, update, patch, delete, deletecollection" "view" "get, list, watch" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -10,6 +10,11 @@ rules:
   - apiGroups: [gpu.resource.intel.com]
     resources: [gpuclaimparameters]
     verbs: [{{ $verbs }}]
+  {{- if eq $role "view" }}
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [gpuquotas]
+    verbs: [{{ $verbs }}]
+  {{- end }}
 {{- end }}
 ---
 # What kubectl gpu reads, for an admin to bind. It shows the names of all namespaces' claims and pods.
@@ -19,7 +24,7 @@ metadata:
   {{- include "dra.clusterMeta" (list $ "inspect") | nindent 2 }}
 rules:
   - apiGroups: [gpu.resource.intel.com]
-    resources: [gpuallocationstates, gpuclassparameters]
+    resources: [gpuallocationstates, gpuclassparameters, gpuquotas]
     verbs: [get, list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]

@@ -1,0 +1,78 @@
+package kubectlgpu
+
+import (
+	"io"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+func (a *app) quotaCommand() *cobra.Command {
+	var output format
+	var everywhere bool
+	command := &cobra.Command{
+		Use: "quota", Short: "Show the use of each GpuQuota, beside its limits", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			namespace, _, err := a.flags.ToRawKubeConfigLoader().Namespace()
+			if err != nil {
+				return err
+			} else if everywhere {
+				namespace = metav1.NamespaceAll
+			}
+			c, err := a.connect(command.Context())
+			if err != nil {
+				return err
+			}
+			list, err := c.GPU.GpuV1alpha2().GpuQuotas(namespace).List(command.Context(), metav1.ListOptions{})
+			switch {
+			case apierrors.IsNotFound(err):
+				return errNotInstalled
+			case err != nil:
+			case output.isData():
+				err = encode(a.Out, output, list)
+			case len(list.Items) == 0:
+				a.warn("found no GpuQuota")
+			default:
+				_, err = io.WriteString(a.Out, quotaTable(list.Items, output == formatWide).render(a.coloured()))
+			}
+			return err
+		},
+	}
+	output.addTo(command)
+	command.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "Show the quotas of every namespace")
+	return command
+}
+
+func quotaTable(quotas []v1alpha2.GpuQuota, wide bool) table {
+	rows := table{header("NAMESPACE", "NAME", "RESOURCE", "USED", "HARD", "FREE")}
+	if wide {
+		rows[0] = slices.Concat(rows[0], header("ALLOCATED", "UNDER WAY"))
+	}
+	for _, object := range quotas {
+		used, allocated := quota.AmountsOf(object.Status.Used), quota.AmountsOf(object.Status.Allocated)
+		for i, limit := range quota.Limits(&object) {
+			r := quota.Resource(i)
+			use, hard, free := r.Format(used[r]), "-", cell{text: "-"}
+			if limit != quota.NoLimit {
+				if hard, free.text = r.Format(limit), r.Format(max(0, limit-used[r])); used[r] >= limit {
+					free.colour = red
+				}
+			}
+			if !quota.IsCounted(&object) {
+				use, free = unknown, cell{"not enforced yet", yellow}
+			}
+			row := append(header(object.Namespace, object.Name, r.String(), use, hard), free)
+			if wide {
+				row = append(row, header(r.Format(allocated[r]), strconv.Itoa(len(object.Status.Admitted)))...)
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,95 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+const (
+	// orphanPatience lets a runtime reap a container that has just ended. The kubelet asks again only
+	// 10 s after a refusal.
+	orphanPatience = 2 * time.Second
+	orphanPoll     = 100 * time.Millisecond
+)
+
+// orphans remembers the pods that were deleted before they had ended.
+//
+// Every minute the kubelet unprepares the claims of pods that it no longer finds in the API server,
+// even while their containers run out a grace period.
+type orphans struct {
+	mu sync.Mutex
+	// byClaim holds pod UIDs by the UID of a prepared claim.
+	byClaim map[string][]string
+}
+
+func (o *orphans) add(claim, pod string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.byClaim == nil {
+		o.byClaim = map[string][]string{}
+	}
+	o.byClaim[claim] = append(o.byClaim[claim], pod)
+}
+
+func (o *orphans) of(claim string) sets.Set[string] {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return sets.New(o.byClaim[claim]...)
+}
+
+func (o *orphans) forget(claim string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.byClaim, claim)
+}
+
+func (e *environment) noteDeletion(pod *corev1.Pod) {
+	select {
+	case <-e.calls.opened:
+	default:
+		return
+	}
+	if !hasClaims(pod) {
+		return
+	}
+	tenants, _ := e.preparedClaims().Tenants([]*corev1.Pod{pod})
+	for _, tenant := range tenants {
+		for _, device := range tenant.Devices {
+			e.orphans.add(device.ClaimUID, tenant.UID)
+		}
+	}
+}
+
+// awaitOrphans fails if a force-deleted pod that had the claim still has a process. The checkpoint
+// names the pods of the first Prepare, which may have gone while no plugin watched.
+func (e *environment) awaitOrphans(ctx context.Context, claim string) error {
+	if !e.pods.synced() {
+		return nil
+	}
+	gone := e.orphans.of(claim).Insert(e.gpus.PodsOf(claim)...)
+	pods, _ := e.pods.List(labels.Everything())
+	for _, pod := range pods {
+		gone.Delete(string(pod.UID))
+	}
+	for began := e.Clock.Now(); len(gone) > 0; {
+		running, err := e.Procfs.Running(gone)
+		if err != nil || len(running) == 0 {
+			return err
+		}
+		if e.Clock.Since(began) >= orphanPatience {
+			return fmt.Errorf("pod %s was force-deleted, and still runs", sets.List(running)[0])
+		}
+		select {
+		case <-e.Clock.After(orphanPoll):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package quota
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+func noon() time.Time { return time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC) }
+
+func quotaOf(hard, used Amounts) *v1alpha2.GpuQuota {
+	return &v1alpha2.GpuQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "team"}, Spec: v1alpha2.GpuQuotaSpec{Hard: hard.stored()},
+		Status: v1alpha2.GpuQuotaStatus{Used: used.stored(), Allocated: Amounts{}.stored()},
+	}
+}
+
+func creation(name, uid string, millicores int64) Change {
+	return Change{&resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(uid)}}, Amounts{Millicores: millicores}}
+}
+
+func book(t *testing.T, quota *v1alpha2.GpuQuota, changes ...Change) {
+	t.Helper()
+	for _, change := range changes {
+		status, err := Admit(quota, change, noon())
+		simtest.Must(t, err)
+		quota.Status = status
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	hard := Amounts{8 << 30, 1000, 2}
+	for name, c := range map[string]struct {
+		used, asked Amounts
+		want        string
+	}{
+		"fills up exactly": {used: Amounts{4 << 30, 500, 1}, asked: Amounts{4 << 30, 500, 1}},
+		"passes a resource that is over, if it asks for none": {used: Amounts{VFs: 3}, asked: Amounts{Millicores: 1}},
+		"names each resource that lacks": {
+			Amounts{6 << 30, 0, 2}, Amounts{2560 << 20, 1, 1},
+			"exceeded GpuQuota team, requested: memory=2560Mi,vfs=1, used: memory=6Gi,vfs=2, limited: memory=8Gi,vfs=2",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := Admit(quotaOf(hard, c.used), Change{&resourceapi.ResourceClaim{}, c.asked}, noon())
+			if got := strings.TrimPrefix(fmt.Sprint(err), "<nil>"); got != c.want {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestARetryIsChargedOnceAtItsLargest(t *testing.T) {
+	quota := quotaOf(Amounts{Millicores: 1000}, Amounts{})
+	book(t, quota, creation("a", "1", 600), creation("a", "2", 700), creation("a", "3", 100))
+	if got := AmountsOf(quota.Status.Used)[Millicores]; got != 700 || len(quota.Status.Admitted) != 1 {
+		t.Errorf("used %d in %d admissions, want 700 in 1", got, len(quota.Status.Admitted))
+	}
+}
+
+// Both tries pass admission, and the first is the one that is stored.
+func TestAStoredTryIsCountedThoughARetryTookItsPlace(t *testing.T) {
+	quota := quotaOf(Amounts{Millicores: 1000}, Amounts{})
+	book(t, quota, creation("a", "1", 600), creation("a", "2", 600))
+	census := Census{used: Amounts{Millicores: 600}, versions: map[types.UID]string{"1": "5"}}
+	status := census.Settle(quota.Status, func(types.UID) bool { return false }, noon().Add(AdmissionLifetime))
+	if diff := cmp.Diff(Amounts{Millicores: 600}, AmountsOf(status.Used)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAnAdmissionCountsUntilItsFateIsKnown(t *testing.T) {
+	for name, c := range map[string]struct {
+		census  Census
+		deleted bool
+		after   time.Duration
+		used    int64
+		open    int
+	}{
+		"under way":        {used: 600, open: 1},
+		"stored":           {census: Census{used: Amounts{Millicores: 250}, versions: map[types.UID]string{"1": "5"}}, used: 250},
+		"stored, and gone": {deleted: true},
+		"never stored":     {after: AdmissionLifetime},
+	} {
+		t.Run(name, func(t *testing.T) {
+			quota := quotaOf(Amounts{Millicores: 1000}, Amounts{})
+			book(t, quota, creation("a", "1", 600))
+			status := c.census.Settle(quota.Status, func(types.UID) bool { return c.deleted }, noon().Add(c.after))
+			if used := AmountsOf(status.Used)[Millicores]; used != c.used || len(status.Admitted) != c.open || Frees(quota.Status, status) != (c.open == 0) {
+				t.Errorf("used %d with %d open, want %d with %d", used, len(status.Admitted), c.used, c.open)
+			}
+		})
+	}
+}
+
+func TestAnAllocationIsHeldAgainstOtherAllocationsOnly(t *testing.T) {
+	quota := quotaOf(Amounts{Millicores: 1000}, Amounts{Millicores: 2000})
+	first, second := creation("a", "1", 600), creation("b", "2", 600)
+	for _, change := range []Change{first, second} {
+		change.Claim.ResourceVersion, change.Claim.Status.Allocation = "7", &resourceapi.AllocationResult{}
+	}
+	book(t, quota, first)
+	quota.Status = Census{versions: map[types.UID]string{"1": "7", "2": "7"}}.Settle(quota.Status, func(types.UID) bool { return false }, noon())
+	if _, err := Admit(quota, second, noon()); err == nil {
+		t.Error("both are admitted")
+	}
+}
+
+func TestTheOldestPodsThatFitAreWoken(t *testing.T) {
+	var pods []corev1.Pod
+	for age, millicores := range []string{"100", "300", "900", "400"} {
+		pods = append(pods, corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: millicores, CreationTimestamp: metav1.NewTime(noon().Add(-time.Duration(age) * time.Minute))},
+			Spec:       corev1.PodSpec{ResourceClaims: []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: &millicores}}},
+		})
+	}
+	template := func(name string) *resourceapi.ResourceClaimTemplate {
+		return &resourceapi.ResourceClaimTemplate{Spec: resourceapi.ResourceClaimTemplateSpec{
+			Spec: specOf(t, "{exactly: {deviceClassName: shared, capacity: {requests: {millicores: "+name+"}}}}"),
+		}}
+	}
+	var got []string
+	quotas := []v1alpha2.GpuQuota{*quotaOf(Amounts{Millicores: 1000}, Amounts{Millicores: 450})}
+	for _, pod := range Fitting(t.Context(), quotas, pods, template, newMarket(t, "flex-170", sriov.Exact).prices()) {
+		got = append(got, pod.Name)
+	}
+	if diff := cmp.Diff([]string{"400", "100"}, got); diff != "" {
+		t.Error(diff)
+	}
+}

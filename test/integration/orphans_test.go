@@ -1,0 +1,60 @@
+//go:build integration
+
+package integration
+
+import (
+	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo/proctest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
+)
+
+func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ joinedLater, pluginDown bool }{
+		"its first pod":                       {},
+		"a pod that joined after Prepare":     {joinedLater: true},
+		"a pod that went while no plugin ran": {pluginDown: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tree := proctest.New(t)
+			u, n := newTenant(t), newNode(t, "flex-170", measuring(tree, false))
+			orphan := u.podUsing(n, u.addClaim("claim", anyVF))
+			claim := orphan.scheduled()
+			n.prepare(t, claim)
+			if first := orphan; c.joinedLater {
+				orphan = u.podUsing(n, claim.Name)
+				orphan.scheduled()
+				first.remove()
+			}
+			uid := string(orphan.object().UID)
+			orphan.use(tree, 1, 1)
+			tree.Set(2, proctest.InPod("aaaaaaaa-0000-0000-0000-000000000000"))
+			n.awaitMetric(t, "pod_memory_bytes", orphan, 1<<20)
+
+			if c.pluginDown {
+				must(t, n.plugin.kill())
+			}
+			if orphan.remove(); c.pluginDown {
+				n.startPlugin(t)
+			}
+			n.awaitMetric(t, "pod_memory_bytes", orphan)
+			n.awaitScans(t, 1)
+			must(t, refusedWith("pod "+uid+" was force-deleted, and still runs", n.tryUnprepare(t, claim)))
+			must(t, differs(1, len(n.state(t).Spec.PreparedClaims)))
+
+			tree.End(1)
+			n.unprepare(t, claim)
+			n.awaitIdle(t)
+		})
+	}
+}
+
+func TestAPodThatEndsInOrderIsNotLookedFor(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170", func(config *plugin.Config) { config.Procfs.Root = "/nonexistent" })
+	claim := u.podUsing(n, u.addClaim("claim", wholeGPU)).scheduled()
+	n.prepare(t, claim)
+	eventually(t, func() error { return n.tryUnprepare(t, claim) })
+}
