@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [integration, e2e, kernel]
+  build-tags: [integration, e2e, kernel, bench]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]

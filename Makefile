@@ -59,10 +59,14 @@ test-release: ## Test every file of a release, reproducibility, a fresh clone an
 soak: ## Run random pods and faults on two nodes; SEED, PODS and FAULTS choose them (root)
 	hack/soak.sh $(if $(SEED),-seed '$(SEED)') $(if $(PODS),-pods '$(PODS)') $(if $(FAULTS),-faults '$(FAULTS)')
 
+.PHONY: bench
+bench: ## Measure the driver beside its baselines; BENCH chooses benchmarks, PEER adds another plugin (root)
+	hack/bench.sh '$(or $(BENCH),.)'
+
 .PHONY: lint
 lint: ## Run go vet, golangci-lint and helm lint
 	$(TOOLS) lint helm
-	$(STATIC) vet -trimpath -tags integration,e2e,kernel ./...
+	$(STATIC) vet -trimpath -tags integration,e2e,kernel,bench ./...
 	CGO_ENABLED=0 GOFLAGS=-trimpath bin/golangci-lint run
 	bin/helm lint --strict deployments/helm/intel-gpu-dra
 

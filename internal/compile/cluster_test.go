@@ -10,7 +10,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/compile"
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -24,9 +23,7 @@ func newCluster(t *testing.T, sizing sriov.Sizing, gpus ...sim.GPU) *cluster {
 	t.Helper()
 	c := &cluster{offertest.New(t, sizing, gpus...)}
 	c.Classes["plain"] = &resourceapi.DeviceClass{}
-	for name, mode := range map[string]string{names.ClassWhole: "whole", names.ClassShared: "shared", names.ClassVF: "vf", names.ClassMonitor: "monitor"} {
-		c.AddClass(name, mode, offertest.InMode(mode))
-	}
+	c.AddShippedClasses()
 	for name, shared := range map[string]bool{"exclusive": false, "sharing": true} {
 		class, err := compile.Class(v1alpha2.GpuClassParametersSpec{Shared: shared})
 		must(t, err)

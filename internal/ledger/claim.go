@@ -41,7 +41,9 @@ type Claim struct {
 func ClaimOn(node string, claim *resourceapi.ResourceClaim) Claim {
 	c := Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name}
 	for _, consumer := range claim.Status.ReservedFor {
-		c.Pods = append(c.Pods, string(consumer.UID))
+		if consumer.APIGroup == "" && consumer.Resource == "pods" {
+			c.Pods = append(c.Pods, string(consumer.UID))
+		}
 	}
 	for _, result := range Results(claim) {
 		c.Config = claim.Status.Allocation.Devices.Config

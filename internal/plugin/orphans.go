@@ -1,6 +1,9 @@
 package plugin
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
+	"slices"
+	"maps"
 	"context"
 	"fmt"
 	"sync"
@@ -8,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
@@ -24,23 +26,23 @@ const (
 // even while their containers run out a grace period.
 type orphans struct {
 	mu sync.Mutex
-	// byClaim holds pod UIDs by the UID of a prepared claim.
-	byClaim map[string][]string
+	// byClaim is by the UID of a prepared claim.
+	byClaim map[string]fdinfo.Pods
 }
 
-func (o *orphans) add(claim, pod string) {
+func (o *orphans) add(claim string, pod fdinfo.Pods) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.byClaim == nil {
-		o.byClaim = map[string][]string{}
+	if o.byClaim[claim] == nil {
+		o.byClaim[claim] = fdinfo.Pods{}
 	}
-	o.byClaim[claim] = append(o.byClaim[claim], pod)
+	maps.Copy(o.byClaim[claim], pod)
 }
 
-func (o *orphans) of(claim string) sets.Set[string] {
+func (o *orphans) of(claim string) fdinfo.Pods {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return sets.New(o.byClaim[claim]...)
+	return maps.Collect(maps.All(o.byClaim[claim]))
 }
 
 func (o *orphans) forget(claim string) {
@@ -58,10 +60,10 @@ func (e *environment) noteDeletion(pod *corev1.Pod) {
 	if !hasClaims(pod) {
 		return
 	}
-	tenants, _ := e.preparedClaims().Tenants([]*corev1.Pod{pod})
+	tenants, cgroupNames := e.preparedClaims().Tenants([]*corev1.Pod{pod})
 	for _, tenant := range tenants {
 		for _, device := range tenant.Devices {
-			e.orphans.add(device.ClaimUID, tenant.UID)
+			e.orphans.add(device.ClaimUID, cgroupNames)
 		}
 	}
 }
@@ -72,10 +74,12 @@ func (e *environment) awaitOrphans(ctx context.Context, claim string) error {
 	if !e.pods.synced() {
 		return nil
 	}
-	gone := e.orphans.of(claim).Insert(e.gpus.PodsOf(claim)...)
+	gone := e.orphans.of(claim)
 	pods, _ := e.pods.List(labels.Everything())
-	for _, pod := range pods {
-		gone.Delete(string(pod.UID))
+	for _, uid := range e.gpus.PodsOf(claim) {
+		if !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return string(pod.UID) == uid }) {
+			gone[uid] = uid
+		}
 	}
 	for began := e.Clock.Now(); len(gone) > 0; {
 		running, err := e.Procfs.Running(gone)
@@ -83,7 +87,7 @@ func (e *environment) awaitOrphans(ctx context.Context, claim string) error {
 			return err
 		}
 		if e.Clock.Since(began) >= orphanPatience {
-			return fmt.Errorf("pod %s was force-deleted, and still runs", sets.List(running)[0])
+			return fmt.Errorf("pod %s was force-deleted, and still runs", running[0])
 		}
 		select {
 		case <-e.Clock.After(orphanPoll):

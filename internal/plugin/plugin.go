@@ -2,6 +2,7 @@
 package plugin
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
 	"context"
 	"errors"
 	"fmt"
@@ -235,7 +236,10 @@ func newEnvironment(ctx context.Context, c Config) *environment {
 		klog.FromContext(ctx).Info("Event", "type", eventType, "reason", reason, "message", message)
 		recorder.Event(self, eventType, reason, message)
 	}
-	return &environment{Config: c, recorder: recorder, event: event, calls: &calls{opened: make(chan struct{})}, board: &board{changed: make(chan struct{})}}
+	return &environment{
+		Config: c, recorder: recorder, event: event, calls: &calls{opened: make(chan struct{})}, board: &board{changed: make(chan struct{})},
+		orphans: orphans{byClaim: map[string]fdinfo.Pods{}},
+	}
 }
 
 func (e *environment) warn(reason, message string) {

@@ -1,6 +1,9 @@
 package quota
 
 import (
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"slices"
+	"maps"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -22,8 +25,9 @@ type market struct{ *offertest.Node }
 func newMarket(t *testing.T, gpus string, sizing sriov.Sizing) market {
 	t.Helper()
 	m := market{offertest.FromList(t, gpus, sizing)}
-	for _, mode := range []string{"whole", "shared", "vf", "monitor"} {
-		m.AddClass(mode, mode, offertest.InMode(mode))
+	m.AddShippedClasses()
+	for _, class := range slices.Collect(maps.Values(m.Classes)) {
+		m.Classes[class.Annotations[names.ModesAnnotation]] = class
 	}
 	m.AddClass("all", "", nil)
 	return m

@@ -2,6 +2,7 @@
 package offertest
 
 import (
+	"k8s.io/apimachinery/pkg/util/sets"
 	"maps"
 	"slices"
 	"strconv"
@@ -27,14 +28,18 @@ import (
 // Name is that of the node and its pool.
 const Name = "node"
 
-// Node is an idle node, in a cluster with some classes.
+// Node is a node in a cluster with some classes.
 type Node struct {
 	Offers      offer.Set
 	Classes     map[string]*resourceapi.DeviceClass
 	expressions *cel.Cache
+	held structured.AllocatedState
+	usage map[string]offer.Usage
+	// slices is nil while it is out of date.
+	slices []*resourceapi.ResourceSlice
 }
 
-// New returns a node with no classes.
+// New returns an idle node with no classes.
 func New(t testing.TB, sizing sriov.Sizing, gpus ...sim.GPU) *Node {
 	t.Helper()
 	kernel, err := sim.New(sim.Machine{GPUs: gpus}, sim.Options{})
@@ -42,7 +47,14 @@ func New(t testing.TB, sizing sriov.Sizing, gpus ...sim.GPU) *Node {
 	inventory, err := discovery.Scan(drm.Machine{Sysfs: kernel.Sysfs(), Devfs: kernel.Devfs(), Querier: kernel})
 	simtest.Must(t, err)
 	offers, _ := offer.Build(inventory, nil, func(string) bool { return false }, offer.Config{Sizing: sizing}, offer.Features{Sharing: true})
-	return &Node{offers, map[string]*resourceapi.DeviceClass{}, cel.NewCache(100, cel.Features{EnableConsumableCapacity: true})}
+	return &Node{
+		Offers: offers, Classes: map[string]*resourceapi.DeviceClass{}, usage: map[string]offer.Usage{},
+		expressions: cel.NewCache(100, cel.Features{EnableConsumableCapacity: true}),
+		held: structured.AllocatedState{
+			AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
+			AggregatedCapacity: structured.NewConsumedCapacityCollection(),
+		},
+	}
 }
 
 // FromList is New for a list such as "flex-170:2,igpu".
@@ -53,9 +65,13 @@ func FromList(t testing.TB, gpus string, sizing sriov.Sizing) *Node {
 	return New(t, sizing, machine.GPUs...)
 }
 
-// InMode selects the offers of one mode.
-func InMode(mode string) []resourceapi.DeviceSelector {
-	return []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: `device.attributes["gpu.intel.com"].mode == "` + mode + `"`}}}
+// AddShippedClasses adds a class for each mode, as the chart does.
+func (n *Node) AddShippedClasses() {
+	for name, mode := range map[string]string{names.ClassWhole: "whole", names.ClassShared: "shared", names.ClassVF: "vf", names.ClassMonitor: "monitor"} {
+		n.AddClass(name, mode, []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{
+			Expression: `device.driver == "gpu.intel.com" && device.attributes["gpu.intel.com"].mode == "` + mode + `"`,
+		}}})
+	}
 }
 
 // AddClass adds a class that says which modes it admits.
@@ -83,29 +99,59 @@ func (n *Node) List() ([]*resourceapi.DeviceClass, error) {
 }
 
 // Slices returns what the node publishes.
-func (n *Node) Slices() (all []*resourceapi.ResourceSlice) {
-	pool := n.Offers.Slices(offer.View{Features: offer.Features{Sharing: true, Taints: true}})
+func (n *Node) Slices() []*resourceapi.ResourceSlice {
+	if n.slices != nil {
+		return n.slices
+	}
+	pool := n.Offers.Slices(offer.View{Usage: n.usage, Features: offer.Features{Sharing: true, Taints: true}})
 	for i, slice := range pool {
-		all = append(all, &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(i)}, Spec: resourceapi.ResourceSliceSpec{
+		n.slices = append(n.slices, &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(i)}, Spec: resourceapi.ResourceSliceSpec{
 			Driver: names.Driver, NodeName: new(Name), Pool: resourceapi.ResourcePool{Name: Name, ResourceSliceCount: int64(len(pool))},
 			Devices: slice.Devices, SharedCounters: slice.SharedCounters,
 		}})
 	}
-	return all
+	return n.slices
 }
 
-// Allocate returns the allocated claim and what the controller reserves for it, or nil if it does not fit.
-func (n *Node) Allocate(t testing.TB, spec resourceapi.ResourceClaimSpec) (*resourceapi.ResourceClaim, []v1alpha2.AllocatedGpu) {
+// Search runs the allocator. It returns the allocated claim, or nil if it does not fit.
+func (n *Node) Search(t testing.TB, spec resourceapi.ResourceClaimSpec) *resourceapi.ResourceClaim {
 	t.Helper()
 	features := structured.Features{AdminAccess: true, ConsumableCapacity: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true}
-	allocator, err := structured.NewAllocator(t.Context(), features, structured.AllocatedState{}, n, n.Slices(), n.expressions)
+	allocator, err := structured.NewAllocator(t.Context(), features, n.held, n, n.Slices(), n.expressions)
 	simtest.Must(t, err)
 	claim := &resourceapi.ResourceClaim{Spec: spec}
 	allocations, err := allocator.Allocate(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Name}}, []*resourceapi.ResourceClaim{claim})
 	if simtest.Must(t, err); len(allocations) == 0 {
-		return nil, nil
+		return nil
 	}
 	claim.Status.Allocation = &allocations[0]
+	return claim
+}
+
+// Keep makes what Allocate has returned count as held.
+func (n *Node) Keep(claim *resourceapi.ResourceClaim, devices []v1alpha2.AllocatedGpu) {
+	for _, result := range ledger.Results(claim) {
+		if id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device); result.ShareID == nil {
+			n.held.AllocatedDevices.Insert(id)
+		} else {
+			n.held.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, result.ShareID))
+			n.held.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, result.ConsumedCapacity))
+		}
+	}
+	for _, device := range devices {
+		used := n.usage[ledger.GPUOf(device)]
+		n.usage[ledger.GPUOf(device)] = offer.Usage{MemoryMiB: used.MemoryMiB + device.Memory, Millicores: used.Millicores + device.Millicores}
+	}
+	n.slices = nil
+}
+
+// Allocate is Search, and also returns what the controller would reserve.
+func (n *Node) Allocate(t testing.TB, spec resourceapi.ResourceClaimSpec) (*resourceapi.ResourceClaim, []v1alpha2.AllocatedGpu) {
+	t.Helper()
+	claim := n.Search(t, spec)
+	if claim == nil {
+		return nil, nil
+	}
 	here := ledger.ClaimOn(Name, claim)
 	if here.Authorize() != nil {
 		return claim, nil

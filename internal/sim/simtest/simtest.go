@@ -144,7 +144,7 @@ func Run(t *testing.T, name string, test func(*testing.T)) {
 }
 
 // Must ends the test on an error.
-func Must(t *testing.T, err error) {
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -1,0 +1,128 @@
+//go:build bench
+
+package bench
+
+import (
+	"os/exec"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	startRounds, burstRounds, burstSize = 15, 3, 50
+	localNode                           = "node-1"
+	// linger is longer than VFs stay, with the time that they take to go.
+	linger = 2 * time.Second
+)
+
+func podWith(claims ...corev1.PodResourceClaim) *corev1.Pod {
+	container := corev1.Container{Name: "main", Image: "registry.k8s.io/e2e-test-images/busybox:1.29-2", Command: []string{"sleep", "3600"}}
+	for _, claim := range claims {
+		container.Resources.Claims = append(container.Resources.Claims, corev1.ResourceClaim{Name: claim.Name})
+	}
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "bench-"}, Spec: corev1.PodSpec{
+		Containers: []corev1.Container{container}, ResourceClaims: claims, TerminationGracePeriodSeconds: new(int64(1)),
+	}}
+}
+
+func (c cluster) watchPods() watch.Interface {
+	pods, err := c.Core.CoreV1().Pods(tenant).Watch(c.b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(patience.Seconds()))})
+	c.must(err)
+	return pods
+}
+
+// timeStart returns how long it takes until some new pods are all Ready, and then removes them.
+func (c cluster) timeStart(pod *corev1.Pod, count int) time.Duration {
+	ctx, pods, changes := c.b.Context(), c.Core.CoreV1().Pods(tenant), c.watchPods()
+	defer changes.Stop()
+	began, ready := time.Now(), sets.New[string]()
+	c.inParallel(0, count, func(int) error { return errorOf(pods.Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})) })
+	for len(ready) < count {
+		changed, isPod := (<-changes.ResultChan()).Object.(*corev1.Pod)
+		if !isPod {
+			c.b.Fatalf("only %d of %d pods got Ready", len(ready), count)
+		}
+		if slices.ContainsFunc(changed.Status.Conditions, func(condition corev1.PodCondition) bool {
+			return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+		}) {
+			ready.Insert(changed.Name)
+		}
+	}
+	took := time.Since(began)
+	c.must(pods.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	c.await("the pods to go", func() bool { list, err := pods.List(ctx, metav1.ListOptions{}); return err == nil && len(list.Items) == 0 })
+	c.awaitState(localNode, "the claims to go", func(state v1alpha2.GpuAllocationStateSpec) bool { return len(state.AllocatedClaims) == 0 })
+	return took
+}
+
+// podFrom uses GpuClaimParameters, as a user would.
+func (c cluster) podFrom(spec v1alpha2.GpuClaimParametersSpec) *corev1.Pod {
+	params, err := c.GPU.GpuV1alpha2().GpuClaimParameters(tenant).Create(c.b.Context(),
+		&v1alpha2.GpuClaimParameters{ObjectMeta: metav1.ObjectMeta{GenerateName: "bench-"}, Spec: spec}, metav1.CreateOptions{})
+	c.must(err)
+	c.await("a template", func() bool {
+		return errorOf(c.Core.ResourceV1().ResourceClaimTemplates(tenant).Get(c.b.Context(), params.Name, metav1.GetOptions{})) == nil
+	})
+	return podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimTemplateName: &params.Name})
+}
+
+func startLocalCluster(b *testing.B) cluster {
+	script := func(name string, args ...string) {
+		command := exec.Command("../../hack/cluster/"+name, args...)
+		command.Env = append(os.Environ(), "SKIP_INSTALL=1", "GPUS="+eightGPUs)
+		if out, err := command.CombinedOutput(); err != nil {
+			b.Fatalf("%s: %v: %s", name, err, out)
+		}
+	}
+	b.Cleanup(func() { script("down.sh") })
+	script("up.sh")
+	script("install.sh", "--set", "plugin.vfLinger=1s,plugin.usage.interval=15s")
+	config, err := clientcmd.BuildConfigFromFlags("", "../../.cluster/kubeconfig")
+	simtest.Must(b, err)
+	return connect(b, config)
+}
+
+func BenchmarkPods(b *testing.B) {
+	c := startLocalCluster(b)
+	share := c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1, Memory: 512, Millicores: 50})
+	kinds := []struct {
+		name  string
+		pod   *corev1.Pod
+		limit float64
+		took  samples
+	}{
+		{name: "no GPU", pod: podWith()},
+		{name: "a whole GPU", pod: c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1}), limit: 1.05},
+		{name: "a share", pod: share, limit: 1.05},
+		{name: "the first VF", pod: c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1, Type: "vf", Memory: 2048}), limit: 1.25},
+	}
+	for round := range startRounds {
+		for i := range kinds {
+			// The kubelet looks at its containers once a second. Each kind starts at the same phases of that.
+			<-time.After(time.Duration(round) * time.Second / startRounds)
+			kinds[i].took = append(kinds[i].took, c.timeStart(kinds[i].pod, 1))
+		}
+		<-time.After(linger)
+	}
+	for _, kind := range kinds[1:] {
+		report("Pod to Ready, "+kind.name, "ms", kind.took.mean(), kinds[0].took.mean(), atMost(kind.limit))
+	}
+
+	var with, without samples
+	for range burstRounds {
+		without, with = append(without, c.timeStart(podWith(), burstSize)), append(with, c.timeStart(share, burstSize))
+	}
+	report(fmt.Sprint(burstSize, " share pods to Ready"), "ms", with.median(), without.median(), atMost(1.1))
+}

@@ -1,0 +1,139 @@
+//go:build bench
+
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/deviceattribute"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+const (
+	schedulingNodes, schedulingPods, schedulingRounds = 100, 400, 2
+	// schedulingTime cuts a slow measurement short.
+	schedulingTime = 20 * time.Second
+	plainClass     = "plain"
+)
+
+func nodeName(i int) string { return fmt.Sprint("node-", i) }
+
+func newNode(b *testing.B, gpus string) *offertest.Node {
+	node := offertest.FromList(b, gpus, sriov.Exact)
+	node.AddShippedClasses()
+	return node
+}
+
+func compiled(b *testing.B, node *offertest.Node, spec v1alpha2.GpuClaimParametersSpec) resourceapi.ResourceClaimSpec {
+	claim, err := compile.Claim(tenant, spec, node)
+	simtest.Must(b, err)
+	return claim.Spec
+}
+
+// plainSlices is what a driver of whole GPUs publishes: a device for each, with the attributes of Intel's.
+func plainSlices(node *offertest.Node) []*resourceapi.ResourceSlice {
+	kept := sets.New[resourceapi.QualifiedName](names.AttrModel, names.AttrFamily, names.AttrDriver, names.AttrType, names.AttrSRIOV, names.AttrPCIID, names.AttrHealth,
+		names.AttrPCIAddress, names.AttrPCIRoot, deviceattribute.StandardDeviceAttributePCIBusID, deviceattribute.StandardDeviceAttributePCIeRoot)
+	slice := node.Slices()[0].DeepCopy()
+	slice.Spec.Pool.ResourceSliceCount = 1
+	slice.Spec.Devices = slices.DeleteFunc(slice.Spec.Devices, func(device resourceapi.Device) bool { return device.AllowMultipleAllocations != nil })
+	for i, device := range slice.Spec.Devices {
+		slice.Spec.Devices[i].ConsumesCounters = nil
+		maps.DeleteFunc(device.Attributes, func(name resourceapi.QualifiedName, _ resourceapi.DeviceAttribute) bool { return !kept.Has(name) })
+	}
+	return []*resourceapi.ResourceSlice{slice}
+}
+
+func (p plane) addNodes(count int, pool []*resourceapi.ResourceSlice) {
+	p.inParallel(0, count, func(i int) error {
+		err := p.addNode(nodeName(i))
+		for _, slice := range pool {
+			slice = slice.DeepCopy()
+			slice.Name, slice.Spec.NodeName, slice.Spec.Pool.Name = nodeName(i)+"-"+slice.Name, new(nodeName(i)), nodeName(i)
+			err = errors.Join(err, errorOf(p.Core.ResourceV1().ResourceSlices().Create(p.b.Context(), slice, metav1.CreateOptions{})))
+		}
+		return err
+	})
+}
+
+// schedulingRate starts a scheduler on some waiting pods, and returns how many it binds in a second.
+func (p plane) schedulingRate(spec resourceapi.ResourceClaimSpec, count int) (rate float64, cleanUp func()) {
+	ctx, pods, claims := p.b.Context(), p.Core.CoreV1().Pods(tenant), make([]string, count)
+	p.inParallel(0, count, func(i int) error {
+		claim, err := p.addClaim(spec)
+		if err != nil {
+			return err
+		}
+		claims[i] = claim.Name
+		return errorOf(pods.Create(ctx, podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimName: &claim.Name}), metav1.CreateOptions{}))
+	})
+	changes := p.watchPods()
+	defer changes.Stop()
+	scheduler := p.start(nil, binDir+"/kube-scheduler", "--kubeconfig", p.Kubeconfig(), "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000")
+	defer scheduler.stop()
+	var first time.Time
+	bound := sets.New[string]()
+	for len(bound) < 2 || len(bound) < count && time.Since(first) < schedulingTime {
+		pod, isPod := (<-changes.ResultChan()).Object.(*corev1.Pod)
+		if !isPod {
+			p.b.Fatalf("only %d of %d pods were scheduled", len(bound), count)
+		}
+		if pod.Spec.NodeName != "" && bound.Insert(pod.Name).Len() == 1 {
+			first = time.Now()
+		}
+	}
+	return float64(len(bound)-1) / time.Since(first).Seconds(), func() {
+		p.must(pods.DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+		p.inParallel(0, count, func(i int) error {
+			return errors.Join(errorOf(p.claims().Patch(ctx, claims[i], types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})),
+				p.claims().Delete(ctx, claims[i], metav1.DeleteOptions{}))
+		})
+	}
+}
+
+func BenchmarkScheduling(b *testing.B) {
+	node := newNode(b, eightGPUs)
+	modes := []struct {
+		name string
+		pool []*resourceapi.ResourceSlice
+		spec resourceapi.ResourceClaimSpec
+		rate float64
+	}{
+		{name: plainClass, pool: plainSlices(node), spec: asking(plainClass)},
+		{name: "whole", pool: node.Slices(), spec: compiled(b, node, v1alpha2.GpuClaimParametersSpec{})},
+		{name: "shared", pool: node.Slices(), spec: compiled(b, node, v1alpha2.GpuClaimParametersSpec{Memory: 2048, Millicores: 125})},
+		{name: "vf", pool: node.Slices(), spec: compiled(b, node, v1alpha2.GpuClaimParametersSpec{Type: "vf", Memory: 2048})},
+	}
+	for range schedulingRounds {
+		for i, mode := range modes {
+			p := startPlane(b)
+			p.must(errorOf(p.Core.ResourceV1().DeviceClasses().Create(b.Context(), &resourceapi.DeviceClass{
+				ObjectMeta: metav1.ObjectMeta{Name: plainClass},
+				Spec:       resourceapi.DeviceClassSpec{Selectors: []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: `device.driver == "gpu.intel.com"`}}}},
+			}, metav1.CreateOptions{})))
+			p.addNodes(schedulingNodes, mode.pool)
+			rate, _ := p.schedulingRate(mode.spec, schedulingPods)
+			modes[i].rate += rate / schedulingRounds
+			p.Stop()
+		}
+	}
+	for _, mode := range modes[1:] {
+		report("Scheduling rate on 100 nodes, "+mode.name, "pods/s", mode.rate, modes[0].rate, atLeast(0.8))
+	}
+}
