@@ -34,7 +34,7 @@ func matches(t *testing.T, spec classSpec, device cel.Device) bool {
 	class, err := compile.Class(spec)
 	must(t, err)
 	check(t, 1, len(class.Selectors))
-	program := expressions.GetOrCompile(class.Selectors[0].CEL.Expression)
+	program := cel.NewCache(1, cel.Features{EnableConsumableCapacity: true}).GetOrCompile(class.Selectors[0].CEL.Expression)
 	if program.Error != nil {
 		t.Fatal(program.Error)
 	}
@@ -83,7 +83,7 @@ func TestClassAdmits(t *testing.T) {
 }
 
 func TestHostileNamesMatchOnlyThemselves(t *testing.T) {
-	template := newCluster(t, sriov.Exact, sim.GPU{Preset: "flex-170"}).published()[0].Spec.Devices[0]
+	template := newCluster(t, sriov.Exact, sim.GPU{Preset: "flex-170"}).Slices()[0].Spec.Devices[0]
 	model := func(name string) cel.Device {
 		attributes := maps.Clone(template.Attributes)
 		attributes["model"] = resourceapi.DeviceAttribute{StringValue: &name}

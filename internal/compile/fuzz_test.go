@@ -66,7 +66,7 @@ func FuzzModes(f *testing.F) {
 
 		for _, kind := range []v1alpha2.GpuType{"gpu", "vf", "any"} {
 			spec := claimSpec{ClassName: class.Name, Type: kind, Count: uint64(count), Memory: uint64(memory), Millicores: uint64(millicores)}
-			claim, err := compile.Claim("ml", spec, &cluster{classes: map[string]*resourceapi.DeviceClass{class.Name: class}})
+			claim, err := compile.Claim("ml", spec, &offertest.Node{Classes: map[string]*resourceapi.DeviceClass{class.Name: class}})
 			if err != nil {
 				// It must fit in a condition and an Event.
 				check(t, true, len(err.Error()) < 1024)
@@ -81,7 +81,7 @@ func FuzzModes(f *testing.F) {
 			}
 			for _, way := range ways {
 				for _, selector := range way.Selectors {
-					if problem := expressions.GetOrCompile(selector.CEL.Expression).Error; problem != nil {
+					if problem := cel.NewCache(1, cel.Features{EnableConsumableCapacity: true}).GetOrCompile(selector.CEL.Expression).Error; problem != nil {
 						t.Error(problem)
 					}
 				}

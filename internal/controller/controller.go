@@ -2,14 +2,16 @@
 package controller
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/admission"
-	"golang.org/x/sync/errgroup"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/admission"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -47,7 +49,7 @@ type Config struct {
 	LeaseDuration time.Duration
 	// StrandedAfter is how long a GPU may stay held with no allocation before it is tainted.
 	StrandedAfter time.Duration
-	Webhook Webhook
+	Webhook       Webhook
 }
 
 // Controller is one replica. All replicas keep their caches warm and admit claims; the leader does the rest.

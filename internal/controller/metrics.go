@@ -1,10 +1,11 @@
 package controller
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
 	"cmp"
 	"sync"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/labels"

@@ -1,11 +1,12 @@
 package controller
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"context"
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"

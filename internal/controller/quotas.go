@@ -1,12 +1,13 @@
 package controller
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -38,11 +39,11 @@ const (
 // quotas keeps the status of each GpuQuota. Its queue is by namespace.
 type quotas struct {
 	environment
-	queue    *queue
-	catalog  *catalog
-	cel      *cel.Cache
-	webhook  *registration
-	turns    turns
+	queue   *queue
+	catalog *catalog
+	cel     *cel.Cache
+	webhook *registration
+	turns   turns
 	// deleted holds the UIDs of claims that went lately.
 	deleted *utilcache.Expiring
 
@@ -55,7 +56,7 @@ func watchQuotas(ctx context.Context, env environment, webhook *registration) (q
 	q = &quotas{
 		environment: env, webhook: webhook, deleted: utilcache.NewExpiringWithClock(env.Clock), relaxed: sets.New[string](),
 		turns: turns{taken: map[string]chan struct{}{}},
-		cel: cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true}),
+		cel:   cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true}),
 	}
 	q.queue = newQueue("namespace", env.Clock, q.reconcile)
 	if q.catalog, err = newCatalog(ctx, env.Clients.Core, q.repriceAll); err != nil {
@@ -86,7 +87,9 @@ func watchQuotas(ctx context.Context, env environment, webhook *registration) (q
 		onChange(env.resources.DeviceClasses().TypedInformer(), func(*resourceapi.DeviceClass) { q.repriceAll() }))
 }
 
-func (q *quotas) enqueue(namespace string) { q.queue.AddAfter(cache.NewObjectName("", namespace), countLag) }
+func (q *quotas) enqueue(namespace string) {
+	q.queue.AddAfter(cache.NewObjectName("", namespace), countLag)
+}
 
 func (q *quotas) hasQuota(namespace string) bool {
 	found, _ := q.gpus.GpuQuotas().Lister().GpuQuotas(namespace).List(labels.Everything())

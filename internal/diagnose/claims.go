@@ -1,11 +1,12 @@
 package diagnose
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"

@@ -1,11 +1,12 @@
 package diagnose
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
 	"context"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"

@@ -1,13 +1,14 @@
 package plugin
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
-	"slices"
-	"maps"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"

@@ -2,7 +2,6 @@
 package plugin
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -80,8 +81,8 @@ type environment struct {
 	// gpus is set once calls are let through.
 	gpus       *node.Node
 	calls      *calls
-	pods nodePods
-	orphans orphans
+	pods       nodePods
+	orphans    orphans
 	operations metrics.Operations
 	recorder   record.EventRecorder
 	// event raises an Event on the Node, and logs it.

@@ -1,10 +1,12 @@
 package plugin
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
-	"k8s.io/client-go/tools/cache"
 	"context"
 	"fmt"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"

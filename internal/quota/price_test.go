@@ -1,12 +1,13 @@
 package quota
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"slices"
-	"maps"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 
 	"github.com/google/go-cmp/cmp"
 	resourceapi "k8s.io/api/resource/v1"
@@ -74,18 +75,18 @@ func TestTheMostThatAClaimCouldGet(t *testing.T) {
 		requests string
 		want     Amounts
 	}{
-		"the largest whole GPU":      {"{exactly: {deviceClassName: whole}}", Amounts{b60, 1000, 0}},
-		"all of a GPU for a minimum": {"{exactly: {deviceClassName: whole, capacity: {requests: {memory: 1Gi}}}}", Amounts{b60, 1000, 0}},
-		"only what it selects":       {selecting(`device.attributes["gpu.intel.com"].pciId == "0x56c0"`), Amounts{flex, 1000, 0}},
-		"each of a count":            {"{exactly: {deviceClassName: whole, count: 2}}", Amounts{2 * b60, 2000, 0}},
-		"all of a node":              {"{exactly: {deviceClassName: whole, allocationMode: All}}", Amounts{2*flex + b60, 3000, 0}},
-		"a share's size":             {"{exactly: {deviceClassName: shared, capacity: {requests: {memory: 1Gi, millicores: 100}}}}", Amounts{1 << 30, 100, 0}},
-		"a share's defaults":         {"{exactly: {deviceClassName: shared}}", Amounts{0, 1, 0}},
-		"the sum of its requests":    {"{exactly: {deviceClassName: shared}}, {exactly: {deviceClassName: whole}}", Amounts{b60, 1001, 0}},
-		"the worst of each resource": {"{firstAvailable: [{deviceClassName: vf}, {deviceClassName: whole}]}", Amounts{b60, 1000, 1}},
-		"a class with no selector":   {"{exactly: {deviceClassName: all}}", Amounts{b60, 1000, 1}},
-		"nothing for a monitor":      {requests: "{exactly: {deviceClassName: monitor}}"},
-		"nothing for admin access":   {requests: "{exactly: {deviceClassName: whole, adminAccess: true}}"},
+		"the largest whole GPU":       {"{exactly: {deviceClassName: whole}}", Amounts{b60, 1000, 0}},
+		"all of a GPU for a minimum":  {"{exactly: {deviceClassName: whole, capacity: {requests: {memory: 1Gi}}}}", Amounts{b60, 1000, 0}},
+		"only what it selects":        {selecting(`device.attributes["gpu.intel.com"].pciId == "0x56c0"`), Amounts{flex, 1000, 0}},
+		"each of a count":             {"{exactly: {deviceClassName: whole, count: 2}}", Amounts{2 * b60, 2000, 0}},
+		"all of a node":               {"{exactly: {deviceClassName: whole, allocationMode: All}}", Amounts{2*flex + b60, 3000, 0}},
+		"a share's size":              {"{exactly: {deviceClassName: shared, capacity: {requests: {memory: 1Gi, millicores: 100}}}}", Amounts{1 << 30, 100, 0}},
+		"a share's defaults":          {"{exactly: {deviceClassName: shared}}", Amounts{0, 1, 0}},
+		"the sum of its requests":     {"{exactly: {deviceClassName: shared}}, {exactly: {deviceClassName: whole}}", Amounts{b60, 1001, 0}},
+		"the worst of each resource":  {"{firstAvailable: [{deviceClassName: vf}, {deviceClassName: whole}]}", Amounts{b60, 1000, 1}},
+		"a class with no selector":    {"{exactly: {deviceClassName: all}}", Amounts{b60, 1000, 1}},
+		"nothing for a monitor":       {requests: "{exactly: {deviceClassName: monitor}}"},
+		"nothing for admin access":    {requests: "{exactly: {deviceClassName: whole, adminAccess: true}}"},
 		"nothing for a missing class": {requests: "{exactly: {deviceClassName: missing}}"},
 		"nothing for too much":        {requests: "{exactly: {deviceClassName: shared, capacity: {requests: {memory: 9Ei}}}}"},
 		"nothing for a bad selector":  {requests: selecting("device.")},

@@ -21,9 +21,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
+	typedresource "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	typedresource "k8s.io/client-go/kubernetes/typed/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"

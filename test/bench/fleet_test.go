@@ -86,7 +86,9 @@ func (f fleet) probe(controller process, node func(i int) string) (result probin
 		claim, err := f.addAllocated(shareOf(node(i), f.gpus.UIDs()[0]))
 		f.must(err)
 		began := time.Now()
-		isReserved := func(state *v1alpha2.GpuAllocationState) bool { return state.Spec.AllocatedClaims[string(claim.UID)].Name != "" }
+		isReserved := func(state *v1alpha2.GpuAllocationState) bool {
+			return state.Spec.AllocatedClaims[string(claim.UID)].Name != ""
+		}
 		f.awaitChange(changes, node(i), isReserved)
 		result.reserved = append(result.reserved, time.Since(began))
 		f.must(f.claims().Delete(ctx, claim.Name, metav1.DeleteOptions{}))
@@ -98,7 +100,9 @@ func (f fleet) probe(controller process, node func(i int) string) (result probin
 		began, reason := time.Now(), fmt.Sprint("Bench", i)
 		patch := fmt.Appendf(nil, `[{"op": "add", "path": "/spec/taintedDevices", "value": {%q: {"reasons": {%q: true}}}}]`, "none", reason)
 		f.must(errorOf(asController.Patch(ctx, node(i), types.JSONPatchType, patch, metav1.PatchOptions{})))
-		f.awaitChange(changes, node(i), func(state *v1alpha2.GpuAllocationState) bool { return state.Spec.TaintedDevices["none"].Reasons[reason] })
+		f.awaitChange(changes, node(i), func(state *v1alpha2.GpuAllocationState) bool {
+			return state.Spec.TaintedDevices["none"].Reasons[reason]
+		})
 		result.bare = append(result.bare, time.Since(began))
 	}
 	return result

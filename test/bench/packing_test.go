@@ -74,7 +74,9 @@ func BenchmarkPacking(b *testing.B) {
 			}
 			ours, whole, split = ours+servedByUs(b, random, model, demand), whole+servedBySplit(gpu, 1, demand), split+best
 		}
-		percent := func(mib uint64) float64 { return 100 * float64(mib) / float64(packingSeeds*packingNodes*gpusPerNode*gpu.Memory) }
+		percent := func(mib uint64) float64 {
+			return 100 * float64(mib) / float64(packingSeeds*packingNodes*gpusPerNode*gpu.Memory)
+		}
 		report("Fleet allocated at 130% demand, "+model, "%", percent(ours), 100, atLeast(0.95))
 		report("  against whole GPUs only", "%", percent(ours), percent(whole), target{})
 		report("  against the best fixed VF split", "%", percent(ours), percent(split), target{})

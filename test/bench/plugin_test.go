@@ -212,4 +212,3 @@ func measureCrowding(ours *draPlugin) {
 	}
 	report("Plugin CPU per claim, 100 against 10 claims on the node", "ms", perClaim(100), perClaim(10), atMost(1.5))
 }
-

@@ -3,9 +3,9 @@
 package bench
 
 import (
-	"os/exec"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"testing"
 	"time"
@@ -62,7 +62,10 @@ func (c cluster) timeStart(pod *corev1.Pod, count int) time.Duration {
 	}
 	took := time.Since(began)
 	c.must(pods.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
-	c.await("the pods to go", func() bool { list, err := pods.List(ctx, metav1.ListOptions{}); return err == nil && len(list.Items) == 0 })
+	c.await("the pods to go", func() bool {
+		list, err := pods.List(ctx, metav1.ListOptions{})
+		return err == nil && len(list.Items) == 0
+	})
 	c.awaitState(localNode, "the claims to go", func(state v1alpha2.GpuAllocationStateSpec) bool { return len(state.AllocatedClaims) == 0 })
 	return took
 }

@@ -54,7 +54,9 @@ func TestTheRuntimeGetsTheClaimsLimit(t *testing.T) {
 	// The next plugin knows the first pod only from the runtime.
 	old := f.DriverPod(framework.Plugin)
 	f.DeleteDriverPod(old)
-	f.Eventually("the next plugin", func() error { return framework.Differ("whether it is new", true, f.DriverPod(framework.Plugin).UID != old.UID) })
+	f.Eventually("the next plugin", func() error {
+		return framework.Differ("whether it is new", true, f.DriverPod(framework.Plugin).UID != old.UID)
+	})
 	second := f.NewPod("second").RunWith(class).Container("main", claim).Create()
 	second.AwaitLimit("main", limit(2048))
 	first.AwaitLimit("main", limit(2048))

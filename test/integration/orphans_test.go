@@ -20,7 +20,7 @@ func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
 			t.Parallel()
 			tree := proctest.New(t)
 			u, n := newTenant(t), newNode(t, "flex-170", measuring(tree, false))
-			orphan := u.podUsing(n, u.addClaim("claim", anyVF))
+			orphan := u.podUsing(n, u.addClaim("claim", wholeGPU))
 			claim := orphan.scheduled()
 			n.prepare(t, claim)
 			if first := orphan; c.joinedLater {

@@ -3,13 +3,14 @@
 package integration
 
 import (
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
 	"context"
 	"fmt"
 	"path/filepath"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
 
 	"k8s.io/utils/clock"
 

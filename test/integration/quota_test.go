@@ -72,7 +72,9 @@ func (p pod) awaitQuotaRefusal(reason, figures string) {
 func TestQuotaHoldsForEveryWayOfAsking(t *testing.T) {
 	n, resource := newNode(t, "flex-170:2"), "example.com/"+uniqueName("gpu")
 	own := addClass(t, isWhole, "extendedResourceName: "+resource)
-	t.Cleanup(func() { must(t, shared.Core.ResourceV1().DeviceClasses().Delete(context.WithoutCancel(t.Context()), own, metav1.DeleteOptions{})) })
+	t.Cleanup(func() {
+		must(t, shared.Core.ResourceV1().DeviceClasses().Delete(context.WithoutCancel(t.Context()), own, metav1.DeleteOptions{}))
+	})
 	template := func(exactly string) func(tenant) pod {
 		return func(u tenant) pod {
 			must(u.t, post(shared.Clients, u.path("resourceclaimtemplates"), resourceObject("ResourceClaimTemplate", "t", "{spec: "+claimSpec(exactly)+"}")).Do(u.t.Context()).Error())
@@ -84,10 +86,10 @@ func TestQuotaHoldsForEveryWayOfAsking(t *testing.T) {
 		ask    func(tenant) pod
 		reason string
 	}{
-		"parameters":       {func(u tenant) pod { return u.podFromTemplate(n, u.addParams("p", "{count: 1}").ready()) }, unmade},
+		"parameters":        {func(u tenant) pod { return u.podFromTemplate(n, u.addParams("p", "{count: 1}").ready()) }, unmade},
 		"shared parameters": {func(u tenant) pod { return u.podWithClaim(n, u.addParams("p", "{count: 1, shareable: true}").name) }, unmade},
-		"a template":       {template(wholeGPU), unmade},
-		"an admin's class": {template("deviceClassName: " + own), unmade},
+		"a template":        {template(wholeGPU), unmade},
+		"an admin's class":  {template("deviceClassName: " + own), unmade},
 		"an extended resource": {func(u tenant) pod {
 			must(u.t, post(shared.Clients, u.podsPath(), podWithResource("extended", resource+": 1")).Do(u.t.Context()).Error())
 			return pod{u, "extended"}
@@ -147,6 +149,18 @@ func TestAClaimThatWasFreeCannotBeAllocatedOverTheQuota(t *testing.T) {
 
 	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 1000}}}")
 	p.scheduled()
+}
+
+// A missing template keeps Kubernetes from making the pod's claims by its own retries.
+func TestAWaitingPodIsWokenOnceThereIsRoom(t *testing.T) {
+	u := newTenant(t)
+	newNode(t, "flex-170")
+	u.addQuota("team", "millicores: 299")
+	template := u.addParams("share", "{count: 1, millicores: 300}").ready()
+	must(t, post(shared.Clients, u.podsPath(), `{metadata: {name: waiting}, spec: {containers: [{name: main, image: none}],
+		resourceClaims: [{name: a, resourceClaimTemplateName: missing}, {name: b, resourceClaimTemplateName: `+template+`}]}}`).Do(t.Context()).Error())
+	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 300}}}")
+	pod{u, "waiting"}.await(func(object *corev1.Pod) error { return contains(fmt.Sprint(object.Status.Conditions), "QuotaAvailable True") })
 }
 
 func TestABurstAgainstTwoReplicasNeverGoesOver(t *testing.T) {

@@ -54,20 +54,20 @@ func TestClassParametersSchema(t *testing.T) {
 func TestQuotaSchema(t *testing.T) {
 	hard := func(amounts string) string { return "spec: {hard: {" + amounts + "}}" }
 	checkSchema(t, "GpuQuota", gpuAPI+"/namespaces/default/gpuquotas", map[string]verdict{
-		"takes no limit": {body: hard("")},
-		"takes zeros": {body: hard("memory: 0, millicores: 0, vfs: 0")},
-		"takes a fraction": {body: hard("memory: 1.5Ti")},
-		"takes a number of bytes": {body: hard("memory: 17179869184")},
-		"refuses MiB with no unit": {hard("memory: 4096"), "write 4096Mi or 4Gi"},
-		"refuses that as a string": {hard("memory: '4096'"), "write 4096Mi or 4Gi"},
-		"refuses millibytes": {hard("memory: 4096m"), "as in 32Gi"},
-		"refuses GB": {hard("memory: 32GB"), "spec.hard.memory"},
-		"refuses negative memory": {hard("memory: -1Gi"), "as in 32Gi"},
-		"refuses an overflow": {hard("memory: 9999Ei"), "as in 32Gi"},
-		"refuses negative VFs": {hard("vfs: -1"), "spec.hard.vfs"},
+		"takes no limit":            {body: hard("")},
+		"takes zeros":               {body: hard("memory: 0, millicores: 0, vfs: 0")},
+		"takes a fraction":          {body: hard("memory: 1.5Ti")},
+		"takes a number of bytes":   {body: hard("memory: 17179869184")},
+		"refuses MiB with no unit":  {hard("memory: 4096"), "write 4096Mi or 4Gi"},
+		"refuses that as a string":  {hard("memory: '4096'"), "write 4096Mi or 4Gi"},
+		"refuses millibytes":        {hard("memory: 4096m"), "as in 32Gi"},
+		"refuses GB":                {hard("memory: 32GB"), "spec.hard.memory"},
+		"refuses negative memory":   {hard("memory: -1Gi"), "as in 32Gi"},
+		"refuses an overflow":       {hard("memory: 9999Ei"), "as in 32Gi"},
+		"refuses negative VFs":      {hard("vfs: -1"), "spec.hard.vfs"},
 		"refuses millicores as CPU": {hard("millicores: 500m"), "spec.hard.millicores"},
-		"refuses a misspelt field": {hard("vf: 1"), "unknown field"},
-		"needs its limits": {"spec: {}", "spec.hard: Required"},
+		"refuses a misspelt field":  {hard("vf: 1"), "unknown field"},
+		"needs its limits":          {"spec: {}", "spec.hard: Required"},
 	})
 }
 

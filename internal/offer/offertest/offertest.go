@@ -2,11 +2,12 @@
 package offertest
 
 import (
-	"k8s.io/apimachinery/pkg/util/sets"
 	"maps"
 	"slices"
 	"strconv"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -33,8 +34,8 @@ type Node struct {
 	Offers      offer.Set
 	Classes     map[string]*resourceapi.DeviceClass
 	expressions *cel.Cache
-	held structured.AllocatedState
-	usage map[string]offer.Usage
+	held        structured.AllocatedState
+	usage       map[string]offer.Usage
 	// slices is nil while it is out of date.
 	slices []*resourceapi.ResourceSlice
 }

@@ -9,7 +9,6 @@ import (
 // GpuAmounts is GPU capacity, summed over devices.
 type GpuAmounts struct {
 	// Memory is a quantity, as in 32Gi. A whole GPU counts as all that it has.
-	// +kubebuilder:validation:XValidation:rule="string(self).matches('^[0-9]{1,18}$|^[0-9]{1,12}([.][0-9]{1,3})?(k|Ki|M|Mi)$|^[0-9]{1,6}([.][0-9]{1,3})?(G|Gi|T|Ti)$|^[0-9]{1,3}Pi?$')",message="must be an amount of memory, as in 32Gi"
 	// +optional
 	Memory *resource.Quantity `json:"memory,omitempty"`
 	// Millicores is GPU time. A whole GPU counts as 1000.
@@ -25,6 +24,7 @@ type GpuAmounts struct {
 // GpuQuotaSpec sets a namespace's limits.
 type GpuQuotaSpec struct {
 	// Hard is what the namespace's claims may have together. What it leaves out has no limit.
+	// +kubebuilder:validation:XValidation:rule="!has(self.memory) || string(self.memory).matches('^([0-9]{1,18}|[0-9.]{1,12}[kKM]i?|[0-9.]{1,6}[GT]i?|[0-9]{1,3}Pi?)$')",message="must be an amount of memory, as in 32Gi",fieldPath=".memory"
 	// +kubebuilder:validation:XValidation:rule="!has(self.memory) || !string(self.memory).matches('^0*[1-9][0-9]{0,5}$')",message="is in bytes, and this is less than 1Mi; write 4096Mi or 4Gi, not 4096",fieldPath=".memory"
 	Hard GpuAmounts `json:"hard"`
 }

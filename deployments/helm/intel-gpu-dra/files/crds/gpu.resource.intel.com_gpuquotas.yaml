@@ -74,9 +74,6 @@ spec:
                       as all that it has.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be an amount of memory, as in 32Gi
-                      rule: string(self).matches('^[0-9]{1,18}$|^[0-9]{1,12}([.][0-9]{1,3})?(k|Ki|M|Mi)$|^[0-9]{1,6}([.][0-9]{1,3})?(G|Gi|T|Ti)$|^[0-9]{1,3}Pi?$')
                   millicores:
                     description: Millicores is GPU time. A whole GPU counts as 1000.
                     format: int64
@@ -89,6 +86,9 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .memory
+                  message: must be an amount of memory, as in 32Gi
+                  rule: '!has(self.memory) || string(self.memory).matches(''^([0-9]{1,18}|[0-9.]{1,12}[kKM]i?|[0-9.]{1,6}[GT]i?|[0-9]{1,3}Pi?)$'')'
                 - fieldPath: .memory
                   message: is in bytes, and this is less than 1Mi; write 4096Mi or
                     4Gi, not 4096
@@ -118,9 +118,6 @@ spec:
                             counts as all that it has.
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
-                          x-kubernetes-validations:
-                          - message: must be an amount of memory, as in 32Gi
-                            rule: string(self).matches('^[0-9]{1,18}$|^[0-9]{1,12}([.][0-9]{1,3})?(k|Ki|M|Mi)$|^[0-9]{1,6}([.][0-9]{1,3})?(G|Gi|T|Ti)$|^[0-9]{1,3}Pi?$')
                         millicores:
                           description: Millicores is GPU time. A whole GPU counts
                             as 1000.
@@ -168,9 +165,6 @@ spec:
                       as all that it has.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be an amount of memory, as in 32Gi
-                      rule: string(self).matches('^[0-9]{1,18}$|^[0-9]{1,12}([.][0-9]{1,3})?(k|Ki|M|Mi)$|^[0-9]{1,6}([.][0-9]{1,3})?(G|Gi|T|Ti)$|^[0-9]{1,3}Pi?$')
                   millicores:
                     description: Millicores is GPU time. A whole GPU counts as 1000.
                     format: int64
@@ -194,9 +188,6 @@ spec:
                       as all that it has.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be an amount of memory, as in 32Gi
-                      rule: string(self).matches('^[0-9]{1,18}$|^[0-9]{1,12}([.][0-9]{1,3})?(k|Ki|M|Mi)$|^[0-9]{1,6}([.][0-9]{1,3})?(G|Gi|T|Ti)$|^[0-9]{1,3}Pi?$')
                   millicores:
                     description: Millicores is GPU time. A whole GPU counts as 1000.
                     format: int64
