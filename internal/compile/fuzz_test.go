@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/dynamic-resource-allocation/cel"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer/offertest"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/glob"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"

@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	reasonOrphan = "ForceDeletedPodRuns"
 	// orphanPatience lets a runtime reap a container that has just ended. The kubelet asks again only
 	// 10 s after a refusal.
 	orphanPatience = 2 * time.Second
@@ -88,7 +89,9 @@ func (e *environment) awaitOrphans(ctx context.Context, claim string) error {
 			return err
 		}
 		if e.Clock.Since(began) >= orphanPatience {
-			return fmt.Errorf("pod %s was force-deleted, and still runs", running[0])
+			err = fmt.Errorf("pod %s was force-deleted, and still runs", running[0])
+			e.warn(reasonOrphan, fmt.Sprintf("Claim %s keeps its devices: %v", e.gpus.ClaimNames()[claim], err))
+			return err
 		}
 		select {
 		case <-e.Clock.After(orphanPoll):

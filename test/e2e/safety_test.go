@@ -87,6 +87,21 @@ func TestSafety2ReallocatedClaimDoesNotShareItsOldGPU(t *testing.T) {
 	f.Pod("second-successor", named).Expect(whole(newGPU))
 }
 
+// Within a minute of a force-deletion the kubelet unprepares a claim, whether or not its containers run.
+func TestAForceDeletedPodKeepsItsVFWhileItRuns(t *testing.T) {
+	f, gpus := framework.Parallel(t, oneGPU...)
+	claim := f.Claim(framework.VF(gpus[0], 1024))
+	abandoned := f.NewPod("abandoned").Container("main", claim).Stubborn().Create()
+	uid := abandoned.Expect(vf(gpus[0], 1024)).ClaimUIDs[0]
+	unchanged := f.Simulator().Watch(gpus[0])
+	kill := abandoned.Abandon()
+	f.AwaitNodeEvent("ForceDeletedPodRuns", f.Namespace+"/"+claim.Name)
+	f.Must(errors.Join(unchanged(), framework.Differ("devices of the claim", 1, len(f.State().PreparedClaims[uid]))))
+
+	kill()
+	f.Pod("next", f.Claim(framework.Whole(gpus[0]))).Expect(whole(gpus[0]))
+}
+
 // Rule 3: Prepare waits without a lock, and a GPU that stays held with no allocation is tainted.
 func TestSafety3WaitingPrepareLetsUnpreparePass(t *testing.T) {
 	f, gpus := framework.Parallel(t, oneGPU...)

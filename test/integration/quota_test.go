@@ -160,7 +160,9 @@ func TestAWaitingPodIsWokenOnceThereIsRoom(t *testing.T) {
 	must(t, post(shared.Clients, u.podsPath(), `{metadata: {name: waiting}, spec: {containers: [{name: main, image: none}],
 		resourceClaims: [{name: a, resourceClaimTemplateName: missing}, {name: b, resourceClaimTemplateName: `+template+`}]}}`).Do(t.Context()).Error())
 	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 300}}}")
-	pod{u, "waiting"}.await(func(object *corev1.Pod) error { return contains(fmt.Sprint(object.Status.Conditions), "QuotaAvailable True") })
+	pod{u, "waiting"}.await(func(object *corev1.Pod) error {
+		return contains(fmt.Sprint(object.Status.Conditions), "there was room for its claims")
+	})
 }
 
 func TestABurstAgainstTwoReplicasNeverGoesOver(t *testing.T) {
