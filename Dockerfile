@@ -8,7 +8,7 @@ ARG TARGETARCH
 ARG VERSION
 RUN --mount=type=cache,target=/root/.cache/go-build \
     version=${VERSION:-$(sed -n 's/^appVersion: *"\?\([^" ]*\).*/\1/p' deployments/helm/intel-gpu-dra/Chart.yaml)} && \
-    CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -buildvcs=false -o /rootfs/usr/local/bin/ \
+    CGO_ENABLED=0 GOARCH=$TARGETARCH go build -tags grpcnotrace -trimpath -buildvcs=false -o /rootfs/usr/local/bin/ \
       -ldflags "-s -w -X github.com/intelgpudra/intel-gpu-dra/internal/version.stamped=$version" \
       ./cmd/controller ./cmd/kubelet-plugin ./cmd/cdi-hook ./cmd/gpu-sim && \
     cp LICENSE /rootfs/

@@ -48,8 +48,9 @@ read_platforms() {
 }
 
 # build_programs OS/ARCH DIR PACKAGE...
+# gRPC's tracing uses templates, which keep the linker from dropping a third of each program.
 build_programs() {
-  GOOS=${1%/*} GOARCH=${1#*/} go build -ldflags "-s -w -X $module/internal/version.stamped=$version" -o "$2/" "${@:3}"
+  GOOS=${1%/*} GOARCH=${1#*/} go build -tags grpcnotrace -ldflags "-s -w -X $module/internal/version.stamped=$version" -o "$2/" "${@:3}"
 }
 
 # build_image WORK_DIR ARCHIVE [FLAG...] leaves the files of each architecture in WORK_DIR/ARCH.

@@ -10,9 +10,7 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
@@ -142,22 +140,11 @@ func (l *ledgers) checkClasses(claim *resourceapi.ResourceClaim) (err error) {
 
 // write sends all of a node's changes at once, and only onto the version that they were decided on.
 func (l *ledgers) write(ctx context.Context, state *v1alpha2.GpuAllocationState, reservations map[string]v1alpha2.AllocatedClaim, taints map[string]v1alpha2.TaintedGpu) error {
-	var patch kube.Patch
-	if !equality.Semantic.DeepEqual(reservations, state.Spec.AllocatedClaims) {
-		patch = patch.Set("/spec/allocatedClaims", reservations)
-	}
-	if !equality.Semantic.DeepEqual(taints, state.Spec.TaintedDevices) {
-		patch = patch.Set("/spec/taintedDevices", taints)
-	}
-	if len(patch) == 0 {
+	patch := kube.SetIfChanged(nil, "/spec/allocatedClaims", state.Spec.AllocatedClaims, reservations)
+	if patch = kube.SetIfChanged(patch, "/spec/taintedDevices", state.Spec.TaintedDevices, taints); len(patch) == 0 {
 		return nil
 	}
-	_, err := l.Clients.GPU.GpuV1alpha2().GpuAllocationStates(l.Namespace).
-		Patch(ctx, state.Name, types.JSONPatchType, patch.IfVersion(state.ResourceVersion).Bytes(), metav1.PatchOptions{})
-	if err != nil {
-		return fmt.Errorf("patch GpuAllocationState: %w", err)
-	}
-	return nil
+	return l.Clients.PatchState(ctx, l.Namespace, state.Name, patch.IfVersion(state.ResourceVersion))
 }
 
 // overdue returns the GPUs that have been stranded for too long. One that an earlier leader has

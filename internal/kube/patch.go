@@ -1,6 +1,14 @@
 package kube
 
-import "encoding/json"
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Patch is a JSON patch. With one, a writer replaces the fields that are its own and no others.
 type Patch []operation
@@ -25,4 +33,23 @@ func (p Patch) IfVersion(resourceVersion string) Patch {
 func (p Patch) Bytes() []byte {
 	data, _ := json.Marshal(p)
 	return data
+}
+
+// SetIfChanged is Set, unless the field has that value already.
+func SetIfChanged[T any](p Patch, path string, have, want T) Patch {
+	// The second comparison takes empty for nil, and is much slower.
+	if reflect.DeepEqual(have, want) || equality.Semantic.DeepEqual(have, want) {
+		return p
+	}
+	return p.Set(path, want)
+}
+
+// PatchState patches a GpuAllocationState. It leaves the answer undecoded, since a watch brings the same.
+func (c Clients) PatchState(ctx context.Context, namespace, node string, patch Patch) error {
+	err := c.GPU.GpuV1alpha2().RESTClient().Patch(types.JSONPatchType).Namespace(namespace).Resource("gpuallocationstates").Name(node).
+		Body(patch.Bytes()).Do(ctx).Error()
+	if err != nil {
+		return fmt.Errorf("patch GpuAllocationState: %w", err)
+	}
+	return nil
 }

@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
@@ -80,7 +78,7 @@ func (a *app) setReason(ctx context.Context, c cluster, args []string, reason st
 			return nil
 		}
 		patch := kube.Patch{}.Set("/spec/taintedDevices", taints).IfVersion(state.ResourceVersion)
-		_, err = c.GPU.GpuV1alpha2().GpuAllocationStates(c.namespace).Patch(ctx, state.Name, types.JSONPatchType, patch.Bytes(), metav1.PatchOptions{})
+		err = c.PatchState(ctx, c.namespace, state.Name, patch)
 		return err
 	})
 	switch {

@@ -4,7 +4,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -90,8 +89,7 @@ func (n *Node) Report() Report {
 	}
 	for _, devices := range n.claimed() {
 		for _, device := range devices {
-			used := r.Usage[ledger.GPUOf(device)]
-			r.Usage[ledger.GPUOf(device)] = offer.Usage{MemoryMiB: used.MemoryMiB + device.Memory, Millicores: used.Millicores + device.Millicores}
+			offer.AddUsage(r.Usage, device)
 		}
 	}
 	return r

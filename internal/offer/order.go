@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -27,8 +29,15 @@ const (
 	Millicores Resource = "millicores"
 )
 
-// Usage is what claims hold of one GPU.
+// Usage is what shares and VFs hold of one GPU.
 type Usage struct{ MemoryMiB, Millicores uint64 }
+
+// AddUsage leaves out a whole GPU. None of its offers can be had, so moving them would only cost a write.
+func AddUsage(usage map[string]Usage, device v1alpha2.AllocatedGpu) {
+	if gpu := ledger.GPUOf(device); device.Mode != v1alpha2.ModeWhole {
+		usage[gpu] = Usage{usage[gpu].MemoryMiB + device.Memory, usage[gpu].Millicores + device.Millicores}
+	}
+}
 
 // listing is an offer with its GPU.
 type listing struct {

@@ -82,6 +82,7 @@ type environment struct {
 	gpus       *node.Node
 	calls      *calls
 	pods       nodePods
+	ahead      *lookahead
 	orphans    orphans
 	operations metrics.Operations
 	recorder   record.EventRecorder
@@ -210,6 +211,7 @@ func (e *environment) work(ctx context.Context) error {
 	group.Go(func() error { e.gpus.Run(ctx); return nil })
 	group.Go(func() error { e.drainOnRequest(ctx); return nil })
 	group.Go(func() error { allocationState{e}.keepCurrent(ctx); return nil })
+	group.Go(func() error { e.lookAhead(ctx); return nil })
 	group.Go(func() error { e.followUses(ctx); return nil })
 	group.Go(func() error { return e.publish(ctx) })
 	klog.FromContext(ctx).Info("Serving", "node", e.NodeName)
@@ -239,7 +241,7 @@ func newEnvironment(ctx context.Context, c Config) *environment {
 	}
 	return &environment{
 		Config: c, recorder: recorder, event: event, calls: &calls{opened: make(chan struct{})}, board: &board{changed: make(chan struct{})},
-		orphans: orphans{byClaim: map[string]fdinfo.Pods{}},
+		ahead: newLookahead(), orphans: orphans{byClaim: map[string]fdinfo.Pods{}},
 	}
 }
 
@@ -278,7 +280,7 @@ func (e *environment) openNode(held *turn.Turn) error {
 func serve(ctx context.Context, env *environment, fail context.CancelCauseFunc) (*kubeletplugin.Helper, error) {
 	helper, err := kubeletplugin.Start(ctx, &service{environment: env, injection: newInjectionCheck(ctx, env), fail: fail},
 		kubeletplugin.DriverName(names.Driver),
-		kubeletplugin.KubeClient(env.Clients.Core),
+		kubeletplugin.KubeClient(aheadClient{env.Clients.Core, env.ahead}),
 		kubeletplugin.GRPCInterceptor(env.noteRegistration),
 		kubeletplugin.PluginDataDirectoryPath(env.dataDir()),
 		kubeletplugin.RegistrarDirectoryPath(env.registryDir()),

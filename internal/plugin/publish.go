@@ -3,9 +3,11 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
+	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
@@ -37,28 +39,23 @@ func (e *environment) publish(ctx context.Context) error {
 func (e *environment) publishFor(ctx context.Context, nodeUID types.UID) error {
 	var controller *resourceslice.Controller
 	defer func() { controller.Stop() }()
-	var published *resourceslice.DriverResources
+	var published publication
 	for {
 		report := e.gpus.Report()
 		current, outdated := e.read()
 		if current.nodeUID != nodeUID {
 			return nil
 		}
-		slices := report.Offers.Slices(current.view(report))
-		resources := &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{e.NodeName: {Slices: slices}}}
-		// With no offer left, nothing can be allocated twice.
-		if current.uninstalling {
-			resources.Pools = nil
-		}
+		wanted := publication{report.Offers, current.view(report), current.uninstalling}
 		if controller == nil {
 			var err error
-			if controller, err = e.startSliceController(ctx, nodeUID, resources); err != nil {
+			if controller, err = e.startSliceController(ctx, nodeUID, wanted.resources(e.NodeName)); err != nil {
 				return fmt.Errorf("publish offers: %w", err)
 			}
-		} else if !equality.Semantic.DeepEqual(resources, published) {
-			controller.Update(resources)
+		} else if !reflect.DeepEqual(wanted, published) {
+			controller.Update(wanted.resources(e.NodeName))
 		}
-		published = resources
+		published = wanted
 		select {
 		case <-report.Outdated:
 		case <-outdated:
@@ -66,6 +63,21 @@ func (e *environment) publishFor(ctx context.Context, nodeUID types.UID) error {
 			return nil
 		}
 	}
+}
+
+// publication is what the slices follow from. It is far cheaper to compare than they are.
+type publication struct {
+	offers       offer.Set
+	view         offer.View
+	uninstalling bool
+}
+
+func (p publication) resources(pool string) *resourceslice.DriverResources {
+	// With no offer left, nothing can be allocated twice.
+	if p.uninstalling {
+		return &resourceslice.DriverResources{}
+	}
+	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{pool: {Slices: p.offers.Slices(p.view)}}}
 }
 
 func (e *environment) startSliceController(ctx context.Context, nodeUID types.UID, resources *resourceslice.DriverResources) (*resourceslice.Controller, error) {

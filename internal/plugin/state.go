@@ -10,7 +10,6 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,6 +26,8 @@ import (
 
 const (
 	stateRetry = time.Second
+	// stateLag gathers the claims of a burst into one write, and keeps that out of their way.
+	stateLag = 50 * time.Millisecond
 	// farewellTimeout bounds the last write, so that an absent API server does not delay shutdown.
 	farewellTimeout = 3 * time.Second
 )
@@ -85,6 +86,7 @@ func (s allocationState) keepCurrent(ctx context.Context) {
 		}
 		select {
 		case <-report.Outdated:
+			<-s.Clock.After(stateLag)
 		case <-outdated:
 		case <-retry:
 		case <-ctx.Done():
@@ -150,26 +152,38 @@ func (s allocationState) write(ctx context.Context, current facts, want v1alpha2
 		return nil
 	case have.ResourceVersion == "":
 		return s.recreate(ctx, want)
-	case equality.Semantic.DeepEqual(have, &want):
+	}
+	patch := changes(have, &want)
+	if len(patch) == 0 {
 		return nil
 	}
-	patch := status(want.Status, want.StatusMessage).
-		Set("/spec/allocatableDevices", want.Spec.AllocatableDevices).Set("/spec/preparedClaims", want.Spec.PreparedClaims).
-		Set("/spec/failedClaims", want.Spec.FailedClaims).Set("/spec/lostClaims", want.Spec.LostClaims).Set("/spec/findings", want.Spec.Findings)
-	if !equality.Semantic.DeepEqual(have.Spec.DeviceUses, want.Spec.DeviceUses) {
-		patch = patch.Set("/spec/deviceUses", want.Spec.DeviceUses)
-	}
-	if !equality.Semantic.DeepEqual(have.Spec.OverusingPods, want.Spec.OverusingPods) {
-		patch = patch.Set("/spec/overusingPods", want.Spec.OverusingPods)
-	}
-	if !equality.Semantic.DeepEqual(have.OwnerReferences, want.OwnerReferences) {
-		patch = patch.Set("/metadata/ownerReferences", want.OwnerReferences)
-	}
+	return s.Clients.PatchState(ctx, s.Namespace, s.NodeName, patch)
+}
+
+// changes returns a patch of the plugin's fields. If have is behind, the watch brings another round.
+func changes(have, want *v1alpha2.GpuAllocationState) (patch kube.Patch) {
 	// Only the taints have other writers too.
-	if !equality.Semantic.DeepEqual(have.Spec.TaintedDevices, want.Spec.TaintedDevices) {
-		patch = patch.Set("/spec/taintedDevices", want.Spec.TaintedDevices).IfVersion(have.ResourceVersion)
+	if patch = kube.SetIfChanged(patch, "/spec/taintedDevices", have.Spec.TaintedDevices, want.Spec.TaintedDevices); len(patch) > 0 {
+		patch = patch.IfVersion(have.ResourceVersion)
 	}
-	return s.patch(ctx, patch)
+	patch = kube.SetIfChanged(patch, "/spec/allocatableDevices", have.Spec.AllocatableDevices, want.Spec.AllocatableDevices)
+	patch = kube.SetIfChanged(patch, "/spec/preparedClaims", have.Spec.PreparedClaims, want.Spec.PreparedClaims)
+	patch = kube.SetIfChanged(patch, "/spec/failedClaims", have.Spec.FailedClaims, want.Spec.FailedClaims)
+	patch = kube.SetIfChanged(patch, "/spec/lostClaims", have.Spec.LostClaims, want.Spec.LostClaims)
+	patch = kube.SetIfChanged(patch, "/spec/findings", have.Spec.Findings, want.Spec.Findings)
+	patch = kube.SetIfChanged(patch, "/spec/deviceUses", have.Spec.DeviceUses, want.Spec.DeviceUses)
+	patch = kube.SetIfChanged(patch, "/spec/overusingPods", have.Spec.OverusingPods, want.Spec.OverusingPods)
+	patch = kube.SetIfChanged(patch, "/metadata/ownerReferences", have.OwnerReferences, want.OwnerReferences)
+	if len(patch) == 0 && have.Status == want.Status && have.StatusMessage == want.StatusMessage {
+		return nil
+	}
+	// Field ownership doubles the object and slows each write. Once cleared, it stays off until someone applies.
+	if len(have.ManagedFields) > 0 && !slices.ContainsFunc(have.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Operation == metav1.ManagedFieldsOperationApply
+	}) {
+		patch = patch.Set("/metadata/managedFields", []metav1.ManagedFieldsEntry{{}})
+	}
+	return append(patch, status(want.Status, want.StatusMessage)...)
 }
 
 // recreate makes the object whole from the start, or the controller would give prepared and tainted
@@ -184,15 +198,7 @@ func (s allocationState) recreate(ctx context.Context, want v1alpha2.GpuAllocati
 }
 
 func (s allocationState) setNotReady(ctx context.Context, message string) error {
-	return s.patch(ctx, status(api.GpuAllocationStateStatusNotReady, message))
-}
-
-func (s allocationState) patch(ctx context.Context, patch kube.Patch) error {
-	_, err := s.Clients.GPU.GpuV1alpha2().GpuAllocationStates(s.Namespace).Patch(ctx, s.NodeName, types.JSONPatchType, patch.Bytes(), metav1.PatchOptions{})
-	if err != nil {
-		return fmt.Errorf("patch GpuAllocationState: %w", err)
-	}
-	return nil
+	return s.Clients.PatchState(ctx, s.Namespace, s.NodeName, status(api.GpuAllocationStateStatusNotReady, message))
 }
 
 func status(value, message string) kube.Patch {

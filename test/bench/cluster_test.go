@@ -102,22 +102,22 @@ func (c cluster) addNode(name string) error {
 	}, metav1.CreateOptions{}))
 }
 
-func (c cluster) addClaim(spec resourceapi.ResourceClaimSpec) (*resourceapi.ResourceClaim, error) {
-	return c.claims().Create(c.b.Context(), &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: string(uuid.NewUUID())}, Spec: spec}, metav1.CreateOptions{})
+func (c cluster) addClaim(spec resourceapi.ResourceClaimSpec, owners ...metav1.OwnerReference) (*resourceapi.ResourceClaim, error) {
+	return c.claims().Create(c.b.Context(), &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: string(uuid.NewUUID()), OwnerReferences: owners}, Spec: spec}, metav1.CreateOptions{})
 }
 
 // addAllocated writes a claim as the scheduler would leave it.
-func (c cluster) addAllocated(result resourceapi.DeviceRequestAllocationResult) (*resourceapi.ResourceClaim, error) {
+func (c cluster) addAllocated(result resourceapi.DeviceRequestAllocationResult, pod *corev1.Pod) (*resourceapi.ResourceClaim, error) {
 	class := names.ClassWhole
 	if result.Request = "gpu"; result.ConsumedCapacity != nil {
 		class, result.ShareID = names.ClassShared, new(uuid.NewUUID())
 	}
-	claim, err := c.addClaim(asking(class))
+	claim, err := c.addClaim(asking(class), *metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod")))
 	if err != nil {
 		return nil, err
 	}
 	claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{Results: []resourceapi.DeviceRequestAllocationResult{result}}}
-	claim.Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{APIGroup: "example.com", Resource: "workloads", Name: claim.Name, UID: uuid.NewUUID()}}
+	claim.Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: pod.Name, UID: pod.UID}}
 	return c.claims().UpdateStatus(c.b.Context(), claim, metav1.UpdateOptions{})
 }
 

@@ -3,12 +3,17 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -30,6 +35,11 @@ type fleet struct {
 	gpus offer.Set
 }
 
+// absentPod is never created: the controller does not watch pods.
+func absentPod() *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: string(uuid.NewUUID()), UID: uuid.NewUUID()}}
+}
+
 func (f fleet) fill(node string, count int) error {
 	state := &v1alpha2.GpuAllocationState{
 		ObjectMeta: metav1.ObjectMeta{Name: node}, Status: api.GpuAllocationStateStatusReady,
@@ -37,7 +47,7 @@ func (f fleet) fill(node string, count int) error {
 	}
 	var claims []ledger.Claim
 	for i := range count {
-		claim, err := f.addAllocated(shareOf(node, f.gpus.UIDs()[i%len(f.gpus)]))
+		claim, err := f.addAllocated(shareOf(node, f.gpus.UIDs()[i%len(f.gpus)]), absentPod())
 		if err != nil {
 			return err
 		}
@@ -47,7 +57,8 @@ func (f fleet) fill(node string, count int) error {
 	for uid, reservation := range state.Spec.AllocatedClaims {
 		state.Spec.PreparedClaims[uid] = v1alpha2.PreparedClaim(reservation.Gpus)
 	}
-	return errorOf(f.states().Create(f.b.Context(), state, metav1.CreateOptions{}))
+	return errors.Join(errorOf(f.states().Create(f.b.Context(), state, metav1.CreateOptions{})),
+		f.PatchState(f.b.Context(), driverNamespace, node, kube.Patch{}.Set("/metadata/managedFields", []metav1.ManagedFieldsEntry{{}})))
 }
 
 // awaitChange returns when a watch has shown a ledger that meets a condition.
@@ -74,7 +85,7 @@ func (f fleet) probe(controller process, node func(i int) string) (result probin
 	ctx := f.b.Context()
 	config, err := clientcmd.BuildConfigFromFlags("", f.kubeconfigOf("controller", "any"))
 	f.must(err)
-	asController := connect(f.b, config).states()
+	asController := connect(f.b, config)
 	latest, err := f.states().List(ctx, metav1.ListOptions{Limit: 1})
 	f.must(err)
 	changes, err := f.states().Watch(ctx, metav1.ListOptions{ResourceVersion: latest.ResourceVersion, TimeoutSeconds: new(int64(patience.Seconds()))})
@@ -83,7 +94,7 @@ func (f fleet) probe(controller process, node func(i int) string) (result probin
 
 	before := controller.cpu()
 	for i := range probes {
-		claim, err := f.addAllocated(shareOf(node(i), f.gpus.UIDs()[0]))
+		claim, err := f.addAllocated(shareOf(node(i), f.gpus.UIDs()[0]), absentPod())
 		f.must(err)
 		began := time.Now()
 		isReserved := func(state *v1alpha2.GpuAllocationState) bool {
@@ -97,11 +108,10 @@ func (f fleet) probe(controller process, node func(i int) string) (result probin
 	result.cpu = milliseconds(controller.cpu()-before) / probes
 
 	for i := range probes {
-		began, reason := time.Now(), fmt.Sprint("Bench", i)
-		patch := fmt.Appendf(nil, `[{"op": "add", "path": "/spec/taintedDevices", "value": {%q: {"reasons": {%q: true}}}}]`, "none", reason)
-		f.must(errorOf(asController.Patch(ctx, node(i), types.JSONPatchType, patch, metav1.PatchOptions{})))
+		began, label := time.Now(), string(uuid.NewUUID())
+		f.must(asController.PatchState(ctx, driverNamespace, node(i), kube.Patch{}.Set("/metadata/labels", map[string]string{"write": label})))
 		f.awaitChange(changes, node(i), func(state *v1alpha2.GpuAllocationState) bool {
-			return state.Spec.TaintedDevices["none"].Reasons[reason]
+			return state.Labels["write"] == label
 		})
 		result.bare = append(result.bare, time.Since(began))
 	}

@@ -10,11 +10,14 @@ import (
 	"math"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
@@ -99,10 +102,14 @@ func (p plane) startPlugin(node, kubeconfig, command, socket string) *draPlugin 
 	return plugin
 }
 
+// startOurs runs on a copy of the simulator's files, as a peer would on a fake tree: FUSE is far slower than sysfs.
 func (p plane) startOurs() *draPlugin {
-	dir := p.tempDir("")
-	p.start(nil, binDir+"/gpu-sim", "serve", "--dir", dir, "--gpus", eightGPUs)
-	p.await("the simulator", func() bool { return errorOf(os.Stat(dir+"/root/sys/bus")) == nil })
+	mount, dir := p.tempDir(""), p.tempDir("")
+	simulator := p.start(nil, binDir+"/gpu-sim", "serve", "--dir", mount, "--gpus", eightGPUs)
+	p.await("the simulator", func() bool { return errorOf(os.Stat(mount+"/root/sys/bus")) == nil })
+	// It complains of the attributes that can only be written.
+	_ = exec.Command("cp", "-a", mount+"/root", dir).Run()
+	simulator.stop()
 	return p.startPlugin("ours", p.kubeconfigOf("kubelet-plugin", "ours"), fmt.Sprintf(`exec %[1]s/kubelet-plugin --namespace %[2]s --probe-address= `+
 		`--kubelet-root "$KUBELET_ROOT" --cdi-root "$CDI_ROOT" --hook-program %[1]s/cdi-hook --usage-interval 15s `+
 		`--sysfs-root %[3]s/sys --devfs-root %[3]s/dev --procfs-root %[3]s/proc`, binDir, driverNamespace, dir+"/root"), "")
@@ -112,10 +119,26 @@ func referenceTo(claim *resourceapi.ResourceClaim) []*drapb.Claim {
 	return []*drapb.Claim{{Namespace: claim.Namespace, Name: claim.Name, Uid: string(claim.UID)}}
 }
 
+// addWithPod does what Kubernetes does for a pod with a template, up to its binding.
+func (d *draPlugin) addWithPod(result resourceapi.DeviceRequestAllocationResult) (*resourceapi.ResourceClaim, error) {
+	ctx, pods := d.b.Context(), d.Core.CoreV1().Pods(tenant)
+	pod, err := pods.Create(ctx, podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimTemplateName: new("template")}), metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	claim, err := d.addAllocated(result, pod)
+	if err != nil {
+		return nil, err
+	}
+	pod.Status.ResourceClaimStatuses = []corev1.PodResourceClaimStatus{{Name: "gpu", ResourceClaimName: &claim.Name}}
+	return claim, errors.Join(errorOf(pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})),
+		pods.Bind(ctx, &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Name: d.node}}, metav1.CreateOptions{}))
+}
+
 // hold allocates devices, lets the plugin come to rest, and prepares them one right after the other.
 func (d *draPlugin) hold(ctx context.Context, results []resourceapi.DeviceRequestAllocationResult) (took samples, release func()) {
 	claims := make([]*resourceapi.ResourceClaim, len(results))
-	d.inParallel(0, len(results), func(i int) (err error) { claims[i], err = d.addAllocated(results[i]); return err })
+	d.inParallel(0, len(results), func(i int) (err error) { claims[i], err = d.addWithPod(results[i]); return err })
 	d.awaitRest()
 	for _, claim := range claims {
 		began := time.Now()
@@ -129,6 +152,7 @@ func (d *draPlugin) hold(ctx context.Context, results []resourceapi.DeviceReques
 	return took, func() {
 		for _, claim := range claims {
 			d.must(errorOf(d.NodeUnprepareResources(ctx, &drapb.NodeUnprepareResourcesRequest{Claims: referenceTo(claim)})))
+			d.must(d.Core.CoreV1().Pods(tenant).Delete(ctx, claim.OwnerReferences[0].Name, *metav1.NewDeleteOptions(0)))
 			d.must(d.claims().Delete(ctx, claim.Name, metav1.DeleteOptions{}))
 		}
 		d.awaitRest()

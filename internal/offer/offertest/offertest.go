@@ -2,6 +2,7 @@
 package offertest
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strconv"
@@ -114,14 +115,17 @@ func (n *Node) Slices() []*resourceapi.ResourceSlice {
 	return n.slices
 }
 
-// Search runs the allocator. It returns the allocated claim, or nil if it does not fit.
-func (n *Node) Search(t testing.TB, spec resourceapi.ResourceClaimSpec) *resourceapi.ResourceClaim {
+// Search runs the allocator. It returns the allocated claim, or nil if it does not fit or ctx ends.
+func (n *Node) Search(ctx context.Context, t testing.TB, spec resourceapi.ResourceClaimSpec) *resourceapi.ResourceClaim {
 	t.Helper()
 	features := structured.Features{AdminAccess: true, ConsumableCapacity: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true}
 	allocator, err := structured.NewAllocator(t.Context(), features, n.held, n, n.Slices(), n.expressions)
 	simtest.Must(t, err)
 	claim := &resourceapi.ResourceClaim{Spec: spec}
-	allocations, err := allocator.Allocate(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Name}}, []*resourceapi.ResourceClaim{claim})
+	allocations, err := allocator.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Name}}, []*resourceapi.ResourceClaim{claim})
+	if ctx.Err() != nil {
+		return nil
+	}
 	if simtest.Must(t, err); len(allocations) == 0 {
 		return nil
 	}
@@ -140,8 +144,7 @@ func (n *Node) Keep(claim *resourceapi.ResourceClaim, devices []v1alpha2.Allocat
 		}
 	}
 	for _, device := range devices {
-		used := n.usage[ledger.GPUOf(device)]
-		n.usage[ledger.GPUOf(device)] = offer.Usage{MemoryMiB: used.MemoryMiB + device.Memory, Millicores: used.Millicores + device.Millicores}
+		offer.AddUsage(n.usage, device)
 	}
 	n.slices = nil
 }
@@ -149,7 +152,7 @@ func (n *Node) Keep(claim *resourceapi.ResourceClaim, devices []v1alpha2.Allocat
 // Allocate is Search, and also returns what the controller would reserve.
 func (n *Node) Allocate(t testing.TB, spec resourceapi.ResourceClaimSpec) (*resourceapi.ResourceClaim, []v1alpha2.AllocatedGpu) {
 	t.Helper()
-	claim := n.Search(t, spec)
+	claim := n.Search(t.Context(), t, spec)
 	if claim == nil {
 		return nil, nil
 	}
