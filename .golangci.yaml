@@ -7,10 +7,12 @@ linters:
   exclusions:
     generated: strict
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, gci]
   settings:
-    goimports:
-      local-prefixes: [github.com/intelgpudra/intel-gpu-dra]
+    gci:
+      sections: [standard, default, localmodule]
+  exclusions:
+    generated: strict
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -66,7 +66,7 @@ kernel=$(test/kernel/guest/fetch.sh)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-UAPI_INCLUDE=$kernel/include go test -trimpath -tags kernel -count=1 -v -run UAPI ./internal/drm
+UAPI_INCLUDE=$kernel/include go test -trimpath -tags kernel -count=1 -v -run UAPI ./internal/machine/drm
 
 build_initrd
 touch "$work/console"

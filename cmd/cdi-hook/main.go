@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/bypath"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/bypath"
 )
 
 func main() {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/utils/clock"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
-	"github.com/intelgpudra/intel-gpu-dra/internal/lifecycle"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/lifecycle"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 func newHookCommand(use, short string, run func(ctx context.Context, clients kube.Clients, namespace string) error) *cobra.Command {

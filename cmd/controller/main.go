@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/utils/clock"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/alerts"
-	"github.com/intelgpudra/intel-gpu-dra/internal/cli"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/alerts"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/cli"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 func main() {

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/cli"
-	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
-	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/cli"
 )
 
 func newDiscoverCommand(root *roots) *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 )
 
 func newSelfTestCommand() *cobra.Command {

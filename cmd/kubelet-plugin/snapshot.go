@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
-	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot"
 )
 
 func newSnapshotCommand(root *roots) *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -9,15 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/admission"
-
 	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +22,10 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/admission"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	gpuinformers "github.com/intelgpudra/intel-gpu-dra/pkg/generated/informers/externalversions"
 	gpuv1alpha2 "github.com/intelgpudra/intel-gpu-dra/pkg/generated/informers/externalversions/gpu/v1alpha2"
 )

@@ -5,14 +5,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/fleet"
-	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
-	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

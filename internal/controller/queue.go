@@ -6,14 +6,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 const (

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
-
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -21,7 +19,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/dynamic-resource-allocation/cel"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

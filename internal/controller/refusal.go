@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/compile"
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
-	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

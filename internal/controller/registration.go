@@ -20,8 +20,8 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/admission"
-	"github.com/intelgpudra/intel-gpu-dra/internal/certs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/admission"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/certs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )

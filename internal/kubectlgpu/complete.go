@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/fleet"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/migrate"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/migrate"
 )
 
 func (a *app) migrateCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/diagnose"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
 )
 
 func (a *app) whyCommand() *cobra.Command {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typedresource "k8s.io/client-go/kubernetes/typed/resource/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 // lookahead reads a pod's own claims while the kubelet sets the pod up, which spares Prepare a call to

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/health"
-	"github.com/intelgpudra/intel-gpu-dra/internal/node"
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
-	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

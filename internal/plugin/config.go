@@ -9,20 +9,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
-
 	"k8s.io/utils/clock"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
-	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
-	"github.com/intelgpudra/intel-gpu-dra/internal/settings"
-	"github.com/intelgpudra/intel-gpu-dra/internal/uevent"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/settings"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/turn"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 // kubeletTimeout is how long the kubelet waits for Prepare.

@@ -3,11 +3,11 @@ package plugin
 import (
 	"io/fs"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
-	"github.com/intelgpudra/intel-gpu-dra/internal/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/node"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
-	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/turn"
 )
 
 // fenced makes a node's writes end with its turn. A goroutine that was held up in the kernel can

@@ -17,7 +17,7 @@ import (
 	drapbv1beta1 "k8s.io/kubelet/pkg/apis/dra/v1beta1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/turn"
 )
 
 // A new plugin registers with the kubelet while the old one still works. The kubelet calls the

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 // The reasons of Events about paths that are wrong.

@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/limits"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/limits"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -3,7 +3,7 @@ package plugin
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 )
 
 // Metrics returns the plugin's metrics.

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 )
 
 const (

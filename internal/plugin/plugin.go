@@ -12,12 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
-
 	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
-
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -28,10 +23,12 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/node"
-	"github.com/intelgpudra/intel-gpu-dra/internal/turn"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/turn"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 )
 
 // healthRepeat is well within the 30 s after which the kubelet calls a device's health unknown.

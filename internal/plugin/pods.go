@@ -4,17 +4,15 @@ import (
 	"context"
 	"fmt"
 
-	"k8s.io/client-go/tools/cache"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 // nodePods is a cache of the node's pods, as usage.Trim leaves them.

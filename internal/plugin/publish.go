@@ -6,12 +6,11 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
-
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 

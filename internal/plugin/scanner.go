@@ -10,13 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
-	"github.com/intelgpudra/intel-gpu-dra/internal/health"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/node"
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
-	"github.com/intelgpudra/intel-gpu-dra/internal/uevent"
-	"github.com/intelgpudra/intel-gpu-dra/internal/xpumd"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -12,10 +12,10 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
-	"github.com/intelgpudra/intel-gpu-dra/internal/settings"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/settings"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 const (

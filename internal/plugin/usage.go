@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
-	"github.com/intelgpudra/intel-gpu-dra/internal/metrics"
-	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
-	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
-	"github.com/intelgpudra/intel-gpu-dra/internal/podresources"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/podresources"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

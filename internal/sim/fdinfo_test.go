@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )

@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot/record"
 )
 
 // Delays holds the time that kernel operations take. With the zero value nothing takes any.

@@ -12,8 +12,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
-	"github.com/intelgpudra/intel-gpu-dra/internal/yamldoc"
+	"github.com/intelgpudra/intel-gpu-dra/internal/input/yamldoc"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot/record"
 )
 
 // MaxMachineBytes is the size of the largest machine file that ParseMachine accepts.

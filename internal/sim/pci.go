@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot/record"
 )
 
 const (

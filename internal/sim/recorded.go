@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/catalog"
-	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot/record"
 )
 
 const iovGlob = "drm/card*/prelim_iov/"

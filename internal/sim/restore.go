@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot/record"
 )
 
 // restore boots the machine of a snapshot. It drops the errors of single steps: what they leave

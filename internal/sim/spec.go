@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot/record"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot/record"
 )
 
 // Limits of a machine description.

@@ -9,11 +9,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
-
 	"k8s.io/klog/v2"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
 const (

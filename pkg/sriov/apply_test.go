@@ -13,9 +13,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 

@@ -7,8 +7,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
 // functionMark stands for "pf" or "vf<n>" in a file's name.

@@ -3,9 +3,8 @@ package sriov
 import (
 	"path"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
 // i915Files finds prelim_iov, which Intel's backport and the community's DKMS driver have, and

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 )
 
 // Size is what a claim gets of a VF, within the ranges of the GPU's [Partition].

@@ -4,9 +4,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
 // xeFiles finds sriov_admin, or else debugfs. Quotas are never written through debugfs: that is no

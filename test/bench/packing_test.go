@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

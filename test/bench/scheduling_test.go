@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"

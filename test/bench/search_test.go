@@ -10,7 +10,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

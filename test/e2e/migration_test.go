@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/test/e2e/framework"
 )
@@ -53,7 +52,7 @@ func TestByPathAllShowsTheLinksOfEveryGPU(t *testing.T) {
 
 func TestClassicManifestsRunOnceMigrated(t *testing.T) {
 	f := framework.Exclusive(t)
-	manifests, err := f.KubectlGPU("migrate", "-f", filepath.Join(f.Root, "internal/migrate/testdata/classic.yaml"))
+	manifests, err := f.KubectlGPU("migrate", "-f", filepath.Join(f.Root, "internal/kubectlgpu/migrate/testdata/classic.yaml"))
 	f.Must(err)
 	file := filepath.Join(t.TempDir(), "migrated.yaml")
 	f.Must(os.WriteFile(file, []byte(manifests), 0o600))

@@ -16,10 +16,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	healthpb "k8s.io/kubelet/pkg/apis/dra-health/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd/xpumdtest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
-	"github.com/intelgpudra/intel-gpu-dra/internal/xpumd/xpumdtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -16,9 +16,9 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/yaml"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/diagnose"
-	"github.com/intelgpudra/intel-gpu-dra/internal/fleet"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )

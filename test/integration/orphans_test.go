@@ -5,7 +5,7 @@ package integration
 import (
 	"testing"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo/proctest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 )
 

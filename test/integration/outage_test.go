@@ -19,10 +19,10 @@ import (
 	healthpb "k8s.io/kubelet/pkg/apis/dra-health/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -13,10 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
-	"github.com/intelgpudra/intel-gpu-dra/internal/diagnose"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/quota"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 // tenant is a namespace of the shared cluster. Manifests are given to it as YAML.

@@ -20,12 +20,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/cdi"
-	"github.com/intelgpudra/intel-gpu-dra/internal/fdinfo/proctest"
-	"github.com/intelgpudra/intel-gpu-dra/internal/limits/nritest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
-	"github.com/intelgpudra/intel-gpu-dra/internal/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/limits/nritest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -5,9 +5,9 @@ package kernel
 import (
 	"testing"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
-	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
 // The guest has another vendor's PF and VFs, an Intel chipset, and another vendor's display where

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
 // The devices that hack/test-kernel.sh gives the guest.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 )
 
 // patience is how long a call may take on an emulated, busy CPU before it counts as blocked.

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
 func wantBinding(t *testing.T, f pci.Function, wantDriver, wantOverride string) {

@@ -4,7 +4,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 

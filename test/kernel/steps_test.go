@@ -7,8 +7,8 @@ import (
 	"path"
 	"syscall"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
 // step is one access to sysfs. It returns how the result differs from the expected one.

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
-	"github.com/intelgpudra/intel-gpu-dra/internal/uevent"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 )
 
 func TestUevents(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 )
 
 // From the kernel's include/uapi/linux/vfio.h.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
-	"github.com/intelgpudra/intel-gpu-dra/internal/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )

@@ -16,9 +16,9 @@ import (
 	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/klog/v2"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/node/nodetest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 

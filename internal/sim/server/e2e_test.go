@@ -17,8 +17,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
-	"github.com/intelgpudra/intel-gpu-dra/internal/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 

@@ -3,9 +3,9 @@ package server
 import (
 	"log/slog"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
-	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot"
 )
 
 // reportGaps logs where a machine from a snapshot is not as recorded.

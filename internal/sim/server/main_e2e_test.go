@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/uevent"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 )
 
 // The test binary plays other parts too, chosen by these variables.

@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
-	"github.com/intelgpudra/intel-gpu-dra/internal/snapshot"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot"
 )
 
 func testSnapshot(s *simulator) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 

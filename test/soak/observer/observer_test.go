@@ -292,7 +292,7 @@ func TestItSharesNoCodeWithTheDriversDecisions(t *testing.T) {
 	if !slices.Contains(imports, module+"internal/sim") {
 		t.Fatalf("The simulator is not among %v", imports)
 	}
-	for _, name := range []string{"internal/ledger", "internal/node", "internal/offer", "internal/checkpoint", "pkg/sriov"} {
+	for _, name := range []string{"internal/allocation/ledger", "internal/plugin/node", "internal/allocation/offer", "internal/plugin/node/checkpoint", "pkg/sriov"} {
 		if slices.Contains(imports, module+name) {
 			t.Errorf("The observer depends on %s", name)
 		}

@@ -1,0 +1,182 @@
+// Package fleet sums GpuAllocationStates up by GPU, for people and for metrics. It does no I/O.
+package fleet
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
+)
+
+// State says whether a container has a device.
+type State string
+
+// Reserved is a device that the plugin has yet to prepare.
+const (
+	Free     State = "free"
+	Reserved State = "reserved"
+	Used     State = "used"
+	Unknown  State = "unknown"
+)
+
+// Node is one node's GPUs. Its JSON form is the output of "kubectl gpu status".
+type Node struct {
+	Name     string             `json:"name"`
+	Ready    bool               `json:"ready"`
+	Message  string             `json:"message"`
+	GPUs     []GPU              `json:"gpus"`
+	Findings []v1alpha2.Finding `json:"findings,omitempty"`
+}
+
+// GPU is a GPU, or a VF that someone else made.
+type GPU struct {
+	UID     string `json:"uid"`
+	Product string `json:"product"`
+	// Mode is empty while nothing is held.
+	Mode      v1alpha2.Mode `json:"mode,omitempty"`
+	State     State         `json:"state"`
+	Capacity  Amounts       `json:"capacity"`
+	Allocated Amounts       `json:"allocated"`
+	Holders   []Holder      `json:"holders,omitempty"`
+	Taints    []string      `json:"taints,omitempty"`
+}
+
+// Amounts is a part of a GPU.
+type Amounts struct {
+	MemoryMiB  uint64 `json:"memoryMiB"`
+	Millicores uint64 `json:"millicores"`
+}
+
+// Plus returns the sum.
+func (a Amounts) Plus(b Amounts) Amounts {
+	return Amounts{a.MemoryMiB + b.MemoryMiB, a.Millicores + b.Millicores}
+}
+
+// Holder is one device of a claim.
+type Holder struct {
+	Namespace string `json:"namespace"`
+	Claim     string `json:"claim"`
+	Amounts
+	VFIO  bool  `json:"vfio,omitempty"`
+	State State `json:"state"`
+	// Users and Cause are as in [v1alpha2.DeviceUse].
+	Users []string `json:"users,omitempty"`
+	Cause string   `json:"cause,omitempty"`
+}
+
+// Nodes returns the nodes in order.
+func Nodes(states []*v1alpha2.GpuAllocationState) []Node {
+	nodes := make([]Node, len(states))
+	for i, state := range states {
+		nodes[i] = Of(state)
+	}
+	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+// Of returns one node.
+func Of(state *v1alpha2.GpuAllocationState) Node {
+	spec := state.Spec
+	node := Node{Name: state.Name, Ready: state.Status == api.GpuAllocationStateStatusReady, Message: state.StatusMessage, GPUs: []GPU{}, Findings: spec.Findings}
+	holders := holdersByOffer(spec)
+	for _, uid := range slices.Sorted(maps.Keys(spec.AllocatableDevices)) {
+		device := spec.AllocatableDevices[uid]
+		// A VF that was made for a claim counts in its GPU, and a GPU with others' VFs in those.
+		if len(device.Offers) == 0 {
+			continue
+		}
+		gpu := GPU{UID: uid, Product: product(device.Model), State: Free, Capacity: Amounts{device.Memory, device.Millicores}, Taints: taints(spec, device)}
+		for _, offer := range device.Offers {
+			for _, holder := range holders[offer.Name] {
+				gpu.Mode, gpu.Holders, gpu.Allocated = offer.Mode, append(gpu.Holders, holder), gpu.Allocated.Plus(holder.Amounts)
+				if order := []State{Free, Reserved, Used, Unknown}; slices.Index(order, holder.State) > slices.Index(order, gpu.State) {
+					gpu.State = holder.State
+				}
+			}
+		}
+		node.GPUs = append(node.GPUs, gpu)
+	}
+	return node
+}
+
+func product(model string) string {
+	var id discovery.DeviceID
+	if id.UnmarshalText([]byte(model)) == nil {
+		if entry, known := catalog.Lookup(uint16(id)); known {
+			return entry.Product
+		}
+	}
+	return model
+}
+
+func taints(spec v1alpha2.GpuAllocationStateSpec, device v1alpha2.AllocatableGpu) (reasons []string) {
+	for _, uid := range []string{device.UID, device.ParentUID} {
+		entry, tainted := spec.TaintedDevices[uid]
+		if reasons = slices.AppendSeq(reasons, maps.Keys(entry.Reasons)); tainted && len(entry.Reasons) == 0 {
+			reasons = append(reasons, names.ReasonUnspecified)
+		}
+	}
+	slices.Sort(reasons)
+	return slices.Compact(reasons)
+}
+
+func holdersByOffer(spec v1alpha2.GpuAllocationStateSpec) map[string][]Holder {
+	type key struct{ claim, offer, shareID string }
+	uses := map[key]v1alpha2.DeviceUse{}
+	for _, use := range spec.DeviceUses {
+		uses[key{use.Claim, use.Offer, use.ShareID}] = use
+	}
+	// What is prepared is held, whatever the reservations say.
+	held := map[string][]v1alpha2.AllocatedGpu{}
+	for uid, reservation := range spec.AllocatedClaims {
+		held[uid] = reservation.Gpus
+	}
+	for uid, devices := range spec.PreparedClaims {
+		held[uid] = devices
+	}
+
+	holders := map[string][]Holder{}
+	for uid, devices := range held {
+		reservation := spec.AllocatedClaims[uid]
+		for _, device := range devices {
+			holder := Holder{Namespace: reservation.Namespace, Claim: cmp.Or(reservation.Name, uid), Amounts: Amounts{device.Memory, device.Millicores}, VFIO: device.VFIO, State: Reserved}
+			k := key{ledger.Label(uid, reservation.Namespace, reservation.Name), device.Offer, device.ShareID}
+			if use, listed := uses[k]; listed {
+				holder = holder.with(use)
+			} else if _, prepared := spec.PreparedClaims[uid]; prepared {
+				holder.State, holder.Cause = Unknown, "the kubelet has not been asked yet"
+			}
+			delete(uses, k)
+			holders[device.Offer] = append(holders[device.Offer], holder)
+		}
+	}
+	for _, use := range uses {
+		// Those that are used here are of claims which have just ended.
+		if use.State == v1alpha2.UseUnknown {
+			namespace, name := path.Split(use.Claim)
+			holders[use.Offer] = append(holders[use.Offer], Holder{Namespace: strings.TrimSuffix(namespace, "/"), Claim: name}.with(use))
+		}
+	}
+	for _, list := range holders {
+		slices.SortStableFunc(list, func(a, b Holder) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Claim, b.Claim))
+		})
+	}
+	return holders
+}
+
+func (h Holder) with(use v1alpha2.DeviceUse) Holder {
+	h.State, h.Users, h.Cause = Unknown, use.Users, use.Cause
+	if use.State == v1alpha2.UseUsed {
+		h.State = Used
+	}
+	return h
+}

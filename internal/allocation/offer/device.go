@@ -1,0 +1,106 @@
+package offer
+
+import (
+	"cmp"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/dynamic-resource-allocation/deviceattribute"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+// attributes gives every offer the same keys, since a selector that meets a missing one aborts
+// scheduling. The exception is numaNode, which Kubernetes says to leave out where there is none.
+func attributes(l listing, health string, memoryEnforced bool) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
+	text := func(value string) resourceapi.DeviceAttribute {
+		return resourceapi.DeviceAttribute{StringValue: &value}
+	}
+	flag := func(value bool) resourceapi.DeviceAttribute { return resourceapi.DeviceAttribute{BoolValue: &value} }
+	number := func(value int) resourceapi.DeviceAttribute {
+		return resourceapi.DeviceAttribute{IntValue: new(int64(value))}
+	}
+
+	entry, _ := catalog.Lookup(uint16(l.DeviceID))
+	deviceType, pciID := api.GpuDeviceType, l.DeviceID.String()
+	switch {
+	case l.offer.Mode == v1alpha2.ModeMonitor:
+		deviceType, pciID, entry = api.MonitorAllocType, "", catalog.Entry{}
+	case l.offer.Mode == v1alpha2.ModeVF || l.ParentUID != "":
+		deviceType = api.VfDeviceType
+	}
+	_, rootBus, _ := strings.Cut(l.PCIeRoot, ":")
+
+	all := map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{
+		names.AttrModel:          text(entry.Model),
+		names.AttrFamily:         text(entry.Family),
+		names.AttrProduct:        text(entry.Product),
+		names.AttrDriver:         text(l.Driver),
+		names.AttrType:           text(deviceType),
+		names.AttrSRIOV:          flag(deviceType == api.GpuDeviceType && l.MaxVFs > 0),
+		names.AttrPCIID:          text(pciID),
+		names.AttrHealth:         text(health),
+		names.AttrPCIAddress:     text(names.Address(l.UID)),
+		names.AttrPCIRoot:        text(rootBus),
+		names.AttrMode:           text(string(l.offer.Mode)),
+		names.AttrUID:            text(l.UID),
+		names.AttrParentUID:      text(cmp.Or(l.ParentUID, l.UID)),
+		names.AttrIntegrated:     flag(l.Integrated),
+		names.AttrMemoryKnown:    flag(l.MemoryKnown),
+		names.AttrVFIO:           flag(l.offer.VFIO),
+		names.AttrSharedDevNum:   number(int(max(1, l.SharedDevNum))),
+		names.AttrMemoryEnforced: flag(memoryEnforced),
+		names.AttrVFCount:        number(l.offer.VFCount),
+
+		deviceattribute.StandardDeviceAttributePCIBusID: text(names.Address(l.UID)),
+		deviceattribute.StandardDeviceAttributePCIeRoot: text(l.PCIeRoot),
+	}
+	if l.NUMANode != nil {
+		all[deviceattribute.StandardDeviceAttributeNUMANode] = number(*l.NUMANode)
+	}
+	return all
+}
+
+// monitorDevice consumes no counter, so it can be had while every GPU is in use. Where it can, it
+// takes many allocations, so that a claim which is refused cannot keep out one without admin access.
+func monitorDevice(sharing bool) resourceapi.Device {
+	monitor := Offer{Name: names.MonitorOffer, Mode: v1alpha2.ModeMonitor}
+	device := resourceapi.Device{Name: monitor.Name, Attributes: attributes(listing{offer: monitor}, Unknown, false), Capacity: capacities(monitor)}
+	if sharing {
+		device.AllowMultipleAllocations = new(true)
+	}
+	return device
+}
+
+func capacities(offer Offer) map[resourceapi.QualifiedName]resourceapi.DeviceCapacity {
+	consumable := offer.Mode == v1alpha2.ModeShared || offer.Mode == v1alpha2.ModeVF
+	all := map[resourceapi.QualifiedName]resourceapi.DeviceCapacity{
+		names.Memory:     capacity(offer.MemoryMiB, names.MiB, consumable),
+		names.Millicores: capacity(offer.Millicores, names.Count, consumable),
+	}
+	for name, limit := range map[resourceapi.QualifiedName]uint64{names.VFs: uint64(offer.VFCount), names.Shares: offer.MaxShares} {
+		if limit > 0 {
+			all[name] = capacity(sriov.Range{Total: limit, Default: 1, Min: 1, Max: 1}, names.Count, true)
+		}
+	}
+	return all
+}
+
+func capacity(r sriov.Range, quantity func(uint64) resource.Quantity, consumable bool) resourceapi.DeviceCapacity {
+	c := resourceapi.DeviceCapacity{Value: quantity(r.Total)}
+	if !consumable {
+		return c
+	}
+	c.RequestPolicy = &resourceapi.CapacityRequestPolicy{Default: new(quantity(r.Default))}
+	if r.Min == r.Max {
+		c.RequestPolicy.ValidValues = []resource.Quantity{quantity(r.Default)}
+	} else {
+		c.RequestPolicy.ValidRange = &resourceapi.CapacityRequestPolicyRange{Min: new(quantity(r.Min)), Max: new(quantity(r.Max)), Step: new(quantity(r.Step))}
+	}
+	return c
+}

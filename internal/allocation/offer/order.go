@@ -1,0 +1,93 @@
+package offer
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+// Policy orders GPUs. The scheduler takes the first offer that fits, so order is the only policy.
+type Policy string
+
+const (
+	// Packed puts the fullest GPUs first, which keeps others whole.
+	Packed Policy = "packed"
+	// Balanced puts the emptiest GPUs first.
+	Balanced Policy = "balanced"
+)
+
+// Resource is what a policy measures. The other one breaks ties.
+type Resource string
+
+// Memory is the default.
+const (
+	Memory     Resource = "memory"
+	Millicores Resource = "millicores"
+)
+
+// Usage is what shares and VFs hold of one GPU.
+type Usage struct{ MemoryMiB, Millicores uint64 }
+
+// AddUsage leaves out a whole GPU. None of its offers can be had, so moving them would only cost a write.
+func AddUsage(usage map[string]Usage, device v1alpha2.AllocatedGpu) {
+	if gpu := ledger.GPUOf(device); device.Mode != v1alpha2.ModeWhole {
+		usage[gpu] = Usage{usage[gpu].MemoryMiB + device.Memory, usage[gpu].Millicores + device.Millicores}
+	}
+}
+
+// listing is an offer with its GPU.
+type listing struct {
+	GPU
+	offer Offer
+}
+
+func order(listings []listing, usage map[string]Usage) {
+	slices.SortStableFunc(listings, func(a, b listing) int {
+		return cmp.Or(
+			slices.Compare(kind(a), kind(b)),
+			slices.Compare(preference(a.GPU, usage[a.UID]), preference(b.GPU, usage[b.UID])),
+			cmp.Compare(a.UID, b.UID),
+			cmp.Compare(b.offer.VFCount, a.offer.VFCount),
+		)
+	})
+}
+
+// preference is lower for a GPU to try sooner. Idle GPUs have 0, so they come after packed GPUs
+// that are in use, and before balanced ones.
+func preference(gpu GPU, used Usage) []float64 {
+	// A GPU with no memory of its own is as full as its time is.
+	memory, time := float64(used.MemoryMiB)/float64(gpu.MemoryMiB), float64(used.Millicores)/sriov.Millicores
+	if gpu.MemoryMiB == 0 {
+		memory = time
+	}
+	if gpu.Policy != Balanced {
+		memory, time = -memory, -time
+	}
+	if gpu.PolicyResource == Millicores {
+		return []float64{time, memory}
+	}
+	return []float64{memory, time}
+}
+
+// kind ranks offers regardless of use: by mode, discrete before integrated, exact before equal,
+// which wastes memory, and small equal VFs before large ones.
+func kind(l listing) []uint64 {
+	rank := make([]uint64, 4)
+	switch l.offer.Mode {
+	case v1alpha2.ModeShared:
+		rank[0] = 1
+	case v1alpha2.ModeVF:
+		rank[0] = 2
+	case v1alpha2.ModeWhole, v1alpha2.ModeMonitor:
+	}
+	if l.Integrated {
+		rank[1] = 1
+	}
+	if l.offer.Sizing == sriov.Equal {
+		rank[2], rank[3] = 1+l.offer.MemoryMiB.Default, l.offer.Millicores.Default
+	}
+	return rank
+}

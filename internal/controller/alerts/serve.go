@@ -1,0 +1,64 @@
+// Package alerts turns Alertmanager's notifications into reasons in spec.taintedDevices.
+//
+// It keeps nothing in memory: what it must remember is in spec.alerts, written together with the
+// reasons. So any replica may take any notification.
+package alerts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
+)
+
+// Options configure the webhook. The zero value is off.
+type Options struct {
+	address   string
+	tokenFile string
+	filter    filter
+}
+
+// AddTo registers the flags.
+func (o *Options) AddTo(flags *pflag.FlagSet) {
+	flags.StringVar(&o.address, "alert-address", "", "where to accept Alertmanager webhooks, as in :7777; by default nowhere")
+	flags.StringVar(&o.tokenFile, "alert-token-file", "", "the file with the bearer token that Alertmanager must send")
+	flags.StringArrayVar(&o.filter.names, "alert-name", nil, "an alert `name` to accept; may be repeated; by default all")
+	flags.Func("alert-group", "a `label=value` that notifications must be grouped by; repeat it for more labels, or other values of one", o.filter.addGroup)
+}
+
+// Serve accepts notifications until ctx ends. It returns at once if the webhook is off.
+func (o *Options) Serve(ctx context.Context, clients kube.Clients, namespace string, clock clock.PassiveClock) error {
+	if o.address == "" {
+		return nil
+	}
+	if _, err := readToken(o.tokenFile); err != nil {
+		return fmt.Errorf("--alert-address needs a token in --alert-token-file: %w", err)
+	}
+	states := &store{
+		client: clients.GPU.GpuV1alpha2().GpuAllocationStates(namespace),
+		events: clients.Recorder(ctx, corev1.EventSource{Component: "intel-gpu-dra-controller"}),
+		clock:  clock,
+	}
+	server := &http.Server{
+		Addr:              o.address,
+		Handler:           newHandler(o.tokenFile, o.filter, states),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       time.Minute,
+		MaxHeaderBytes:    16 << 10,
+	}
+	// Alertmanager sends again what is cut off.
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve the alert webhook: %w", err)
+	}
+	return nil
+}

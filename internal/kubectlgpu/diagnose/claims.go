@@ -1,0 +1,170 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"k8s.io/utils/ptr"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const resourceQuotaExceeded = "exceeded quota: "
+
+// claims returns the pod's claims, and explains those that do not exist.
+func (q *inquiry) claims() (found []*resourceapi.ResourceClaim) {
+	own := slices.DeleteFunc(slices.Clone(q.Claims), func(claim *resourceapi.ResourceClaim) bool { return claim.Namespace != q.Pod.Namespace })
+	for _, wanted := range q.Pod.Spec.ResourceClaims {
+		name, _, err := resourceclaim.Name(q.Pod, &wanted)
+		switch claim := named(own, ptr.Deref(name, "")); {
+		case claim != nil:
+			found = append(found, claim)
+		case wanted.ResourceClaimName != nil:
+			q.explainMissing("ResourceClaim", *wanted.ResourceClaimName)
+		case wanted.ResourceClaimTemplateName == nil, name == nil && err == nil:
+		case q.hasRead(SourceTemplates) && named(q.Templates, *wanted.ResourceClaimTemplateName) == nil:
+			q.explainMissing("ResourceClaimTemplate", *wanted.ResourceClaimTemplateName)
+		default:
+			q.explainUnmade(*wanted.ResourceClaimTemplateName)
+		}
+	}
+	if status := q.Pod.Status.ExtendedResourceClaimStatus; status != nil && named(own, status.ResourceClaimName) != nil {
+		return append(found, named(own, status.ResourceClaimName))
+	}
+	if claim := q.extendedClaim(); claim != nil {
+		return append(found, claim)
+	}
+	return found
+}
+
+func (q *inquiry) explainMissing(kind, name string) {
+	params := named(q.Parameters, name)
+	if params == nil {
+		q.add(CodeParametersMissing, "it names %s %s, and namespace %s has neither that nor a GpuClaimParameters of that name", kind, name, q.Pod.Namespace)
+		return
+	}
+	switch ready := meta.FindStatusCondition(params.Status.Conditions, v1alpha2.ConditionReady); {
+	case ready != nil && ready.ObservedGeneration == params.Generation && ready.Status != metav1.ConditionTrue:
+		code := CodeParametersNotReady
+		if strings.Contains(ready.Message, resourceQuotaExceeded) || strings.Contains(ready.Message, quota.Exceeded) {
+			code = CodeQuota
+		}
+		q.add(code, "GpuClaimParameters %s is not Ready: %s", name, ready.Message)
+		q.explainClassParameters(params.Spec.ClassName)
+	case kind == "ResourceClaim" && !params.Spec.Shareable:
+		q.add(CodeManifest, "GpuClaimParameters %s gives only a template: name it as resourceClaimTemplateName, or set spec.shareable", name)
+	case q.lacksLeader():
+		q.add(CodeNoController, "no controller is running to compile GpuClaimParameters %s; %s", name, q.controllerCure())
+	default:
+		q.add(CodeParametersNotReady, "the controller has yet to compile GpuClaimParameters %s", name)
+	}
+}
+
+// explainClassParameters reports whether they are why a class is missing or closed.
+func (q *inquiry) explainClassParameters(name string) bool {
+	params := named(q.ClassParameters, name)
+	if params == nil {
+		return false
+	}
+	switch ready := meta.FindStatusCondition(params.Status.Conditions, v1alpha2.ConditionReady); {
+	case ready != nil && ready.Status != metav1.ConditionTrue:
+		q.add(CodeClassMissing, "GpuClassParameters %s is not Ready: %s", name, ready.Message)
+	case ready == nil && q.lacksLeader():
+		q.add(CodeNoController, "no controller is running to compile GpuClassParameters %s; %s", name, q.controllerCure())
+	default:
+		return false
+	}
+	return true
+}
+
+func (q *inquiry) explainUnmade(template string) {
+	if message := q.lastEvent("FailedResourceClaimCreation"); !q.explainQuota(message) && message != "" {
+		q.add(CodeClaimNotMade, "its claim cannot be made from template %s: %s", template, message)
+	} else if message == "" {
+		q.add(CodeClaimNotMade, "Kubernetes has yet to make its claim from template %s", template)
+	}
+}
+
+// explainQuota reports whether a message is a quota's refusal.
+func (q *inquiry) explainQuota(message string) bool {
+	for kind, start := range map[string]string{"ResourceQuota": resourceQuotaExceeded, "GpuQuota": quota.Exceeded} {
+		if _, refusal, exceeded := strings.Cut(message, start); exceeded {
+			q.add(CodeQuota, "its claim would exceed %s %s", kind, refusal)
+			return true
+		}
+	}
+	return false
+}
+
+// extendedClaim returns the claim that the scheduler would make for the pod's limits, or nil.
+func (q *inquiry) extendedClaim() *resourceapi.ResourceClaim {
+	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: q.Pod.Namespace}}
+	need := func(container corev1.Container, skip map[corev1.ResourceName]bool) {
+		for _, name := range slices.Sorted(maps.Keys(container.Resources.Limits)) {
+			amount := container.Resources.Limits[name]
+			if class := q.classOfResource(string(name)); class != "" && !amount.IsZero() && !skip[name] {
+				claim.Spec.Devices.Requests = append(claim.Spec.Devices.Requests, resourceapi.DeviceRequest{
+					Name:    fmt.Sprint("request-", len(claim.Spec.Devices.Requests)),
+					Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: class, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: amount.Value()},
+				})
+			}
+		}
+	}
+	// An ordinary init container reuses the devices of the others.
+	lasting := map[corev1.ResourceName]bool{}
+	for _, container := range q.Pod.Spec.Containers {
+		need(container, nil)
+		for name := range container.Resources.Limits {
+			lasting[name] = true
+		}
+	}
+	for _, container := range q.Pod.Spec.InitContainers {
+		if container.RestartPolicy != nil {
+			need(container, nil)
+		} else {
+			need(container, lasting)
+		}
+	}
+	if len(claim.Spec.Devices.Requests) == 0 {
+		return nil
+	}
+	return claim
+}
+
+// classOfResource returns "" for a resource that DRA does not serve, and explains it if it is Intel's.
+func (q *inquiry) classOfResource(resource string) string {
+	if class, implicit := strings.CutPrefix(resource, resourceapi.ResourceDeviceClassPrefix); implicit {
+		return class
+	}
+	class := ""
+	for _, candidate := range q.Classes {
+		if ptr.Deref(candidate.Spec.ExtendedResourceName, "") == resource {
+			class = candidate.Name
+		}
+	}
+	if !strings.HasPrefix(resource, names.Driver+"/") && resource != "intel.com/gpu" {
+		return class
+	}
+	if !slices.Contains(q.limits, resource) {
+		q.limits = append(q.limits, resource)
+	}
+	switch node := named(q.Nodes, q.Pod.Spec.NodeName); {
+	case q.Pod.Spec.NodeName != "" && (node == nil || servesItself(node, resource)):
+		return ""
+	case class != "":
+	case q.hasRead(SourceClasses, SourceNodes) && !slices.ContainsFunc(q.Nodes, func(node *corev1.Node) bool { return servesItself(node, resource) }):
+		q.add(CodeClassMissing, "no DeviceClass serves the resource %s; that takes Kubernetes 1.36, and the Helm values under devicePlugin", resource)
+	default:
+		q.blameScheduler("it asks for the resource " + resource)
+	}
+	return class
+}

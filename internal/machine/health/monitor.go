@@ -1,0 +1,177 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+)
+
+// Reasons holds messages by GPU UID, then by taint reason. A healthy GPU has no entry.
+type Reasons map[string]map[string]string
+
+// Daemon is a further source, such as xpumd. While it knows nothing, it adds nothing.
+type Daemon interface {
+	Problems(pciAddress string) (problems []xpumd.Problem, known bool)
+}
+
+// Config is what a Monitor is made of.
+type Config struct {
+	Machine drm.Machine
+	Clock   clock.PassiveClock
+	// Daemon may be nil.
+	Daemon Daemon
+	// ClearAfter is how long a symptom must stay away before its reason is cleared.
+	ClearAfter time.Duration
+	// Changed is called, one call at a time, when a reason comes or goes. It must not call the Monitor.
+	Changed func(before, after Reasons)
+}
+
+// Target is a GPU to watch, with what its node knows of it.
+type Target struct {
+	UID string
+	// Unbound is true if its driver has gone, by no doing of ours.
+	Unbound bool
+	// VFFailure says why VFs cannot be made on it, if they cannot.
+	VFFailure string
+	// IsVF is true for a VF, which its maker may remove for good.
+	IsVF bool
+}
+
+// Monitor tracks the health of a node's GPUs. It is safe for concurrent use.
+type Monitor struct {
+	config Config
+
+	mu       sync.Mutex
+	patients map[string]*patient
+	reported Reasons
+}
+
+type patient struct {
+	chart
+	Target
+	examining bool
+	vitals    Vitals
+}
+
+// New returns a monitor that takes over reasons which an earlier one raised. Those that it cannot
+// confirm clear in the usual time.
+func New(config Config, earlier map[string][]string) *Monitor {
+	m := &Monitor{config: config, patients: map[string]*patient{}}
+	for uid, reasons := range earlier {
+		for _, reason := range reasons {
+			m.patient(uid).note(reason, "", config.Clock.Now())
+		}
+	}
+	m.reported = m.reasons()
+	return m
+}
+
+// Reasons returns the reasons that stand.
+func (m *Monitor) Reasons() Reasons {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.reported
+}
+
+func (m *Monitor) patient(uid string) *patient {
+	if m.patients[uid] == nil {
+		m.patients[uid] = &patient{chart: chart{active: map[string]symptom{}}, Target: Target{UID: uid}}
+	}
+	return m.patients[uid]
+}
+
+// Check examines the targets, each in the background, because a sick GPU can hang a read. A GPU that
+// is no target any more is watched until it is well, so one that has vanished stays on record.
+func (m *Monitor) Check(targets []Target) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	current := map[string]bool{}
+	for _, target := range targets {
+		m.patient(target.UID).Target, current[target.UID] = target, true
+	}
+	for uid, p := range m.patients {
+		if !current[uid] {
+			p.Unbound, p.VFFailure = false, ""
+			if p.IsVF || len(p.active) == 0 {
+				delete(m.patients, uid)
+				continue
+			}
+		}
+		if p.VFFailure != "" {
+			p.note(names.ReasonVFsFailing, p.VFFailure, m.config.Clock.Now())
+		}
+		if !p.examining {
+			p.examining = true
+			_, wasWedged := p.active[names.ReasonWedged]
+			go m.examine(uid, p, wasWedged)
+		}
+	}
+	m.report()
+}
+
+func (m *Monitor) examine(uid string, p *patient, wasWedged bool) {
+	r := examine(m.config.Machine, names.Address(uid), wasWedged)
+	var complaints []string
+	if m.config.Daemon != nil {
+		problems, _ := m.config.Daemon.Problems(names.Address(uid))
+		for _, problem := range problems {
+			complaints = append(complaints, strings.TrimSpace(fmt.Sprintf("%s: %s %s", problem.Domain, problem.Reason, problem.Message)))
+		}
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.config.Clock.Now()
+	p.examining, p.vitals = false, p.vitals.next(r, now)
+	p.diagnose(r, now)
+	if p.Unbound && !r.gone && !r.survivability {
+		p.note(names.ReasonUnbound, "it has lost its kernel driver or its render node", now)
+	}
+	if len(complaints) > 0 {
+		p.note(names.ReasonXpumd, "xpumd reports "+strings.Join(complaints, "; "), now)
+	}
+	p.expire(now, m.config.ClearAfter)
+	m.report()
+}
+
+// Announce takes a uevent into account, from the next Check on. It matters where a GPU cannot be
+// asked whether it is wedged.
+func (m *Monitor) Announce(event uevent.Event) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for uid, p := range m.patients {
+		if names.Address(uid) == event.Address() && (event.Wedged || event.Action != "change") {
+			p.announcedWedged = event.Wedged
+		}
+	}
+}
+
+func (m *Monitor) reasons() Reasons {
+	all := Reasons{}
+	for uid, p := range m.patients {
+		for reason, s := range p.active {
+			if all[uid] == nil {
+				all[uid] = map[string]string{}
+			}
+			all[uid][reason] = s.message
+		}
+	}
+	return all
+}
+
+func (m *Monitor) report() {
+	before, after := m.reported, m.reasons()
+	if !maps.EqualFunc(before, after, maps.Equal) {
+		m.reported = after
+		m.config.Changed(before, after)
+	}
+}

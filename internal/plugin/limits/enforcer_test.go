@@ -1,0 +1,178 @@
+package limits
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/limits/nritest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
+)
+
+// rig has a runtime and a cgroup tree. A container's CDI device names its shares, as in sharesNamed.
+type rig struct {
+	*nritest.Runtime
+	t     *testing.T
+	sysfs string
+	// state is the last report: "on", "off" or "failing".
+	state atomic.Value
+	// hold, while it is locked, keeps the plugin from answering.
+	hold sync.Mutex
+}
+
+func newRig(t *testing.T, controllers string) *rig {
+	r := &rig{Runtime: nritest.New(t), t: t, sysfs: t.TempDir()}
+	r.write("cgroup.controllers", controllers)
+	r.write("dmem.capacity", vram+" 1000\ndrm/"+gpu+"/stolen 64\n"+tile0+" 1000\n"+tile1+" 1000\n")
+	return r
+}
+
+func (r *rig) write(name, text string) {
+	file := filepath.Join(r.sysfs, cgroupRoot, name)
+	simtest.Must(r.t, os.MkdirAll(filepath.Dir(file), 0o700))
+	simtest.Must(r.t, os.WriteFile(file+".new", []byte(text), 0o600))
+	simtest.Must(r.t, os.Rename(file+".new", file))
+}
+
+// start returns once the plugin reports a state and, if that is "on", the runtime counts on it.
+func (r *rig) start(state string) (stop func()) {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	var running sync.WaitGroup
+	r.state.Store("")
+	running.Go(func() {
+		Enforcer{
+			Socket: r.Socket, Sysfs: os.DirFS(r.sysfs), Clock: clock.RealClock{}, Interval: 5 * time.Millisecond,
+			SharesOf: func(c Container) map[string]Share {
+				r.hold.Lock()
+				defer r.hold.Unlock()
+				return sharesNamed(c.CDIDevices[0])
+			},
+			Report: func(enforced sets.Set[string], err error) {
+				switch {
+				case err != nil:
+					r.state.Store("failing")
+				case enforced.Equal(sets.New(gpu, twoTiles)):
+					r.state.Store("on")
+				default:
+					r.state.Store("off")
+				}
+			},
+		}.Run(ctx)
+	})
+	stop = func() { cancel(); running.Wait() }
+	r.t.Cleanup(stop)
+	r.awaitState(state)
+	return stop
+}
+
+func (r *rig) await(holds func() bool) {
+	r.t.Helper()
+	if wait.PollUntilContextTimeout(r.t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return holds(), nil }) != nil {
+		r.t.Fatalf("The plugin is %q, and the limits are %q", r.state.Load(), r.Limits())
+	}
+}
+
+func (r *rig) awaitState(state string) {
+	r.t.Helper()
+	r.await(func() bool { return r.state.Load() == state })
+}
+
+// awaitLimits takes bytes by container, with -1 for no limit.
+func (r *rig) awaitLimits(bytes map[string]int) {
+	r.t.Helper()
+	want := map[string]string{}
+	for name, limit := range bytes {
+		if want["pod/"+name] = ""; limit >= 0 {
+			want["pod/"+name] = fmt.Sprint(vram, " ", limit)
+		}
+	}
+	r.await(func() bool { return maps.Equal(want, r.Limits()) })
+}
+
+func (r *rig) create(name, shares string) {
+	r.t.Helper()
+	simtest.Must(r.t, r.Create(r.t.Context(), "ml", "pod", "uid", name, shares))
+}
+
+func TestALimitFollowsTheContainersOfItsShare(t *testing.T) {
+	r := newRig(t, "cpu dmem")
+	simtest.Must(t, r.Listen())
+	stop := r.start("on")
+	r.create("tiles", "t")
+	check(t, fmt.Sprint(tile0, " ", 1<<35, "\n", tile1, " ", 1<<35), r.Limits()["pod/tiles"])
+	simtest.Must(t, r.Stop(t.Context(), "pod/tiles"))
+
+	r.create("one", "a")
+	r.create("plain", "")
+	r.create("two", "a")
+	r.awaitLimits(map[string]int{"one": 45, "two": 45, "plain": -1})
+	simtest.Must(t, r.Stop(t.Context(), "pod/one"))
+	r.awaitLimits(map[string]int{"two": 90, "plain": -1})
+
+	stop()
+	r.create("one", "a")
+	r.awaitLimits(map[string]int{"one": -1, "two": 90, "plain": -1})
+	r.start("on")
+	r.awaitLimits(map[string]int{"one": 45, "two": 45, "plain": -1})
+}
+
+func TestWhatAContainerHoldsIsNotGivenAway(t *testing.T) {
+	r := newRig(t, "dmem")
+	simtest.Must(t, r.Listen())
+	r.start("on")
+	r.create("one", "a")
+	r.write("pod.slice/test-one.scope/dmem.current", vram+" 80\n"+tile0+" 0\n")
+	r.create("two", "a")
+	r.awaitLimits(map[string]int{"one": 80, "two": 10})
+	r.write("pod.slice/test-one.scope/dmem.current", vram+" 5\n")
+	r.awaitLimits(map[string]int{"one": 45, "two": 45})
+}
+
+func TestALimitThatTheKernelIgnoredIsSentAgain(t *testing.T) {
+	r := newRig(t, "dmem")
+	c := &containers{sysfs: os.DirFS(r.sysfs), byID: map[string]*container{"id": {cgroup: "c", shares: sharesNamed("a"), sent: Amounts{vram: 90}}}}
+	r.write("c/dmem.max", vram+" 90\n"+tile0+" max\n")
+	check(t, map[string]Amounts{}, c.plan())
+	r.write("c/dmem.max", vram+" max\n"+tile0+" max\n")
+	check(t, map[string]Amounts{"id": {vram: 90}}, c.plan())
+}
+
+func TestWithoutTheControllerOrNRIContainersStartAsBefore(t *testing.T) {
+	r := newRig(t, "cpu memory")
+	r.start("off")
+	r.create("one", "a")
+	r.write("cgroup.controllers", "dmem")
+	r.awaitState("failing")
+	r.awaitLimits(map[string]int{"one": -1})
+	simtest.Must(t, r.Listen())
+	r.awaitLimits(map[string]int{"one": 90})
+
+	r.write("dmem.capacity", "")
+	r.create("two", "a")
+	r.awaitState("off")
+	r.awaitLimits(map[string]int{"one": 90, "two": -1})
+}
+
+func TestASlowPluginIsDroppedAndComesBack(t *testing.T) {
+	r := newRig(t, "dmem")
+	simtest.Must(t, r.Listen())
+	r.start("on")
+	r.hold.Lock()
+	impatient, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	err := r.Create(impatient, "ml", "pod", "uid", "one", "a")
+	check(t, map[string]string{"pod/one": ""}, r.Limits())
+	r.hold.Unlock()
+	simtest.Must(t, err)
+	r.awaitLimits(map[string]int{"one": 90})
+}

@@ -1,0 +1,121 @@
+package checkpoint
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/atomicfile"
+)
+
+// version is raised when a release writes what an earlier one would misread.
+const version = 1
+
+// ErrDamaged means that the file is not what Save wrote.
+var ErrDamaged = errors.New("the checkpoint is damaged")
+
+// File is a checkpoint on disk.
+type File struct {
+	Disk atomicfile.Disk
+	Path string
+	// Spare, if set, is where a second copy is kept while there are claims or changes to hardware.
+	Spare string
+}
+
+// In returns the checkpoint of the plugin whose directory is dir.
+func In(dir string) File {
+	return File{Disk: atomicfile.OS{}, Path: filepath.Join(dir, "checkpoint.json")}
+}
+
+// WithSpareIn adds a second copy, which is never behind the first. The CDI directory suits it: that
+// is on another file system, and lasts as long as VFs and bindings do. Runtimes ignore the file.
+func (f File) WithSpareIn(dir string) File {
+	f.Spare = filepath.Join(dir, "."+names.Driver+".checkpoint")
+	return f
+}
+
+type envelope struct {
+	Version int `json:"version"`
+	// SHA256 is over the bytes of State as they are in the file.
+	SHA256 string          `json:"sha256"`
+	State  json.RawMessage `json:"state"`
+}
+
+func checksum(data []byte) string {
+	return fmt.Sprintf("%x", sha256.Sum256(data))
+}
+
+// Load reads the state. The error is fs.ErrNotExist if there is none, and ErrDamaged if it cannot
+// be trusted.
+func (f File) Load() (State, error) { return load(f.Path) }
+
+// LoadSpare is Load for the second copy.
+func (f File) LoadSpare() (State, error) { return load(f.Spare) }
+
+func load(name string) (State, error) {
+	data, err := os.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return State{}, err
+	} else if err != nil {
+		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	var stored envelope
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	if stored.Version > version {
+		return State{}, fmt.Errorf("%s has format %d, and this release reads up to %d; run a later release", name, stored.Version, version)
+	}
+	if stored.Version < 1 || stored.SHA256 != checksum(stored.State) {
+		return State{}, fmt.Errorf("%w: its version or checksum is wrong", ErrDamaged)
+	}
+	var state State
+	if err := json.Unmarshal(stored.State, &state); err != nil {
+		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return state.Clone(), nil
+}
+
+// Save replaces the state. When it returns nil, the new state survives a power cut; until then, the
+// old one does.
+func (f File) Save(state State) error {
+	content, err := json.Marshal(state)
+	if err != nil {
+		return fmt.Errorf("encode checkpoint: %w", err)
+	}
+	data := fmt.Appendf(nil, `{"version":%d,"sha256":%q,"state":%s}`+"\n", version, checksum(content), content)
+	if err = f.saveSpare(state, data); err == nil {
+		err = atomicfile.Write(f.Disk, f.Path, data, 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("save checkpoint: %w", err)
+	}
+	if state.Inherited != "" {
+		// The next Save tries again, and until then the state keeps the file from counting twice.
+		_ = f.retire(state.Inherited)
+	}
+	return nil
+}
+
+func (f File) saveSpare(state State, data []byte) error {
+	switch {
+	case f.Spare == "":
+		return nil
+	case len(state.Claims)+len(state.VFs)+len(state.Rebound) == 0:
+		return atomicfile.Remove(f.Disk, f.Spare)
+	}
+	if err := os.MkdirAll(filepath.Dir(f.Spare), 0o755); err != nil {
+		return err
+	}
+	return atomicfile.Write(f.Disk, f.Spare, data, 0o600)
+}
+
+// SetAside keeps a damaged file for inspection, and returns its new name.
+func (f File) SetAside() (string, error) {
+	return f.Path + ".damaged", f.Disk.Rename(f.Path, f.Path+".damaged")
+}

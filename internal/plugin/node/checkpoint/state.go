@@ -1,0 +1,106 @@
+// Package checkpoint stores what a node has handed out and what it has done to its GPUs.
+package checkpoint
+
+import (
+	"maps"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+// State is the content of the checkpoint. Its values are never changed in place, so that a
+// [State.Clone] is independent.
+type State struct {
+	// Claims holds the prepared claims, by UID.
+	Claims map[string]Claim `json:"claims"`
+	// VFs has an entry, by UID, for each GPU whose VFs are the driver's. It is written before the
+	// first change to that GPU, and removed after the last.
+	VFs map[string]VFs `json:"vfs"`
+	// Rebound does the same for each GPU that is bound to VFIO, whole.
+	Rebound map[string]Rebinding `json:"rebound,omitempty"`
+	// Offers is what is published.
+	Offers offer.Set `json:"offers"`
+	// Inherited is the checksum of the last [Inheritance] that was taken over.
+	Inherited string `json:"inherited,omitempty"`
+}
+
+// Claim is a prepared claim.
+type Claim struct {
+	Namespace string                  `json:"namespace"`
+	Name      string                  `json:"name"`
+	Devices   []v1alpha2.AllocatedGpu `json:"devices"`
+	// BootID is that of the last Prepare.
+	BootID string `json:"bootID,omitempty"`
+	// Pods has the UIDs of those that the claim was reserved for at its first Prepare.
+	Pods []string `json:"pods,omitempty"`
+	// Admin names the offers that the claim has with admin access.
+	Admin []string `json:"admin,omitempty"`
+	// InheritedIDs is set if Intel's driver prepared the claim. It has the CDI IDs which that gave to
+	// each of Devices and then of Admin.
+	InheritedIDs [][]string `json:"inheritedIDs,omitempty"`
+}
+
+// AsAllocated returns the devices as the ledger knows them. Intel's driver tells a VM by the name of
+// its class, so nothing in the allocation of an inherited claim asks for VFIO.
+func (c Claim) AsAllocated() []v1alpha2.AllocatedGpu {
+	devices := append([]v1alpha2.AllocatedGpu{}, c.Devices...)
+	for i := range devices {
+		devices[i].VFIO = devices[i].VFIO && c.InheritedIDs == nil
+	}
+	return devices
+}
+
+// VFs records the VFs that the driver has made, or is about to make, on one GPU.
+type VFs struct {
+	// BootID tells these VFs from any that are there after a reboot.
+	BootID  string         `json:"bootID"`
+	Count   int            `json:"count"`
+	Restore sriov.Settings `json:"restore"`
+	// Slots is by VF index. A VF without a slot is to be scrubbed.
+	Slots map[int]Slot `json:"slots,omitempty"`
+}
+
+// Rebinding records that a GPU is bound to VFIO for a claim, or is on its way there or back.
+type Rebinding struct {
+	BootID string `json:"bootID"`
+	// Claim is empty once the GPU is to go back.
+	Claim string `json:"claim,omitempty"`
+	Ready bool   `json:"ready"`
+	// Driver and Override are as they were found.
+	Driver   string `json:"driver"`
+	Override string `json:"override,omitempty"`
+}
+
+// Tenancy is one allocation's use of one VF.
+type Tenancy struct {
+	Claim      string `json:"claim"`
+	ShareID    string `json:"shareID"`
+	MemoryMiB  uint64 `json:"memoryMiB"`
+	Millicores uint64 `json:"millicores"`
+	VFIO       bool   `json:"vfio,omitempty"`
+}
+
+// Slot is a VF that is being made ready for a tenancy, or is ready.
+type Slot struct {
+	Tenancy
+	Ready bool `json:"ready"`
+}
+
+// TenancyOf returns the index and the tenancy of a claim's VF.
+func TenancyOf(claimUID string, vf v1alpha2.AllocatedGpu) (int, Tenancy) {
+	return int(vf.VFIndex), Tenancy{Claim: claimUID, ShareID: vf.ShareID, MemoryMiB: vf.Memory, Millicores: vf.Millicores, VFIO: vf.VFIO}
+}
+
+// Clone returns a state whose maps are its own, and not nil.
+func (s State) Clone() State {
+	clone := State{Claims: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{}, Offers: offer.Set{}, Inherited: s.Inherited}
+	maps.Copy(clone.Claims, s.Claims)
+	maps.Copy(clone.Rebound, s.Rebound)
+	maps.Copy(clone.Offers, s.Offers)
+	for uid, vfs := range s.VFs {
+		vfs.Slots = maps.Collect(maps.All(vfs.Slots))
+		clone.VFs[uid] = vfs
+	}
+	return clone
+}

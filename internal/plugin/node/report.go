@@ -1,0 +1,114 @@
+package node
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// claimed returns the devices that are reserved or held, by claim. The caller holds the lock.
+func (n *Node) claimed() map[string][]v1alpha2.AllocatedGpu {
+	devices := map[string][]v1alpha2.AllocatedGpu{}
+	for uid, reservation := range n.reservations {
+		devices[uid] = reservation.Gpus
+	}
+	for uid, claim := range n.holders() {
+		devices[uid] = claim.Devices
+	}
+	return devices
+}
+
+func (n *Node) claimedOffers() sets.Set[string] {
+	offers := sets.New[string]()
+	for _, devices := range n.claimed() {
+		for _, device := range devices {
+			offers.Insert(device.Offer)
+		}
+	}
+	return offers
+}
+
+// Report is the node as the cluster should see it. Its parts must not be changed.
+type Report struct {
+	Offers offer.Set
+	// Allocatable also lists the VFs of prepared claims.
+	Allocatable map[string]v1alpha2.AllocatableGpu
+	Prepared    map[string]v1alpha2.PreparedClaim
+	Usage       map[string]offer.Usage
+	// Unclaimed names the retired offers on which the node knows of no claim.
+	Unclaimed sets.Set[string]
+	Findings  []v1alpha2.Finding
+	// Missing holds the published GPUs that cannot be used now, and InVMs those on VFIO.
+	Missing, InVMs sets.Set[string]
+	// FailedClaims, by claim, and FailingGPUs say why VFs cannot be made.
+	FailedClaims, FailingGPUs map[string]string
+	Lost                      map[string]v1alpha2.LostClaim
+	// Dormant holds the claims that have not been prepared since the last boot.
+	Dormant sets.Set[string]
+	// Changed is true while a GPU has VFs of ours, or is on VFIO.
+	Changed bool
+	// Outdated is closed at the next change.
+	Outdated <-chan struct{}
+}
+
+// Report returns the node's present state.
+func (n *Node) Report() Report {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	r := Report{
+		Offers: n.state.Offers, Allocatable: n.state.Offers.Allocatable(),
+		Prepared: map[string]v1alpha2.PreparedClaim{}, Usage: map[string]offer.Usage{},
+		Unclaimed: n.state.Offers.Retired().Difference(n.claimedOffers()), Outdated: n.changed,
+		Findings: n.findings, Missing: n.missing, InVMs: sets.KeySet(n.state.Rebound),
+		FailedClaims: map[string]string{}, FailingGPUs: map[string]string{},
+		Lost: map[string]v1alpha2.LostClaim{}, Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
+	}
+	for gpu, claims := range n.failedClaims {
+		for uid, err := range claims {
+			r.FailedClaims[uid], r.FailingGPUs[gpu] = err.Error(), err.Error()
+		}
+	}
+	for uid, claim := range n.state.Claims {
+		r.Prepared[uid] = claim.AsAllocated()
+		if loss, lost := n.lost[uid]; lost {
+			r.Lost[uid] = loss
+		}
+		if n.isDormant(uid) {
+			r.Dormant.Insert(uid)
+		}
+		for _, vf := range claim.Devices {
+			if parent, listed := r.Allocatable[vf.ParentUID]; listed && vf.Mode == v1alpha2.ModeVF && vf.UID != "" {
+				r.Allocatable[vf.UID] = v1alpha2.AllocatableGpu{
+					UID: vf.UID, Memory: vf.Memory, Millicores: vf.Millicores, Model: parent.Model,
+					Type: vf.Type, ParentUID: vf.ParentUID, VFIndex: vf.VFIndex, Ecc: parent.Ecc,
+				}
+			}
+		}
+	}
+	for _, devices := range n.claimed() {
+		for _, device := range devices {
+			offer.AddUsage(r.Usage, device)
+		}
+	}
+	return r
+}
+
+// ClaimNames returns the names of the prepared claims, by UID. That of an inherited one may be empty.
+func (n *Node) ClaimNames() map[string]types.NamespacedName {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	all := map[string]types.NamespacedName{}
+	for uid, claim := range n.state.Claims {
+		all[uid] = types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}
+	}
+	return all
+}
+
+// PodsOf returns the UIDs of the pods that a claim was first prepared for.
+func (n *Node) PodsOf(uid string) []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.state.Claims[uid].Pods
+}

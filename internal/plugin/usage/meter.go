@@ -1,0 +1,124 @@
+package usage
+
+import (
+	"slices"
+	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// Meter turns successive scans into use. The zero value has seen none.
+type Meter struct {
+	last    time.Time
+	clients map[fdinfo.ID]counted
+	engines map[seat]map[string]EngineUse
+}
+
+// counted is a client as last seen, with the pod that it is charged to.
+type counted struct {
+	pod     string
+	engines map[string]fdinfo.Engine
+}
+
+// Measure returns a Use for each device of each tenant. readings is by pod UID.
+func (m *Meter) Measure(tenants []Tenant, readings map[string]fdinfo.Reading, now time.Time) []Use {
+	uses := []Use{}
+	for _, tenant := range tenants {
+		uses = append(uses, asked(tenant)...)
+	}
+	next := Meter{last: now, clients: map[fdinfo.ID]counted{}, engines: map[seat]map[string]EngineUse{}}
+	for i := range uses {
+		use := &uses[i]
+		reading := readings[use.PodUID]
+		use.Partial = reading.Partial
+		busy, memoryKnown := map[string]float64{}, !use.devices[0].VFIO
+		for id, client := range reading.Clients {
+			if _, taken := next.clients[id]; taken || id.Address != use.Address || m.staysElsewhere(id, use.PodUID, readings) {
+				continue
+			}
+			use.Clients++
+			if memoryKnown = memoryKnown && client.Memory != nil; memoryKnown {
+				use.memory = use.memory.Plus(*client.Memory)
+			}
+			next.clients[id] = counted{use.PodUID, advance(m.clients[id].engines, client.Engines, now.Sub(m.last), busy)}
+		}
+		if memoryKnown && (use.Clients > 0 || !use.Partial) {
+			use.MemoryBytes = new(use.memory.Bytes())
+		}
+		next.engines[use.seat()] = use.addTime(m.engines[use.seat()], busy, now.Sub(m.last))
+	}
+	*m = next
+	return uses
+}
+
+// staysElsewhere keeps a client that two pods have with the one that had it first.
+func (m *Meter) staysElsewhere(id fdinfo.ID, pod string, readings map[string]fdinfo.Reading) bool {
+	owner := m.clients[id].pod
+	_, stillHas := readings[owner].Clients[id]
+	return owner != pod && stillHas
+}
+
+// asked returns a tenant's uses with nothing measured.
+func asked(tenant Tenant) (uses []Use) {
+	for _, device := range tenant.Devices {
+		address := names.Address(device.UID)
+		i := slices.IndexFunc(uses, func(use Use) bool { return use.Address == address })
+		if i < 0 {
+			i, uses = len(uses), append(uses, Use{
+				Namespace: tenant.Namespace, Pod: tenant.Name, PodUID: tenant.UID, leaving: tenant.Leaving,
+				GPU: ledger.GPUOf(device.AllocatedGpu), Address: address, Mode: device.Mode,
+			})
+		}
+		use := &uses[i]
+		use.devices = append(use.devices, device)
+		use.AskedMillicores += device.Millicores
+		if use.AskedMemoryBytes += device.Memory << 20; slices.ContainsFunc(use.devices, isUnlimited) {
+			use.AskedMemoryBytes = 0
+		}
+		if !slices.Contains(use.Claims, device.ClaimName) {
+			use.Claims = append(use.Claims, device.ClaimName)
+		}
+	}
+	return uses
+}
+
+func isUnlimited(device Device) bool { return device.Mode == v1alpha2.ModeShared && device.Memory == 0 }
+
+// advance adds a client's part of each class's time to busy, and returns the counters to remember.
+// A client counts from its second reading.
+func advance(before, now map[string]fdinfo.Engine, elapsed time.Duration, busy map[string]float64) map[string]fdinfo.Engine {
+	kept := map[string]fdinfo.Engine{}
+	for class, engine := range now {
+		earlier, seen := before[class]
+		// A counter may step back for a while, and then catches up.
+		engine.Busy = max(engine.Busy, earlier.Busy)
+		kept[class] = engine
+		span := float64(elapsed)
+		if engine.InCycles {
+			span = float64(engine.Clock - min(engine.Clock, earlier.Clock))
+		}
+		if seen && span > 0 {
+			busy[class] += float64(engine.Busy-earlier.Busy) / span / float64(engine.Capacity)
+		}
+	}
+	return kept
+}
+
+// addTime sets the use's engines, and returns the totals to remember, which outlast the clients.
+func (u *Use) addTime(before map[string]EngineUse, busy map[string]float64, elapsed time.Duration) map[string]EngineUse {
+	totals := map[string]EngineUse{}
+	for class, engine := range before {
+		totals[class] = EngineUse{Seconds: engine.Seconds}
+	}
+	for class, part := range busy {
+		part = min(part, 1)
+		totals[class] = EngineUse{Busy: part, Seconds: before[class].Seconds + part*elapsed.Seconds()}
+	}
+	if idle := u.Clients == 0 && !u.Partial; len(totals) > 0 && (idle || len(busy) > 0) {
+		u.Engines = totals
+	}
+	return totals
+}

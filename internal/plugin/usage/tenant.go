@@ -1,0 +1,127 @@
+// Package usage says what each pod of a node uses of its GPUs, and which pods stay over their memory.
+// It does no I/O.
+package usage
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// Device is one prepared allocation.
+type Device struct {
+	v1alpha2.AllocatedGpu
+	// ID is the CDI ID.
+	ID                  string
+	ClaimUID, ClaimName string
+}
+
+// Claims holds the devices of the prepared claims.
+type Claims map[types.NamespacedName][]Device
+
+// Add adds a claim.
+func (c Claims) Add(uid string, name types.NamespacedName, prepared v1alpha2.PreparedClaim) {
+	for i, device := range prepared {
+		c[name] = append(c[name], Device{AllocatedGpu: device, ID: cdi.ID(uid, i), ClaimUID: uid, ClaimName: name.Name})
+	}
+}
+
+// Tenant is a pod that has devices.
+type Tenant struct {
+	UID, Namespace, Name string
+	// Leaving is true once the pod is being deleted.
+	Leaving bool
+	Devices []Device
+}
+
+// Tenants returns the pods that have prepared devices, by name, and whom a scan is to read.
+func (c Claims) Tenants(pods []*corev1.Pod) ([]Tenant, fdinfo.Pods) {
+	var tenants []Tenant
+	index := fdinfo.Pods{}
+	for _, pod := range pods {
+		t := Tenant{UID: string(pod.UID), Namespace: pod.Namespace, Name: pod.Name, Leaving: pod.DeletionTimestamp != nil}
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			t.Devices = append(t.Devices, c.OfContainer(pod, container.Name)...)
+		}
+		slices.SortFunc(t.Devices, func(a, b Device) int { return strings.Compare(a.ID, b.ID) })
+		t.Devices = slices.Compact(t.Devices)
+		wanted := ""
+		if len(t.Devices) > 0 && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			tenants, wanted = append(tenants, t), t.UID
+		}
+		index[t.UID] = wanted
+		// Without cgroupsPerQOS, pods have no cgroups of their own.
+		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			if _, id, started := strings.Cut(status.ContainerID, "://"); started {
+				index[id] = wanted
+			}
+		}
+	}
+	slices.SortFunc(tenants, func(a, b Tenant) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	})
+	return tenants, index
+}
+
+// OfContainer returns the devices that the kubelet gives to a container. One may come twice.
+func (c Claims) OfContainer(pod *corev1.Pod, name string) (devices []Device) {
+	add := func(claim, request string) {
+		for _, device := range c[types.NamespacedName{Namespace: pod.Namespace, Name: claim}] {
+			if request == "" || request == resourceclaim.BaseRequestRef(device.Request) {
+				devices = append(devices, device)
+			}
+		}
+	}
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, used := range container.Resources.Claims {
+			i := slices.IndexFunc(pod.Spec.ResourceClaims, func(claim corev1.PodResourceClaim) bool { return claim.Name == used.Name })
+			if container.Name != name || i < 0 {
+				continue
+			}
+			if claim, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); err == nil && claim != nil {
+				add(*claim, used.Request)
+			}
+		}
+	}
+	if extended := pod.Status.ExtendedResourceClaimStatus; extended != nil {
+		for _, mapping := range extended.RequestMappings {
+			if mapping.ContainerName == name {
+				add(extended.ResourceClaimName, mapping.RequestName)
+			}
+		}
+	}
+	return devices
+}
+
+// Trim returns as much of a pod as this package reads.
+func Trim(pod *corev1.Pod) *corev1.Pod {
+	containers := func(all []corev1.Container) (trimmed []corev1.Container) {
+		for _, c := range all {
+			trimmed = append(trimmed, corev1.Container{Name: c.Name, Resources: corev1.ResourceRequirements{Claims: c.Resources.Claims}})
+		}
+		return trimmed
+	}
+	var statuses []corev1.ContainerStatus
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		statuses = append(statuses, corev1.ContainerStatus{ContainerID: status.ContainerID})
+	}
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion, DeletionTimestamp: pod.DeletionTimestamp,
+		},
+		Spec: corev1.PodSpec{ResourceClaims: pod.Spec.ResourceClaims, InitContainers: containers(pod.Spec.InitContainers), Containers: containers(pod.Spec.Containers)},
+		Status: corev1.PodStatus{
+			Phase: pod.Status.Phase, ContainerStatuses: statuses,
+			ResourceClaimStatuses: pod.Status.ResourceClaimStatuses, ExtendedResourceClaimStatus: pod.Status.ExtendedResourceClaimStatus,
+		},
+	}
+}

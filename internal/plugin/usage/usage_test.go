@@ -1,0 +1,211 @@
+package usage_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	gpu      = "0000:03:00.0"
+	interval = 10 * time.Second
+)
+
+func check[T any](t *testing.T, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func share(claim string, mib uint64) usage.Device {
+	return usage.Device{ID: claim, ClaimUID: claim, ClaimName: claim, AllocatedGpu: v1alpha2.AllocatedGpu{UID: gpu + "-0xe211", Mode: v1alpha2.ModeShared, Memory: mib}}
+}
+
+func tenant(name string, devices ...usage.Device) usage.Tenant {
+	return usage.Tenant{UID: name, Name: name, Devices: devices}
+}
+
+func client(id, privateMiB, sharedMiB uint64) fdinfo.Client {
+	return fdinfo.Client{ID: fdinfo.ID{Address: gpu, Number: id}, Memory: &fdinfo.Memory{Private: privateMiB << 20, Shared: sharedMiB << 20}}
+}
+
+func reading(clients ...fdinfo.Client) fdinfo.Reading {
+	r := fdinfo.Reading{Clients: map[fdinfo.ID]fdinfo.Client{}}
+	for _, c := range clients {
+		r.Clients[c.ID] = c
+	}
+	return r
+}
+
+type readings = map[string]fdinfo.Reading
+
+func at(scan int) time.Time { return time.Unix(1e9, 0).Add(time.Duration(scan) * interval) }
+
+func TestMemory(t *testing.T) {
+	var meter usage.Meter
+	tenants := []usage.Tenant{tenant("a", share("a", 100)), tenant("b", share("b", 100))}
+	measure := func(r readings) (all string) {
+		for _, use := range meter.Measure(tenants, r, at(0)) {
+			if use.MemoryBytes == nil {
+				all += " ?"
+			} else {
+				all += fmt.Sprint(" ", *use.MemoryBytes>>20)
+			}
+		}
+		return all[1:]
+	}
+	elsewhere, silent := client(3, 7, 0), client(4, 0, 0)
+	elsewhere.Address, silent.Memory = "0000:04:00.0", nil
+
+	// A buffer that two clients share counts once, and another GPU's not at all.
+	check(t, "0 53", measure(readings{"b": reading(client(1, 1, 50), client(2, 2, 50), elsewhere)}))
+	// A client that is passed on stays with its pod while that has it.
+	check(t, "0 10", measure(readings{"a": reading(client(1, 10, 0)), "b": reading(client(1, 10, 0))}))
+	check(t, "10 0", measure(readings{"a": reading(client(1, 10, 0))}))
+	check(t, "5 0", measure(readings{"a": reading(client(9, 5, 0)), "b": reading(client(9, 5, 0))}))
+	check(t, "? ?", measure(readings{"a": reading(client(1, 10, 0), silent), "b": {Partial: true}}))
+}
+
+func TestEngineTime(t *testing.T) {
+	with := func(id uint64, engine fdinfo.Engine) fdinfo.Client {
+		c := client(id, 0, 0)
+		c.Engines = map[string]fdinfo.Engine{"compute": engine}
+		return c
+	}
+	i915 := func(id, seconds uint64) fdinfo.Client {
+		return with(id, fdinfo.Engine{Busy: seconds * 1e9, Capacity: 2})
+	}
+	xe := func(busy, clock uint64) fdinfo.Client {
+		return with(1, fdinfo.Engine{Busy: busy, Clock: clock, InCycles: true, Capacity: 4})
+	}
+	// want has the millicores and the seconds after each scan.
+	for name, test := range map[string]struct {
+		scans [][]fdinfo.Client
+		want  string
+	}{
+		"i915 goes by the wall clock":            {[][]fdinfo.Client{{i915(1, 100)}, {i915(1, 110)}, {i915(1, 112)}}, "? 500/5 100/6"},
+		"xe goes by the GPU's clock":             {[][]fdinfo.Client{{xe(0, 1000)}, {xe(800, 2000)}}, "? 200/2"},
+		"a VF of xe is unknown, not idle":        {[][]fdinfo.Client{{client(1, 0, 0)}, {client(1, 0, 0)}}, "? ?"},
+		"a counter that steps back counts once":  {[][]fdinfo.Client{{i915(1, 100)}, {i915(1, 90)}, {i915(1, 102)}}, "? 0/0 100/1"},
+		"a clock that starts again skips a scan": {[][]fdinfo.Client{{xe(0, 9000)}, {xe(400, 1000)}, {xe(800, 2000)}}, "? ? 100/1"},
+		"no pod has more than all of the time":   {[][]fdinfo.Client{{i915(1, 0), i915(2, 0)}, {i915(1, 20), i915(2, 20)}}, "? 1000/10"},
+		"time outlasts clients that come and go": {[][]fdinfo.Client{{i915(1, 0)}, {i915(1, 2), i915(2, 500)}, {i915(2, 504)}, {}}, "? 100/1 200/3 0/3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var meter usage.Meter
+			var got []string
+			for i, clients := range test.scans {
+				use := meter.Measure([]usage.Tenant{tenant("a", share("a", 1))}, readings{"a": reading(clients...)}, at(i))[0]
+				if millicores, known := use.Millicores(); known {
+					got = append(got, fmt.Sprintf("%.0f/%.0f", millicores, use.Engines["compute"].Seconds))
+				} else {
+					got = append(got, "?")
+				}
+			}
+			check(t, test.want, strings.Join(got, " "))
+		})
+	}
+}
+
+func TestWhoIsOver(t *testing.T) {
+	x, y, whole := share("x", 90), share("y", 90), share("whole", 90)
+	whole.Mode = v1alpha2.ModeWhole
+	three, leaving := []usage.Tenant{tenant("a", x), tenant("b", x), tenant("c", x)}, tenant("a", x)
+	leaving.Leaving = true
+	for name, test := range map[string]struct {
+		tenants []usage.Tenant
+		uses    []uint64
+		shared  uint64
+		want    string
+	}{
+		"not a pod at its limit":                   {three[:1], []uint64{90}, 0, ""},
+		"a pod above it":                           {three[:1], []uint64{91}, 0, "a"},
+		"not a pod within two shares":              {[]usage.Tenant{tenant("a", x, y)}, []uint64{180}, 0, ""},
+		"a pod above both, once":                   {[]usage.Tenant{tenant("a", x, y)}, []uint64{181}, 0, "a"},
+		"not a pod with a share of no size":        {[]usage.Tenant{tenant("a", x, share("y", 0))}, []uint64{999}, 0, ""},
+		"not a pod with a whole GPU":               {[]usage.Tenant{tenant("a", whole)}, []uint64{999}, 0, ""},
+		"nobody while a shared claim fits":         {three, []uint64{80, 5, 5}, 0, ""},
+		"the largest, if the rest then fits":       {three, []uint64{40, 41, 20}, 0, "b"},
+		"as many as it takes":                      {three, []uint64{70, 80, 30}, 0, "ba"},
+		"nobody for a buffer that all have":        {three, []uint64{10, 10, 10}, 60, ""},
+		"nobody for a pod that is leaving":         {[]usage.Tenant{leaving, tenant("b", x)}, []uint64{60, 70}, 0, ""},
+		"not the neighbour of a neighbour's claim": {[]usage.Tenant{tenant("a", x), tenant("b", x, y), tenant("c", y)}, []uint64{80, 0, 500}, 0, "c"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, got := readings{}, ""
+			for i, mib := range test.uses {
+				r[test.tenants[i].UID] = reading(client(uint64(i), mib, test.shared))
+			}
+			standing, _ := new(usage.Judge).Note(new(usage.Meter).Measure(test.tenants, r, at(0)), at(0))
+			for _, verdict := range standing {
+				got += verdict.Pod
+			}
+			check(t, test.want, got)
+		})
+	}
+}
+
+func TestOnlyAPodThatStaysOverIsReported(t *testing.T) {
+	judge, got := usage.Judge{After: 2 * interval}, ""
+	for i, mib := range []uint64{91, 91, 90, 91, 92, 93, 94, 90, 91} {
+		uses := new(usage.Meter).Measure([]usage.Tenant{tenant("a", share("x", 90))}, readings{"a": reading(client(1, mib, 0))}, at(i))
+		standing, news := judge.Note(uses, at(i))
+		check(t, len(standing) > 0, uses[0].Over)
+		for _, verdict := range standing {
+			check(t, "claim x has been over its memory for 20s: the pod uses 93 MiB of GPU "+gpu+" and asked for 90 MiB", verdict.Cause)
+		}
+		got += fmt.Sprint(len(standing) + len(news))
+	}
+	check(t, "000002100", got)
+}
+
+func TestTenants(t *testing.T) {
+	claims := usage.Claims{}
+	claims.Add("u1", types.NamespacedName{Namespace: "ml", Name: "made"}, v1alpha2.PreparedClaim{{Request: "one/vf"}, {Request: "two"}})
+	claims.Add("u2", types.NamespacedName{Namespace: "ml", Name: "extended"}, v1alpha2.PreparedClaim{{Request: "r0"}})
+	uses := func(name, request string) corev1.Container {
+		return corev1.Container{Name: name, Resources: corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{Name: "gpu", Request: request}}}}
+	}
+	pod := usage.Trim(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ml", UID: "pod"},
+		Spec: corev1.PodSpec{
+			ResourceClaims: []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: new("template")}},
+			InitContainers: []corev1.Container{uses("init", "")}, Containers: []corev1.Container{uses("main", "one"), {Name: "old"}, {Name: "plain"}},
+		},
+		Status: corev1.PodStatus{
+			ContainerStatuses:     []corev1.ContainerStatus{{ContainerID: "cri-o://abc"}},
+			ResourceClaimStatuses: []corev1.PodResourceClaimStatus{{Name: "gpu", ResourceClaimName: new("made")}},
+			ExtendedResourceClaimStatus: &corev1.PodExtendedResourceClaimStatus{
+				ResourceClaimName: "extended", RequestMappings: []corev1.ContainerExtendedResourceRequest{{ContainerName: "old", RequestName: "r0"}},
+			},
+		},
+	})
+	ids := func(devices []usage.Device) (all string) {
+		for _, device := range devices {
+			all += strings.TrimPrefix(device.ID, "gpu.intel.com/claim")
+		}
+		return all
+	}
+	for container, want := range map[string]string{"init": "=u1-0=u1-1", "main": "=u1-0", "old": "=u2-0", "plain": ""} {
+		check(t, want, ids(claims.OfContainer(pod, container)))
+	}
+
+	stranger, ended := pod.DeepCopy(), pod.DeepCopy()
+	stranger.Namespace, stranger.UID, stranger.Status.ContainerStatuses = "other", "stranger", nil
+	ended.Status.Phase, ended.UID, ended.Status.ContainerStatuses = corev1.PodFailed, "ended", nil
+	tenants, index := claims.Tenants([]*corev1.Pod{pod, stranger, ended})
+	check(t, fdinfo.Pods{"pod": "pod", "abc": "pod", "stranger": "", "ended": ""}, index)
+	check(t, 1, len(tenants))
+	check(t, "=u1-0=u1-1=u2-0", ids(tenants[0].Devices))
+}

@@ -1,0 +1,57 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+)
+
+// Program is the controller or the plugin.
+type Program interface {
+	Run(ctx context.Context) error
+	Ready() error
+	Metrics() prometheus.Gatherer
+}
+
+// router is a Program that serves more than the probes.
+type router interface {
+	Routes() map[string]http.HandlerFunc
+}
+
+// RunWithProbes runs a program and, unless address is empty, serves /healthz, /readyz and /metrics for it.
+func RunWithProbes(ctx context.Context, address string, program Program) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return program.Run(ctx) })
+	if address != "" {
+		group.Go(func() error { return serveProbes(ctx, address, program) })
+	}
+	return group.Wait()
+}
+
+func serveProbes(ctx context.Context, address string, program Program) error {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := program.Ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
+	})
+	mux.Handle("GET /metrics", promhttp.HandlerFor(program.Metrics(), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	if more, ok := program.(router); ok {
+		for pattern, handler := range more.Routes() {
+			mux.Handle(pattern, handler)
+		}
+	}
+	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 5 * time.Second}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve probes: %w", err)
+	}
+	return nil
+}
