@@ -5,20 +5,20 @@ import (
 	"slices"
 	"sync"
 
-	resourceapi "k8s.io/api/resource/v1"
-
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/admission"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // admit books a claim's creation or allocation in each quota of its namespace. Any replica may do so:
 // of two that have read the same status, only one can write.
-func (q *quotas) admit(ctx context.Context, claim *resourceapi.ResourceClaim, dryRun bool) error {
+func (q *quotas) admit(ctx context.Context, review admission.Review) error {
+	claim := review.Claim
 	prices, err := q.prices(ctx)
 	if err != nil {
 		return err
 	}
-	change := quota.Change{Claim: claim, Amounts: prices.Of(ctx, claim)}
+	change := quota.Change{Claim: claim, Amounts: prices.Of(ctx, claim), ByKubernetes: review.ByKubernetes}
 	if change.Amounts == (quota.Amounts{}) {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (q *quotas) admit(ctx context.Context, claim *resourceapi.ResourceClaim, dr
 		if err != nil {
 			return err
 		}
-		if err := q.book(ctx, objects, change, prices, dryRun); !isStale(err) {
+		if err := q.book(ctx, objects, change, prices, review.DryRun); !isStale(err) {
 			return err
 		}
 	}

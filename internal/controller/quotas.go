@@ -30,9 +30,6 @@ const (
 	// expiryPoll is how often a namespace with open admissions is counted again.
 	expiryPoll   = 5 * time.Second
 	celCacheSize = 256
-	// conditionRoom is set on a pod so that Kubernetes tries at once to make its claims. Its own retries
-	// come to be 16 minutes apart.
-	conditionRoom = v1alpha2.GroupName + "/QuotaAvailable"
 )
 
 // quotas keeps the status of each GpuQuota. Its queue is by namespace.
@@ -225,14 +222,13 @@ func (e environment) unscheduledPods(ctx context.Context, namespace string) ([]c
 
 func (q *quotas) wake(ctx context.Context, namespace string, counted []v1alpha2.GpuQuota, prices *quota.Prices) error {
 	pods, err := q.unscheduledPods(ctx, namespace)
-	template := func(name string) *resourceapi.ResourceClaimTemplate {
-		found, _ := q.resources.ResourceClaimTemplates().Lister().ResourceClaimTemplates(namespace).Get(name)
-		return found
-	}
-	for _, pod := range quota.Fitting(ctx, counted, pods, template, prices) {
+	waiting := quota.Waiting{Pods: pods}
+	waiting.Claims, _ = q.resources.ResourceClaims().Lister().ResourceClaims(namespace).List(labels.Everything())
+	waiting.Templates, _ = q.resources.ResourceClaimTemplates().Lister().ResourceClaimTemplates(namespace).List(labels.Everything())
+	for _, pod := range waiting.Fitting(ctx, counted, prices) {
 		// The message has the time in full, since a write that changes nothing wakes no one.
 		now := q.Clock.Now()
-		condition := corev1apply.PodCondition().WithType(conditionRoom).WithStatus(corev1.ConditionTrue).
+		condition := corev1apply.PodCondition().WithType(quota.ConditionRoom).WithStatus(corev1.ConditionTrue).
 			WithLastTransitionTime(metav1.NewTime(now)).WithMessage("there was room for its claims at " + now.UTC().Format(time.RFC3339Nano))
 		_, applyErr := q.Clients.Core.CoreV1().Pods(namespace).ApplyStatus(ctx,
 			corev1apply.Pod(pod.Name, namespace).WithStatus(corev1apply.PodStatus().WithConditions(condition)), metav1.ApplyOptions{FieldManager: name, Force: true})

@@ -19,11 +19,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// conditionReserved appears in a ResourceClaim's status.devices once the claim has been refused.
-// One that never was costs no write.
-const conditionReserved = "Reserved"
-
-// The reasons of conditionReserved and of Events.
+// The reasons of names.ConditionReserved and of Events.
 const (
 	reasonReserved       = "Reserved"
 	reasonUnavailable    = "DeviceUnavailable"
@@ -78,7 +74,7 @@ func (l *ledgers) explain(ctx context.Context, node string, claim *resourceapi.R
 		})
 	}
 	condition := metav1.Condition{
-		Type: conditionReserved, Status: metav1.ConditionTrue, Reason: reasonOf(refusal), LastTransitionTime: metav1.NewTime(l.Clock.Now()),
+		Type: names.ConditionReserved, Status: metav1.ConditionTrue, Reason: reasonOf(refusal), LastTransitionTime: metav1.NewTime(l.Clock.Now()),
 	}
 	if refusal != nil {
 		condition.Status, condition.Message = metav1.ConditionFalse, fmt.Sprintf("on node %s, %v", node, refusal)

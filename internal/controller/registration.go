@@ -86,7 +86,7 @@ func (r *registration) reconcile(ctx context.Context, key cache.ObjectName) erro
 	secret, secretErr := r.secrets.Get(names.Quota)
 	configuration, configurationErr := r.configurations.Get(names.Quota)
 	if err := errors.Join(secretErr, configurationErr); err != nil {
-		return fmt.Errorf("GpuQuotas are not enforced until helm upgrade restores what is missing: %s", err.Error())
+		return fmt.Errorf("GpuQuotas do not work until helm upgrade restores what is missing: %s", err.Error())
 	}
 	r.queue.AddAfter(key, renewalPoll)
 	host, target := r.target()

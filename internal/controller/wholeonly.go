@@ -2,7 +2,6 @@ package controller
 
 import (
 	"slices"
-	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 
@@ -20,8 +19,7 @@ func whyWholeOnly(states ...*v1alpha2.GpuAllocationState) string {
 				return ""
 			}
 		}
-		if _, rest, said := strings.Cut(state.StatusMessage, names.SharingOff); said {
-			reason, _, _ := strings.Cut(rest, "; ")
+		if reason := names.WhyNoSharing(state.StatusMessage); reason != "" {
 			reasons = append(reasons, names.SharingOff+reason)
 		} else if len(offers) > 0 {
 			reasons = append(reasons, "")

@@ -38,18 +38,6 @@ const ModesAnnotation = v1alpha2.GroupName + "/modes"
 // clear their GPUs.
 const UninstallAnnotation = v1alpha2.GroupName + "/uninstalling"
 
-// A GpuAllocationState's status message starts with one of these while that annotation is set.
-const (
-	StatusClearing = "uninstalling: clearing the GPUs"
-	StatusCleared  = "uninstalling: the GPUs are cleared"
-)
-
-// StatusStopped is the whole status message of a plugin that has left its GPUs as it found them.
-const StatusStopped = "the plugin has stopped"
-
-// SharingOff comes before the reason for it in the statusMessage of a GpuAllocationState.
-const SharingOff = "shares and VFs are off: "
-
 // NamespacesAnnotation keeps a DeviceClass to some namespaces, separated by commas.
 const NamespacesAnnotation = v1alpha2.GroupName + "/namespaces"
 
@@ -137,7 +125,7 @@ func Address(uid string) string {
 
 // Device turns a UID into a device name, as in 0000-03-00-0-0x56c0.
 func Device(uid string) string {
-	return strings.NewReplacer(":", "-", ".", "-").Replace(uid)
+	return strings.ReplaceAll(strings.ReplaceAll(uid, ":", "-"), ".", "-")
 }
 
 // TaintKey returns the key of the device taint for a reason. A reason that is no valid key keeps

@@ -71,11 +71,9 @@ func (e *environment) noteDeletion(pod *corev1.Pod) {
 }
 
 // awaitOrphans fails if a force-deleted pod that had the claim still has a process. The checkpoint
-// names the pods of the first Prepare, which may have gone while no plugin watched.
+// names the pods of the first Prepare, which may have gone while no plugin watched. While the API
+// server is away they all count as gone, which holds up none whose containers have ended.
 func (e *environment) awaitOrphans(ctx context.Context, claim string) error {
-	if !e.pods.synced() {
-		return nil
-	}
 	gone := e.orphans.of(claim)
 	pods, _ := e.pods.List(labels.Everything())
 	for _, uid := range e.gpus.PodsOf(claim) {

@@ -11,7 +11,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
-	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd"
@@ -179,10 +178,8 @@ func (s *scanner) healthChanged(before, after health.Reasons) {
 	}
 }
 
-// severity is Normal for what is no fault: how a GPU was built, or what the admin chose.
 func severity(finding v1alpha2.Finding) string {
-	switch finding.Reason {
-	case discovery.NoSRIOVHardware, discovery.NoSRIOVDriver, discovery.DrivesConsole, offer.ReasonExcluded, offer.ReasonLimited, offer.ReasonForeignVFs:
+	if offer.IsHarmless(finding) {
 		return corev1.EventTypeNormal
 	}
 	return corev1.EventTypeWarning

@@ -11,7 +11,7 @@ import (
 
 func TestOnlyAPodsOwnClaimIsReadAheadOfPrepare(t *testing.T) {
 	t.Parallel()
-	u, n := newTenant(t), shared.addBareNode(t, machineOf(t, "flex-170:2"))
+	u, n := newTenant(t), shared.addBareNode(t, machineOf(t, "flex-170:3"))
 	var reads atomic.Int32
 	through := newLine()
 	through.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
@@ -26,11 +26,16 @@ func TestOnlyAPodsOwnClaimIsReadAheadOfPrepare(t *testing.T) {
 
 	named := u.podWithClaim(n, u.addClaim("named", wholeGPU)).scheduled()
 	n.reservation(t, named)
-	own := u.podFromTemplate(n, u.addParams("own", "{count: 1}").ready()).scheduled()
+	template := u.addParams("own", "{count: 1}").ready()
+	own := u.podFromTemplate(n, template).scheduled()
 	eventually(t, func() error { return differs(int32(1), reads.Load()) })
-	n.prepare(t, named)
+	// Claims are read one at a time, so a second read shows that the first is kept.
+	u.podFromTemplate(n, template)
+	eventually(t, func() error { return differs(int32(2), reads.Load()) })
+
 	n.prepare(t, own)
 	must(t, differs(int32(2), reads.Load()))
 	n.prepare(t, own)
-	must(t, differs(int32(3), reads.Load()))
+	n.prepare(t, named)
+	must(t, differs(int32(4), reads.Load()))
 }

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
@@ -49,6 +50,30 @@ func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
 			n.awaitIdle(t)
 		})
 	}
+}
+
+func TestARunningPodKeepsItsClaimFromAPluginThatKnowsNoPods(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), newNode(t, "flex-170", measuring(tree, false))
+	p := u.podUsing(n, u.addClaim("claim", wholeGPU))
+	claim := p.scheduled()
+	n.prepare(t, claim)
+	p.use(tree, 1, 1)
+	must(t, n.plugin.kill())
+	blind := newLine()
+	blind.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if request.URL.Path == "/api/v1/pods" {
+			return nil, errRefused
+		}
+		return next.RoundTrip(request)
+	}
+	n.launchPlugin(blind)
+	n.register(t)
+	n.awaitServing(t)
+	must(t, refusedWith("still runs", n.tryUnprepare(t, claim)))
+	tree.End(1)
+	n.unprepare(t, claim)
 }
 
 func TestAPodThatEndsInOrderIsNotLookedFor(t *testing.T) {

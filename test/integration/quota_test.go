@@ -151,18 +151,27 @@ func TestAClaimThatWasFreeCannotBeAllocatedOverTheQuota(t *testing.T) {
 	p.scheduled()
 }
 
-// A missing template keeps Kubernetes from making the pod's claims by its own retries.
+// A first claim that is refused for another reason keeps Kubernetes' own retries from making the second.
 func TestAWaitingPodIsWokenOnceThereIsRoom(t *testing.T) {
-	u := newTenant(t)
+	u, class := newTenant(t), addClass(t, `device.driver == "nic.example.com"`, "")
 	newNode(t, "flex-170")
 	u.addQuota("team", "millicores: 299")
-	template := u.addParams("share", "{count: 1, millicores: 300}").ready()
-	must(t, post(shared.Clients, u.podsPath(), `{metadata: {name: waiting}, spec: {containers: [{name: main, image: none}],
-		resourceClaims: [{name: a, resourceClaimTemplateName: missing}, {name: b, resourceClaimTemplateName: `+template+`}]}}`).Do(t.Context()).Error())
+	must(t, post(shared.Clients, u.path("resourceclaimtemplates"), resourceObject("ResourceClaimTemplate", "barred", "{spec: "+claimSpec("deviceClassName: "+class)+"}")).Do(t.Context()).Error())
+	keepClassTo(t, class, "others")
+	u.awaitVerdict(class, keptOut)
+	for _, millicores := range []string{"300", "299"} {
+		template := u.addParams("share-"+millicores, "{count: 1, millicores: "+millicores+"}").ready()
+		must(t, post(shared.Clients, u.podsPath(), `{metadata: {name: `+template+`}, spec: {containers: [{name: main, image: none}],
+			resourceClaims: [{name: a, resourceClaimTemplateName: barred}, {name: b, resourceClaimTemplateName: `+template+`}]}}`).Do(t.Context()).Error())
+	}
+	woken := func(object *corev1.Pod) error {
+		return contains(fmt.Sprint(object.Status.Conditions), quota.ConditionRoom)
+	}
+	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {vfs: 1}}}")
+	pod{u, "share-299"}.await(woken)
+	must(t, unless(woken(pod{u, "share-300"}.object()) != nil, "a pod that does not fit was woken"))
 	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 300}}}")
-	pod{u, "waiting"}.await(func(object *corev1.Pod) error {
-		return contains(fmt.Sprint(object.Status.Conditions), "there was room for its claims")
-	})
+	pod{u, "share-300"}.await(woken)
 }
 
 func TestABurstAgainstTwoReplicasNeverGoesOver(t *testing.T) {

@@ -8,10 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
@@ -93,7 +94,8 @@ func Of(state *v1alpha2.GpuAllocationState) Node {
 		if len(device.Offers) == 0 {
 			continue
 		}
-		gpu := GPU{UID: uid, Product: product(device.Model), State: Free, Capacity: Amounts{device.Memory, device.Millicores}, Taints: taints(spec, device)}
+		gpu := GPU{UID: uid, Product: product(device.Model), State: Free, Capacity: Amounts{device.Memory, device.Millicores}}
+		gpu.Taints = sets.List(ledger.ReasonsOf(spec.TaintedDevices, uid, device.ParentUID))
 		for _, offer := range device.Offers {
 			for _, holder := range holders[offer.Name] {
 				gpu.Mode, gpu.Holders, gpu.Allocated = offer.Mode, append(gpu.Holders, holder), gpu.Allocated.Plus(holder.Amounts)
@@ -115,17 +117,6 @@ func product(model string) string {
 		}
 	}
 	return model
-}
-
-func taints(spec v1alpha2.GpuAllocationStateSpec, device v1alpha2.AllocatableGpu) (reasons []string) {
-	for _, uid := range []string{device.UID, device.ParentUID} {
-		entry, tainted := spec.TaintedDevices[uid]
-		if reasons = slices.AppendSeq(reasons, maps.Keys(entry.Reasons)); tainted && len(entry.Reasons) == 0 {
-			reasons = append(reasons, names.ReasonUnspecified)
-		}
-	}
-	slices.Sort(reasons)
-	return slices.Compact(reasons)
 }
 
 func holdersByOffer(spec v1alpha2.GpuAllocationStateSpec) map[string][]Holder {

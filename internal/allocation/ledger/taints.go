@@ -3,6 +3,9 @@ package ledger
 import (
 	"maps"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -30,4 +33,16 @@ func WithReasons(taints map[string]v1alpha2.TaintedGpu, owns func(reason string)
 		}
 	}
 	return next
+}
+
+// ReasonsOf returns the reasons for which any of some GPUs is tainted. An entry with none is a taint too.
+func ReasonsOf(taints map[string]v1alpha2.TaintedGpu, gpus ...string) sets.Set[string] {
+	reasons := sets.New[string]()
+	for _, gpu := range gpus {
+		entry, tainted := taints[gpu]
+		if reasons = reasons.Union(sets.KeySet(entry.Reasons)); tainted && gpu != "" && len(entry.Reasons) == 0 {
+			reasons.Insert(names.ReasonUnspecified)
+		}
+	}
+	return reasons
 }

@@ -184,3 +184,12 @@ func withDefault(r sriov.Range, wanted uint64) sriov.Range {
 	}
 	return r
 }
+
+// IsHarmless reports whether a finding is no fault: it tells how a GPU was built, or what the admin chose.
+func IsHarmless(finding v1alpha2.Finding) bool {
+	switch finding.Reason {
+	case discovery.NoSRIOVHardware, discovery.NoSRIOVDriver, discovery.DrivesConsole, ReasonExcluded, ReasonLimited, ReasonForeignVFs:
+		return true
+	}
+	return false
+}

@@ -9,6 +9,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -42,16 +43,9 @@ func (v View) Health(gpu GPU) (health, message string) {
 
 // taints covers every offer of a GPU, because a taint does not spread through counters.
 func (v View) taints(l listing) []resourceapi.DeviceTaint {
-	reasons := sets.New[string]()
+	reasons := ledger.ReasonsOf(v.Taints, l.UID, l.ParentUID).Union(sets.KeySet(v.Sick[l.UID])).Union(sets.KeySet(v.Sick[l.ParentUID]))
 	if l.offer.Retired {
 		reasons.Insert(names.ReasonRetired)
-	}
-	for _, uid := range slices.DeleteFunc([]string{l.UID, l.ParentUID}, func(uid string) bool { return uid == "" }) {
-		entry, tainted := v.Taints[uid]
-		if tainted && len(entry.Reasons) == 0 {
-			reasons.Insert(names.ReasonUnspecified)
-		}
-		reasons = reasons.Union(sets.KeySet(entry.Reasons)).Union(sets.KeySet(v.Sick[uid]))
 	}
 	if l.offer.Mode != v1alpha2.ModeVF {
 		reasons.Delete(names.ReasonVFsFailing)

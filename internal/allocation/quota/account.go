@@ -27,6 +27,8 @@ const (
 type Change struct {
 	Claim   *resourceapi.ResourceClaim
 	Amounts Amounts
+	// ByKubernetes is true if the control plane makes the change. Only then is the claim's owner believed.
+	ByKubernetes bool
 }
 
 func (c Change) isAllocation() bool { return c.Claim.Status.Allocation != nil }
@@ -37,7 +39,7 @@ func (c Change) key() string {
 	switch podClaim := annotations[resourceapi.PodResourceClaimAnnotation] + annotations[resourceapi.ExtendedResourceClaimAnnotation]; {
 	case c.isAllocation():
 		return fmt.Sprintf("%s@%s", c.Claim.UID, c.Claim.ResourceVersion)
-	case owner != nil && owner.Kind == "Pod" && podClaim != "":
+	case c.ByKubernetes && owner != nil && owner.Kind == "Pod" && podClaim != "":
 		return fmt.Sprintf("%.36s/%.63s", owner.UID, podClaim)
 	}
 	return c.Claim.Name

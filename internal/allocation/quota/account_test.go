@@ -27,7 +27,7 @@ func quotaOf(hard, used Amounts) *v1alpha2.GpuQuota {
 }
 
 func creation(name, uid string, millicores int64) Change {
-	return Change{&resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(uid)}}, Amounts{Millicores: millicores}}
+	return Change{Claim: &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(uid)}}, Amounts: Amounts{Millicores: millicores}}
 }
 
 func book(t *testing.T, quota *v1alpha2.GpuQuota, changes ...Change) {
@@ -53,7 +53,7 @@ func TestRefusals(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := Admit(quotaOf(hard, c.used), Change{&resourceapi.ResourceClaim{}, c.asked}, noon())
+			_, err := Admit(quotaOf(hard, c.used), Change{Claim: &resourceapi.ResourceClaim{}, Amounts: c.asked}, noon())
 			if got := strings.TrimPrefix(fmt.Sprint(err), "<nil>"); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
@@ -117,25 +117,62 @@ func TestAnAllocationIsHeldAgainstOtherAllocationsOnly(t *testing.T) {
 	}
 }
 
-func TestTheOldestPodsThatFitAreWoken(t *testing.T) {
-	var pods []corev1.Pod
-	for age, millicores := range []string{"100", "300", "900", "400"} {
-		pods = append(pods, corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: millicores, CreationTimestamp: metav1.NewTime(noon().Add(-time.Duration(age) * time.Minute))},
-			Spec:       corev1.PodSpec{ResourceClaims: []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: &millicores}}},
+func claimOfPod(name, pod, podClaim string) *resourceapi.ResourceClaim {
+	return &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{
+		Name: name, Annotations: map[string]string{resourceapi.PodResourceClaimAnnotation: podClaim},
+		OwnerReferences: []metav1.OwnerReference{{Kind: "Pod", UID: types.UID(pod), Controller: new(true)}},
+	}}
+}
+
+func TestOnlyKubernetesRetriesUnderAnotherName(t *testing.T) {
+	for byKubernetes, want := range map[bool]int64{true: 100, false: 200} {
+		quota, amounts := quotaOf(Amounts{Millicores: 1000}, Amounts{}), Amounts{Millicores: 100}
+		book(t, quota, Change{claimOfPod("a", "pod", "gpu"), amounts, byKubernetes}, Change{claimOfPod("b", "pod", "gpu"), amounts, byKubernetes})
+		if got := AmountsOf(quota.Status.Used)[Millicores]; got != want {
+			t.Errorf("by Kubernetes %t: used %d, want %d", byKubernetes, got, want)
+		}
+	}
+}
+
+// Each pod is named after its templates, and those after their millicores. There is room for 550.
+func TestWhichPodsAreWoken(t *testing.T) {
+	var templates []*resourceapi.ResourceClaimTemplate
+	for _, millicores := range []string{"100", "300", "400", "900"} {
+		templates = append(templates, &resourceapi.ResourceClaimTemplate{ObjectMeta: metav1.ObjectMeta{Name: millicores}, Spec: resourceapi.ResourceClaimTemplateSpec{
+			Spec: specOf(t, "{exactly: {deviceClassName: shared, capacity: {requests: {millicores: "+millicores+"}}}}"),
+		}})
+	}
+	for name, c := range map[string]struct {
+		oldestFirst, want []string
+		woken             string
+		claims            []*resourceapi.ResourceClaim
+	}{
+		"the oldest that fit together":     {oldestFirst: []string{"400", "900", "300", "100"}, want: []string{"400", "100"}},
+		"last, one that was woken in vain": {oldestFirst: []string{"400", "300"}, woken: "400", want: []string{"300"}},
+		"none with a missing template":     {oldestFirst: []string{"400+missing", "300"}, want: []string{"300"}},
+		"one that has its first claim":     {oldestFirst: []string{"900+400"}, claims: []*resourceapi.ResourceClaim{claimOfPod("a", "900+400", "900")}, want: []string{"900+400"}},
+		"none that has all of its claims":  {oldestFirst: []string{"400"}, claims: []*resourceapi.ResourceClaim{claimOfPod("a", "400", "400")}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			waiting := Waiting{Claims: c.claims, Templates: templates}
+			for i, name := range c.oldestFirst {
+				pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), CreationTimestamp: metav1.NewTime(noon().Add(time.Duration(i) * time.Minute))}}
+				for template := range strings.SplitSeq(name, "+") {
+					pod.Spec.ResourceClaims = append(pod.Spec.ResourceClaims, corev1.PodResourceClaim{Name: template, ResourceClaimTemplateName: &template})
+				}
+				if name == c.woken {
+					pod.Status.Conditions = []corev1.PodCondition{{Type: ConditionRoom, LastTransitionTime: metav1.NewTime(noon())}}
+				}
+				waiting.Pods = append(waiting.Pods, pod)
+			}
+			var got []string
+			quotas := []v1alpha2.GpuQuota{*quotaOf(Amounts{Millicores: 1000}, Amounts{Millicores: 450})}
+			for _, pod := range waiting.Fitting(t.Context(), quotas, newMarket(t, "flex-170", sriov.Exact).prices()) {
+				got = append(got, pod.Name)
+			}
+			if diff := cmp.Diff(c.want, got); diff != "" {
+				t.Error(diff)
+			}
 		})
-	}
-	template := func(name string) *resourceapi.ResourceClaimTemplate {
-		return &resourceapi.ResourceClaimTemplate{Spec: resourceapi.ResourceClaimTemplateSpec{
-			Spec: specOf(t, "{exactly: {deviceClassName: shared, capacity: {requests: {millicores: "+name+"}}}}"),
-		}}
-	}
-	var got []string
-	quotas := []v1alpha2.GpuQuota{*quotaOf(Amounts{Millicores: 1000}, Amounts{Millicores: 450})}
-	for _, pod := range Fitting(t.Context(), quotas, pods, template, newMarket(t, "flex-170", sriov.Exact).prices()) {
-		got = append(got, pod.Name)
-	}
-	if diff := cmp.Diff([]string{"400", "100"}, got); diff != "" {
-		t.Error(diff)
 	}
 }

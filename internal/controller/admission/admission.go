@@ -25,8 +25,20 @@ const (
 	drainTime = 5 * time.Second
 )
 
-// Judge returns nil to admit a claim as it would be stored.
-type Judge func(ctx context.Context, claim *resourceapi.ResourceClaim, dryRun bool) error
+// Review is a claim as it would be stored.
+type Review struct {
+	Claim  *resourceapi.ResourceClaim
+	DryRun bool
+	// ByKubernetes is true if the writer is the scheduler or the controller that makes pods' claims.
+	ByKubernetes bool
+}
+
+// Judge returns nil to admit a claim.
+type Judge func(context.Context, Review) error
+
+func isKubernetes(username string) bool {
+	return username == "system:kube-scheduler" || username == "system:kube-controller-manager" || username == "system:serviceaccount:kube-system:resource-claim-controller"
+}
 
 // Serve answers the API server until ctx ends, and then finishes the reviews that it has begun.
 func Serve(ctx context.Context, listener net.Listener, certificate func() (*tls.Certificate, error), judge Judge) error {
@@ -65,7 +77,7 @@ func (j Judge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-	if err := j(r.Context(), &claim, ptr.Deref(review.Request.DryRun, false)); err != nil {
+	if err := j(r.Context(), Review{&claim, ptr.Deref(review.Request.DryRun, false), isKubernetes(review.Request.UserInfo.Username)}); err != nil {
 		response.Allowed, response.Result = false, &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: err.Error()}
 	}
 	w.Header().Set("Content-Type", "application/json")

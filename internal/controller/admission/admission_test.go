@@ -8,15 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	resourceapi "k8s.io/api/resource/v1"
-
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/admission"
 )
 
 func TestReviews(t *testing.T) {
-	judge := admission.Judge(func(_ context.Context, claim *resourceapi.ResourceClaim, dryRun bool) error {
-		if dryRun {
-			return errors.New("no room for " + claim.Name)
+	judge := admission.Judge(func(_ context.Context, review admission.Review) error {
+		if review.DryRun || review.ByKubernetes {
+			return errors.New("no room for " + review.Claim.Name)
 		}
 		return nil
 	})
@@ -27,6 +25,7 @@ func TestReviews(t *testing.T) {
 	}{
 		"admits":                {`{"request": {"uid": "u", "object": {}}}`, http.StatusOK, `"uid":"u","allowed":true`},
 		"passes on the refusal": {`{"request": {"dryRun": true, "object": {"metadata": {"name": "a"}}}}`, http.StatusOK, `"allowed":false,"status":{"metadata":{},"message":"no room for a"`},
+		"knows the scheduler":   {`{"request": {"userInfo": {"username": "system:kube-scheduler"}, "object": {}}}`, http.StatusOK, `"allowed":false`},
 		"needs a request":       {`{}`, http.StatusBadRequest, "it has no request"},
 		"needs an object":       {`{"request": {}}`, http.StatusBadRequest, "not an AdmissionReview"},
 		"needs JSON":            {"request:", http.StatusBadRequest, "not an AdmissionReview"},

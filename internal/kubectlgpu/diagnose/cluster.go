@@ -81,13 +81,6 @@ func (c Cluster) controllerCure() string {
 	return "see kubectl -n " + c.DriverNamespace + " describe deployment " + names.Controller
 }
 
-// whyNoSharing returns why a node offers neither shares nor VFs, if it says so.
-func whyNoSharing(state *v1alpha2.GpuAllocationState) string {
-	_, rest, _ := strings.Cut(state.StatusMessage, names.SharingOff)
-	why, _, _ := strings.Cut(rest, "; ")
-	return why
-}
-
 // named returns nil if there is no such object.
 func named[T metav1.Object](objects []T, name string) (found T) {
 	if i := slices.IndexFunc(objects, func(object T) bool { return object.GetName() == name }); i >= 0 {

@@ -109,7 +109,7 @@ func (e *examination) checkVersions() {
 func (e *examination) checkGates() {
 	why := ""
 	for _, state := range e.States {
-		why = cmp.Or(why, whyNoSharing(state))
+		why = cmp.Or(why, names.WhyNoSharing(state.StatusMessage))
 	}
 	if why != "" {
 		e.add(Warn, "gates", names.SharingOff+why, "upgrade Kubernetes or switch the gate on, then restart the plugins")

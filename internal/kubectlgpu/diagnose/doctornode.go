@@ -98,9 +98,10 @@ func (e *examination) checkSoftware(node *corev1.Node) {
 func (e *examination) checkGPUs(node fleet.Node) {
 	for _, finding := range node.Findings {
 		verdict := Warn
-		switch finding.Reason {
-		case discovery.NoSRIOVHardware, discovery.NoSRIOVDriver, discovery.DrivesConsole, offer.ReasonExcluded, offer.ReasonLimited, offer.ReasonForeignVFs:
+		if offer.IsHarmless(finding) {
 			verdict = Note
+		}
+		switch finding.Reason {
 		case discovery.Unreadable, discovery.NoAnswer, discovery.NoDriver, discovery.Survivability, discovery.NoRenderNode, discovery.NoDeviceNode:
 			verdict = Fail
 		}

@@ -142,7 +142,7 @@ func (s *search) explainNoMatch(ctx context.Context, way resourceapi.DeviceSubRe
 
 func (s *search) hintAtOffers() string {
 	for _, state := range s.States {
-		if why := whyNoSharing(state); why != "" {
+		if why := names.WhyNoSharing(state.StatusMessage); why != "" {
 			return "; " + names.SharingOff + why
 		}
 	}

@@ -139,7 +139,7 @@ func (q *inquiry) followAllocation(claim *resourceapi.ResourceClaim) (has []stri
 		has = append(has, allocated(result))
 	}
 	for _, device := range claim.Status.Devices {
-		if refusal := meta.FindStatusCondition(device.Conditions, "Reserved"); device.Driver == names.Driver && refusal != nil && refusal.Status != "True" {
+		if refusal := meta.FindStatusCondition(device.Conditions, names.ConditionReserved); device.Driver == names.Driver && refusal != nil && refusal.Status != "True" {
 			code := map[string]Code{"VFFailed": CodeProvisioning, "NodeNotReady": CodeNodeNotReady}[refusal.Reason]
 			q.add(cmp.Or(code, CodeRefused), "claim %s cannot have its devices: %s", claim.Name, refusal.Message)
 			return has

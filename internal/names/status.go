@@ -1,0 +1,26 @@
+package names
+
+import "strings"
+
+// A GpuAllocationState's status message starts with one of these while [UninstallAnnotation] is set.
+const (
+	StatusClearing = "uninstalling: clearing the GPUs"
+	StatusCleared  = "uninstalling: the GPUs are cleared"
+)
+
+// StatusStopped is the whole status message of a plugin that has left its GPUs as it found them.
+const StatusStopped = "the plugin has stopped"
+
+// SharingOff comes before the reason for it in a status message.
+const SharingOff = "shares and VFs are off: "
+
+// ConditionReserved appears in a ResourceClaim's status.devices once the claim has been refused. One that
+// never was costs no write.
+const ConditionReserved = "Reserved"
+
+// WhyNoSharing returns why a node offers neither shares nor VFs, if its status message says so.
+func WhyNoSharing(message string) string {
+	_, rest, _ := strings.Cut(message, SharingOff)
+	why, _, _ := strings.Cut(rest, "; ")
+	return why
+}
