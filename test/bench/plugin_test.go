@@ -46,7 +46,7 @@ type draPlugin struct {
 }
 
 func (p plane) tempDir(parent string) string {
-	dir, err := os.MkdirTemp(parent, "b") //nolint:usetesting // TempDir is too long for a socket's path.
+	dir, err := os.MkdirTemp(parent, "b")
 	p.must(err)
 	p.b.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
