@@ -94,7 +94,7 @@ func (c *cluster) startController(t *testing.T, program, tokenFile string) *serv
 	check(t, err)
 	s := c.newServer(t)
 	s.command = slices.Concat([]string{program}, deployment.Spec.Template.Spec.Containers[0].Command[1:], []string{
-		"--probe-address=", "--alert-address=" + s.address, "--alert-token-file=" + tokenFile, "--kubeconfig=" + c.kubeconfig(t, "controller"),
+		"--probe-address=", "--quota-address=", "--alert-address=" + s.address, "--alert-token-file=" + tokenFile, "--kubeconfig=" + c.kubeconfig(t, "controller"),
 	})
 	s.start(t)
 	return s

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,7 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -37,10 +40,16 @@ func podWith(claims ...corev1.PodResourceClaim) *corev1.Pod {
 	}}
 }
 
+// watchPods outlasts the API server's dropping of a watcher that falls behind.
 func (c cluster) watchPods() watch.Interface {
-	pods, err := c.Core.CoreV1().Pods(tenant).Watch(c.b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(patience.Seconds()))})
+	ctx, cancel := context.WithTimeout(c.b.Context(), patience)
+	c.b.Cleanup(cancel)
+	pods := c.Core.CoreV1().Pods(tenant)
+	latest, err := pods.List(ctx, metav1.ListOptions{Limit: 1})
 	c.must(err)
-	return pods
+	changes, err := watchtools.NewRetryWatcherWithContext(ctx, latest.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: pods.Watch})
+	c.must(err)
+	return changes
 }
 
 // timeStart returns how long it takes until some new pods are all Ready, and then removes them.
