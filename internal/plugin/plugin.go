@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -211,6 +212,8 @@ func (e *environment) work(ctx context.Context) error {
 	group.Go(func() error { e.lookAhead(ctx); return nil })
 	group.Go(func() error { e.followUses(ctx); return nil })
 	group.Go(func() error { return e.publish(ctx) })
+	// The start leaves garbage that an idle plugin would keep for minutes.
+	debug.FreeOSMemory()
 	klog.FromContext(ctx).Info("Serving", "node", e.NodeName)
 	return group.Wait()
 }

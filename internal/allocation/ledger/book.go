@@ -41,6 +41,9 @@ func NewBook(allocatable map[string]v1alpha2.AllocatableGpu) *Book {
 	return b
 }
 
+// Blank returns a book of the same offers in which nothing is held.
+func (b *Book) Blank() *Book { return &Book{offers: b.offers, held: map[string][]holding{}} }
+
 // Hold records a fact, with no check. claim is the holder's name in messages.
 func (b *Book) Hold(claim string, devices []v1alpha2.AllocatedGpu) {
 	for _, device := range devices {

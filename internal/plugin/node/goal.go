@@ -33,7 +33,7 @@ func (n *Node) holders() map[string]checkpoint.Claim {
 }
 
 func (n *Node) book(holders map[string]checkpoint.Claim) *ledger.Book {
-	book := ledger.NewBook(n.state.Offers.Allocatable())
+	book := n.blank.Blank()
 	for _, uid := range slices.Sorted(maps.Keys(holders)) {
 		book.Hold(ledger.Label(uid, holders[uid].Namespace, holders[uid].Name), holders[uid].Devices)
 	}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
@@ -102,6 +103,10 @@ type Node struct {
 	// failedClaims has, by GPU and then by UID, the claims whose VFs have failed again and again.
 	failedClaims map[string]map[string]error
 
+	// These two follow from the offers, and are needed at every change.
+	allocatable map[string]v1alpha2.AllocatableGpu
+	blank       *ledger.Book
+
 	rules    offer.Rules
 	findings []v1alpha2.Finding
 	// missing holds the published GPUs that the last scan did not find usable.
@@ -117,13 +122,13 @@ type Node struct {
 
 // Open scans the machine and loads the checkpoint, or rebuilds it. It changes no hardware. A disk
 // that is full, or a GPU that hangs, is no error.
-func Open(config Config, ledger v1alpha2.GpuAllocationStateSpec) (*Node, error) {
+func Open(config Config, stored v1alpha2.GpuAllocationStateSpec) (*Node, error) {
 	n := &Node{
 		config:  config,
 		host:    sriov.NewHost(config.Machine.Sysfs, config.Machine.Devfs, config.Machine.Querier, config.Clock),
 		scanner: discovery.NewScanner(config.Machine, config.Clock), guard: hang.NewGuard(config.Clock),
 
-		reservations: ledger.AllocatedClaims, spent: sets.New[string](), pending: map[string]*pendingClaim{},
+		reservations: stored.AllocatedClaims, spent: sets.New[string](), pending: map[string]*pendingClaim{},
 		failures: map[string]error{}, failedClaims: map[string]map[string]error{}, rules: config.Offers,
 		specs: map[string]*spec{}, changed: make(chan struct{}),
 	}
@@ -131,7 +136,7 @@ func Open(config Config, ledger v1alpha2.GpuAllocationStateSpec) (*Node, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := n.load(ledger, inventory.Functions()); err != nil {
+	if err := n.load(stored, inventory.Functions()); err != nil {
 		return nil, err
 	}
 	n.beginScan()

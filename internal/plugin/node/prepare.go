@@ -106,7 +106,10 @@ func (n *Node) withdraw(uid string, pending *pendingClaim) {
 	defer n.mu.Unlock()
 	if pending.calls--; pending.calls == 0 && n.pending[uid] == pending {
 		delete(n.pending, uid)
-		n.announce()
+		// One that has been handed over holds the same as before.
+		if claim, prepared := n.state.Claims[uid]; !prepared || claim.BootID != n.config.BootID {
+			n.announce()
+		}
 	}
 }
 

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"maps"
+
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -58,7 +60,7 @@ func (n *Node) Report() Report {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	r := Report{
-		Offers: n.state.Offers, Allocatable: n.state.Offers.Allocatable(),
+		Offers: n.state.Offers, Allocatable: maps.Clone(n.allocatable),
 		Prepared: map[string]v1alpha2.PreparedClaim{}, Usage: map[string]offer.Usage{},
 		Unclaimed: n.state.Offers.Retired().Difference(n.claimedOffers()), Outdated: n.changed,
 		Findings: n.findings, Missing: n.missing, InVMs: sets.KeySet(n.state.Rebound),

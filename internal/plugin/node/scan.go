@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -85,6 +86,8 @@ func (n *Node) accept(inventory discovery.Inventory, removable sets.Set[string])
 
 	// Offers hand nothing out, so they need not wait for the disk. The next scan tries again.
 	n.state.Offers = offer.Merge(published, wanted, removable.Difference(n.claimedOffers()))
+	n.allocatable = n.state.Offers.Allocatable()
+	n.blank = ledger.NewBook(n.allocatable)
 	if n.scans == 0 || n.unsaved || !reflect.DeepEqual(n.state.Offers, published) {
 		_ = n.save(n.state)
 	}

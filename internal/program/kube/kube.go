@@ -84,7 +84,8 @@ func (f *Flags) Clients() (Clients, error) {
 	if err != nil {
 		return Clients{}, fmt.Errorf("find the API server: %w", err)
 	}
-	config.QPS, config.Burst = f.qps, f.burst
+	// Within a cluster, compression costs more than it saves.
+	config.QPS, config.Burst, config.DisableCompression = f.qps, f.burst, true
 	return NewClients(config)
 }
 
