@@ -13,4 +13,4 @@ hack/build-tools.sh "$PWD/bin" kubernetes etcd helm
 export CGO_ENABLED=0 GOFLAGS='-trimpath -buildvcs=false'
 go build -tags grpcnotrace -ldflags '-s -w' -o bin/ ./cmd/{controller,kubelet-plugin,cdi-hook,gpu-sim}
 # The simulator's mount stays in a namespace of its own.
-unshare --mount go test -tags bench -bench "${1:-.}" -benchtime 1x -timeout 60m ./test/bench
+unshare --mount go test -v -tags bench -bench "${1:-.}" -benchtime 1x -timeout 60m ./test/bench

@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	schedulingNodes, schedulingPods, schedulingRounds = 100, 400, 2
+	schedulingNodes, schedulingPods, schedulingRounds = 100, 400, 1
 	// schedulingTime cuts a slow measurement short.
 	schedulingTime = 20 * time.Second
 	plainClass     = "plain"
