@@ -190,7 +190,7 @@ func (c cluster) start(env []string, program string, args ...string) process {
 	log, err := os.CreateTemp(c.b.TempDir(), "log")
 	c.must(err)
 	command := exec.Command(program, args...)
-	command.Env, command.Stdout, command.Stderr, command.SysProcAttr = append(os.Environ(), env...), log, log, &syscall.SysProcAttr{Setpgid: true}
+	command.Env, command.Stdout, command.Stderr, command.SysProcAttr = append(os.Environ(), env...), log, log, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	c.must(command.Start())
 	p := process{c, command.Process.Pid, sync.OnceFunc(func() {
 		_ = syscall.Kill(-command.Process.Pid, syscall.SIGTERM)
