@@ -160,3 +160,11 @@ func TestAClassOfOtherNamespacesIsNotUsed(t *testing.T) {
 	must(t, err)
 	check(t, "a whole GPU", claim.Summary)
 }
+
+func TestTheTierThatMostGPUsMeetComesFirst(t *testing.T) {
+	for memory, want := range map[uint64]string{2048: "vf", 3072: "vf", 8192: "vf-half"} {
+		claim, err := compile.Claim("ml", claimSpec{Type: "vf", Memory: memory}, newCluster(t, sriov.Exact))
+		must(t, err)
+		check(t, want, claim.Spec.Devices.Requests[0].FirstAvailable[0].Name)
+	}
+}

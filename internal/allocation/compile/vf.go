@@ -17,6 +17,8 @@ const (
 	MaxFreeVFs = 4
 	// smallestPoolMiB is less than any GPU has for its VFs.
 	smallestPoolMiB = 4096
+	// usualPoolMiB is less than most have.
+	usualPoolMiB = 13000
 )
 
 // tier is a subrequest for the offers that meet some conditions.
@@ -46,7 +48,11 @@ func timeTiers(memory uint64) []tier {
 	if above != nil {
 		rest.conditions = []string{anyOf([]string{"!(" + onDemand + ")", above[0]})}
 	}
-	return append(tiers, rest)
+	// The scheduler passes over every offer for a tier that none meets, so the likeliest goes first.
+	if tiers = append(tiers, rest); 4*memory < usualPoolMiB {
+		slices.Reverse(tiers)
+	}
+	return tiers
 }
 
 // vfRequests makes a request for each device, because one request takes at most one VF of an offer.
