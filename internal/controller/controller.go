@@ -15,10 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
-	resourceinformers "k8s.io/client-go/informers/resource/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
@@ -27,7 +25,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	gpuinformers "github.com/intelgpudra/intel-gpu-dra/pkg/generated/informers/externalversions"
-	gpuv1alpha2 "github.com/intelgpudra/intel-gpu-dra/pkg/generated/informers/externalversions/gpu/v1alpha2"
 )
 
 // name is that of the Lease, and the source of Events.
@@ -71,17 +68,6 @@ func (c *Controller) Ready() error {
 		return errors.New("reading the cluster")
 	}
 	return nil
-}
-
-// environment is what the reconcilers share.
-type environment struct {
-	Config
-	resources resourceinformers.Interface
-	gpus      gpuv1alpha2.Interface
-	// states is for the driver's namespace alone: a GpuAllocationState elsewhere means nothing.
-	states     gpuv1alpha2.TypedGpuAllocationStateInformer
-	events     record.EventRecorder
-	operations metrics.Operations
 }
 
 // Run works until ctx ends. It returns an error if it loses the lead.

@@ -7,14 +7,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -82,7 +80,7 @@ func runsSince(pod *corev1.Pod, latest metav1.Time) bool {
 // order, a pod which started rightly is never taken for one that did not.
 func (l *ledgers) lookAgain(ctx context.Context, node string, claim *resourceapi.ResourceClaim) ([]*corev1.Pod, *v1alpha2.GpuAllocationState, error) {
 	var pods []*corev1.Pod
-	for _, ref := range kube.PodsOf(claim) {
+	for _, ref := range ledger.PodsOf(claim) {
 		pod, err := l.Clients.Core.CoreV1().Pods(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, nil, fmt.Errorf("get pod: %w", err)
@@ -109,12 +107,7 @@ func (l *ledgers) lookAgain(ctx context.Context, node string, claim *resourceapi
 }
 
 func (l *ledgers) evictPod(ctx context.Context, pod *corev1.Pod, reason, why string) error {
-	// The client would wait out a budget's Retry-After ten times, and the node's other claims with it.
-	err := l.Clients.Core.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).Body(&policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
-	}).Do(ctx).Error()
-	if err != nil {
+	if err := l.Clients.Evict(ctx, pod.Namespace, pod.Name, pod.UID); err != nil {
 		l.events.Eventf(pod, corev1.EventTypeWarning, reasonEvictionFailed, "Delete this pod: %s, and evicting it failed: %v", why, err)
 		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}

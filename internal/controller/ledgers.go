@@ -122,17 +122,11 @@ func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
 
 // checkClasses stands behind the admission policy, which can be removed, or lag.
 func (l *ledgers) checkClasses(claim *resourceapi.ResourceClaim) (err error) {
-	check := func(name string) {
-		if class, _ := l.resources.DeviceClasses().Lister().Get(name); class != nil && err == nil {
-			err = compile.CheckNamespace(class, claim.Namespace)
-		}
-	}
 	for _, request := range claim.Spec.Devices.Requests {
-		if request.Exactly != nil {
-			check(request.Exactly.DeviceClassName)
-		}
-		for _, alternative := range request.FirstAvailable {
-			check(alternative.DeviceClassName)
+		for _, way := range ledger.WaysOf(request) {
+			if class := l.Class(way.DeviceClassName); class != nil && err == nil {
+				err = compile.CheckNamespace(class, claim.Namespace)
+			}
 		}
 	}
 	return err

@@ -2,14 +2,11 @@ package controller
 
 import (
 	"cmp"
-	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -77,47 +74,5 @@ func collectFleet(gauge metrics.Gauge, nodes []fleet.Node) {
 		gauge("namespace_allocated_memory_bytes", "GPU memory that the namespace's claims hold.", float64(held.MemoryMiB<<20), by...)
 		gauge("namespace_allocated_millicores", "GPU time that the namespace's claims hold.", float64(held.Millicores), by...)
 		gauge("namespace_allocated_devices", "Whole GPUs, shares or VFs that the namespace's claims hold.", float64(devices[key]), by...)
-	}
-}
-
-// waits times each claim from the first look at its allocation to its reservation.
-type waits struct {
-	mu sync.Mutex
-	// byNode is by node, then by claim UID.
-	byNode map[string]map[string]wait
-}
-
-type wait struct {
-	since   time.Time
-	refused bool
-}
-
-// noteWaits takes a pass over a node, which began at the given time and whose write has ended with err.
-func (l *ledgers) noteWaits(node string, began time.Time, state *v1alpha2.GpuAllocationState, claims []ledger.Claim, decision ledger.Decision, err error) {
-	l.waits.mu.Lock()
-	defer l.waits.mu.Unlock()
-	if err != nil && !isStale(err) {
-		l.operations.Failed(metrics.Reserve)
-	}
-	waiting := map[string]wait{}
-	for _, claim := range claims {
-		if _, reserved := state.Spec.AllocatedClaims[claim.UID]; reserved {
-			continue
-		}
-		w := l.waits.byNode[node][claim.UID]
-		w.since = cmp.Or(w.since, began)
-		switch refused := decision.Refused[claim.UID] != nil; {
-		case !refused && err == nil:
-			l.operations.Succeeded(metrics.Reserve, l.Clock.Since(w.since))
-			continue
-		case refused && !w.refused:
-			w.refused = true
-			l.operations.Failed(metrics.Reserve)
-		}
-		waiting[claim.UID] = w
-	}
-	delete(l.waits.byNode, node)
-	if len(waiting) > 0 {
-		l.waits.byNode[node] = waiting
 	}
 }

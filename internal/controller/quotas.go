@@ -105,15 +105,6 @@ func (q *quotas) repriceAll() {
 	}
 }
 
-func (e environment) quotaNamespaces() []string {
-	namespaces := sets.New[string]()
-	all, _ := e.gpus.GpuQuotas().Lister().List(labels.Everything())
-	for _, object := range all {
-		namespaces.Insert(object.Namespace)
-	}
-	return sets.List(namespaces)
-}
-
 func (q *quotas) setRelaxed(namespace string, relaxed bool) (was bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -210,14 +201,6 @@ func (q *quotas) count(ctx context.Context, namespace string, prices *quota.Pric
 func (q *quotas) isDeleted(uid types.UID) bool {
 	_, deleted := q.deleted.Get(uid)
 	return deleted
-}
-
-func (e environment) unscheduledPods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
-	list, err := e.Clients.Core.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Pending,spec.nodeName="})
-	if err != nil {
-		return nil, fmt.Errorf("list pods: %w", err)
-	}
-	return list.Items, nil
 }
 
 func (q *quotas) wake(ctx context.Context, namespace string, counted []v1alpha2.GpuQuota, prices *quota.Prices) error {

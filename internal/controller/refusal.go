@@ -24,10 +24,8 @@ const (
 	reasonReserved       = "Reserved"
 	reasonUnavailable    = "DeviceUnavailable"
 	reasonNeedsAdmin     = "AdminAccessRequired"
-	reasonNodeNotReady   = "NodeNotReady"
 	reasonReallocated    = "Reallocated"
 	reasonBadConfig      = "InvalidConfig"
-	reasonVFFailed       = "VFFailed"
 	reasonEvicted        = "EvictedFromStaleGPU"
 	reasonEvictionFailed = "EvictionFailed"
 	reasonLost           = "EvictedFromLostDevice"
@@ -47,9 +45,9 @@ func reasonOf(refusal error) string {
 	case errors.Is(refusal, ledger.ErrConfig):
 		return reasonBadConfig
 	case errors.Is(refusal, errVFFailed):
-		return reasonVFFailed
+		return names.ReasonVFFailed
 	case errors.Is(refusal, ledger.ErrNodeNotReady):
-		return reasonNodeNotReady
+		return names.ReasonNodeNotReady
 	case errors.Is(refusal, ledger.ErrReallocated):
 		return reasonReallocated
 	}
@@ -89,7 +87,7 @@ func (l *ledgers) explain(ctx context.Context, node string, claim *resourceapi.R
 	if refusal != nil {
 		message := fmt.Sprintf("Claim %s cannot have its devices: %s", claim.Name, condition.Message)
 		l.events.Event(claim, corev1.EventTypeWarning, condition.Reason, message)
-		for _, pod := range kube.PodsOf(claim) {
+		for _, pod := range ledger.PodsOf(claim) {
 			l.events.Event(&pod, corev1.EventTypeWarning, condition.Reason, message)
 		}
 	}

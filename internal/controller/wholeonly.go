@@ -3,6 +3,8 @@ package controller
 import (
 	"slices"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -37,7 +39,16 @@ func whyWholeOnly(states ...*v1alpha2.GpuAllocationState) string {
 // asksForCapacity reports whether an API server without consumable capacity would strip the spec.
 func asksForCapacity(spec *resourceapi.ResourceClaimSpec) bool {
 	return slices.ContainsFunc(spec.Devices.Requests, func(request resourceapi.DeviceRequest) bool {
-		return request.Exactly != nil && request.Exactly.Capacity != nil ||
-			slices.ContainsFunc(request.FirstAvailable, func(sub resourceapi.DeviceSubRequest) bool { return sub.Capacity != nil })
+		return slices.ContainsFunc(ledger.WaysOf(request), func(sub resourceapi.DeviceSubRequest) bool { return sub.Capacity != nil })
 	})
+}
+
+func offersOf(state *v1alpha2.GpuAllocationState) map[string]v1alpha2.Offer {
+	offers := map[string]v1alpha2.Offer{}
+	for _, gpu := range state.Spec.AllocatableDevices {
+		for _, offer := range gpu.Offers {
+			offers[offer.Name] = offer
+		}
+	}
+	return offers
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +18,6 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -180,7 +178,7 @@ func (d *drain) pods(ctx context.Context, offers sets.Set[string]) (pods []corev
 	var seen []types.UID
 	for _, claim := range pointers(claims.Items) {
 		held := slices.DeleteFunc(ledger.ClaimOn(d.node, claim).Held, func(result ledger.Result) bool { return !offers.Has(result.Device) })
-		for _, pod := range kube.PodsOf(claim) {
+		for _, pod := range ledger.PodsOf(claim) {
 			switch isLate := len(d.seen) > 0 && !d.seen.Has(pod.UID); {
 			case len(held) == 0 || slices.Contains(pods, pod):
 			// To evict it would only bring the next.
@@ -199,11 +197,7 @@ func (d *drain) evict(ctx context.Context, pod corev1.ObjectReference) error {
 	if d.asked.Has(pod.UID) {
 		return nil
 	}
-	// The client would otherwise retry a refusal by itself, for minutes.
-	err := d.cluster.Core.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).Body(&policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
-	}).Do(ctx).Error()
+	err := d.cluster.Evict(ctx, pod.Namespace, pod.Name, pod.UID)
 	if err == nil {
 		d.asked.Insert(pod.UID)
 		d.say("pod %s/%s is evicted", pod.Namespace, pod.Name)

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -56,7 +57,7 @@ func checkReason(reason string) error {
 	switch {
 	case strings.TrimSpace(reason) == "" || len(reason) > maxReasonBytes:
 		return fmt.Errorf("the reason must have 1 to %d bytes", maxReasonBytes)
-	case names.IsHardware(reason) || reason == names.ReasonHeld || reason == names.ReasonRetired:
+	case names.IsDrivers(reason):
 		return fmt.Errorf("the driver sets and clears reason %s by itself, as it does all that start with %s", reason, names.HardwarePrefix)
 	}
 	return nil
@@ -73,13 +74,15 @@ func (a *app) setReason(ctx context.Context, c cluster, args []string, reason st
 		if err != nil {
 			return err
 		}
-		var taints map[string]v1alpha2.TaintedGpu
-		if taints, changed = withReason(state.Spec.TaintedDevices, gpus, reason, on); len(changed) == 0 {
+		taints := state.Spec.TaintedDevices
+		changed = slices.DeleteFunc(slices.Clone(gpus), func(gpu string) bool { return ledger.ReasonsOf(taints, gpu).Has(reason) == on })
+		if len(changed) == 0 {
 			return nil
 		}
-		patch := kube.Patch{}.Set("/spec/taintedDevices", taints).IfVersion(state.ResourceVersion)
-		err = c.PatchState(ctx, c.namespace, state.Name, patch)
-		return err
+		for _, gpu := range changed {
+			taints = ledger.WithReason(taints, gpu, reason, on)
+		}
+		return c.PatchState(ctx, c.namespace, state.Name, kube.Patch{}.Set("/spec/taintedDevices", taints).IfVersion(state.ResourceVersion))
 	})
 	switch {
 	case err != nil:
@@ -114,30 +117,9 @@ func chooseGPUs(state *v1alpha2.GpuAllocationState, named []string) ([]string, e
 		return all, nil
 	}
 	for _, uid := range all {
-		if slices.Contains([]string{uid, names.Device(uid), names.Address(uid), strings.TrimPrefix(names.Address(uid), "0000:")}, strings.ToLower(named[0])) {
+		if wanted := strings.ToLower(named[0]); wanted == uid || wanted == names.Device(uid) || names.FullAddress(wanted) == names.Address(uid) {
 			return []string{uid}, nil
 		}
 	}
 	return nil, fmt.Errorf("%s has no GPU %q; it has %s", state.Name, named[0], strings.Join(all, ", "))
-}
-
-func withReason(taints map[string]v1alpha2.TaintedGpu, gpus []string, reason string, on bool) (next map[string]v1alpha2.TaintedGpu, changed []string) {
-	next = maps.Collect(maps.All(taints))
-	for _, gpu := range gpus {
-		entry, tainted := taints[gpu]
-		reasons := maps.Collect(maps.All(entry.Reasons))
-		if tainted && len(reasons) == 0 {
-			reasons[names.ReasonUnspecified] = true
-		}
-		if _, has := reasons[reason]; has == on {
-			continue
-		}
-		if changed, reasons[reason] = append(changed, gpu), true; !on {
-			delete(reasons, reason)
-		}
-		if next[gpu] = (v1alpha2.TaintedGpu{Reasons: reasons}); len(reasons) == 0 {
-			delete(next, gpu)
-		}
-	}
-	return next, changed
 }

@@ -25,6 +25,12 @@ const (
 	ClassVFVFIO  = "gpu-vf-vfio.intel.com"
 )
 
+// The resources of Intel's device plugin.
+const (
+	ResourceI915 = Driver + "/i915"
+	ResourceXe   = Driver + "/xe"
+)
+
 // Controller names the controller's Deployment and Lease.
 const Controller = "intel-gpu-dra-controller"
 
@@ -111,6 +117,19 @@ const (
 	// ReasonUnspecified stands in where taintedDevices lists a GPU with no reason.
 	ReasonUnspecified = "Tainted"
 )
+
+// IsDrivers reports whether the driver sets and clears a taint reason by itself.
+func IsDrivers(reason string) bool {
+	return IsHardware(reason) || reason == ReasonHeld || reason == ReasonRetired
+}
+
+// FullAddress spells a PCI address as sysfs does. People and their tools often leave out the domain.
+func FullAddress(address string) string {
+	if address = strings.ToLower(strings.TrimSpace(address)); strings.Count(address, ":") == 1 {
+		return "0000:" + address
+	}
+	return address
+}
 
 // UID identifies a PCI function, as in 0000:03:00.0-0x56c0.
 func UID(address string, deviceID fmt.Stringer) string {

@@ -18,9 +18,24 @@ const SharingOff = "shares and VFs are off: "
 // never was costs no write.
 const ConditionReserved = "Reserved"
 
+// The reasons of ConditionReserved that blame the node, and not the claim.
+const (
+	ReasonNodeNotReady = "NodeNotReady"
+	ReasonVFFailed     = "VFFailed"
+)
+
 // WhyNoSharing returns why a node offers neither shares nor VFs, if its status message says so.
 func WhyNoSharing(message string) string {
 	_, rest, _ := strings.Cut(message, SharingOff)
 	why, _, _ := strings.Cut(rest, "; ")
 	return why
+}
+
+// TroubleIn returns what a Ready node's status message has after its counts and SharingOff.
+func TroubleIn(message string) string {
+	_, rest, _ := strings.Cut(message, "; ")
+	if strings.HasPrefix(rest, SharingOff) {
+		_, rest, _ = strings.Cut(rest, "; ")
+	}
+	return rest
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,8 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	typedresource "k8s.io/client-go/kubernetes/typed/resource/v1"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 // lookahead reads a pod's own claims while the kubelet sets the pod up, which spares Prepare a call to
@@ -85,7 +85,7 @@ func ownersOf(claims sets.Set[types.NamespacedName], pods []*corev1.Pod) map[typ
 }
 
 func isFinalFor(pod *corev1.Pod, claim *resourceapi.ResourceClaim) bool {
-	return metav1.IsControlledBy(claim, pod) && slices.ContainsFunc(kube.PodsOf(claim), func(ref corev1.ObjectReference) bool { return ref.UID == pod.UID })
+	return metav1.IsControlledBy(claim, pod) && slices.ContainsFunc(ledger.PodsOf(claim), func(ref corev1.ObjectReference) bool { return ref.UID == pod.UID })
 }
 
 // keepOnly forgets all other claims, and returns those that are new.

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"context"
-	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -106,18 +105,3 @@ func (b *board) awaitFacts(ctx context.Context, holds func(facts) bool) bool {
 
 func hasReached(f facts) bool { return f.reached }
 func hasStarted(f facts) bool { return f.started }
-
-// setTrouble shows a message in the GpuAllocationState and as an Event. An empty one ends it.
-func (e *environment) setTrouble(reason, message string) {
-	if current, _ := e.read(); current.troubles[reason] == message {
-		return
-	}
-	e.update(func(f *facts) {
-		f.troubles = maps.Collect(maps.All(f.troubles))
-		f.troubles[reason] = message
-		maps.DeleteFunc(f.troubles, func(_, message string) bool { return message == "" })
-	})
-	if message != "" {
-		e.warn(reason, message)
-	}
-}

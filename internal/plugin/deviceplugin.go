@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -13,7 +15,7 @@ const reasonDevicePlugin = "DevicePluginRunning"
 // plugin puts these resources in a Node's status, and the kubelet counts them down to 0 when it goes.
 func devicePluginTrouble(node *corev1.Node) string {
 	var offered []string
-	for _, name := range []corev1.ResourceName{"gpu.intel.com/i915", "gpu.intel.com/xe"} {
+	for _, name := range []corev1.ResourceName{names.ResourceI915, names.ResourceXe} {
 		if amount := node.Status.Allocatable[name]; amount.Sign() > 0 {
 			offered = append(offered, string(name))
 		}

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+
 	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -16,7 +18,6 @@ import (
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 // The reasons of Events about paths that are wrong.
@@ -102,7 +103,7 @@ func newInjectionCheck(ctx context.Context, env *environment) *injectionCheck {
 
 // offer never blocks.
 func (c *injectionCheck) offer(claim *resourceapi.ResourceClaim) {
-	if pods := kube.PodsOf(claim); len(pods) > 0 {
+	if pods := ledger.PodsOf(claim); len(pods) > 0 {
 		select {
 		case c.pods <- following{pods[0], string(claim.UID)}:
 		default:

@@ -3,6 +3,8 @@ package plugin
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 )
 
@@ -28,6 +30,28 @@ func (p *Plugin) collect(gauge metrics.Gauge) {
 		}
 		if vitals.Watts != nil {
 			gauge("gpu_power_watts", "The GPU's mean power between its last two examinations.", *vitals.Watts, "node", node, "gpu", uid)
+		}
+	}
+}
+
+func collectUsage(report *usage.Report, gauge metrics.Gauge) {
+	if report == nil {
+		return
+	}
+	for _, use := range report.Uses {
+		of := func(more ...string) []string {
+			return append(more, "node", report.Node, "gpu", use.GPU, "address", use.Address, "mode", string(use.Mode), "pod_namespace", use.Namespace, "pod_name", use.Pod)
+		}
+		gauge("pod_requested_memory_bytes", "The memory that a pod's claims have of a device.", float64(use.AskedMemoryBytes), of()...)
+		gauge("pod_requested_millicores", "The millicores that a pod's claims have of a device.", float64(use.AskedMillicores), of()...)
+		gauge("pod_memory_exceeded", "1 while a pod stays over its memory.", metrics.Flag(use.Over), of()...)
+		gauge("pod_usage_partial", "1 if not all of a pod's descriptors were read.", metrics.Flag(use.Partial), of()...)
+		if use.MemoryBytes != nil {
+			gauge("pod_memory_bytes", "The memory that a pod uses of a device.", float64(*use.MemoryBytes), of()...)
+		}
+		for class, engine := range use.Engines {
+			gauge("pod_engine_busy_ratio", "A pod's part of the time of a class of engines, between the last two scans.", engine.Busy, of("engine", class)...)
+			gauge("pod_engine_seconds_total", "A pod's time on a class of engines, divided by their number.", engine.Seconds, of("engine", class)...)
 		}
 	}
 }

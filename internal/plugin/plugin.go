@@ -15,17 +15,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/record"
-	metadatav1alpha1 "k8s.io/dynamic-resource-allocation/api/metadata/v1alpha1"
-	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
-	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/turn"
@@ -70,22 +61,6 @@ func (p *Plugin) Ready() error {
 		return errors.New("starting")
 	}
 	return nil
-}
-
-// environment is what the plugin's goroutines share.
-type environment struct {
-	Config
-	*board
-	// gpus is set once calls are let through.
-	gpus       *node.Node
-	calls      *calls
-	pods       nodePods
-	ahead      *lookahead
-	orphans    orphans
-	operations metrics.Operations
-	recorder   record.EventRecorder
-	// event raises an Event on the Node, and logs it.
-	event func(eventType, reason, message string)
 }
 
 // Run serves until ctx ends. Stopping changes no hardware and leaves the offers published. If a newer
@@ -218,37 +193,6 @@ func (e *environment) work(ctx context.Context) error {
 	return group.Wait()
 }
 
-// untilDone does not wait for work beyond the end of ctx. A read of sysfs can hang behind a write
-// that hangs, and nothing interrupts it.
-func untilDone(ctx context.Context, work func() error) error {
-	result := make(chan error, 1)
-	go func() { result <- work() }()
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func newEnvironment(ctx context.Context, c Config) *environment {
-	recorder := c.Clients.Recorder(ctx, corev1.EventSource{Component: names.Driver, Host: c.NodeName})
-	// As in the kubelet's Events, the name stands for the UID, which is not known yet and may change.
-	self := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: c.NodeName, UID: types.UID(c.NodeName)}
-	event := func(eventType, reason, message string) {
-		klog.FromContext(ctx).Info("Event", "type", eventType, "reason", reason, "message", message)
-		recorder.Event(self, eventType, reason, message)
-	}
-	return &environment{
-		Config: c, recorder: recorder, event: event, calls: &calls{opened: make(chan struct{})}, board: &board{changed: make(chan struct{})},
-		ahead: newLookahead(), orphans: orphans{byClaim: map[string]fdinfo.Pods{}},
-	}
-}
-
-func (e *environment) warn(reason, message string) {
-	e.event(corev1.EventTypeWarning, reason, message)
-}
-
 // openNode leaves the offers as they were, until the scanner has the admin's rules.
 func (e *environment) openNode(held *turn.Turn) error {
 	hook, byPath := filepath.Join(e.dataDir(), "cdi-hook"), e.ByPath
@@ -275,26 +219,4 @@ func (e *environment) openNode(held *turn.Turn) error {
 		Provisioned: func(took time.Duration, err error) { e.operations.Record(metrics.Provision, took, err) },
 	}, held), ledger)
 	return err
-}
-
-func serve(ctx context.Context, env *environment, fail context.CancelCauseFunc) (*kubeletplugin.Helper, error) {
-	helper, err := kubeletplugin.Start(ctx, &service{environment: env, injection: newInjectionCheck(ctx, env), fail: fail},
-		kubeletplugin.DriverName(names.Driver),
-		kubeletplugin.KubeClient(aheadClient{env.Clients.Core, env.ahead}),
-		kubeletplugin.GRPCInterceptor(env.noteRegistration),
-		kubeletplugin.PluginDataDirectoryPath(env.dataDir()),
-		kubeletplugin.RegistrarDirectoryPath(env.registryDir()),
-		// Part of the UID keeps the sockets' paths within their limit under a long kubelet root.
-		kubeletplugin.RollingUpdate(types.UID(fmt.Sprintf("%.8s", env.PodUID))),
-		kubeletplugin.GRPCInterceptor(env.calls.intercept),
-		// A Prepare that waits must not block the Unprepare that it waits for.
-		kubeletplugin.Serialize(false),
-		// KubeVirt finds a device's address in these files, and reads only v1alpha1.
-		kubeletplugin.EnableDeviceMetadata(env.VFIO, []schema.GroupVersion{metadatav1beta1.SchemeGroupVersion, metadatav1alpha1.SchemeGroupVersion}),
-		kubeletplugin.CDIDirectory(env.CDIRoot),
-	)
-	if err != nil {
-		return nil, fmt.Errorf("serve the kubelet: %w; check the Helm value plugin.kubeletRoot", err)
-	}
-	return helper, nil
 }

@@ -7,6 +7,12 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	metadatav1alpha1 "k8s.io/dynamic-resource-allocation/api/metadata/v1alpha1"
+	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
@@ -111,4 +117,26 @@ func (s *service) HandleError(ctx context.Context, err error, msg string) {
 		return
 	}
 	s.fail(fmt.Errorf("%w: %s: %w", errFatal, msg, err))
+}
+
+func serve(ctx context.Context, env *environment, fail context.CancelCauseFunc) (*kubeletplugin.Helper, error) {
+	helper, err := kubeletplugin.Start(ctx, &service{environment: env, injection: newInjectionCheck(ctx, env), fail: fail},
+		kubeletplugin.DriverName(names.Driver),
+		kubeletplugin.KubeClient(aheadClient{env.Clients.Core, env.ahead}),
+		kubeletplugin.GRPCInterceptor(env.noteRegistration),
+		kubeletplugin.PluginDataDirectoryPath(env.dataDir()),
+		kubeletplugin.RegistrarDirectoryPath(env.registryDir()),
+		// Part of the UID keeps the sockets' paths within their limit under a long kubelet root.
+		kubeletplugin.RollingUpdate(types.UID(fmt.Sprintf("%.8s", env.PodUID))),
+		kubeletplugin.GRPCInterceptor(env.calls.intercept),
+		// A Prepare that waits must not block the Unprepare that it waits for.
+		kubeletplugin.Serialize(false),
+		// KubeVirt finds a device's address in these files, and reads only v1alpha1.
+		kubeletplugin.EnableDeviceMetadata(env.VFIO, []schema.GroupVersion{metadatav1beta1.SchemeGroupVersion, metadatav1alpha1.SchemeGroupVersion}),
+		kubeletplugin.CDIDirectory(env.CDIRoot),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("serve the kubelet: %w; check the Helm value plugin.kubeletRoot", err)
+	}
+	return helper, nil
 }

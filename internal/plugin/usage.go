@@ -12,7 +12,6 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -102,27 +101,5 @@ func (p *Plugin) serveUsage(w http.ResponseWriter, _ *http.Request) {
 	default:
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(report)
-	}
-}
-
-func collectUsage(report *usage.Report, gauge metrics.Gauge) {
-	if report == nil {
-		return
-	}
-	for _, use := range report.Uses {
-		of := func(more ...string) []string {
-			return append(more, "node", report.Node, "gpu", use.GPU, "address", use.Address, "mode", string(use.Mode), "pod_namespace", use.Namespace, "pod_name", use.Pod)
-		}
-		gauge("pod_requested_memory_bytes", "The memory that a pod's claims have of a device.", float64(use.AskedMemoryBytes), of()...)
-		gauge("pod_requested_millicores", "The millicores that a pod's claims have of a device.", float64(use.AskedMillicores), of()...)
-		gauge("pod_memory_exceeded", "1 while a pod stays over its memory.", metrics.Flag(use.Over), of()...)
-		gauge("pod_usage_partial", "1 if not all of a pod's descriptors were read.", metrics.Flag(use.Partial), of()...)
-		if use.MemoryBytes != nil {
-			gauge("pod_memory_bytes", "The memory that a pod uses of a device.", float64(*use.MemoryBytes), of()...)
-		}
-		for class, engine := range use.Engines {
-			gauge("pod_engine_busy_ratio", "A pod's part of the time of a class of engines, between the last two scans.", engine.Busy, of("engine", class)...)
-			gauge("pod_engine_seconds_total", "A pod's time on a class of engines, divided by their number.", engine.Seconds, of("engine", class)...)
-		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/podresources"
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -53,7 +52,7 @@ func (e *environment) compareUses(ctx context.Context, prepared map[string]v1alp
 		if err == nil && name.Name != "" && listing.Lacks(claim) {
 			object, err := e.Clients.Core.ResourceV1().ResourceClaims(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 			if err == nil && string(object.UID) == uid && ledger.ClaimOn(e.NodeName, object).Matches(prepared[uid]) {
-				for _, pod := range kube.PodsOf(object) {
+				for _, pod := range ledger.PodsOf(object) {
 					claim.Pods = append(claim.Pods, pod.Name)
 				}
 			}

@@ -32,7 +32,7 @@ func demandFor(random *rand.Rand, gpu v1alpha2.AllocatableGpu) (demand []v1alpha
 }
 
 // servedByUs takes any node that fits, as the scheduler does with nodes that score alike.
-func servedByUs(b *testing.B, random *rand.Rand, model string, demand []v1alpha2.GpuClaimParametersSpec) (mib uint64) {
+func servedByUs(b *testing.B, random *rand.Rand, model string, demand []v1alpha2.GpuClaimParametersSpec) (mib, wholes uint64) {
 	nodes := make([]*offertest.Node, packingNodes)
 	for i := range nodes {
 		nodes[i] = newNode(b, fmt.Sprint(model, ":", gpusPerNode))
@@ -42,12 +42,14 @@ func servedByUs(b *testing.B, random *rand.Rand, model string, demand []v1alpha2
 		for _, i := range random.Perm(len(nodes)) {
 			if allocated, devices := nodes[i].Allocate(b, claim); allocated != nil {
 				nodes[i].Keep(allocated, devices)
-				mib += spec.Memory
+				if mib += spec.Memory; devices[0].Mode == v1alpha2.ModeWhole {
+					wholes++
+				}
 				break
 			}
 		}
 	}
-	return mib
+	return mib, wholes
 }
 
 // servedBySplit gives each request that fits one of the equal parts of a GPU.
@@ -65,19 +67,23 @@ func servedBySplit(gpu v1alpha2.AllocatableGpu, parts uint64, demand []v1alpha2.
 func BenchmarkPacking(b *testing.B) {
 	for _, model := range []string{"flex-170", "arc-pro-b60"} {
 		gpu := newNode(b, model).GPUs()[0]
-		var ours, whole, split uint64
+		var ours, most, whole, split uint64
 		for seed := range uint64(packingSeeds) {
 			random := rand.New(rand.NewPCG(seed, 7))
 			demand, best := demandFor(random, gpu), uint64(0)
 			for parts := uint64(2); parts <= gpu.Maxvfs; parts++ {
 				best = max(best, servedBySplit(gpu, parts, demand))
 			}
-			ours, whole, split = ours+servedByUs(b, random, model, demand), whole+servedBySplit(gpu, 1, demand), split+best
+			served, wholes := servedByUs(b, random, model, demand)
+			// Requests of whole GiB cannot use the odd end of a divided GPU.
+			most += packingNodes*gpusPerNode*gpu.Memory - (packingNodes*gpusPerNode-wholes)*(gpu.Memory%1024)
+			ours, whole, split = ours+served, whole+servedBySplit(gpu, 1, demand), split+best
 		}
 		percent := func(mib uint64) float64 {
 			return 100 * float64(mib) / float64(packingSeeds*packingNodes*gpusPerNode*gpu.Memory)
 		}
 		report("Fleet allocated at 130% demand, "+model, "%", percent(ours), 100, atLeast(0.95))
+		report("  against the most that these sizes can fill", "%", percent(ours), percent(most), target{})
 		report("  against whole GPUs only", "%", percent(ours), percent(whole), target{})
 		report("  against the best fixed VF split", "%", percent(ours), percent(split), target{})
 	}

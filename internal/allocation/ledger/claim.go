@@ -8,6 +8,8 @@ import (
 	"errors"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
 
@@ -40,10 +42,8 @@ type Claim struct {
 // ClaimOn returns the part of a claim's allocation that is ours and on the given node.
 func ClaimOn(node string, claim *resourceapi.ResourceClaim) Claim {
 	c := Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name}
-	for _, consumer := range claim.Status.ReservedFor {
-		if consumer.APIGroup == "" && consumer.Resource == "pods" {
-			c.Pods = append(c.Pods, string(consumer.UID))
-		}
+	for _, pod := range PodsOf(claim) {
+		c.Pods = append(c.Pods, string(pod.UID))
 	}
 	for _, result := range Results(claim) {
 		c.Config = claim.Status.Allocation.Devices.Config
@@ -113,4 +113,15 @@ func GPUOf(device v1alpha2.AllocatedGpu) string {
 		return device.ParentUID
 	}
 	return device.UID
+}
+
+// PodsOf returns the pods that a claim is reserved for.
+func PodsOf(claim *resourceapi.ResourceClaim) []corev1.ObjectReference {
+	var pods []corev1.ObjectReference
+	for _, consumer := range claim.Status.ReservedFor {
+		if consumer.APIGroup == "" && consumer.Resource == "pods" {
+			pods = append(pods, corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: claim.Namespace, Name: consumer.Name, UID: consumer.UID})
+		}
+	}
+	return pods
 }

@@ -46,3 +46,19 @@ func ReasonsOf(taints map[string]v1alpha2.TaintedGpu, gpus ...string) sets.Set[s
 	}
 	return reasons
 }
+
+// WithReason returns taints in which a GPU has one reason more, or one less. An entry with no reason is
+// an admin's taint, and gets the one that it stands for, so that it does not go with another.
+func WithReason(taints map[string]v1alpha2.TaintedGpu, gpu, reason string, on bool) map[string]v1alpha2.TaintedGpu {
+	next, reasons := maps.Collect(maps.All(taints)), maps.Collect(maps.All(taints[gpu].Reasons))
+	if _, tainted := taints[gpu]; tainted && len(reasons) == 0 {
+		reasons[names.ReasonUnspecified] = true
+	}
+	if reasons[reason] = true; !on {
+		delete(reasons, reason)
+	}
+	if next[gpu] = (v1alpha2.TaintedGpu{Reasons: reasons}); len(reasons) == 0 {
+		delete(next, gpu)
+	}
+	return next
+}

@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -61,12 +62,12 @@ func decide(spec v1alpha2.GpuAllocationStateSpec, alerts []alert, now time.Time)
 	after := d.firing()
 	for _, r := range after {
 		if !slices.Contains(before, r) {
-			d.add(r)
+			d.taints, d.added = ledger.WithReason(d.taints, r.uid, r.name, true), append(d.added, r)
 		}
 	}
 	for _, r := range before {
 		if !slices.Contains(after, r) {
-			d.remove(r)
+			d.taints, d.removed = ledger.WithReason(d.taints, r.uid, r.name, false), append(d.removed, r)
 		}
 	}
 	return d
@@ -127,26 +128,4 @@ func (d *decision) firing() []reason {
 func (d *decision) has(r reason) bool {
 	_, found := d.taints[r.uid].Reasons[r.name]
 	return found
-}
-
-func (d *decision) add(r reason) {
-	entry, tainted := d.taints[r.uid]
-	reasons := maps.Collect(maps.All(entry.Reasons))
-	// An admin's entry with no reason would go with ours, so it gets the one that it stands for.
-	if tainted && len(reasons) == 0 {
-		reasons[names.ReasonUnspecified] = true
-	}
-	reasons[r.name] = true
-	d.taints[r.uid] = v1alpha2.TaintedGpu{Reasons: reasons}
-	d.added = append(d.added, r)
-}
-
-func (d *decision) remove(r reason) {
-	reasons := maps.Clone(d.taints[r.uid].Reasons)
-	delete(reasons, r.name)
-	d.taints[r.uid] = v1alpha2.TaintedGpu{Reasons: reasons}
-	if len(reasons) == 0 {
-		delete(d.taints, r.uid)
-	}
-	d.removed = append(d.removed, r)
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -40,7 +42,7 @@ func FuzzNotification(f *testing.F) {
 				t.Errorf("the reasons have become %v", reasons)
 			}
 			for _, r := range d.added {
-				if _, listed := spec.AllocatableDevices[r.uid]; !listed || reserved(r.name) || len(validation.IsQualifiedName(names.TaintKey(r.name))) > 0 {
+				if _, listed := spec.AllocatableDevices[r.uid]; !listed || names.IsDrivers(r.name) || len(validation.IsQualifiedName(names.TaintKey(r.name))) > 0 {
 					t.Errorf("%v was added", r)
 				}
 			}

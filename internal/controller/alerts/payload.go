@@ -79,13 +79,14 @@ func (w wireAlert) check(f filter, now time.Time) (alert, error) {
 			return alert{}, fmt.Errorf("the label %s is missing", label)
 		}
 	}
-	a := alert{node: w.Labels["node"], uid: w.uid(), name: w.Labels["alertname"], fingerprint: w.fingerprint()}
+	uid := names.FullAddress(w.Labels["pci_bdf"]) + "-" + strings.ToLower(w.Labels["pci_dev"])
+	a := alert{node: w.Labels["node"], uid: uid, name: w.Labels["alertname"], fingerprint: w.fingerprint()}
 	switch {
 	case !f.accepts(a.name):
 		return alert{}, errors.New("the name is not among those accepted")
 	case len(a.name) > maxName || strings.ContainsFunc(a.name, func(r rune) bool { return !unicode.IsPrint(r) }):
 		return alert{}, fmt.Errorf("the name must be printable and at most %d bytes long", maxName)
-	case reserved(a.name):
+	case names.IsDrivers(a.name) || a.name == names.ReasonUnspecified:
 		return alert{}, errors.New("the name is that of one of the driver's own reasons")
 	case len(validation.IsDNS1123Subdomain(a.node)) > 0:
 		return alert{}, fmt.Errorf("%.128q is not the name of a node", a.node)
@@ -93,18 +94,6 @@ func (w wireAlert) check(f filter, now time.Time) (alert, error) {
 	var err error
 	a.start, a.end, err = w.period(now)
 	return a, err
-}
-
-func reserved(name string) bool {
-	return names.IsHardware(name) || name == names.ReasonHeld || name == names.ReasonRetired || name == names.ReasonUnspecified
-}
-
-func (w wireAlert) uid() string {
-	address := w.Labels["pci_bdf"]
-	if strings.Count(address, ":") == 1 {
-		address = "0000:" + address
-	}
-	return strings.ToLower(address + "-" + w.Labels["pci_dev"])
 }
 
 // fingerprint is our own, because only Alertmanager sends one. JSON sorts the labels.

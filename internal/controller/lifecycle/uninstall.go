@@ -117,7 +117,7 @@ func (c cluster) checkNoClaims() error {
 	for _, claim := range c.claims {
 		if results := ledger.Results(&claim); len(results) > 0 {
 			line := fmt.Sprintf("%s/%s, on node %s", claim.Namespace, claim.Name, results[0].Pool)
-			for _, pod := range kube.PodsOf(&claim) {
+			for _, pod := range ledger.PodsOf(&claim) {
 				line += ", pod " + pod.Name
 			}
 			live[string(claim.UID)] = line

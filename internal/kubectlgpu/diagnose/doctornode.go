@@ -13,7 +13,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // checkNode returns the number of the node's GPUs.
@@ -26,7 +25,7 @@ func (e *examination) checkNode(node *corev1.Node) int {
 	}
 	state, before := named(e.States, node.Name), len(e.checks)
 	if plugin == nil {
-		if servesItself(node, names.Driver+"/i915") || servesItself(node, names.Driver+"/xe") {
+		if servesItself(node, names.ResourceI915) || servesItself(node, names.ResourceXe) {
 			e.add(Note, node.Name, "the device plugin still serves its GPUs", "")
 		} else if node.Labels["intel.feature.node.kubernetes.io/gpu"] == "true" || state != nil && len(state.Spec.AllocatableDevices) > 0 {
 			e.add(Fail, node.Name, "it has an Intel GPU, but no plugin", "check the Helm values plugin.nodeSelector and plugin.tolerations, and the Events of the DaemonSet")
@@ -39,7 +38,7 @@ func (e *examination) checkNode(node *corev1.Node) int {
 		return 0
 	}
 	summary := fleet.Of(state)
-	switch trouble := troubleOf(state); {
+	switch trouble := names.TroubleIn(state.StatusMessage); {
 	case !summary.Ready:
 		e.add(Fail, node.Name, "its plugin is not Ready: "+state.StatusMessage, logs)
 	case !isReady(plugin):
@@ -69,15 +68,6 @@ func (e *examination) checkNode(node *corev1.Node) int {
 
 func isReady(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
-}
-
-// troubleOf returns what a Ready plugin's message has after its counts and the gates.
-func troubleOf(state *v1alpha2.GpuAllocationState) string {
-	_, rest, _ := strings.Cut(state.StatusMessage, "; ")
-	if strings.HasPrefix(rest, names.SharingOff) {
-		_, rest, _ = strings.Cut(rest, "; ")
-	}
-	return rest
 }
 
 func (e *examination) checkSoftware(node *corev1.Node) {

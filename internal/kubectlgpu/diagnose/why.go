@@ -140,7 +140,7 @@ func (q *inquiry) followAllocation(claim *resourceapi.ResourceClaim) (has []stri
 	}
 	for _, device := range claim.Status.Devices {
 		if refusal := meta.FindStatusCondition(device.Conditions, names.ConditionReserved); device.Driver == names.Driver && refusal != nil && refusal.Status != "True" {
-			code := map[string]Code{"VFFailed": CodeProvisioning, "NodeNotReady": CodeNodeNotReady}[refusal.Reason]
+			code := map[string]Code{names.ReasonVFFailed: CodeProvisioning, names.ReasonNodeNotReady: CodeNodeNotReady}[refusal.Reason]
 			q.add(cmp.Or(code, CodeRefused), "claim %s cannot have its devices: %s", claim.Name, refusal.Message)
 			return has
 		}

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -52,7 +54,7 @@ func New(socket string, clock clock.Clock) *Client {
 func (c *Client) Problems(pciAddress string) (problems []Problem, known bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	problems, known = c.last[normalize(pciAddress)]
+	problems, known = c.last[names.FullAddress(pciAddress)]
 	return slices.Clone(problems), known
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
@@ -41,7 +43,7 @@ func decode(data []byte) (report, error) {
 	for _, raw := range d.parse(data).delimited[responseDevices] {
 		device := d.parse(raw)
 		pci := d.parse(d.parse(device.last(deviceInfo)).last(infoPCI))
-		address := normalize(string(pci.last(pciBDF)))
+		address := names.FullAddress(string(pci.last(pciBDF)))
 		if address == "" {
 			continue
 		}
@@ -112,15 +114,6 @@ func (d *decoder) parse(data []byte) fields {
 		data = data[length:]
 	}
 	return result
-}
-
-// normalize spells a PCI address as sysfs does.
-func normalize(address string) string {
-	address = strings.ToLower(strings.TrimSpace(address))
-	if strings.Count(address, ":") == 1 {
-		return "0000:" + address
-	}
-	return address
 }
 
 // printable returns at most limit bytes of valid UTF-8 on one line.

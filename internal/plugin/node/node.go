@@ -118,6 +118,7 @@ type Node struct {
 	drains int
 	// changed is closed, and replaced, on every change.
 	changed chan struct{}
+	report  Report
 }
 
 // Open scans the machine and loads the checkpoint, or rebuilds it. It changes no hardware. A disk

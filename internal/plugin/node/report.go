@@ -59,6 +59,14 @@ type Report struct {
 func (n *Node) Report() Report {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	// Several goroutines ask after each change.
+	if n.report.Outdated != n.changed {
+		n.report = n.newReport()
+	}
+	return n.report
+}
+
+func (n *Node) newReport() Report {
 	r := Report{
 		Offers: n.state.Offers, Allocatable: maps.Clone(n.allocatable),
 		Prepared: map[string]v1alpha2.PreparedClaim{}, Usage: map[string]offer.Usage{},

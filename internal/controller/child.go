@@ -1,0 +1,112 @@
+package controller
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
+)
+
+// hashAnnotation identifies the spec that an object was made with. The stored spec does not: the
+// API server fills in defaults and drops fields.
+const hashAnnotation = v1alpha2.GroupName + "/spec-hash"
+
+// child is a generated object. Its spec is immutable, so an edit deletes it and creates it again.
+type child struct {
+	kind string
+	// existing is nil if there is none.
+	existing metav1.Object
+	inUse    bool
+	// wholeOnly means that the API server may drop capacity requests.
+	wholeOnly bool
+	create    func(metav1.ObjectMeta) error
+	remove    func(context.Context, string, metav1.DeleteOptions) error
+}
+
+func (p claimParameters) syncTemplate(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
+	client := p.Clients.Core.ResourceV1().ResourceClaimTemplates(params.Namespace)
+	c := child{kind: "ResourceClaimTemplate", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
+		_, err := client.Create(ctx, &resourceapi.ResourceClaimTemplate{ObjectMeta: meta, Spec: resourceapi.ResourceClaimTemplateSpec{Spec: *want}}, metav1.CreateOptions{})
+		return err
+	}}
+	if template, err := p.resources.ResourceClaimTemplates().Lister().ResourceClaimTemplates(params.Namespace).Get(params.Name); err == nil {
+		c.existing = template
+	}
+	return c.sync(ctx, params, want)
+}
+
+func (p claimParameters) syncClaim(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
+	client := p.Clients.Core.ResourceV1().ResourceClaims(params.Namespace)
+	c := child{kind: "ResourceClaim", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
+		_, err := client.Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: *want}, metav1.CreateOptions{})
+		if apierrors.IsForbidden(err) {
+			return errors.Join(err, p.tellWaitingPods(ctx, meta, err))
+		}
+		return err
+	}}
+	if claim, err := p.resources.ResourceClaims().Lister().ResourceClaims(params.Namespace).Get(params.Name); err == nil {
+		c.existing, c.inUse = claim, claim.Status.Allocation != nil || claim.DeletionTimestamp != nil
+	}
+	return c.sync(ctx, params, want)
+}
+
+// tellWaitingPods passes a refusal on. Kubernetes would tell them only that their claim is missing.
+func (p claimParameters) tellWaitingPods(ctx context.Context, claim metav1.ObjectMeta, refusal error) error {
+	pods, err := p.unscheduledPods(ctx, claim.Namespace)
+	for _, pod := range pods {
+		if slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return ptr.Deref(c.ResourceClaimName, "") == claim.Name }) {
+			p.events.Eventf(&pod, corev1.EventTypeWarning, "FailedResourceClaimCreation", "ResourceClaim %s: %v", claim.Name, refusal)
+		}
+	}
+	return err
+}
+
+// sync gives the child the wanted spec, or removes it if that is nil.
+func (c child) sync(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
+	meta := generatedMeta(params, api.GpuClaimParametersKind)
+	if want != nil {
+		encoded, err := want.Marshal()
+		if err != nil {
+			return err
+		}
+		if c.wholeOnly && asksForCapacity(want) {
+			// So that it is made again, with its amounts, when the cluster has been upgraded.
+			encoded = append(encoded, "stripped"...)
+		}
+		metav1.SetMetaDataAnnotation(&meta, hashAnnotation, fmt.Sprintf("%.8x", sha256.Sum256(encoded)))
+	}
+	if c.existing != nil {
+		ours := generatedFor(api.GpuClaimParametersKind, c.existing)
+		switch {
+		case !ours && want == nil:
+			return nil
+		case !ours:
+			return nameTaken(c.kind, params.Name)
+		case want != nil && metav1.IsControlledBy(c.existing, params) && c.existing.GetDeletionTimestamp() == nil &&
+			c.existing.GetAnnotations()[hashAnnotation] == meta.Annotations[hashAnnotation]:
+			return nil
+		case c.inUse:
+			return &notReady{v1alpha2.ReasonClaimInUse, fmt.Sprintf("pods still use %s %s as it was; the change applies when the last of them has ended", c.kind, params.Name)}
+		}
+		if err := c.remove(ctx, params.Name, exactly(c.existing)); err != nil {
+			return fmt.Errorf("delete %s: %w", c.kind, err)
+		}
+	}
+	if want == nil {
+		return nil
+	}
+	if err := c.create(meta); err != nil {
+		return fmt.Errorf("create %s: %w", c.kind, err)
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package plugin
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
+)
+
+// wantedState returns the object with the plugin's fields as they should be.
+func wantedState(nodeName string, report node.Report, current facts) v1alpha2.GpuAllocationState {
+	want := *current.state
+	if current.nodeUID != "" {
+		want.OwnerReferences = []metav1.OwnerReference{owner(nodeName, current.nodeUID)}
+	}
+	want.Status, want.StatusMessage = api.GpuAllocationStateStatusNotReady, summary(report, current)
+	if !current.uninstalling {
+		want.Status = api.GpuAllocationStateStatusReady
+	}
+	want.Spec.AllocatableDevices, want.Spec.PreparedClaims = report.Allocatable, report.Prepared
+	want.Spec.OverusingPods = maps.Collect(maps.All(current.overusing))
+	want.Spec.Findings = append([]v1alpha2.Finding{}, report.Findings...)
+	if current.uses != nil {
+		want.Spec.DeviceUses = current.uses
+	}
+	want.Spec.TaintedDevices = ledger.WithReasons(want.Spec.TaintedDevices, names.IsHardware, sickReasons(current))
+	// A wedged VF, which spares no pod, evicts only if a wedged GPU does.
+	want.Spec.LostClaims = maps.Clone(report.Lost)
+	if effect, set := current.effects[names.ReasonWedged]; set && effect != resourceapi.DeviceTaintEffectNoExecute {
+		maps.DeleteFunc(want.Spec.LostClaims, func(_ string, loss v1alpha2.LostClaim) bool { return loss.StartedBefore == nil })
+	}
+	// A pod is freed for a failed claim, so the taints go first, or its replacement would come here too.
+	want.Spec.FailedClaims = report.FailedClaims
+	for gpu := range report.FailingGPUs {
+		if _, tainted := current.sick[gpu][names.ReasonVFsFailing]; !tainted {
+			want.Spec.FailedClaims = map[string]string{}
+		}
+	}
+	return want
+}
+
+func sickReasons(current facts) map[string][]string {
+	reasons := map[string][]string{}
+	for uid, messages := range current.sick {
+		reasons[uid] = slices.Collect(maps.Keys(messages))
+	}
+	return reasons
+}
+
+func summary(report node.Report, current facts) string {
+	if current.uninstalling {
+		status := names.StatusClearing
+		if current.drained {
+			status = names.StatusCleared
+		}
+		return fmt.Sprintf("%s; to go on working, remove the annotation %s from the plugin's ConfigMap", status, names.UninstallAnnotation)
+	}
+	counts := fmt.Sprintf("GPUs: %d, prepared claims: %d", len(report.Offers), len(report.Prepared))
+	if len(current.sick) > 0 {
+		counts += fmt.Sprintf(", sick: %d", len(current.sick))
+	}
+	if len(report.Findings) > 0 {
+		counts += fmt.Sprintf(", findings: %d", len(report.Findings))
+	}
+	parts := []string{counts}
+	if current.cluster.whyNoSharing != "" {
+		parts = append(parts, names.SharingOff+current.cluster.whyNoSharing)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(current.troubles)) {
+		parts = append(parts, current.troubles[reason])
+	}
+	return strings.Join(parts, "; ")
+}
+
+// changes returns a patch of the plugin's fields. If have is behind, the watch brings another round.
+func changes(have, want *v1alpha2.GpuAllocationState) (patch kube.Patch) {
+	// Only the taints have other writers too.
+	if patch = kube.SetIfChanged(patch, "/spec/taintedDevices", have.Spec.TaintedDevices, want.Spec.TaintedDevices); len(patch) > 0 {
+		patch = patch.IfVersion(have.ResourceVersion)
+	}
+	patch = kube.SetIfChanged(patch, "/spec/allocatableDevices", have.Spec.AllocatableDevices, want.Spec.AllocatableDevices)
+	patch = kube.SetIfChanged(patch, "/spec/preparedClaims", have.Spec.PreparedClaims, want.Spec.PreparedClaims)
+	patch = kube.SetIfChanged(patch, "/spec/failedClaims", have.Spec.FailedClaims, want.Spec.FailedClaims)
+	patch = kube.SetIfChanged(patch, "/spec/lostClaims", have.Spec.LostClaims, want.Spec.LostClaims)
+	patch = kube.SetIfChanged(patch, "/spec/findings", have.Spec.Findings, want.Spec.Findings)
+	patch = kube.SetIfChanged(patch, "/spec/deviceUses", have.Spec.DeviceUses, want.Spec.DeviceUses)
+	patch = kube.SetIfChanged(patch, "/spec/overusingPods", have.Spec.OverusingPods, want.Spec.OverusingPods)
+	patch = kube.SetIfChanged(patch, "/metadata/ownerReferences", have.OwnerReferences, want.OwnerReferences)
+	if len(patch) == 0 && have.Status == want.Status && have.StatusMessage == want.StatusMessage {
+		return nil
+	}
+	// Field ownership doubles the object and slows each write. Once cleared, it stays off until someone applies.
+	if len(have.ManagedFields) > 0 && !slices.ContainsFunc(have.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Operation == metav1.ManagedFieldsOperationApply
+	}) {
+		patch = patch.Set("/metadata/managedFields", []metav1.ManagedFieldsEntry{{}})
+	}
+	return append(patch, status(want.Status, want.StatusMessage)...)
+}
+
+func status(value, message string) kube.Patch {
+	return kube.Patch{}.Set("/status", value).Set("/statusMessage", message)
+}
