@@ -97,9 +97,9 @@ func (c cluster) inParallel(first, end int, job func(int) error) {
 }
 
 func (c cluster) addNode(name string) error {
-	return errorOf(c.Core.CoreV1().Nodes().Create(c.b.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}},
-	}, metav1.CreateOptions{}))
+	// With no CPU and memory to score by, the scheduler would fill one node after the other.
+	capacity := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceCPU: resource.MustParse("32"), corev1.ResourceMemory: resource.MustParse("128Gi")}
+	return errorOf(c.Core.CoreV1().Nodes().Create(c.b.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Capacity: capacity}}, metav1.CreateOptions{}))
 }
 
 func (c cluster) addClaim(spec resourceapi.ResourceClaimSpec, owners ...metav1.OwnerReference) (*resourceapi.ResourceClaim, error) {

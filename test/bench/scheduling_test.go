@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -81,7 +83,9 @@ func (p plane) schedulingRate(spec resourceapi.ResourceClaimSpec, count int) (ra
 			return err
 		}
 		claims[i] = claim.Name
-		return errorOf(pods.Create(ctx, podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimName: &claim.Name}), metav1.CreateOptions{}))
+		pod := podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimName: &claim.Name})
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("4Gi")}
+		return errorOf(pods.Create(ctx, pod, metav1.CreateOptions{}))
 	})
 	changes := p.watchPods()
 	defer changes.Stop()

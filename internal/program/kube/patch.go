@@ -44,10 +44,10 @@ func SetIfChanged[T any](p Patch, path string, have, want T) Patch {
 	return p.Set(path, want)
 }
 
-// PatchState patches a GpuAllocationState. It leaves the answer undecoded, since a watch brings the same.
+// PatchState patches a GpuAllocationState. It asks for a short answer, since a watch brings the object.
 func (c Clients) PatchState(ctx context.Context, namespace, node string, patch Patch) error {
 	err := c.GPU.GpuV1alpha2().RESTClient().Patch(types.JSONPatchType).Namespace(namespace).Resource("gpuallocationstates").Name(node).
-		Body(patch.Bytes()).Do(ctx).Error()
+		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").Body(patch.Bytes()).Do(ctx).Error()
 	if err != nil {
 		return fmt.Errorf("patch GpuAllocationState: %w", err)
 	}
