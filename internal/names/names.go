@@ -72,6 +72,7 @@ const (
 	AttrIntegrated   = "integrated"
 	AttrMemoryKnown  = "memoryKnown"
 	AttrVFCount      = "vfCount"
+	AttrIndex        = "index"
 	AttrVFIO         = "vfio"
 	AttrSharedDevNum = "sharedDevNum"
 	// AttrMemoryEnforced is true if the kernel keeps a claim to the memory that it names.

@@ -63,6 +63,7 @@ func TestWhyNamesTheNearestMiss(t *testing.T) {
 	ask("{count: 1, millicores: 100}").why(diagnose.CodeModeConflict, "needs a share of 100 millicores; "+gpu+" would do, but is divided into 16 VFs")
 	ask("{count: 1, memory: 32768}").why(diagnose.CodeNoRoom, "needs a whole GPU of at least 32 GiB; the largest has 14248 MiB")
 	ask("{count: 2, type: vf, memory: 4096}").why(diagnose.CodeNotTogether, "needs 2 devices on one node")
+	ask("{count: 32, type: vf, memory: 4096}").why(diagnose.CodeNotTogether, "needs 32 devices on one node")
 	selecting := func(expression string) pod {
 		return u.podWithClaim(n, u.addClaim(uniqueName("c"), wholeGPU+", selectors: [{cel: {expression: 'device.attributes[\"gpu.intel.com\"]."+expression+"'}}]"))
 	}

@@ -74,10 +74,10 @@ func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Clust
 		claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: requestName, Exactly: request}}
 		return claim, nil
 	}
-	size := groupSize(spec, cluster)
-	claim.Spec.Devices = vfRequests(spec, ways, size)
-	if size > 1 {
-		claim.Summary += fmt.Sprintf("; to keep scheduling quick, the VFs come in groups of up to %d, each from one GPU", size)
+	groups := groupingOf(spec, cluster)
+	claim.Spec.Devices = vfRequests(spec, ways, groups)
+	if groups.size > 1 {
+		claim.Summary += fmt.Sprintf("; to keep scheduling quick, the VFs come in groups of up to %d, each from one GPU", groups.size)
 	}
 	return claim, nil
 }

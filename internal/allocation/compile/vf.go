@@ -12,9 +12,6 @@ import (
 )
 
 const (
-	// MaxFreeVFs is the most VF requests that are left free of each other. The scheduler tries
-	// every assignment of requests to offers, so sixteen that just fail to fit make it time out.
-	MaxFreeVFs = 4
 	// smallestPoolMiB is less than any GPU has for its VFs.
 	smallestPoolMiB = 4096
 	// usualPoolMiB is less than most have.
@@ -56,7 +53,7 @@ func timeTiers(memory uint64) []tier {
 }
 
 // vfRequests makes a request for each device, because one request takes at most one VF of an offer.
-func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groupSize int) resourceapi.DeviceClaim {
+func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups grouping) resourceapi.DeviceClaim {
 	var claim resourceapi.DeviceClaim
 	var vfs [][]string
 	var shares []string
@@ -68,6 +65,7 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groupSize int)
 		var vfNames []string
 		for _, w := range ways {
 			for _, sub := range alternatives(spec, w) {
+				sub.Selectors = slices.Concat(groups.order(i), sub.Selectors)
 				request.FirstAvailable = append(request.FirstAvailable, sub)
 				switch w.mode {
 				case v1alpha2.ModeVF:
@@ -83,7 +81,7 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groupSize int)
 		claim.Requests, vfs = append(claim.Requests, request), append(vfs, vfNames)
 	}
 
-	for group := range slices.Chunk(vfs, groupSize) {
+	for group := range slices.Chunk(vfs, int(groups.size)) {
 		if len(group) > 1 {
 			claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: slices.Concat(group...), MatchAttribute: qualified(names.AttrParentUID)})
 		}
@@ -97,32 +95,4 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groupSize int)
 
 func qualified(attribute string) *resourceapi.FullyQualifiedName {
 	return new(resourceapi.FullyQualifiedName(names.Driver + "/" + attribute))
-}
-
-// groupSize returns how many VFs to tie to one GPU: enough to leave MaxFreeVFs groups, but no more
-// than the smallest GPU that can have such a VF at all would hold.
-func groupSize(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) int {
-	size := (spec.Count + MaxFreeVFs - 1) / MaxFreeVFs
-	if size == 1 {
-		return 1
-	}
-	// Memory is rounded up to 2 MiB on each of up to two tiles.
-	memory := (spec.Memory + 3) / 4 * 4
-	for _, gpu := range cluster.GPUs() {
-		var room uint64
-		for _, offer := range gpu.Offers {
-			if offer.Mode != v1alpha2.ModeVF || spec.Memory > offer.MaxVFMemory {
-				continue
-			}
-			fits := min(offer.VFCount, sriov.Millicores/max(1, spec.Millicores))
-			if memory > 0 {
-				fits = min(fits, offer.Memory/min(memory, offer.MaxVFMemory))
-			}
-			room = max(room, fits)
-		}
-		if room > 0 {
-			size = min(size, room)
-		}
-	}
-	return int(size)
 }

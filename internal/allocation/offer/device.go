@@ -55,6 +55,7 @@ func attributes(l listing, health string, memoryEnforced bool) map[resourceapi.Q
 		names.AttrVFIO:           flag(l.offer.VFIO),
 		names.AttrSharedDevNum:   number(int(max(1, l.SharedDevNum))),
 		names.AttrMemoryEnforced: flag(memoryEnforced),
+		names.AttrIndex:          number(l.index),
 		names.AttrVFCount:        number(l.offer.VFCount),
 
 		deviceattribute.StandardDeviceAttributePCIBusID: text(names.Address(l.UID)),

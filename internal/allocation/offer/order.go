@@ -42,6 +42,8 @@ func AddUsage(usage map[string]Usage, device v1alpha2.AllocatedGpu) {
 type listing struct {
 	GPU
 	offer Offer
+	// index is the GPU's place among the node's.
+	index int
 }
 
 func order(listings []listing, usage map[string]Usage) {

@@ -37,14 +37,14 @@ type View struct {
 func (s Set) Slices(view View) []resourceslice.Slice {
 	groups := [][]listing{nil}
 	var counters []resourceapi.CounterSet
-	for _, uid := range s.UIDs() {
+	for index, uid := range s.UIDs() {
 		gpu := s[uid]
 		// The first slice also has the monitor.
 		if len(groups[len(groups)-1])+len(gpu.Offers) >= resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures {
 			groups = append(groups, nil)
 		}
 		for _, offer := range gpu.Offers {
-			groups[len(groups)-1] = append(groups[len(groups)-1], listing{gpu, offer})
+			groups[len(groups)-1] = append(groups[len(groups)-1], listing{gpu, offer, index})
 		}
 		if view.Features.Sharing && len(gpu.Offers) > 0 {
 			counters = append(counters, resourceapi.CounterSet{Name: names.Device(uid), Counters: oneCounter()})

@@ -73,7 +73,7 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 	}
 	for _, claim := range claims {
 		for _, request := range claim.Spec.Devices.Requests {
-			s.explainRequest(ctx, ledger.WaysOf(request), open)
+			s.explainRequest(ctx, compile.WithoutOrder(ledger.WaysOf(request)), open)
 		}
 	}
 	if len(q.reasons) == before {
