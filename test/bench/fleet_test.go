@@ -152,4 +152,5 @@ func BenchmarkFleet(b *testing.B) {
 	report("Controller memory at its peak, against the limit", "MiB", peak, controllerLimitMiB, atMost(1))
 	report("Controller CPU per claim, 1,000 against 100 nodes", "ms", large.cpu, small.cpu, atMost(1.5))
 	report("Controller CPU per claim, 100 against 10 claims on the node", "ms", crowded.cpu, quiet.cpu, atMost(1.5))
+	report("  a bare write of those ledgers", "ms", crowded.bare.median(), quiet.bare.median(), target{})
 }

@@ -32,24 +32,38 @@ func demandFor(random *rand.Rand, gpu v1alpha2.AllocatableGpu) (demand []v1alpha
 }
 
 // servedByUs takes any node that fits, as the scheduler does with nodes that score alike.
-func servedByUs(b *testing.B, random *rand.Rand, model string, demand []v1alpha2.GpuClaimParametersSpec) (mib, wholes uint64) {
+func servedByUs(b *testing.B, random *rand.Rand, model string, demand []v1alpha2.GpuClaimParametersSpec) (mib, room uint64) {
 	nodes := make([]*offertest.Node, packingNodes)
 	for i := range nodes {
 		nodes[i] = newNode(b, fmt.Sprint(model, ":", gpusPerNode))
 	}
+	offers := map[string]uint64{}
 	for _, spec := range demand {
 		claim := compiled(b, nodes[0], spec)
 		for _, i := range random.Perm(len(nodes)) {
 			if allocated, devices := nodes[i].Allocate(b, claim); allocated != nil {
 				nodes[i].Keep(allocated, devices)
-				if mib += spec.Memory; devices[0].Mode == v1alpha2.ModeWhole {
-					wholes++
-				}
+				mib, offers[fmt.Sprint(i, devices[0].Offer)] = mib+spec.Memory, roomOf(nodes[i], devices[0].Offer)
 				break
 			}
 		}
 	}
-	return mib, wholes
+	for _, mib := range offers {
+		room += mib
+	}
+	return mib, room + uint64(packingNodes*gpusPerNode-len(offers))*nodes[0].GPUs()[0].Memory
+}
+
+// roomOf leaves out what VFs cannot have, and the odd end that requests of whole GiB cannot use.
+func roomOf(node *offertest.Node, name string) uint64 {
+	for _, gpu := range node.Offers {
+		for _, offer := range gpu.Offers {
+			if offer.Name == name && offer.Mode != v1alpha2.ModeWhole {
+				return offer.MemoryMiB.Total / 1024 * 1024
+			}
+		}
+	}
+	return node.GPUs()[0].Memory
 }
 
 // servedBySplit gives each request that fits one of the equal parts of a GPU.
@@ -74,10 +88,8 @@ func BenchmarkPacking(b *testing.B) {
 			for parts := uint64(2); parts <= gpu.Maxvfs; parts++ {
 				best = max(best, servedBySplit(gpu, parts, demand))
 			}
-			served, wholes := servedByUs(b, random, model, demand)
-			// Requests of whole GiB cannot use the odd end of a divided GPU.
-			most += packingNodes*gpusPerNode*gpu.Memory - (packingNodes*gpusPerNode-wholes)*(gpu.Memory%1024)
-			ours, whole, split = ours+served, whole+servedBySplit(gpu, 1, demand), split+best
+			served, room := servedByUs(b, random, model, demand)
+			ours, most, whole, split = ours+served, most+room, whole+servedBySplit(gpu, 1, demand), split+best
 		}
 		percent := func(mib uint64) float64 {
 			return 100 * float64(mib) / float64(packingSeeds*packingNodes*gpusPerNode*gpu.Memory)

@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/atomicfile"
+
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -170,6 +172,16 @@ func (p plane) writes() (count float64) {
 	return count
 }
 
+// timeDisk replaces a file of a checkpoint's size durably, as each Prepare must.
+func (p plane) timeDisk(file string, times int) (took samples) {
+	for range times {
+		began := time.Now()
+		p.must(atomicfile.Write(atomicfile.OS{}, file, make([]byte, 12<<10), 0o600))
+		took = append(took, time.Since(began))
+	}
+	return took
+}
+
 func BenchmarkPlugin(b *testing.B) {
 	p := startPlane(b)
 	p.startController()
@@ -192,7 +204,10 @@ func BenchmarkPlugin(b *testing.B) {
 	report("API writes so far, after and before the idle time", "", p.writes(), atStart, atMost(1))
 
 	took := map[*draPlugin]samples{}
+	var disk samples
+	file := filepath.Join(p.tempDir("/var/tmp"), "file")
 	for range prepareRounds {
+		disk = append(disk, p.timeDisk(file, len(ours.whole))...)
 		for _, plugin := range plugins {
 			round, release := plugin.hold(b.Context(), plugin.whole)
 			took[plugin] = append(took[plugin], round...)
@@ -200,7 +215,9 @@ func BenchmarkPlugin(b *testing.B) {
 		}
 	}
 	report("Prepare, median", "ms", took[ours].median(), took[peer].median(), atMost(0.5))
+	report("  against one durable write of a file", "ms", took[ours].median(), disk.median(), target{})
 	report("Prepare, p99", "ms", took[ours].percentile(99), took[peer].percentile(99), atMost(0.5))
+	report("  against one durable write of a file", "ms", took[ours].percentile(99), disk.percentile(99), target{})
 	measureCrowding(ours)
 }
 

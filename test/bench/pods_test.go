@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
@@ -31,7 +32,7 @@ const (
 )
 
 func podWith(claims ...corev1.PodResourceClaim) *corev1.Pod {
-	container := corev1.Container{Name: "main", Image: "registry.k8s.io/e2e-test-images/busybox:1.29-2", Command: []string{"sleep", "3600"}}
+	container := corev1.Container{Name: "main", Image: "registry.k8s.io/e2e-test-images/busybox:1.29-2", Command: []string{"sh", "-c", "trap exit TERM; sleep 3600 & wait"}}
 	for _, claim := range claims {
 		container.Resources.Claims = append(container.Resources.Claims, corev1.ResourceClaim{Name: claim.Name})
 	}
@@ -90,6 +91,14 @@ func (c cluster) podFrom(spec v1alpha2.GpuClaimParametersSpec) *corev1.Pod {
 	return podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimTemplateName: &params.Name})
 }
 
+// podWithEmptyClaim involves no driver, and so shows what Kubernetes itself takes for a claim.
+func (c cluster) podWithEmptyClaim() *corev1.Pod {
+	template, err := c.Core.ResourceV1().ResourceClaimTemplates(tenant).Create(c.b.Context(),
+		&resourceapi.ResourceClaimTemplate{ObjectMeta: metav1.ObjectMeta{Name: "empty"}}, metav1.CreateOptions{})
+	c.must(err)
+	return podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimTemplateName: &template.Name})
+}
+
 func startLocalCluster(b *testing.B) cluster {
 	script := func(name string, args ...string) {
 		command := exec.Command("../../hack/cluster/"+name, args...)
@@ -108,6 +117,7 @@ func startLocalCluster(b *testing.B) cluster {
 
 func BenchmarkPods(b *testing.B) {
 	c := startLocalCluster(b)
+	empty := c.podWithEmptyClaim()
 	share := c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1, Memory: 512, Millicores: 50})
 	kinds := []struct {
 		name  string
@@ -116,6 +126,7 @@ func BenchmarkPods(b *testing.B) {
 		took  samples
 	}{
 		{name: "no GPU", pod: podWith()},
+		{name: "an empty claim", pod: empty},
 		{name: "a whole GPU", pod: c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1}), limit: 1.05},
 		{name: "a share", pod: share, limit: 1.05},
 		{name: "the first VF", pod: c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1, Type: "vf", Memory: 2048}), limit: 1.25},
@@ -128,13 +139,16 @@ func BenchmarkPods(b *testing.B) {
 		}
 		<-time.After(linger)
 	}
-	for _, kind := range kinds[1:] {
+	for _, kind := range kinds[2:] {
 		report("Pod to Ready, "+kind.name, "ms", kind.took.mean(), kinds[0].took.mean(), atMost(kind.limit))
+		report("  against a pod with an empty claim", "ms", kind.took.mean(), kinds[1].took.mean(), target{})
 	}
 
-	var with, without samples
+	var with, without, control samples
 	for range burstRounds {
 		without, with = append(without, c.timeStart(podWith(), burstSize)), append(with, c.timeStart(share, burstSize))
+		control = append(control, c.timeStart(empty, burstSize))
 	}
-	report(fmt.Sprint(burstSize, " share pods to Ready"), "ms", with.median(), without.median(), atMost(1.1))
+	report(fmt.Sprint(burstSize, " share pods to Ready"), "s", with.median()/1000, without.median()/1000, atMost(1.1))
+	report("  against pods with empty claims", "s", with.median()/1000, control.median()/1000, target{})
 }

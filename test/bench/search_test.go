@@ -14,8 +14,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// longestSearch is a tenth of what the scheduler allows.
-const longestSearch = time.Second
+// longestSearch is what the scheduler allows.
+const longestSearch = 10 * time.Second
 
 func timeSearch(b *testing.B, node *offertest.Node, spec resourceapi.ResourceClaimSpec, rounds int) float64 {
 	var took samples
@@ -30,12 +30,13 @@ func timeSearch(b *testing.B, node *offertest.Node, spec resourceapi.ResourceCla
 }
 
 // slowestSearch tries claims of many shapes on a node as it fills. Those that just fail to fit are slowest.
-func slowestSearch(b *testing.B, counts ...uint64) (slowest, ordinary float64) {
+func slowestSearch(b *testing.B, kind v1alpha2.GpuType, counts ...uint64) (slowest, ordinary float64) {
 	var specs []v1alpha2.GpuClaimParametersSpec
 	for _, count := range counts {
-		specs = append(specs, v1alpha2.GpuClaimParametersSpec{Count: count}, v1alpha2.GpuClaimParametersSpec{Count: count, Millicores: 600})
 		for _, memory := range []uint64{0, 2048, 6144, 12288} {
-			specs = append(specs, v1alpha2.GpuClaimParametersSpec{Count: count, Type: "vf", Memory: memory}, v1alpha2.GpuClaimParametersSpec{Count: count, Type: "any", Memory: memory})
+			for _, millicores := range []uint64{0, 600} {
+				specs = append(specs, v1alpha2.GpuClaimParametersSpec{Count: count, Type: kind, Memory: memory, Millicores: millicores})
+			}
 		}
 	}
 	node := newNode(b, eightGPUs)
@@ -52,8 +53,10 @@ func slowestSearch(b *testing.B, counts ...uint64) (slowest, ordinary float64) {
 }
 
 func BenchmarkSearch(b *testing.B) {
-	slowest, ordinary := slowestSearch(b, 1, 2, 3, 4)
-	report("Slowest claim of up to 4 devices, against a refused whole GPU", "ms", slowest, ordinary, atMost(50))
-	slowest, ordinary = slowestSearch(b, 5, 8, 9, 16, 17, 32)
-	report(fmt.Sprint("Slowest claim of up to 32, cut off at ", longestSearch), "ms", slowest, ordinary, atMost(50))
+	for _, kind := range []v1alpha2.GpuType{"gpu", "vf", "any"} {
+		for _, counts := range [][]uint64{{1, 2, 3, 4}, {5, 6, 7, 8}, {9, 12, 16, 17, 24, 32}} {
+			slowest, ordinary := slowestSearch(b, kind, counts...)
+			report(fmt.Sprintf("Slowest claim of type %s, count %d to %d", kind, counts[0], counts[len(counts)-1]), "ms", slowest, ordinary, atMost(50))
+		}
+	}
 }
