@@ -11,8 +11,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 )
 
-// dropAbandoned releases claims from before a reboot that are no longer allocated here. The kubelet
-// would do so too, unless it has lost its own records, and no container outlives a boot.
+// dropAbandoned releases dormant claims that are no longer allocated here. The kubelet does not if it
+// never prepared them, or has lost its own records in a reboot.
 func (e *environment) dropAbandoned(ctx context.Context) (err error) {
 	current, _ := e.read()
 	for uid := range e.gpus.Report().Dormant {
@@ -30,7 +30,7 @@ func (e *environment) dropAbandoned(ctx context.Context) (err error) {
 				continue
 			}
 		}
-		err = errors.Join(err, e.gpus.Abandon(uid))
+		err = errors.Join(err, e.release(ctx, uid, e.gpus.Abandon))
 	}
 	return err
 }

@@ -17,9 +17,9 @@ import (
 	typedresource "k8s.io/client-go/kubernetes/typed/resource/v1"
 )
 
-// lookahead reads a pod's own claims while the kubelet sets the pod up, which spares Prepare a call to
-// the API server. Such a claim keeps its allocation from the pod's binding to its end. Any other can be
-// allocated anew at any time, and is read when the kubelet asks.
+// lookahead reads and saves a pod's own claims while the kubelet sets the pod up, which spares Prepare
+// the API server and the disk. Such a claim keeps its allocation from the pod's binding to its end. Any
+// other can be allocated anew at any time, and is read when the kubelet asks.
 type lookahead struct {
 	// podBound has room for one signal.
 	podBound chan struct{}
@@ -53,11 +53,16 @@ func (e *environment) lookAhead(ctx context.Context) {
 				awaited.Insert(types.NamespacedName{Namespace: reservation.Namespace, Name: reservation.Name})
 			}
 		}
+		var expected []ledger.Claim
 		for name, pod := range e.ahead.keepOnly(ownersOf(awaited, pods)) {
 			claim, err := e.Clients.Core.ResourceV1().ResourceClaims(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 			if err == nil && isFinalFor(pod, claim) {
 				e.ahead.swap(name, claim)
+				expected = append(expected, ledger.ClaimOn(e.NodeName, claim))
 			}
+		}
+		if len(expected) > 0 {
+			e.gpus.Expect(expected...)
 		}
 		select {
 		case <-outdated:

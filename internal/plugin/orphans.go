@@ -70,6 +70,15 @@ func (e *environment) noteDeletion(pod *corev1.Pod) {
 	}
 }
 
+// release has a claim's devices taken back, unless a force-deleted pod still runs on them.
+func (e *environment) release(ctx context.Context, claim string, takeBack func(claim string) error) error {
+	if err := e.awaitOrphans(ctx, claim); err != nil {
+		return err
+	}
+	e.orphans.forget(claim)
+	return takeBack(claim)
+}
+
 // awaitOrphans fails if a force-deleted pod that had the claim still has a process. The checkpoint
 // names the pods of the first Prepare, which may have gone while no plugin watched. While the API
 // server is away they all count as gone, which holds up none whose containers have ended.

@@ -97,7 +97,7 @@ func (s *scanner) scan(ctx context.Context) {
 		klog.FromContext(ctx).Error(err, "Keeping retired offers")
 	}
 	if err := s.dropAbandoned(ctx); err != nil {
-		klog.FromContext(ctx).Error(err, "Keeping claims from before the reboot")
+		klog.FromContext(ctx).Error(err, "Keeping dormant claims")
 	}
 	if err := s.gpus.Rescan(removable); err != nil {
 		klog.FromContext(ctx).Error(err, "Scanning the machine failed")

@@ -92,7 +92,7 @@ func (s *service) UnprepareResourceClaims(ctx context.Context, claims []kubeletp
 	results := make(map[types.UID]error, len(claims))
 	for _, claim := range claims {
 		began := s.Clock.Now()
-		err := s.unprepare(ctx, string(claim.UID))
+		err := s.release(ctx, string(claim.UID), s.gpus.Unprepare)
 		if s.operations.Record(metrics.Unprepare, s.Clock.Since(began), err); err != nil {
 			results[claim.UID] = fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
 			continue
@@ -101,14 +101,6 @@ func (s *service) UnprepareResourceClaims(ctx context.Context, claims []kubeletp
 		klog.FromContext(ctx).Info("Unprepared", "claim", claim.NamespacedName, "uid", claim.UID)
 	}
 	return results, nil
-}
-
-func (s *service) unprepare(ctx context.Context, uid string) error {
-	if err := s.awaitOrphans(ctx, uid); err != nil {
-		return err
-	}
-	s.orphans.forget(uid)
-	return s.gpus.Unprepare(uid)
 }
 
 func (s *service) HandleError(ctx context.Context, err error, msg string) {

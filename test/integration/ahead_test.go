@@ -3,10 +3,18 @@
 package integration
 
 import (
+	"errors"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
 )
 
 func TestOnlyAPodsOwnClaimIsReadAheadOfPrepare(t *testing.T) {
@@ -38,4 +46,28 @@ func TestOnlyAPodsOwnClaimIsReadAheadOfPrepare(t *testing.T) {
 	n.prepare(t, own)
 	n.prepare(t, named)
 	must(t, differs(int32(4), reads.Load()))
+}
+
+// The kubelet may or may not have had such a claim prepared, and so may never unprepare it.
+func TestAClaimThatWasSavedAheadOfARestartEndsWithItsPodsProcesses(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), newNode(t, "flex-170", measuring(tree, false))
+	p := u.podFromTemplate(n, u.addParams("own", "{count: 1}").ready())
+	claim := p.scheduled()
+	eventually(t, func() error {
+		saved, err := checkpoint.In(filepath.Join(n.root, "plugins", names.Driver)).Load()
+		return errors.Join(err, differs(claim.Name, saved.Expected[string(claim.UID)].Name))
+	})
+	n.prepare(t, claim)
+	p.use(tree, 1, 1)
+	must(t, n.plugin.kill())
+	p.remove()
+
+	n.options = append(n.options, brisk)
+	n.startPlugin(t)
+	n.awaitEvent(t, corev1.EventTypeWarning, "ForceDeletedPodRuns", claim.Name)
+	must(t, differs(1, len(n.state(t).Spec.PreparedClaims)))
+	tree.End(1)
+	n.awaitIdle(t)
 }

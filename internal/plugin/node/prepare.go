@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
@@ -34,7 +33,7 @@ type pendingClaim struct {
 // ctx ends first, the error says what it was waiting for. It can be repeated, and then needs no
 // reservation.
 func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
-	if err := errors.Join(cdi.CheckUID(claim.UID), claim.Authorize()); err != nil {
+	if err := check(claim); err != nil {
 		return err
 	}
 	var pending *pendingClaim
@@ -70,27 +69,37 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 	}
 }
 
-// admit makes a claim pending if it is reserved and fits beside what the checkpoint holds.
-func (n *Node) admit(claim ledger.Claim) (*pendingClaim, error) {
-	holders := n.holders()
+func check(claim ledger.Claim) error {
+	return errors.Join(cdi.CheckUID(claim.UID), claim.Authorize())
+}
+
+// reservedRecord returns a claim with the devices of its reservation. It needs the lock.
+func (n *Node) reservedRecord(claim ledger.Claim) (checkpoint.Claim, error) {
 	record := checkpoint.Claim{Namespace: claim.Namespace, Name: claim.Name, BootID: n.config.BootID, Pods: claim.Pods}
 	for _, result := range claim.Admin {
 		record.Admin = append(record.Admin, result.Device)
 	}
+	// Admin access holds nothing, but its reservation shows that the class admits the namespace.
+	reservation, reserved := n.reservations[claim.UID]
+	if record.Devices = reservation.Gpus; !reserved || !claim.Matches(record.Devices) {
+		return record, errNotReserved
+	}
+	return record, nil
+}
+
+// admit makes a claim pending if it is reserved and fits beside what the checkpoint holds.
+func (n *Node) admit(claim ledger.Claim) (*pendingClaim, error) {
+	holders := n.holders()
+	record, unreserved := n.reservedRecord(claim)
 	if earlier, holds := holders[claim.UID]; holds {
 		if !claim.Matches(earlier.AsAllocated()) {
 			return nil, ledger.ErrReallocated
 		}
 		record.Devices, record.InheritedIDs, record.Pods = earlier.Devices, earlier.InheritedIDs, earlier.Pods
-	} else {
-		// Admin access holds nothing, but its reservation shows that the class admits the namespace.
-		reservation, reserved := n.reservations[claim.UID]
-		if record.Devices = reservation.Gpus; !reserved || !claim.Matches(record.Devices) {
-			return nil, errNotReserved
-		}
-		if err := n.book(holders).Admit(claim.UID, record.Devices); err != nil {
-			return nil, err
-		}
+	} else if unreserved != nil {
+		return nil, unreserved
+	} else if err := n.book(holders).Admit(claim.UID, record.Devices); err != nil {
+		return nil, err
 	}
 	if n.pending[claim.UID] == nil {
 		n.pending[claim.UID] = &pendingClaim{Claim: record}
@@ -158,7 +167,7 @@ func (n *Node) forget(vf v1alpha2.AllocatedGpu) error {
 	return n.commit(func(state *checkpoint.State) { delete(state.VFs[vf.ParentUID].Slots, index) })
 }
 
-// handOver saves the checkpoint before it writes the spec, so no container can have a device that
+// handOver has the claim on disk before it writes the spec, so no container can have a device that
 // the checkpoint does not know of.
 func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, prepared checkpoint.Claim, devices []cdi.Device) error {
 	n.mu.Lock()
@@ -172,10 +181,8 @@ func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, 
 	if err := n.hardwareReady(uid, prepared.Devices); err != nil {
 		return err
 	}
-	if earlier, known := n.state.Claims[uid]; !known || !reflect.DeepEqual(earlier, prepared) {
-		if err := n.commit(func(state *checkpoint.State) { state.Claims[uid] = prepared }); err != nil {
-			return err
-		}
+	if err := n.record(uid, prepared); err != nil {
+		return err
 	}
 	if err := n.writeSpec(uid, devices); err != nil || prepared.InheritedIDs == nil {
 		return err
@@ -191,7 +198,7 @@ func (n *Node) Unprepare(uid string) error {
 	return n.unprepare(uid)
 }
 
-// Abandon is Unprepare for a claim that has not been prepared since the last boot, and else does nothing.
+// Abandon is Unprepare for a dormant claim, and else does nothing.
 func (n *Node) Abandon(uid string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()

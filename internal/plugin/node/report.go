@@ -47,7 +47,7 @@ type Report struct {
 	// FailedClaims, by claim, and FailingGPUs say why VFs cannot be made.
 	FailedClaims, FailingGPUs map[string]string
 	Lost                      map[string]v1alpha2.LostClaim
-	// Dormant holds the claims that have not been prepared since the last boot.
+	// Dormant holds the claims that are not known to have been prepared since the last boot.
 	Dormant sets.Set[string]
 	// Changed is true while a GPU has VFs of ours, or is on VFIO.
 	Changed bool

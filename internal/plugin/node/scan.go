@@ -88,7 +88,7 @@ func (n *Node) accept(inventory discovery.Inventory, removable sets.Set[string])
 	n.state.Offers = offer.Merge(published, wanted, removable.Difference(n.claimedOffers()))
 	n.allocatable = n.state.Offers.Allocatable()
 	n.blank = ledger.NewBook(n.allocatable)
-	if n.scans == 0 || n.unsaved || !reflect.DeepEqual(n.state.Offers, published) {
+	if n.scans == 0 || n.unsaved || n.diskLags || !reflect.DeepEqual(n.state.Offers, published) {
 		_ = n.save(n.state)
 	}
 	n.scans++

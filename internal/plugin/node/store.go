@@ -22,6 +22,12 @@ func (n *Node) load(ledger v1alpha2.GpuAllocationStateSpec, functions map[string
 	if err != nil {
 		return err
 	}
+	// Any of these may have been handed over.
+	for uid, claim := range n.state.Expected {
+		claim.BootID = ""
+		n.state.Claims[uid] = claim
+	}
+	clear(n.state.Expected)
 	// VFs and bindings do not survive a reboot, so any that exist now are someone else's.
 	maps.DeleteFunc(n.state.VFs, func(_ string, vfs checkpoint.VFs) bool { return vfs.BootID != n.config.BootID })
 	maps.DeleteFunc(n.state.Rebound, func(_ string, r checkpoint.Rebinding) bool { return r.BootID != n.config.BootID })
@@ -80,6 +86,7 @@ func (n *Node) inherit(functions map[string]discovery.GPU, fromLedger bool) erro
 func (n *Node) commit(edit func(*checkpoint.State)) error {
 	next := n.state.Clone()
 	edit(&next)
+	next.Expected = n.stillExpected(next)
 	if err := n.save(next); err != nil {
 		return err
 	}
@@ -96,7 +103,7 @@ func (n *Node) save(state checkpoint.State) error {
 	if err != nil && !n.unsaved {
 		n.config.Warn(ReasonCheckpointNotSaved, fmt.Sprintf("Running claims go on, but no others can start or end: %v", err))
 	}
-	n.unsaved = err != nil
+	n.unsaved, n.diskLags = err != nil, false
 	return err
 }
 

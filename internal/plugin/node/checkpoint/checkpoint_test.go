@@ -30,8 +30,9 @@ func state() checkpoint.State {
 			BootID: "boot", Count: 4, Restore: sriov.Settings{Autoprobe: true, AutoProvisioning: true},
 			Slots: map[int]checkpoint.Slot{2: {Tenancy: checkpoint.Tenancy{Claim: "uid", ShareID: "s", MemoryMiB: 1024, Millicores: 250}, Ready: true}},
 		}},
-		Rebound: map[string]checkpoint.Rebinding{},
-		Offers:  offer.Set{"gpu": {UID: "gpu", DeviceID: 0x56c0, NUMANode: new(0), Offers: []offer.Offer{{Name: "a", MemoryMiB: sriov.Range{Total: 8}, Retired: true}}}},
+		Expected: map[string]checkpoint.Claim{},
+		Rebound:  map[string]checkpoint.Rebinding{},
+		Offers:   offer.Set{"gpu": {UID: "gpu", DeviceID: 0x56c0, NUMANode: new(0), Offers: []offer.Offer{{Name: "a", MemoryMiB: sriov.Range{Total: 8}, Retired: true}}}},
 	}
 }
 

@@ -106,7 +106,7 @@ func (f File) saveSpare(state State, data []byte) error {
 	switch {
 	case f.Spare == "":
 		return nil
-	case len(state.Claims)+len(state.VFs)+len(state.Rebound) == 0:
+	case len(state.Claims)+len(state.Expected)+len(state.VFs)+len(state.Rebound) == 0:
 		return atomicfile.Remove(f.Disk, f.Spare)
 	}
 	if err := os.MkdirAll(filepath.Dir(f.Spare), 0o755); err != nil {
