@@ -3,10 +3,9 @@ package controller
 import (
 	"slices"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
-
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )

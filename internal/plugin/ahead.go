@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
-
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	typedresource "k8s.io/client-go/kubernetes/typed/resource/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 )
 
 // lookahead reads and saves a pod's own claims while the kubelet sets the pod up, which spares Prepare

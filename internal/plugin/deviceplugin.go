@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
 const reasonDevicePlugin = "DevicePluginRunning"

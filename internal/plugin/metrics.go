@@ -4,7 +4,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
-
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 )
 

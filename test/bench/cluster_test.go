@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -83,6 +85,18 @@ func (c cluster) awaitState(node, what string, done func(v1alpha2.GpuAllocationS
 		state, err := c.states().Get(c.b.Context(), node, metav1.GetOptions{})
 		return err == nil && done(state.Spec)
 	})
+}
+
+// sumOf adds up the series that match a pattern, among the metrics at a path of the API server.
+func (c cluster) sumOf(path, series string) (sum float64) {
+	text, err := c.Core.Discovery().RESTClient().Get().AbsPath(path).DoRaw(c.b.Context())
+	c.must(err)
+	for _, match := range regexp.MustCompile(`(?m)^`+series+` (\S+)$`).FindAllSubmatch(text, -1) {
+		value, err := strconv.ParseFloat(string(match[1]), 64)
+		c.must(err)
+		sum += value
+	}
+	return sum
 }
 
 // inParallel does a job for each number from first up to end.

@@ -45,7 +45,7 @@ func report(what, unit string, ours, baseline float64, t target) {
 			met = "yes"
 		}
 	}
-	row := fmt.Sprintf("%s\t%.4g %s\t%.4g %s\t%.3g\t%s\t%s", what, ours, unit, baseline, unit, ratio, goal, met)
+	row := fmt.Sprintf("%s\t%.5g %s\t%.5g %s\t%.3g\t%s\t%s", what, ours, unit, baseline, unit, ratio, goal, met)
 	// A run that is cut short still shows what it has.
 	fmt.Println(row)
 	results = append(results, row)

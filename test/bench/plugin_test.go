@@ -12,12 +12,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/atomicfile"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
@@ -29,6 +25,7 @@ import (
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/atomicfile"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -161,18 +158,11 @@ func (d *draPlugin) hold(ctx context.Context, results []resourceapi.DeviceReques
 }
 
 // writes counts what the API server has been asked to change of the objects that a plugin writes.
-func (p plane) writes() (count float64) {
-	text, err := p.Core.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(p.b.Context())
-	p.must(err)
-	for _, match := range regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:gpuallocationstates|resourceslices|events)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`).FindAllSubmatch(text, -1) {
-		n, err := strconv.ParseFloat(string(match[1]), 64)
-		p.must(err)
-		count += n
-	}
-	return count
+func (p plane) writes() float64 {
+	return p.sumOf("/metrics", `apiserver_request_total\{.*resource="(?:gpuallocationstates|resourceslices|events)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\}`)
 }
 
-// timeDisk replaces a file of a checkpoint's size durably, as each Prepare must.
+// timeDisk replaces a file of a checkpoint's size durably, as each claim needs once.
 func (p plane) timeDisk(file string, times int) (took samples) {
 	for range times {
 		began := time.Now()

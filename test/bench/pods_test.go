@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,8 +54,41 @@ func (c cluster) watchPods() watch.Interface {
 	return changes
 }
 
-// timeStart returns how long it takes until some new pods are all Ready, and then removes them.
-func (c cluster) timeStart(pod *corev1.Pod, count int) time.Duration {
+// starts has a sample of each kind for each time that pods were started.
+type starts struct {
+	ready samples
+	// inPrepare is how long the kubelet waited for the plugin, for one pod.
+	inPrepare samples
+	// These are CPU times, until the pods were Ready.
+	driver, simulator samples
+}
+
+func (c cluster) timeInPrepare() time.Duration {
+	seconds := c.sumOf("/api/v1/nodes/"+localNode+"/proxy/metrics", `dra_grpc_operations_duration_seconds_sum\{.*/NodePrepareResources".*\}`)
+	return time.Duration(seconds * float64(time.Second))
+}
+
+// cpuMeter returns a function that tells what the running programs of some names have used since.
+func (c cluster) cpuMeter(programs ...string) func() time.Duration {
+	all, err := procfs.AllProcs()
+	c.must(err)
+	before := map[int]time.Duration{}
+	for _, proc := range all {
+		if name, _ := proc.Comm(); slices.Contains(programs, name) {
+			before[proc.PID] = process{cluster: c, pid: proc.PID}.cpu()
+		}
+	}
+	return func() (used time.Duration) {
+		for pid, earlier := range before {
+			used += process{cluster: c, pid: pid}.cpu() - earlier
+		}
+		return used
+	}
+}
+
+// timeStart measures the time until some new pods are all Ready, and then removes them.
+func (c cluster) timeStart(pod *corev1.Pod, count int, into *starts) {
+	inPrepare, driver, simulator := c.timeInPrepare(), c.cpuMeter("kubelet-plugin", "controller"), c.cpuMeter("gpu-sim")
 	ctx, pods, changes := c.b.Context(), c.Core.CoreV1().Pods(tenant), c.watchPods()
 	defer changes.Stop()
 	began, ready := time.Now(), sets.New[string]()
@@ -70,14 +104,14 @@ func (c cluster) timeStart(pod *corev1.Pod, count int) time.Duration {
 			ready.Insert(changed.Name)
 		}
 	}
-	took := time.Since(began)
+	into.ready, into.driver, into.simulator = append(into.ready, time.Since(began)), append(into.driver, driver()), append(into.simulator, simulator())
+	into.inPrepare = append(into.inPrepare, (c.timeInPrepare()-inPrepare)/time.Duration(count))
 	c.must(pods.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	c.await("the pods to go", func() bool {
 		list, err := pods.List(ctx, metav1.ListOptions{})
 		return err == nil && len(list.Items) == 0
 	})
 	c.awaitState(localNode, "the claims to go", func(state v1alpha2.GpuAllocationStateSpec) bool { return len(state.AllocatedClaims) == 0 })
-	return took
 }
 
 // podFrom uses GpuClaimParameters, as a user would.
@@ -123,7 +157,7 @@ func BenchmarkPods(b *testing.B) {
 		name  string
 		pod   *corev1.Pod
 		limit float64
-		took  samples
+		starts
 	}{
 		{name: "no GPU", pod: podWith()},
 		{name: "an empty claim", pod: empty},
@@ -135,20 +169,27 @@ func BenchmarkPods(b *testing.B) {
 		for i := range kinds {
 			// The kubelet looks at its containers once a second. Each kind starts at the same phases of that.
 			<-time.After(time.Duration(round) * time.Second / startRounds)
-			kinds[i].took = append(kinds[i].took, c.timeStart(kinds[i].pod, 1))
+			c.timeStart(kinds[i].pod, 1, &kinds[i].starts)
 		}
 		<-time.After(linger)
 	}
 	for _, kind := range kinds[2:] {
-		report("Pod to Ready, "+kind.name, "ms", kind.took.mean(), kinds[0].took.mean(), atMost(kind.limit))
-		report("  against a pod with an empty claim", "ms", kind.took.mean(), kinds[1].took.mean(), target{})
+		reportStarts("Pod to Ready, "+kind.name, kind.starts, kinds[0].starts, kinds[1].starts, samples.mean, kind.limit)
 	}
 
-	var with, without, control samples
+	var with, without, control starts
 	for range burstRounds {
-		without, with = append(without, c.timeStart(podWith(), burstSize)), append(with, c.timeStart(share, burstSize))
-		control = append(control, c.timeStart(empty, burstSize))
+		c.timeStart(podWith(), burstSize, &without)
+		c.timeStart(share, burstSize, &with)
+		c.timeStart(empty, burstSize, &control)
 	}
-	report(fmt.Sprint(burstSize, " share pods to Ready"), "s", with.median()/1000, without.median()/1000, atMost(1.1))
-	report("  against pods with empty claims", "s", with.median()/1000, control.median()/1000, target{})
+	reportStarts(fmt.Sprint(burstSize, " share pods to Ready"), with, without, control, samples.median, 1.1)
+}
+
+func reportStarts(what string, with, without, empty starts, typical func(samples) float64, limit float64) {
+	report(what, "ms", typical(with.ready), typical(without.ready), atMost(limit))
+	report("  against empty claims", "ms", typical(with.ready), typical(empty.ready), target{})
+	report("  a pod's wait in Prepare, against the time to Ready", "ms", typical(with.inPrepare), typical(with.ready), target{})
+	report("  CPU of plugin and controller, against no GPU", "ms", typical(with.driver), typical(without.driver), target{})
+	report("  CPU of the simulator, against no GPU", "ms", typical(with.simulator), typical(without.simulator), target{})
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
 

@@ -7,10 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 

@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
 const (

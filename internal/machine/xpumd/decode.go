@@ -5,9 +5,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
 // Field numbers and severities of xpumd's deviceinfo protocol, v1alpha1.
