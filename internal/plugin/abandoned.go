@@ -30,7 +30,7 @@ func (e *environment) dropAbandoned(ctx context.Context) (err error) {
 				continue
 			}
 		}
-		err = errors.Join(err, e.release(ctx, uid, e.gpus.Abandon))
+		err = errors.Join(err, e.abandon(ctx, uid))
 	}
 	return err
 }

@@ -70,19 +70,10 @@ func (e *environment) noteDeletion(pod *corev1.Pod) {
 	}
 }
 
-// release has a claim's devices taken back, unless a force-deleted pod still runs on them.
-func (e *environment) release(ctx context.Context, claim string, takeBack func(claim string) error) error {
-	if err := e.awaitOrphans(ctx, claim); err != nil {
-		return err
-	}
-	e.orphans.forget(claim)
-	return takeBack(claim)
-}
-
-// awaitOrphans fails if a force-deleted pod that had the claim still has a process. The checkpoint
+// unprepare refuses while a force-deleted pod that had the claim still has a process. The checkpoint
 // names the pods of the first Prepare, which may have gone while no plugin watched. While the API
 // server is away they all count as gone, which holds up none whose containers have ended.
-func (e *environment) awaitOrphans(ctx context.Context, claim string) error {
+func (e *environment) unprepare(ctx context.Context, claim string) error {
 	gone := e.orphans.of(claim)
 	pods, _ := e.pods.List(labels.Everything())
 	for _, uid := range e.gpus.PodsOf(claim) {
@@ -90,12 +81,34 @@ func (e *environment) awaitOrphans(ctx context.Context, claim string) error {
 			gone[uid] = uid
 		}
 	}
-	for began := e.Clock.Now(); len(gone) > 0; {
-		running, err := e.Procfs.Running(gone)
+	if err := e.awaitEnd(ctx, claim, gone, orphanPatience); err != nil {
+		return err
+	}
+	e.orphans.forget(claim)
+	return e.gpus.Unprepare(claim)
+}
+
+// abandon has no word from the kubelet that the claim's pods have ended, and so looks for them all.
+func (e *environment) abandon(ctx context.Context, claim string) error {
+	pods := e.orphans.of(claim)
+	for _, uid := range e.gpus.PodsOf(claim) {
+		pods[uid] = uid
+	}
+	if err := e.awaitEnd(ctx, claim, pods, 0); err != nil {
+		return err
+	}
+	e.orphans.forget(claim)
+	return e.gpus.Abandon(claim)
+}
+
+// awaitEnd fails if one of a claim's pods keeps a process for longer than some time.
+func (e *environment) awaitEnd(ctx context.Context, claim string, pods fdinfo.Pods, patience time.Duration) error {
+	for began := e.Clock.Now(); len(pods) > 0; {
+		running, err := e.Procfs.Running(pods)
 		if err != nil || len(running) == 0 {
 			return err
 		}
-		if e.Clock.Since(began) >= orphanPatience {
+		if e.Clock.Since(began) >= patience {
 			err = fmt.Errorf("pod %s was force-deleted, and still runs", running[0])
 			e.warn(reasonOrphan, fmt.Sprintf("Claim %s keeps its devices: %v", e.gpus.ClaimNames()[claim], err))
 			return err

@@ -90,7 +90,7 @@ func (s *service) UnprepareResourceClaims(ctx context.Context, claims []kubeletp
 	results := make(map[types.UID]error, len(claims))
 	for _, claim := range claims {
 		began := s.Clock.Now()
-		err := s.release(ctx, string(claim.UID), s.gpus.Unprepare)
+		err := s.unprepare(ctx, string(claim.UID))
 		if s.operations.Record(metrics.Unprepare, s.Clock.Since(began), err); err != nil {
 			results[claim.UID] = fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
 			continue

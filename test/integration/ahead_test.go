@@ -5,6 +5,7 @@ package integration
 import (
 	"errors"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -48,7 +49,7 @@ func TestOnlyAPodsOwnClaimIsReadAheadOfPrepare(t *testing.T) {
 	must(t, differs(int32(4), reads.Load()))
 }
 
-// The kubelet may or may not have had such a claim prepared, and so may never unprepare it.
+// Without its spec, nothing says whether the kubelet has had such a claim prepared, and will unprepare it.
 func TestAClaimThatWasSavedAheadOfARestartEndsWithItsPodsProcesses(t *testing.T) {
 	t.Parallel()
 	tree := proctest.New(t)
@@ -61,7 +62,7 @@ func TestAClaimThatWasSavedAheadOfARestartEndsWithItsPodsProcesses(t *testing.T)
 	})
 	n.prepare(t, claim)
 	p.use(tree, 1, 1)
-	must(t, n.plugin.kill())
+	must(t, errors.Join(n.plugin.kill(), os.RemoveAll(filepath.Join(n.root, "cdi"))))
 	p.remove()
 
 	n.options = append(n.options, brisk)

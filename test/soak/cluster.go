@@ -154,10 +154,10 @@ func checkpointedClaims(file string) (sets.Set[string], error) {
 		return nil, err
 	}
 	var stored struct {
-		State struct{ Claims map[string]json.RawMessage }
+		State struct{ Claims, Expected map[string]json.RawMessage }
 	}
 	err = json.Unmarshal(data, &stored)
-	return sets.KeySet(stored.State.Claims), err
+	return sets.KeySet(stored.State.Claims).Union(sets.KeySet(stored.State.Expected)), err
 }
 
 // injectedClaims returns the claim UID in the name of each CDI file, or else the name.

@@ -72,3 +72,22 @@ func (n *Node) record(uid string, claim checkpoint.Claim) error {
 	n.announce()
 	return nil
 }
+
+// assumePrepared is for the start, when any expected claim may have been handed over. One that has no
+// spec to show for it becomes dormant, since the kubelet may never unprepare it.
+func (n *Node) assumePrepared() error {
+	if len(n.state.Expected) == 0 {
+		return nil
+	}
+	injected, err := n.config.Specs.Claims()
+	for uid, claim := range n.state.Expected {
+		if !slices.Contains(injected, uid) {
+			claim.BootID = ""
+		}
+		if _, inherited := n.state.Claims[uid]; !inherited {
+			n.state.Claims[uid] = claim
+		}
+	}
+	clear(n.state.Expected)
+	return err
+}

@@ -91,6 +91,13 @@ func TestAnExpectedClaim(t *testing.T) {
 		must(t, r.Node.Abandon("a"))
 		r.WantNothingLeft()
 	})
+	simtest.Run(t, "cannot be abandoned after Prepare and a restart", func(t *testing.T) {
+		r, claim, _ := start(t)
+		must(t, r.Prepare(claim))
+		r.Restart()
+		must(t, r.Node.Abandon("a"))
+		wantSaved(t, r, "prepared [a], expected []")
+	})
 	simtest.Run(t, "holds nothing, and goes with its reservation", func(t *testing.T) {
 		r, _, _ := start(t)
 		r.Deallocate("a")

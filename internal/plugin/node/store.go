@@ -22,16 +22,13 @@ func (n *Node) load(ledger v1alpha2.GpuAllocationStateSpec, functions map[string
 	if err != nil {
 		return err
 	}
-	// Any of these may have been handed over.
-	for uid, claim := range n.state.Expected {
-		claim.BootID = ""
-		n.state.Claims[uid] = claim
-	}
-	clear(n.state.Expected)
 	// VFs and bindings do not survive a reboot, so any that exist now are someone else's.
 	maps.DeleteFunc(n.state.VFs, func(_ string, vfs checkpoint.VFs) bool { return vfs.BootID != n.config.BootID })
 	maps.DeleteFunc(n.state.Rebound, func(_ string, r checkpoint.Rebinding) bool { return r.BootID != n.config.BootID })
-	return n.inherit(functions, fromLedger)
+	if err := n.inherit(functions, fromLedger); err != nil {
+		return err
+	}
+	return n.assumePrepared()
 }
 
 // rebuild replaces a checkpoint that could not be loaded.
