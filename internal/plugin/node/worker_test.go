@@ -107,6 +107,8 @@ func TestFailingVF(t *testing.T) {
 		}
 		r.Release("a")
 		r.Run("whole", r.Whole(first))
+		// A whole GPU needs nothing of the worker, which may not have seen the release yet.
+		r.Settle()
 		r.WantClean()
 		if report := r.Node.Report(); len(report.FailedClaims)+len(report.FailingGPUs) > 0 {
 			t.Errorf("the node still reports %+v", report)
