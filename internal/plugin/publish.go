@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -51,7 +52,7 @@ func (e *environment) publishFor(ctx context.Context, nodeUID types.UID) error {
 			if controller, err = e.startSliceController(ctx, nodeUID, wanted.resources(e.NodeName)); err != nil {
 				return fmt.Errorf("publish offers: %w", err)
 			}
-		} else if !reflect.DeepEqual(wanted, published) {
+		} else if !wanted.equal(published) {
 			controller.Update(wanted.resources(e.NodeName))
 		}
 		published = wanted
@@ -69,6 +70,13 @@ type publication struct {
 	offers       offer.Set
 	view         offer.View
 	uninstalling bool
+}
+
+// equal spares the slices most claims, which change a GPU's usage but not its rank.
+func (p publication) equal(other publication) bool {
+	sameOrder := slices.Equal(p.offers.Ranking(p.view.Usage), other.offers.Ranking(other.view.Usage))
+	p.view.Usage, other.view.Usage = nil, nil
+	return sameOrder && reflect.DeepEqual(p, other)
 }
 
 func (p publication) resources(pool string) *resourceslice.DriverResources {

@@ -46,12 +46,18 @@ type listing struct {
 	index int
 }
 
-func order(listings []listing, usage map[string]Usage) {
+// Ranking returns the UIDs of the GPUs, from the one to try first. It is all that slices show of usage.
+func (s Set) Ranking(usage map[string]Usage) []string {
+	uids := s.UIDs()
+	slices.SortStableFunc(uids, func(a, b string) int { return slices.Compare(preference(s[a], usage[a]), preference(s[b], usage[b])) })
+	return uids
+}
+
+func order(listings []listing, ranking []string) {
 	slices.SortStableFunc(listings, func(a, b listing) int {
 		return cmp.Or(
 			slices.Compare(kind(a), kind(b)),
-			slices.Compare(preference(a.GPU, usage[a.UID]), preference(b.GPU, usage[b.UID])),
-			cmp.Compare(a.UID, b.UID),
+			cmp.Compare(slices.Index(ranking, a.UID), slices.Index(ranking, b.UID)),
 			cmp.Compare(b.offer.VFCount, a.offer.VFCount),
 		)
 	})

@@ -52,8 +52,9 @@ func (s Set) Slices(view View) []resourceslice.Slice {
 	}
 
 	var pool []resourceslice.Slice
+	ranking := s.Ranking(view.Usage)
 	for _, group := range groups {
-		order(group, view.Usage)
+		order(group, ranking)
 		var devices []resourceapi.Device
 		for _, l := range group {
 			if device, ok := view.device(l); ok {
