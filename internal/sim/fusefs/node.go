@@ -23,8 +23,8 @@ const (
 )
 
 // thoroughfare matches the directories that most paths lead through. They stay, or are reached only
-// by links that go with them, so Linux need not ask for them each time.
-var thoroughfare = regexp.MustCompile(`^(bus(/pci(/devices)?)?|devices(/pci[0-9a-f:]+(/[0-9a-f:]+\.[0-7])*)?)$`)
+// by a link or a card's directory that goes with them, so Linux need not ask for them each time.
+var thoroughfare = regexp.MustCompile(`^(bus(/pci(/devices)?)?|devices(/pci[0-9a-f:]+(/[0-9a-f:]+\.[0-7])*)?|.*/prelim_iov/(pf|vf\d+)(/gt\d*)?)$`)
 
 // root holds the three trees.
 type root struct {
@@ -160,7 +160,7 @@ func (n *node) Open(_ context.Context, flags uint32) (gofuse.FileHandle, uint32,
 	if (access != syscall.O_RDONLY && n.attr.Mode&ownerWrite == 0) || (access != syscall.O_WRONLY && n.attr.Mode&ownerRead == 0) {
 		return nil, 0, syscall.EACCES
 	}
-	return &handle{node: n}, fuse.FOPEN_DIRECT_IO, 0
+	return &handle{node: n}, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH, 0
 }
 
 func (*node) Create(context.Context, string, uint32, uint32, *fuse.EntryOut) (*gofuse.Inode, gofuse.FileHandle, uint32, syscall.Errno) {
