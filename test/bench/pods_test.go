@@ -60,7 +60,7 @@ type starts struct {
 	// inPrepare is how long the kubelet waited for the plugin, for one pod.
 	inPrepare samples
 	// These are CPU times, until the pods were Ready.
-	driver, simulator samples
+	driver, simulator, apiServer samples
 }
 
 func (c cluster) timeInPrepare() time.Duration {
@@ -88,7 +88,8 @@ func (c cluster) cpuMeter(programs ...string) func() time.Duration {
 
 // timeStart measures the time until some new pods are all Ready, and then removes them.
 func (c cluster) timeStart(pod *corev1.Pod, count int, into *starts) {
-	inPrepare, driver, simulator := c.timeInPrepare(), c.cpuMeter("kubelet-plugin", "controller"), c.cpuMeter("gpu-sim")
+	inPrepare := c.timeInPrepare()
+	driver, simulator, apiServer := c.cpuMeter("kubelet-plugin", "controller"), c.cpuMeter("gpu-sim"), c.cpuMeter("kube-apiserver", "etcd")
 	ctx, pods, changes := c.b.Context(), c.Core.CoreV1().Pods(tenant), c.watchPods()
 	defer changes.Stop()
 	began, ready := time.Now(), sets.New[string]()
@@ -104,7 +105,8 @@ func (c cluster) timeStart(pod *corev1.Pod, count int, into *starts) {
 			ready.Insert(changed.Name)
 		}
 	}
-	into.ready, into.driver, into.simulator = append(into.ready, time.Since(began)), append(into.driver, driver()), append(into.simulator, simulator())
+	into.ready = append(into.ready, time.Since(began))
+	into.driver, into.simulator, into.apiServer = append(into.driver, driver()), append(into.simulator, simulator()), append(into.apiServer, apiServer())
 	into.inPrepare = append(into.inPrepare, (c.timeInPrepare()-inPrepare)/time.Duration(count))
 	c.must(pods.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	c.await("the pods to go", func() bool {
@@ -192,4 +194,5 @@ func reportStarts(what string, with, without, empty starts, typical func(samples
 	report("  a pod's wait in Prepare, against the time to Ready", "ms", typical(with.inPrepare), typical(with.ready), target{})
 	report("  CPU of plugin and controller, against no GPU", "ms", typical(with.driver), typical(without.driver), target{})
 	report("  CPU of the simulator, against no GPU", "ms", typical(with.simulator), typical(without.simulator), target{})
+	report("  CPU of the API server and etcd, against empty claims", "ms", typical(with.apiServer), typical(empty.apiServer), target{})
 }
