@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	schedulingNodes, schedulingPods, schedulingRounds = 100, 400, 1
+	schedulingNodes, schedulingPods = 100, 400
 	// schedulingTime cuts a slow measurement short.
 	schedulingTime = 20 * time.Second
 	plainClass     = "plain"
@@ -59,6 +59,18 @@ func plainSlices(node *offertest.Node) []*resourceapi.ResourceSlice {
 		maps.DeleteFunc(device.Attributes, func(name resourceapi.QualifiedName, _ resourceapi.DeviceAttribute) bool { return !kept.Has(name) })
 	}
 	return []*resourceapi.ResourceSlice{slice}
+}
+
+// slicesOfMode is what a node publishes if a rule allows it only one mode.
+func slicesOfMode(node *offertest.Node, mode v1alpha2.Mode) (pool []*resourceapi.ResourceSlice) {
+	for _, slice := range node.Slices() {
+		slice = slice.DeepCopy()
+		slice.Spec.Devices = slices.DeleteFunc(slice.Spec.Devices, func(device resourceapi.Device) bool {
+			return !slices.Contains([]v1alpha2.Mode{mode, v1alpha2.ModeMonitor}, v1alpha2.Mode(*device.Attributes[names.AttrMode].StringValue))
+		})
+		pool = append(pool, slice)
+	}
+	return pool
 }
 
 func (p plane) addNodes(count int, pool []*resourceapi.ResourceSlice) {
@@ -110,33 +122,32 @@ func (p plane) schedulingRate(spec resourceapi.ResourceClaimSpec, count int) (ra
 	}
 }
 
+// rateOn measures on a control plane of its own.
+func rateOn(b *testing.B, pool []*resourceapi.ResourceSlice, spec resourceapi.ResourceClaimSpec) float64 {
+	p := startPlane(b)
+	defer p.Stop()
+	p.must(errorOf(p.Core.ResourceV1().DeviceClasses().Create(b.Context(), &resourceapi.DeviceClass{
+		ObjectMeta: metav1.ObjectMeta{Name: plainClass},
+		Spec:       resourceapi.DeviceClassSpec{Selectors: []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: `device.driver == "gpu.intel.com"`}}}},
+	}, metav1.CreateOptions{})))
+	p.addNodes(schedulingNodes, pool)
+	rate, _ := p.schedulingRate(spec, schedulingPods)
+	return rate
+}
+
 func BenchmarkScheduling(b *testing.B) {
 	node := newNode(b, eightGPUs)
-	modes := []struct {
-		name string
-		pool []*resourceapi.ResourceSlice
-		spec resourceapi.ResourceClaimSpec
-		rate float64
+	plain := rateOn(b, plainSlices(node), asking(plainClass))
+	for _, c := range []struct {
+		mode v1alpha2.Mode
+		spec v1alpha2.GpuClaimParametersSpec
 	}{
-		{name: plainClass, pool: plainSlices(node), spec: asking(plainClass)},
-		{name: "whole", pool: node.Slices(), spec: compiled(b, node, v1alpha2.GpuClaimParametersSpec{})},
-		{name: "shared", pool: node.Slices(), spec: compiled(b, node, v1alpha2.GpuClaimParametersSpec{Memory: 2048, Millicores: 125})},
-		{name: "vf", pool: node.Slices(), spec: compiled(b, node, v1alpha2.GpuClaimParametersSpec{Type: "vf", Memory: 2048})},
-	}
-	for range schedulingRounds {
-		for i, mode := range modes {
-			p := startPlane(b)
-			p.must(errorOf(p.Core.ResourceV1().DeviceClasses().Create(b.Context(), &resourceapi.DeviceClass{
-				ObjectMeta: metav1.ObjectMeta{Name: plainClass},
-				Spec:       resourceapi.DeviceClassSpec{Selectors: []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: `device.driver == "gpu.intel.com"`}}}},
-			}, metav1.CreateOptions{})))
-			p.addNodes(schedulingNodes, mode.pool)
-			rate, _ := p.schedulingRate(mode.spec, schedulingPods)
-			modes[i].rate += rate / schedulingRounds
-			p.Stop()
-		}
-	}
-	for _, mode := range modes[1:] {
-		report("Scheduling rate on 100 nodes, "+mode.name, "pods/s", mode.rate, modes[0].rate, atLeast(0.8))
+		{v1alpha2.ModeWhole, v1alpha2.GpuClaimParametersSpec{}},
+		{v1alpha2.ModeShared, v1alpha2.GpuClaimParametersSpec{Memory: 2048, Millicores: 125}},
+		{v1alpha2.ModeVF, v1alpha2.GpuClaimParametersSpec{Type: "vf", Memory: 2048}},
+	} {
+		claim := compiled(b, node, c.spec)
+		report("Scheduling rate on 100 nodes, "+string(c.mode), "pods/s", rateOn(b, node.Slices(), claim), plain, atLeast(0.8))
+		report("  on nodes that offer only that mode", "pods/s", rateOn(b, slicesOfMode(node, c.mode), claim), plain, target{})
 	}
 }
