@@ -21,6 +21,8 @@ const (
 	stateRetry = time.Second
 	// stateLag gathers the claims of a burst into one write, and keeps that out of their way.
 	stateLag = 50 * time.Millisecond
+	// preparedLag lets a pod start before its claim is listed as prepared, in one write with its use.
+	preparedLag = useLag + 200*time.Millisecond
 	// farewellTimeout bounds the last write, so that an absent API server does not delay shutdown.
 	farewellTimeout = 3 * time.Second
 )
@@ -38,7 +40,7 @@ func (s allocationState) open(ctx context.Context, message string) error {
 	}
 	s.update(func(f *facts) { f.state = state.GpuAllocationState })
 	// A plugin that was killed has left it Ready.
-	return s.setNotReady(ctx, message)
+	return s.Clients.PatchState(ctx, s.Namespace, s.NodeName, status(api.GpuAllocationStateStatusNotReady, message))
 }
 
 func owner(nodeName string, uid types.UID) metav1.OwnerReference {
@@ -66,34 +68,52 @@ func (s allocationState) watch(ctx context.Context) error {
 // keepCurrent writes whenever the object differs from the node. Changes that come during a write go
 // together in the next, and nobody waits for one.
 func (s allocationState) keepCurrent(ctx context.Context) {
+	defer s.sayFarewell(ctx)
+	var due time.Time
 	for {
 		report := s.gpus.Report()
 		current, outdated := s.read()
-		var retry <-chan time.Time
-		if err := s.write(ctx, current, wantedState(s.NodeName, report, current)); err != nil && ctx.Err() == nil {
+		want, now := wantedState(s.NodeName, report, current), s.Clock.Now()
+		if !canWait(current.state, want) {
+			due = time.Time{}
+		} else if due.IsZero() {
+			due = now.Add(preparedLag)
+		}
+		var again <-chan time.Time
+		if now.Before(due) {
+			again = s.Clock.After(due.Sub(now))
+		} else if err := s.write(ctx, current, want); err == nil {
+			due = time.Time{}
+		} else if ctx.Err() == nil {
 			// These three only mean that the watch is behind.
 			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
 				klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
 			}
-			retry = s.Clock.After(stateRetry)
+			again = s.Clock.After(stateRetry)
 		}
 		select {
 		case <-report.Outdated:
 			<-s.Clock.After(stateLag)
 		case <-outdated:
-		case <-retry:
+		case <-again:
 		case <-ctx.Done():
-			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
-			message := names.StatusStopped
-			if s.gpus.Report().Changed {
-				message += ", and has left VFs or bindings in place"
-			}
-			if err := s.setNotReady(last, message); err != nil && !apierrors.IsNotFound(err) {
-				klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
-			}
-			cancel()
 			return
 		}
+	}
+}
+
+// sayFarewell leaves the object NotReady, with every claim that is prepared.
+func (s allocationState) sayFarewell(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
+	defer cancel()
+	report, message := s.gpus.Report(), names.StatusStopped
+	if report.Changed {
+		message += ", and has left VFs or bindings in place"
+	}
+	current, _ := s.read()
+	patch := kube.SetIfChanged(status(api.GpuAllocationStateStatusNotReady, message), "/spec/preparedClaims", current.state.Spec.PreparedClaims, report.Prepared)
+	if err := s.Clients.PatchState(ctx, s.Namespace, s.NodeName, patch); err != nil && !apierrors.IsNotFound(err) {
+		klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
 	}
 }
 
@@ -122,8 +142,4 @@ func (s allocationState) recreate(ctx context.Context, want v1alpha2.GpuAllocati
 		return fmt.Errorf("create GpuAllocationState: %w", err)
 	}
 	return nil
-}
-
-func (s allocationState) setNotReady(ctx context.Context, message string) error {
-	return s.Clients.PatchState(ctx, s.Namespace, s.NodeName, status(api.GpuAllocationStateStatusNotReady, message))
 }

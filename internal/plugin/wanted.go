@@ -108,6 +108,18 @@ func changes(have, want *v1alpha2.GpuAllocationState) (patch kube.Patch) {
 	return append(patch, status(want.Status, want.StatusMessage)...)
 }
 
+// canWait reports whether all that have lacks is prepared claims whose reservations hold the same devices.
+func canWait(have *v1alpha2.GpuAllocationState, want v1alpha2.GpuAllocationState) bool {
+	prepared := want.Spec.PreparedClaims
+	want.StatusMessage, want.Spec.PreparedClaims = have.StatusMessage, maps.Clone(prepared)
+	maps.DeleteFunc(want.Spec.PreparedClaims, func(uid string, devices v1alpha2.PreparedClaim) bool {
+		_, listed := have.Spec.PreparedClaims[uid]
+		reservation, reserved := have.Spec.AllocatedClaims[uid]
+		return !listed && reserved && slices.Equal(reservation.Gpus, ledger.AsReserved(devices))
+	})
+	return len(want.Spec.PreparedClaims) < len(prepared) && len(changes(have, &want)) == 0
+}
+
 func status(value, message string) kube.Patch {
 	return kube.Patch{}.Set("/status", value).Set("/statusMessage", message)
 }

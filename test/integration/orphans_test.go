@@ -43,7 +43,7 @@ func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
 			n.awaitMetric(t, "pod_memory_bytes", orphan)
 			n.awaitScans(t, 1)
 			must(t, refusedWith("pod "+uid+" was force-deleted, and still runs", n.tryUnprepare(t, claim)))
-			must(t, differs(1, len(n.state(t).Spec.PreparedClaims)))
+			n.awaitPrepared(t, 1)
 
 			tree.End(1)
 			n.unprepare(t, claim)
