@@ -19,7 +19,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 
 // top is what the nodes say.
 type top struct {
-	Nodes []usage.Report `json:"nodes"`
+	Nodes []usageapi.Report `json:"nodes"`
 	// Unanswered says why, by node.
 	Unanswered map[string]string `json:"unanswered,omitempty"`
 }
@@ -55,7 +55,7 @@ func (a *app) topCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			t.keep(func(use usage.Use) bool {
+			t.keep(func(use usageapi.Use) bool {
 				return (everywhere || use.Namespace == namespace) && (len(pods) == 0 || slices.Contains(pods, use.Pod))
 			})
 			return a.showTop(t, output, everywhere)
@@ -93,7 +93,7 @@ func (c cluster) top(ctx context.Context) (top, error) {
 	if err := cmp.Or(err, statesErr); err != nil {
 		return top{}, err
 	}
-	reports, failures := make([]usage.Report, len(plugins.Items)), make([]error, len(plugins.Items))
+	reports, failures := make([]usageapi.Report, len(plugins.Items)), make([]error, len(plugins.Items))
 	var group errgroup.Group
 	group.SetLimit(askAtOnce)
 	for i := range plugins.Items {
@@ -101,7 +101,7 @@ func (c cluster) top(ctx context.Context) (top, error) {
 	}
 	_ = group.Wait()
 
-	t, answered := top{Unanswered: map[string]string{}}, map[string]usage.Report{}
+	t, answered := top{Unanswered: map[string]string{}}, map[string]usageapi.Report{}
 	for _, state := range states {
 		t.Unanswered[state.Name] = "it has no plugin"
 	}
@@ -120,13 +120,13 @@ func (c cluster) top(ctx context.Context) (top, error) {
 	return t, nil
 }
 
-func (c cluster) usageOf(ctx context.Context, plugin *corev1.Pod) (report usage.Report, err error) {
+func (c cluster) usageOf(ctx context.Context, plugin *corev1.Pod) (report usageapi.Report, err error) {
 	if plugin.Status.Phase != corev1.PodRunning {
 		return report, fmt.Errorf("its plugin is %s", plugin.Status.Phase)
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	body, err := c.Core.CoreV1().Pods(c.namespace).ProxyGet("http", plugin.Name, pluginPort, usage.Route, nil).DoRaw(ctx)
+	body, err := c.Core.CoreV1().Pods(c.namespace).ProxyGet("http", plugin.Name, pluginPort, usageapi.Route, nil).DoRaw(ctx)
 	if err != nil && len(body) > 0 {
 		// The error has only the code. The body is the plugin's text, or the API server's Status.
 		status := metav1.Status{Message: strings.TrimSpace(string(body))}
@@ -140,9 +140,9 @@ func (c cluster) usageOf(ctx context.Context, plugin *corev1.Pod) (report usage.
 	return report, err
 }
 
-func (t top) keep(wanted func(usage.Use) bool) {
+func (t top) keep(wanted func(usageapi.Use) bool) {
 	for i := range t.Nodes {
-		t.Nodes[i].Uses = slices.DeleteFunc(t.Nodes[i].Uses, func(use usage.Use) bool { return !wanted(use) })
+		t.Nodes[i].Uses = slices.DeleteFunc(t.Nodes[i].Uses, func(use usageapi.Use) bool { return !wanted(use) })
 	}
 }
 
@@ -186,7 +186,7 @@ func (t top) table(wide, everywhere bool, now time.Time) table {
 
 func mebibytes(bytes uint64) string { return strconv.FormatUint((bytes+1<<20-1)>>20, 10) }
 
-func noteOn(use usage.Use) cell {
+func noteOn(use usageapi.Use) cell {
 	switch {
 	case use.Over:
 		return cell{"over", red}
@@ -196,7 +196,7 @@ func noteOn(use usage.Use) cell {
 	return cell{text: "-"}
 }
 
-func enginesOf(use usage.Use) string {
+func enginesOf(use usageapi.Use) string {
 	var parts []string
 	for _, class := range slices.Sorted(maps.Keys(use.Engines)) {
 		if busy := use.Engines[class].Busy; busy > 0 {

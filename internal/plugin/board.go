@@ -12,7 +12,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -70,7 +70,7 @@ type board struct {
 	facts   facts
 	changed chan struct{}
 	// measured is no fact, so that a scan wakes nobody.
-	measured atomic.Pointer[usage.Report]
+	measured atomic.Pointer[usageapi.Report]
 }
 
 // read returns the facts, and a channel that is closed at their next change.

@@ -3,8 +3,8 @@ package plugin
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 )
 
 // Metrics returns the plugin's metrics.
@@ -33,7 +33,7 @@ func (p *Plugin) collect(gauge metrics.Gauge) {
 	}
 }
 
-func collectUsage(report *usage.Report, gauge metrics.Gauge) {
+func collectUsage(report *usageapi.Report, gauge metrics.Gauge) {
 	if report == nil {
 		return
 	}

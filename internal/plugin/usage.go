@@ -12,6 +12,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -61,8 +62,9 @@ func (w *usageWatch) measure() error {
 		tenants = nil
 	}
 	now := w.Clock.Now()
-	report := &usage.Report{Node: w.NodeName, Time: now, Uses: w.meter.Measure(tenants, readings, now)}
-	standing, news := w.judge.Note(report.Uses, now)
+	uses := w.meter.Measure(tenants, readings, now)
+	standing, news := w.judge.Note(uses, now)
+	report := usage.Report(w.NodeName, now, uses)
 	if err != nil {
 		report = nil
 	}
@@ -84,12 +86,12 @@ func (w *usageWatch) measure() error {
 
 // Routes returns what the plugin serves beside its probes.
 func (p *Plugin) Routes() map[string]http.HandlerFunc {
-	return map[string]http.HandlerFunc{"GET " + usage.Route: p.serveUsage}
+	return map[string]http.HandlerFunc{"GET " + usageapi.Route: p.serveUsage}
 }
 
 // serveUsage gives the last scan, so a request costs the node nothing.
 func (p *Plugin) serveUsage(w http.ResponseWriter, _ *http.Request) {
-	var report *usage.Report
+	var report *usageapi.Report
 	if b := p.board.Load(); b != nil && !p.replaced.Load() {
 		report = b.measured.Load()
 	}

@@ -25,7 +25,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/limits/nritest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -79,9 +79,9 @@ func (n *node) awaitScans(t *testing.T, count int) {
 	for range count + 1 {
 		since := time.Now()
 		eventually(t, func() error {
-			var report usage.Report
+			var report usageapi.Report
 			answer := httptest.NewRecorder()
-			n.plugin.Program.(*plugin.Plugin).Routes()["GET "+usage.Route](answer, nil)
+			n.plugin.Program.(*plugin.Plugin).Routes()["GET "+usageapi.Route](answer, nil)
 			return errors.Join(json.Unmarshal(answer.Body.Bytes(), &report), unless(report.Time.After(since), "the last scan was at %s", report.Time))
 		})
 	}

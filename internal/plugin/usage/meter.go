@@ -7,6 +7,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -14,7 +15,7 @@ import (
 type Meter struct {
 	last    time.Time
 	clients map[fdinfo.ID]counted
-	engines map[seat]map[string]EngineUse
+	engines map[seat]map[string]usageapi.EngineUse
 }
 
 // counted is a client as last seen, with the pod that it is charged to.
@@ -25,11 +26,11 @@ type counted struct {
 
 // Measure returns a Use for each device of each tenant. readings is by pod UID.
 func (m *Meter) Measure(tenants []Tenant, readings map[string]fdinfo.Reading, now time.Time) []Use {
-	uses := []Use{}
+	var uses []Use
 	for _, tenant := range tenants {
 		uses = append(uses, asked(tenant)...)
 	}
-	next := Meter{last: now, clients: map[fdinfo.ID]counted{}, engines: map[seat]map[string]EngineUse{}}
+	next := Meter{last: now, clients: map[fdinfo.ID]counted{}, engines: map[seat]map[string]usageapi.EngineUse{}}
 	for i := range uses {
 		use := &uses[i]
 		reading := readings[use.PodUID]
@@ -67,10 +68,10 @@ func asked(tenant Tenant) (uses []Use) {
 		address := names.Address(device.UID)
 		i := slices.IndexFunc(uses, func(use Use) bool { return use.Address == address })
 		if i < 0 {
-			i, uses = len(uses), append(uses, Use{
-				Namespace: tenant.Namespace, Pod: tenant.Name, PodUID: tenant.UID, leaving: tenant.Leaving,
+			i, uses = len(uses), append(uses, Use{leaving: tenant.Leaving, Use: usageapi.Use{
+				Namespace: tenant.Namespace, Pod: tenant.Name, PodUID: tenant.UID,
 				GPU: ledger.GPUOf(device.AllocatedGpu), Address: address, Mode: device.Mode,
-			})
+			}})
 		}
 		use := &uses[i]
 		use.devices = append(use.devices, device)
@@ -108,14 +109,14 @@ func advance(before, now map[string]fdinfo.Engine, elapsed time.Duration, busy m
 }
 
 // addTime sets the use's engines, and returns the totals to remember, which outlast the clients.
-func (u *Use) addTime(before map[string]EngineUse, busy map[string]float64, elapsed time.Duration) map[string]EngineUse {
-	totals := map[string]EngineUse{}
+func (u *Use) addTime(before map[string]usageapi.EngineUse, busy map[string]float64, elapsed time.Duration) map[string]usageapi.EngineUse {
+	totals := map[string]usageapi.EngineUse{}
 	for class, engine := range before {
-		totals[class] = EngineUse{Seconds: engine.Seconds}
+		totals[class] = usageapi.EngineUse{Seconds: engine.Seconds}
 	}
 	for class, part := range busy {
 		part = min(part, 1)
-		totals[class] = EngineUse{Busy: part, Seconds: before[class].Seconds + part*elapsed.Seconds()}
+		totals[class] = usageapi.EngineUse{Busy: part, Seconds: before[class].Seconds + part*elapsed.Seconds()}
 	}
 	if idle := u.Clients == 0 && !u.Partial; len(totals) > 0 && (idle || len(busy) > 0) {
 		u.Engines = totals

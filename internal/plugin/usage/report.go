@@ -4,63 +4,25 @@ import (
 	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 )
 
-// Route is where a plugin serves its Report.
-const Route = "/usage"
-
-// Report is the outcome of one scan of a node. Its JSON form is public API.
-type Report struct {
-	Node string    `json:"node"`
-	Time time.Time `json:"time"`
-	Uses []Use     `json:"uses"`
-}
-
-// Use is what one pod has, and uses, of one GPU or VF.
+// Use is what is reported of one pod and device, with what it takes to judge the pod.
 type Use struct {
-	Namespace string `json:"namespace"`
-	Pod       string `json:"pod"`
-	PodUID    string `json:"podUID"`
-	// GPU is the UID of the GPU, also for a VF. Address is that of the GPU or the VF.
-	GPU     string        `json:"gpu"`
-	Address string        `json:"address"`
-	Mode    v1alpha2.Mode `json:"mode"`
-	Claims  []string      `json:"claims"`
-	// AskedMemoryBytes is 0 if a share names no amount.
-	AskedMemoryBytes uint64 `json:"askedMemoryBytes"`
-	AskedMillicores  uint64 `json:"askedMillicores"`
-
-	// Clients counts the opens of the device.
-	Clients int `json:"clients"`
-	// MemoryBytes is nil if it is unknown.
-	MemoryBytes *uint64 `json:"memoryBytes,omitempty"`
-	// Engines is by class, and lacks those whose use is unknown.
-	Engines map[string]EngineUse `json:"engines,omitempty"`
-	// Partial is true if the pod may use more than this.
-	Partial bool `json:"partial,omitempty"`
-	// Over is true once the pod has stayed over its memory.
-	Over bool `json:"over,omitempty"`
+	usageapi.Use
 
 	devices []Device
 	memory  fdinfo.Memory
 	leaving bool
 }
 
-// EngineUse is a pod's use of a class of engines.
-type EngineUse struct {
-	// Busy is the part of the class's time, from 0 to 1, that the pod had between the last two scans.
-	Busy float64 `json:"busy"`
-	// Seconds adds up Busy over time.
-	Seconds float64 `json:"seconds"`
-}
-
-// Millicores returns the use of the busiest class, and whether that is known.
-func (u Use) Millicores() (millicores float64, known bool) {
-	for _, engine := range u.Engines {
-		millicores = max(millicores, 1000*engine.Busy)
+// Report returns a scan as the plugin serves it.
+func Report(node string, scanned time.Time, uses []Use) *usageapi.Report {
+	report := &usageapi.Report{Node: node, Time: scanned, Uses: make([]usageapi.Use, len(uses))}
+	for i, use := range uses {
+		report.Uses[i] = use.Use
 	}
-	return millicores, len(u.Engines) > 0 || u.Clients == 0 && u.MemoryBytes != nil
+	return report
 }
 
 // seat names a Use from one scan to the next.
