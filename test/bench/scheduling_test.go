@@ -28,6 +28,8 @@ import (
 
 const (
 	schedulingNodes, schedulingPods = 100, 400
+	// One round can be half again as fast as the next.
+	schedulingRounds = 5
 	// schedulingTime cuts a slow measurement short.
 	schedulingTime = 20 * time.Second
 	plainClass     = "plain"
@@ -137,17 +139,28 @@ func rateOn(b *testing.B, pool []*resourceapi.ResourceSlice, spec resourceapi.Re
 
 func BenchmarkScheduling(b *testing.B) {
 	node := newNode(b, eightGPUs)
-	plain := rateOn(b, plainSlices(node), asking(plainClass))
-	for _, c := range []struct {
-		mode v1alpha2.Mode
-		spec v1alpha2.GpuClaimParametersSpec
+	modes := []struct {
+		mode         v1alpha2.Mode
+		spec         v1alpha2.GpuClaimParametersSpec
+		mixed, alone []float64
 	}{
-		{v1alpha2.ModeWhole, v1alpha2.GpuClaimParametersSpec{}},
-		{v1alpha2.ModeShared, v1alpha2.GpuClaimParametersSpec{Memory: 2048, Millicores: 125}},
-		{v1alpha2.ModeVF, v1alpha2.GpuClaimParametersSpec{Type: "vf", Memory: 2048}},
-	} {
-		claim := compiled(b, node, c.spec)
-		report("Scheduling rate on 100 nodes, "+string(c.mode), "pods/s", rateOn(b, node.Slices(), claim), plain, atLeast(0.8))
-		report("  on nodes that offer only that mode", "pods/s", rateOn(b, slicesOfMode(node, c.mode), claim), plain, target{})
+		{mode: v1alpha2.ModeWhole},
+		{mode: v1alpha2.ModeShared, spec: v1alpha2.GpuClaimParametersSpec{Memory: 2048, Millicores: 125}},
+		{mode: v1alpha2.ModeVF, spec: v1alpha2.GpuClaimParametersSpec{Type: "vf", Memory: 2048}},
 	}
+	var plain []float64
+	for range schedulingRounds {
+		plain = append(plain, rateOn(b, plainSlices(node), asking(plainClass)))
+		for i := range modes {
+			m := &modes[i]
+			claim := compiled(b, node, m.spec)
+			m.mixed, m.alone = append(m.mixed, rateOn(b, node.Slices(), claim)), append(m.alone, rateOn(b, slicesOfMode(node, m.mode), claim))
+		}
+	}
+	median := func(rates []float64) float64 { return slices.Sorted(slices.Values(rates))[len(rates)/2] }
+	for _, m := range modes {
+		report("Scheduling rate on 100 nodes, "+string(m.mode), "pods/s", median(m.mixed), median(plain), atLeast(0.8))
+		report("  on nodes that offer only that mode", "pods/s", median(m.alone), median(plain), target{})
+	}
+	report("  the baseline's fastest round, against its slowest", "pods/s", slices.Max(plain), slices.Min(plain), target{})
 }
