@@ -64,9 +64,9 @@ func (w *usageWatch) measure() error {
 	now := w.Clock.Now()
 	uses := w.meter.Measure(tenants, readings, now)
 	standing, news := w.judge.Note(uses, now)
-	report := usage.Report(w.NodeName, now, uses)
-	if err != nil {
-		report = nil
+	var report *usageapi.Report
+	if err == nil {
+		report = usage.Report(w.NodeName, now, uses)
 	}
 
 	w.measured.Store(report)

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -51,14 +52,19 @@ func report(what, unit string, ours, baseline float64, t target) {
 	results = append(results, row)
 }
 
+// nearestRank returns a percentile of values that are not empty.
+func nearestRank[T cmp.Ordered](values []T, p float64) T {
+	return slices.Sorted(slices.Values(values))[int(math.Ceil(p/100*float64(len(values))))-1]
+}
+
 type samples []time.Duration
 
-// percentile is in milliseconds, by nearest rank.
+// percentile is in milliseconds.
 func (s samples) percentile(p float64) float64 {
 	if len(s) == 0 {
 		return math.NaN()
 	}
-	return milliseconds(slices.Sorted(slices.Values(s))[int(math.Ceil(p/100*float64(len(s))))-1])
+	return milliseconds(nearestRank(s, p))
 }
 
 func (s samples) median() float64 { return s.percentile(50) }

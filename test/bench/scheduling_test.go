@@ -157,10 +157,10 @@ func BenchmarkScheduling(b *testing.B) {
 			m.mixed, m.alone = append(m.mixed, rateOn(b, node.Slices(), claim)), append(m.alone, rateOn(b, slicesOfMode(node, m.mode), claim))
 		}
 	}
-	median := func(rates []float64) float64 { return slices.Sorted(slices.Values(rates))[len(rates)/2] }
+	baseline := nearestRank(plain, 50)
 	for _, m := range modes {
-		report("Scheduling rate on 100 nodes, "+string(m.mode), "pods/s", median(m.mixed), median(plain), atLeast(0.8))
-		report("  on nodes that offer only that mode", "pods/s", median(m.alone), median(plain), target{})
+		report("Scheduling rate on 100 nodes, "+string(m.mode), "pods/s", nearestRank(m.mixed, 50), baseline, atLeast(0.8))
+		report("  on nodes that offer only that mode", "pods/s", nearestRank(m.alone, 50), baseline, target{})
 	}
 	report("  the baseline's fastest round, against its slowest", "pods/s", slices.Max(plain), slices.Min(plain), target{})
 }
