@@ -40,7 +40,12 @@ func TestParametersGetWhatTheySay(t *testing.T) {
 		"any falls back to a whole GPU":           {gpus: "arc-a770", spec: "count: 1, type: any", want: map[string]int{"whole 0x56a0 16288Mi 1000m": 1}},
 		"eight VFs fit one GPU":                   {gpus: "flex-170", spec: "count: 8, type: vf, memory: 1024", want: map[string]int{"vf 0x56c0 1024Mi 62m": 8}},
 		// The size of their groups depends on the other tests' GPUs, hence a third one.
-		"32 VFs span GPUs": {gpus: "flex-170:3", spec: "count: 32, type: vf", want: map[string]int{"vf 0x56c0 846Mi 62m": 32}},
+		"32 VFs span GPUs":     {gpus: "flex-170:3", spec: "count: 32, type: vf", want: map[string]int{"vf 0x56c0 846Mi 62m": 32}},
+		"so do 32 of type any": {gpus: "flex-170:3", spec: "count: 32, type: any", want: map[string]int{"vf 0x56c0 846Mi 62m": 32}},
+		"any gives VFs as far as they go": {
+			gpus: "arc-a770:2,arc-pro-b60:3", spec: "count: 5, type: any, memory: 4096, millicores: 600",
+			want: map[string]int{"vf 0xe211 4096Mi 600m": 3, "whole 0x56a0 16288Mi 1000m": 2},
+		},
 		"a shared class books one millicore": {
 			gpus: "flex-170", class: "{shared: true}", spec: "count: 1", want: map[string]int{"shared 0x56c0 0Mi 1m": 1},
 		},

@@ -3,7 +3,6 @@ package compile_test
 import (
 	"cmp"
 	"errors"
-	"strings"
 	"testing"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -65,44 +64,6 @@ func TestClaimGets(t *testing.T) {
 			must(t, err)
 			check(t, test.want, c.allocate(t, claim.Spec))
 		})
-	}
-}
-
-func TestManyVFsComeInGroups(t *testing.T) {
-	for name, test := range map[string]struct {
-		gpus gpus
-		spec claimSpec
-		want []int
-	}{
-		"four are left free":               {gpus{flex170}, claimSpec{Count: 4}, nil},
-		"five make pairs":                  {gpus{flex170}, claimSpec{Count: 5}, []int{2, 2}},
-		"32 make four groups":              {gpus{flex170}, claimSpec{Count: 32}, []int{8, 8, 8, 8}},
-		"a group fits the fewest VFs":      {gpus{flex170, arcB60}, claimSpec{Count: 32}, []int{7, 7, 7, 7, 4}},
-		"a group fits a GPU's time":        {gpus{flex170}, claimSpec{Count: 9, Millicores: 400}, []int{2, 2, 2, 2}},
-		"a group fits a GPU's memory":      {gpus{flex170}, claimSpec{Count: 8, Memory: 8000}, nil},
-		"a GPU without VFs does not count": {gpus{flex170, arcA770}, claimSpec{Count: 12}, []int{3, 3, 3, 3}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			test.spec.Type = "vf"
-			claim, err := compile.Claim("ml", test.spec, newCluster(t, sriov.Exact, test.gpus...))
-			must(t, err)
-			var got []int
-			for _, constraint := range claim.Spec.Devices.Constraints {
-				got = append(got, len(constraint.Requests))
-			}
-			check(t, test.want, got)
-			check(t, test.want != nil, strings.Contains(claim.Summary, "in groups"))
-		})
-	}
-}
-
-func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {
-	// Time tiers triple the subrequests that a constraint names.
-	claim, err := compile.Claim("ml", claimSpec{Count: 32, Type: "any", Memory: 2050, ClassName: "sharing"}, newCluster(t, sriov.Exact, sim.GPU{Preset: "max-1550"}))
-	must(t, err)
-	check(t, 5, len(claim.Spec.Devices.Constraints))
-	for _, constraint := range claim.Spec.Devices.Constraints {
-		check(t, true, len(constraint.Requests) <= resourceapi.DeviceRequestsMaxSize)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -21,7 +22,12 @@ type cluster struct{ *offertest.Node }
 
 func newCluster(t *testing.T, sizing sriov.Sizing, gpus ...sim.GPU) *cluster {
 	t.Helper()
-	c := &cluster{offertest.New(t, sizing, gpus...)}
+	return configuredCluster(t, offer.Config{Sizing: sizing}, gpus...)
+}
+
+func configuredCluster(t *testing.T, config offer.Config, gpus ...sim.GPU) *cluster {
+	t.Helper()
+	c := &cluster{offertest.WithConfig(t, config, gpus...)}
 	c.Classes["plain"] = &resourceapi.DeviceClass{}
 	c.AddShippedClasses()
 	for name, shared := range map[string]bool{"exclusive": false, "sharing": true} {

@@ -1,78 +1,83 @@
 package compile_test
 
 import (
-	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
-func TestManyGroupsComeInOrder(t *testing.T) {
+func TestManyVFsComeInGroups(t *testing.T) {
 	for name, test := range map[string]struct {
 		gpus gpus
 		spec claimSpec
-		// want is the least index of each request.
-		want string
+		want []int
 	}{
-		"four groups are left free":        {gpus{flex170}, claimSpec{Count: 8, Memory: 6000}, "00000000"},
-		"one VF to a GPU":                  {gpus{flex170}, claimSpec{Count: 6, Memory: 8000}, "543210"},
-		"pairs, and one left over":         {gpus{flex170}, claimSpec{Count: 9, Memory: 6000}, "332211000"},
-		"a larger GPU may hold three":      {gpus{flex170, arcB60}, claimSpec{Count: 7, Memory: 8000}, "2111000"},
-		"an unknown GPU may hold them all": {gpus{arcA770}, claimSpec{Count: 6, Memory: 8000}, "000000"},
+		"four are left free":               {gpus{flex170}, claimSpec{Count: 4}, nil},
+		"five make pairs":                  {gpus{flex170}, claimSpec{Count: 5}, []int{2, 2}},
+		"32 make four groups":              {gpus{flex170}, claimSpec{Count: 32}, []int{8, 8, 8, 8}},
+		"a group fits the fewest VFs":      {gpus{flex170, arcB60}, claimSpec{Count: 32}, []int{7, 7, 7, 7, 4}},
+		"a group fits a GPU's time":        {gpus{flex170}, claimSpec{Count: 9, Millicores: 400}, []int{2, 2, 2, 2}},
+		"a group fits a GPU's memory":      {gpus{flex170}, claimSpec{Count: 8, Memory: 8000}, nil},
+		"a GPU without VFs does not count": {gpus{flex170, arcA770}, claimSpec{Count: 12}, []int{3, 3, 3, 3}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			test.spec.Type, test.spec.Millicores = "vf", 10
+			test.spec.Type = "vf"
 			claim, err := compile.Claim("ml", test.spec, newCluster(t, sriov.Exact, test.gpus...))
 			must(t, err)
-			got := ""
-			for _, request := range claim.Spec.Devices.Requests {
-				if got += "0"; request.Exactly.Selectors != nil {
-					expression := request.Exactly.Selectors[0].CEL.Expression
-					got = got[:len(got)-1] + expression[len(expression)-1:]
-				}
+			var got []int
+			for _, constraint := range claim.Spec.Devices.Constraints {
+				got = append(got, len(constraint.Requests))
 			}
 			check(t, test.want, got)
+			check(t, test.want != nil, strings.Contains(claim.Summary, "in groups"))
 		})
 	}
 }
 
-func TestTheOrderRefusesNothingThatFits(t *testing.T) {
-	random, fitting := rand.New(rand.NewPCG(1, 2)), map[bool]int{}
-	for range 60 {
-		machine := gpus{flex170}
-		for range 4 + random.IntN(2) {
-			machine = append(machine, []sim.GPU{flex170, flex170, arcB60, arcA770}[random.IntN(4)])
-		}
-		random.Shuffle(len(machine), func(i, j int) { machine[i], machine[j] = machine[j], machine[i] })
-		c := newCluster(t, sriov.Exact, machine...)
-		taken, err := compile.Claim("ml", claimSpec{Type: "vf", Memory: uint64(1000 + random.IntN(12000))}, c)
-		must(t, err)
-		c.Keep(c.Allocate(t, taken.Spec))
-
-		spec := []claimSpec{{Count: 5, Type: "vf", Memory: 8000}, {Count: 5, Type: "vf", Memory: 13000}, {Count: 5, Type: "any", Memory: 13000}, {Count: 9, Type: "vf", Memory: 6500}}[random.IntN(4)]
-		spec.Millicores = 100
-		claim, err := compile.Claim("ml", spec, c)
-		must(t, err)
-		free := *claim.Spec.DeepCopy()
-		for i, request := range free.Devices.Requests {
-			if ways := compile.WithoutOrder(ledger.WaysOf(request)); request.Exactly != nil {
-				request.Exactly.Selectors = ways[0].Selectors
-			} else {
-				free.Devices.Requests[i].FirstAvailable = ways
-			}
-		}
-		fits := func(spec resourceapi.ResourceClaimSpec) bool { return c.Search(t.Context(), t, spec) != nil }
-		want := fits(free)
-		if fitting[want]++; fits(claim.Spec) != want {
-			t.Errorf("%+v on %v: it fits without the order: %v", spec, machine, want)
-		}
+func TestAGroupFitsWhatTheSettingsLeaveOfAGPU(t *testing.T) {
+	for name, test := range map[string]struct {
+		config offer.Config
+		spec   claimSpec
+		want   int
+	}{
+		"equal VFs with enough time":    {offer.Config{Sizing: sriov.Equal}, claimSpec{Count: 20, Millicores: 200}, 5},
+		"a large default of memory":     {offer.Config{Sizing: sriov.Exact, DefaultVF: sriov.Size{MemoryMiB: 8000}}, claimSpec{Count: 8}, 8},
+		"a large default of time":       {offer.Config{Sizing: sriov.Exact, DefaultVF: sriov.Size{Millicores: 400}}, claimSpec{Count: 12, Memory: 512}, 6},
+		"a default that a tier ignores": {offer.Config{Sizing: sriov.Exact, DefaultVF: sriov.Size{Millicores: 600}}, claimSpec{Count: 24, Memory: 4096}, 8},
+	} {
+		t.Run(name, func(t *testing.T) {
+			test.spec.Type = "vf"
+			c := configuredCluster(t, test.config, slices.Repeat(gpus{flex170}, 8)...)
+			claim, err := compile.Claim("ml", test.spec, c)
+			must(t, err)
+			check(t, test.want, len(c.allocate(t, claim.Spec)))
+		})
 	}
-	if fitting[true] < 10 || fitting[false] < 10 {
-		t.Errorf("the cases are one-sided: %v", fitting)
+}
+
+func TestANodeThatIsTooSmallDoesNotShrinkTheGroups(t *testing.T) {
+	large, small := newCluster(t, sriov.Exact, flex170, flex170), newCluster(t, sriov.Exact, arcB60)
+	claim, err := compile.Claim("ml", claimSpec{Type: "vf", Count: 32}, listed{large, append(large.GPUs(), small.GPUs()...)})
+	must(t, err)
+	check(t, true, strings.Contains(claim.Summary, "groups of up to 8,"))
+}
+
+func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {
+	// Time tiers triple the subrequests that a constraint names, and pairs make the most groups.
+	for _, spec := range []claimSpec{{Memory: 2050}, {Millicores: 500}} {
+		spec.Count, spec.Type, spec.ClassName = 32, "any", "sharing"
+		claim, err := compile.Claim("ml", spec, newCluster(t, sriov.Exact, sim.GPU{Preset: "max-1550"}))
+		must(t, err)
+		check(t, resourceapi.DeviceConstraintsMaxSize, len(claim.Spec.Devices.Constraints))
+		for _, constraint := range claim.Spec.Devices.Constraints {
+			check(t, true, len(constraint.Requests) <= resourceapi.DeviceRequestsMaxSize)
+		}
 	}
 }

@@ -56,7 +56,7 @@ func timeTiers(memory uint64) []tier {
 func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups grouping) resourceapi.DeviceClaim {
 	var claim resourceapi.DeviceClaim
 	var vfs [][]string
-	var shares []string
+	var gpus []string
 	for i := range spec.Count {
 		request := resourceapi.DeviceRequest{Name: requestName}
 		if spec.Count > 1 {
@@ -65,13 +65,12 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups groupin
 		var vfNames []string
 		for _, w := range ways {
 			for _, sub := range alternatives(spec, w) {
-				sub.Selectors = slices.Concat(groups.order(i), sub.Selectors)
+				sub.Selectors = slices.Concat(groups.shortcut(i, w), sub.Selectors)
 				request.FirstAvailable = append(request.FirstAvailable, sub)
-				switch w.mode {
-				case v1alpha2.ModeVF:
-					vfNames = append(vfNames, request.Name+"/"+sub.Name)
-				case v1alpha2.ModeShared:
-					shares = append(shares, request.Name+"/"+sub.Name)
+				if name := request.Name + "/" + sub.Name; w.mode == v1alpha2.ModeVF {
+					vfNames = append(vfNames, name)
+				} else {
+					gpus = append(gpus, name)
 				}
 			}
 		}
@@ -81,15 +80,12 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups groupin
 		claim.Requests, vfs = append(claim.Requests, request), append(vfs, vfNames)
 	}
 
-	for group := range slices.Chunk(vfs, int(groups.size)) {
-		if len(group) > 1 {
-			claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: slices.Concat(group...), MatchAttribute: qualified(names.AttrParentUID)})
-		}
-	}
+	claim.Constraints = groups.ties(vfs)
 	// Two shares of one GPU would be one device.
-	if len(shares) > 1 {
-		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: shares, DistinctAttribute: qualified(names.AttrUID)})
+	if len(gpus) > 1 && ways[1].mode == v1alpha2.ModeShared {
+		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: gpus, DistinctAttribute: qualified(names.AttrUID)})
 	}
+	claim.Constraints = append(claim.Constraints, gpusLast(vfs, gpus, resourceapi.DeviceConstraintsMaxSize-len(claim.Constraints))...)
 	return claim
 }
 

@@ -84,9 +84,20 @@ func (s Set) Allocatable() map[string]v1alpha2.AllocatableGpu {
 			if offer.Mode == v1alpha2.ModeVF {
 				listed.VFCount, listed.MaxVFMemory = uint64(offer.VFCount), offer.MemoryMiB.Max
 			}
+			if offer.Sizing == sriov.Exact {
+				listed.DefaultVFMemory, listed.DefaultVFMillicores = largeDefault(offer.MemoryMiB, listed.VFCount), largeDefault(offer.Millicores, listed.VFCount)
+			}
 			device.Offers = append(device.Offers, listed)
 		}
 		devices[uid] = device
 	}
 	return devices
+}
+
+// largeDefault returns a default of which fewer than count fit, and otherwise 0.
+func largeDefault(r sriov.Range, count uint64) uint64 {
+	if r.Default*count > r.Total {
+		return r.Default
+	}
+	return 0
 }

@@ -72,8 +72,8 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 		return
 	}
 	for _, claim := range claims {
-		for _, request := range claim.Spec.Devices.Requests {
-			s.explainRequest(ctx, compile.WithoutOrder(ledger.WaysOf(request)), open)
+		for _, request := range compile.WithoutShortcuts(claim.Spec.Devices).Requests {
+			s.explainRequest(ctx, ledger.WaysOf(request), open)
 		}
 	}
 	if len(q.reasons) == before {
@@ -130,7 +130,7 @@ func (s *search) explainTogether(claims []*resourceapi.ResourceClaim, nodes []*c
 				return
 			}
 		}
-		for _, constraint := range claim.Spec.Devices.Constraints {
+		for _, constraint := range compile.WithoutShortcuts(claim.Spec.Devices).Constraints {
 			if attribute := constraint.MatchAttribute; attribute != nil {
 				constraints = ", and those that are tied by " + strings.TrimPrefix(string(*attribute), names.Driver+"/") + " alike in it"
 			}

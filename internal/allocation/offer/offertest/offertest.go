@@ -43,11 +43,17 @@ type Node struct {
 // New returns an idle node with no classes.
 func New(t testing.TB, sizing sriov.Sizing, gpus ...sim.GPU) *Node {
 	t.Helper()
+	return WithConfig(t, offer.Config{Sizing: sizing}, gpus...)
+}
+
+// WithConfig is New with more of an admin's settings.
+func WithConfig(t testing.TB, config offer.Config, gpus ...sim.GPU) *Node {
+	t.Helper()
 	kernel, err := sim.New(sim.Machine{GPUs: gpus}, sim.Options{})
 	simtest.Must(t, err)
 	inventory, err := discovery.Scan(drm.Machine{Sysfs: kernel.Sysfs(), Devfs: kernel.Devfs(), Querier: kernel})
 	simtest.Must(t, err)
-	offers, _ := offer.Build(inventory, nil, func(string) bool { return false }, offer.Config{Sizing: sizing}, offer.Features{Sharing: true})
+	offers, _ := offer.Build(inventory, nil, func(string) bool { return false }, config, offer.Features{Sharing: true})
 	return &Node{
 		Offers: offers, Classes: map[string]*resourceapi.DeviceClass{}, usage: map[string]offer.Usage{},
 		expressions: cel.NewCache(100, cel.Features{EnableConsumableCapacity: true}),
@@ -87,8 +93,8 @@ func (n *Node) AddClass(name, modes string, selectors []resourceapi.DeviceSelect
 func (n *Node) Class(name string) *resourceapi.DeviceClass { return n.Classes[name] }
 
 // GPUs implements compile.Cluster.
-func (n *Node) GPUs() []v1alpha2.AllocatableGpu {
-	return slices.Collect(maps.Values(n.Offers.Allocatable()))
+func (n *Node) GPUs() [][]v1alpha2.AllocatableGpu {
+	return [][]v1alpha2.AllocatableGpu{slices.Collect(maps.Values(n.Offers.Allocatable()))}
 }
 
 // Get implements structured.DeviceClassLister.

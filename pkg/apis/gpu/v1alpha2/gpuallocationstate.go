@@ -38,6 +38,14 @@ type Offer struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxVFMemory uint64 `json:"maxVFMemory,omitempty"`
+	// DefaultVFMemory is what a VF gets that names no memory, if that is more than an even part.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	DefaultVFMemory uint64 `json:"defaultVFMemory,omitempty"`
+	// DefaultVFMillicores is what a VF gets that names no millicores, if that is more than an even part.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	DefaultVFMillicores uint64 `json:"defaultVFMillicores,omitempty"`
 	// MaxShares is the admin's cap on the number of shares, if there is one.
 	// +kubebuilder:validation:Minimum=0
 	// +optional

@@ -136,6 +136,18 @@ spec:
                         description: 'Offer is one way in which a GPU is published:
                           one device of a ResourceSlice.'
                         properties:
+                          defaultVFMemory:
+                            description: DefaultVFMemory is what a VF gets that names
+                              no memory, if that is more than an even part.
+                            format: int64
+                            minimum: 0
+                            type: integer
+                          defaultVFMillicores:
+                            description: DefaultVFMillicores is what a VF gets that
+                              names no millicores, if that is more than an even part.
+                            format: int64
+                            minimum: 0
+                            type: integer
                           maxShares:
                             description: MaxShares is the admin's cap on the number
                               of shares, if there is one.

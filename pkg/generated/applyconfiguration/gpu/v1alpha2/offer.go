@@ -22,6 +22,10 @@ type OfferApplyConfiguration struct {
 	VFCount *uint64 `json:"vfCount,omitempty"`
 	// MaxVFMemory is the size of the offer's largest VF.
 	MaxVFMemory *uint64 `json:"maxVFMemory,omitempty"`
+	// DefaultVFMemory is what a VF gets that names no memory, if that is more than an even part.
+	DefaultVFMemory *uint64 `json:"defaultVFMemory,omitempty"`
+	// DefaultVFMillicores is what a VF gets that names no millicores, if that is more than an even part.
+	DefaultVFMillicores *uint64 `json:"defaultVFMillicores,omitempty"`
 	// MaxShares is the admin's cap on the number of shares, if there is one.
 	MaxShares *uint64 `json:"maxShares,omitempty"`
 	// VFIO is true if a VM can have the offer.
@@ -79,6 +83,22 @@ func (b *OfferApplyConfiguration) WithVFCount(value uint64) *OfferApplyConfigura
 // If called multiple times, the MaxVFMemory field is set to the value of the last call.
 func (b *OfferApplyConfiguration) WithMaxVFMemory(value uint64) *OfferApplyConfiguration {
 	b.MaxVFMemory = &value
+	return b
+}
+
+// WithDefaultVFMemory sets the DefaultVFMemory field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the DefaultVFMemory field is set to the value of the last call.
+func (b *OfferApplyConfiguration) WithDefaultVFMemory(value uint64) *OfferApplyConfiguration {
+	b.DefaultVFMemory = &value
+	return b
+}
+
+// WithDefaultVFMillicores sets the DefaultVFMillicores field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the DefaultVFMillicores field is set to the value of the last call.
+func (b *OfferApplyConfiguration) WithDefaultVFMillicores(value uint64) *OfferApplyConfiguration {
+	b.DefaultVFMillicores = &value
 	return b
 }
 
