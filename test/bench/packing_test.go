@@ -31,21 +31,35 @@ func demandFor(random *rand.Rand, gpu v1alpha2.AllocatableGpu) (demand []v1alpha
 	return demand
 }
 
-// servedByUs takes any node that fits, as the scheduler does with nodes that score alike.
-func servedByUs(b *testing.B, random *rand.Rand, model string, demand []v1alpha2.GpuClaimParametersSpec) (mib, room uint64) {
+// servedByUs takes any node that fits, as the scheduler does with nodes that score alike. If scored, it
+// prefers one where the claim joins a GPU in use, as a first alternative for such GPUs would at best.
+func servedByUs(b *testing.B, random *rand.Rand, model string, demand []v1alpha2.GpuClaimParametersSpec, scored bool) (mib, room uint64) {
 	nodes := make([]*offertest.Node, packingNodes)
 	for i := range nodes {
 		nodes[i] = newNode(b, fmt.Sprint(model, ":", gpusPerNode))
 	}
 	offers := map[string]uint64{}
 	for _, spec := range demand {
-		claim := compiled(b, nodes[0], spec)
+		claim, keep := compiled(b, nodes[0], spec), (func())(nil)
 		for _, i := range random.Perm(len(nodes)) {
-			if allocated, devices := nodes[i].Allocate(b, claim); allocated != nil {
-				nodes[i].Keep(allocated, devices)
-				mib, offers[fmt.Sprint(i, devices[0].Offer)] = mib+spec.Memory, roomOf(nodes[i], devices[0].Offer)
+			allocated, devices := nodes[i].Allocate(b, claim)
+			if allocated == nil {
+				continue
+			}
+			offer := fmt.Sprint(i, devices[0].Offer)
+			_, joins := offers[offer]
+			if keep == nil || joins {
+				keep = func() {
+					nodes[i].Keep(allocated, devices)
+					mib, offers[offer] = mib+spec.Memory, roomOf(nodes[i], devices[0].Offer)
+				}
+			}
+			if joins || !scored {
 				break
 			}
+		}
+		if keep != nil {
+			keep()
 		}
 	}
 	for _, mib := range offers {
@@ -81,14 +95,16 @@ func servedBySplit(gpu v1alpha2.AllocatableGpu, parts uint64, demand []v1alpha2.
 func BenchmarkPacking(b *testing.B) {
 	for _, model := range []string{"flex-170", "arc-pro-b60"} {
 		gpu := newNode(b, model).GPUs()[0][0]
-		var ours, most, whole, split uint64
+		var ours, scored, most, whole, split uint64
 		for seed := range uint64(packingSeeds) {
 			random := rand.New(rand.NewPCG(seed, 7))
 			demand, best := demandFor(random, gpu), uint64(0)
 			for parts := uint64(2); parts <= gpu.Maxvfs; parts++ {
 				best = max(best, servedBySplit(gpu, parts, demand))
 			}
-			served, room := servedByUs(b, random, model, demand)
+			served, room := servedByUs(b, random, model, demand, false)
+			withScores, _ := servedByUs(b, random, model, demand, true)
+			scored += withScores
 			ours, most, whole, split = ours+served, most+room, whole+servedBySplit(gpu, 1, demand), split+best
 		}
 		percent := func(mib uint64) float64 {
@@ -96,6 +112,7 @@ func BenchmarkPacking(b *testing.B) {
 		}
 		report("Fleet allocated at 130% demand, "+model, "%", percent(ours), 100, atLeast(0.95))
 		report("  against the most that these sizes can fill", "%", percent(ours), percent(most), target{})
+		report("  against nodes scored by their GPUs in use", "%", percent(ours), percent(scored), target{})
 		report("  against whole GPUs only", "%", percent(ours), percent(whole), target{})
 		report("  against the best fixed VF split", "%", percent(ours), percent(split), target{})
 	}

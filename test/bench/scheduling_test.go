@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -75,6 +76,18 @@ func slicesOfMode(node *offertest.Node, mode v1alpha2.Mode) (pool []*resourceapi
 	return pool
 }
 
+// slicesByGPU lists each GPU's offers together, where the plugin lists each mode's.
+func slicesByGPU(node *offertest.Node) (pool []*resourceapi.ResourceSlice) {
+	for _, slice := range node.Slices() {
+		slice = slice.DeepCopy()
+		slices.SortStableFunc(slice.Spec.Devices, func(a, b resourceapi.Device) int {
+			return cmp.Compare(*a.Attributes[names.AttrIndex].IntValue, *b.Attributes[names.AttrIndex].IntValue)
+		})
+		pool = append(pool, slice)
+	}
+	return pool
+}
+
 func (p plane) addNodes(count int, pool []*resourceapi.ResourceSlice) {
 	p.inParallel(0, count, func(i int) error {
 		err := p.addNode(nodeName(i))
@@ -140,9 +153,9 @@ func rateOn(b *testing.B, pool []*resourceapi.ResourceSlice, spec resourceapi.Re
 func BenchmarkScheduling(b *testing.B) {
 	node := newNode(b, eightGPUs)
 	modes := []struct {
-		mode         v1alpha2.Mode
-		spec         v1alpha2.GpuClaimParametersSpec
-		mixed, alone []float64
+		mode                v1alpha2.Mode
+		spec                v1alpha2.GpuClaimParametersSpec
+		mixed, alone, byGPU []float64
 	}{
 		{mode: v1alpha2.ModeWhole},
 		{mode: v1alpha2.ModeShared, spec: v1alpha2.GpuClaimParametersSpec{Memory: 2048, Millicores: 125}},
@@ -155,12 +168,14 @@ func BenchmarkScheduling(b *testing.B) {
 			m := &modes[i]
 			claim := compiled(b, node, m.spec)
 			m.mixed, m.alone = append(m.mixed, rateOn(b, node.Slices(), claim)), append(m.alone, rateOn(b, slicesOfMode(node, m.mode), claim))
+			m.byGPU = append(m.byGPU, rateOn(b, slicesByGPU(node), claim))
 		}
 	}
 	baseline := nearestRank(plain, 50)
 	for _, m := range modes {
 		report("Scheduling rate on 100 nodes, "+string(m.mode), "pods/s", nearestRank(m.mixed, 50), baseline, atLeast(0.8))
 		report("  on nodes that offer only that mode", "pods/s", nearestRank(m.alone, 50), baseline, target{})
+		report("  with the offers ordered by GPU", "pods/s", nearestRank(m.byGPU, 50), baseline, target{})
 	}
 	report("  the baseline's fastest round, against its slowest", "pods/s", slices.Max(plain), slices.Min(plain), target{})
 }

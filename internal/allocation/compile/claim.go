@@ -79,7 +79,7 @@ func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Clust
 	if groups.size > 1 {
 		claim.Summary += fmt.Sprintf("; to keep scheduling quick, the VFs come in groups of up to %d, each from one GPU", groups.size)
 	}
-	if len(groups.coarser) > 0 {
+	if len(groups.coarser) > 0 && spec.Count > maxFreeGroups {
 		claim.Summary += "; a GPU that is set up for fewer and larger VFs is passed over"
 	}
 	return claim, nil

@@ -30,10 +30,14 @@ type grouping struct {
 // can have such a VF at all would hold.
 func groupingOf(spec v1alpha2.GpuClaimParametersSpec, ways []way, cluster Cluster) grouping {
 	g := grouping{count: spec.Count, size: (spec.Count + maxFreeGroups - 1) / maxFreeGroups}
-	if g.size == 1 {
+	// Two requests have too few orders to matter.
+	if spec.Count <= 2 {
 		return g
 	}
 	nodes := cluster.GPUs()
+	if !picksVFCount(cluster.Class(ways[0].class)) {
+		g.coarser = coarserOffers(slices.Concat(nodes...), spec)
+	}
 	var all, enough []nodeRoom
 	for _, gpus := range nodes {
 		node := roomOn(gpus, spec, len(ways) > 1)
@@ -53,9 +57,6 @@ func groupingOf(spec v1alpha2.GpuClaimParametersSpec, ways []way, cluster Cluste
 		g.size, most, g.undivided = min(g.size, node.least), max(most, node.most), max(g.undivided, node.undivided)
 	}
 	g.perGPU = max(1, most/g.size)
-	if !picksVFCount(cluster.Class(ways[0].class)) {
-		g.coarser = coarserOffers(slices.Concat(nodes...), spec)
-	}
 	return g
 }
 
@@ -113,7 +114,8 @@ func finest(gpu v1alpha2.AllocatableGpu, spec v1alpha2.GpuClaimParametersSpec) (
 	return best
 }
 
-// coarserOffers leaves a count out if any GPU of the model needs it.
+// coarserOffers leaves a count out if any GPU of the model needs it. A small claim goes without only
+// the offers of one VF, which never have room left, so it loses nothing.
 func coarserOffers(gpus []v1alpha2.AllocatableGpu, spec v1alpha2.GpuClaimParametersSpec) map[string][]uint64 {
 	type kind struct {
 		model string
@@ -130,7 +132,7 @@ func coarserOffers(gpus []v1alpha2.AllocatableGpu, spec v1alpha2.GpuClaimParamet
 	}
 	coarser := map[string][]uint64{}
 	for k, isNeeded := range needed {
-		if !isNeeded {
+		if !isNeeded && (k.count == 1 || spec.Count > maxFreeGroups) {
 			coarser[k.model] = append(coarser[k.model], k.count)
 		}
 	}

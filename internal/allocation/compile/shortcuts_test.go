@@ -99,7 +99,8 @@ func compareOnRandomNodes(t *testing.T, size int, others, specs []claimSpec) {
 }
 
 func TestShortcutsRefuseNoClaimOfUpToFour(t *testing.T) {
-	compareOnRandomNodes(t, 4, []claimSpec{{}, {Millicores: 100}, {Type: "vf", Memory: 1000}, {Type: "vf", Memory: 9000}}, []claimSpec{
+	compareOnRandomNodes(t, 4, []claimSpec{{}, {Millicores: 100}, {Type: "vf", Memory: 1000}, {Type: "vf", Memory: 9000, Millicores: 100}}, []claimSpec{
+		{Type: "vf", Count: 4, Memory: 7000}, {Type: "vf", Count: 3, Memory: 1000, Millicores: 600},
 		{Type: "any", Count: 4, Memory: 6500}, {Type: "any", Count: 4, Memory: 13000}, {Type: "any", Count: 3, Millicores: 600},
 		{Type: "any", Count: 4, Millicores: 600, ClassName: "sharing"}, {Type: "any", Count: 3, Memory: 8000, ClassName: "sharing"},
 	})
