@@ -44,10 +44,20 @@ func (n *Node) book(holders map[string]checkpoint.Claim) *ledger.Book {
 // ledger lags, so it never overrules the checkpoint. The caller holds the lock.
 func (n *Node) decideGoals() map[string]goal {
 	claims := n.holders()
-	book := n.book(claims)
-	for _, uid := range slices.Sorted(maps.Keys(n.reservations)) {
-		if _, holds := claims[uid]; !holds && n.drains == 0 && !n.spent.Has(uid) && book.Admit(uid, n.reservations[uid].Gpus) == nil {
-			claims[uid] = checkpoint.Claim{Devices: n.reservations[uid].Gpus}
+	var waiting []string
+	for uid := range n.reservations {
+		if _, holds := claims[uid]; !holds && n.drains == 0 && !n.spent.Has(uid) {
+			waiting = append(waiting, uid)
+		}
+	}
+	// Most changes find none waiting, and so need no book.
+	if len(waiting) > 0 {
+		slices.Sort(waiting)
+		book := n.book(claims)
+		for _, uid := range waiting {
+			if devices := n.reservations[uid].Gpus; book.Admit(uid, devices) == nil {
+				claims[uid] = checkpoint.Claim{Devices: devices}
+			}
 		}
 	}
 

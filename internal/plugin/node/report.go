@@ -12,19 +12,22 @@ import (
 
 // claimed returns the devices that are reserved or held, by claim. The caller holds the lock.
 func (n *Node) claimed() map[string][]v1alpha2.AllocatedGpu {
-	devices := map[string][]v1alpha2.AllocatedGpu{}
+	devices := make(map[string][]v1alpha2.AllocatedGpu, len(n.reservations))
 	for uid, reservation := range n.reservations {
 		devices[uid] = reservation.Gpus
 	}
-	for uid, claim := range n.holders() {
+	for uid, claim := range n.state.Claims {
 		devices[uid] = claim.Devices
+	}
+	for uid, pending := range n.pending {
+		devices[uid] = pending.Devices
 	}
 	return devices
 }
 
-func (n *Node) claimedOffers() sets.Set[string] {
+func offersOf(claimed map[string][]v1alpha2.AllocatedGpu) sets.Set[string] {
 	offers := sets.New[string]()
-	for _, devices := range n.claimed() {
+	for _, devices := range claimed {
 		for _, device := range devices {
 			offers.Insert(device.Offer)
 		}
@@ -67,10 +70,11 @@ func (n *Node) Report() Report {
 }
 
 func (n *Node) newReport() Report {
+	claimed := n.claimed()
 	r := Report{
 		Offers: n.state.Offers, Allocatable: maps.Clone(n.allocatable),
-		Prepared: map[string]v1alpha2.PreparedClaim{}, Usage: map[string]offer.Usage{},
-		Unclaimed: n.state.Offers.Retired().Difference(n.claimedOffers()), Outdated: n.changed,
+		Prepared: make(map[string]v1alpha2.PreparedClaim, len(n.state.Claims)), Usage: map[string]offer.Usage{},
+		Unclaimed: n.state.Offers.Retired().Difference(offersOf(claimed)), Outdated: n.changed,
 		Findings: n.findings, Missing: n.missing, InVMs: sets.KeySet(n.state.Rebound),
 		FailedClaims: map[string]string{}, FailingGPUs: map[string]string{},
 		Lost: map[string]v1alpha2.LostClaim{}, Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
@@ -97,7 +101,7 @@ func (n *Node) newReport() Report {
 			}
 		}
 	}
-	for _, devices := range n.claimed() {
+	for _, devices := range claimed {
 		for _, device := range devices {
 			offer.AddUsage(r.Usage, device)
 		}

@@ -85,7 +85,7 @@ func (n *Node) accept(inventory discovery.Inventory, removable sets.Set[string])
 	}
 
 	// Offers hand nothing out, so they need not wait for the disk. The next scan tries again.
-	n.state.Offers = offer.Merge(published, wanted, removable.Difference(n.claimedOffers()))
+	n.state.Offers = offer.Merge(published, wanted, removable.Difference(offersOf(n.claimed())))
 	n.allocatable = n.state.Offers.Allocatable()
 	n.blank = ledger.NewBook(n.allocatable)
 	if n.scans == 0 || n.unsaved || n.diskLags || !reflect.DeepEqual(n.state.Offers, published) {
