@@ -9,10 +9,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
@@ -27,6 +29,8 @@ type child struct {
 	// existing is nil if there is none.
 	existing metav1.Object
 	inUse    bool
+	// equivalent means that it is in use and asks for what is wanted, though perhaps with other shortcuts.
+	equivalent bool
 	// wholeOnly means that the API server may drop capacity requests.
 	wholeOnly bool
 	create    func(metav1.ObjectMeta) error
@@ -56,6 +60,7 @@ func (p claimParameters) syncClaim(ctx context.Context, params *v1alpha2.GpuClai
 	}}
 	if claim, err := p.resources.ResourceClaims().Lister().ResourceClaims(params.Namespace).Get(params.Name); err == nil {
 		c.existing, c.inUse = claim, claim.Status.Allocation != nil || claim.DeletionTimestamp != nil
+		c.equivalent = c.inUse && want != nil && equality.Semantic.DeepEqual(compile.WithoutShortcuts(claim.Spec.Devices), compile.WithoutShortcuts(want.Devices))
 	}
 	return c.sync(ctx, params, want)
 }
@@ -93,7 +98,7 @@ func (c child) sync(ctx context.Context, params *v1alpha2.GpuClaimParameters, wa
 		case !ours:
 			return nameTaken(c.kind, params.Name)
 		case want != nil && metav1.IsControlledBy(c.existing, params) && c.existing.GetDeletionTimestamp() == nil &&
-			c.existing.GetAnnotations()[hashAnnotation] == meta.Annotations[hashAnnotation]:
+			(c.equivalent || c.existing.GetAnnotations()[hashAnnotation] == meta.Annotations[hashAnnotation]):
 			return nil
 		case c.inUse:
 			return &notReady{v1alpha2.ReasonClaimInUse, fmt.Sprintf("pods still use %s %s as it was; the change applies when the last of them has ended", c.kind, params.Name)}

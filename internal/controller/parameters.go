@@ -57,10 +57,11 @@ func watchParameters(env environment) (*queue, error) {
 }
 
 // GPUs implements compile.Cluster.
-func (p claimParameters) GPUs() (gpus [][]v1alpha2.AllocatableGpu) {
+func (p claimParameters) GPUs() []v1alpha2.AllocatableGpu {
+	var gpus []v1alpha2.AllocatableGpu
 	states, _ := p.states.Lister().List(labels.Everything())
 	for _, state := range states {
-		gpus = append(gpus, slices.Collect(maps.Values(state.Spec.AllocatableDevices)))
+		gpus = slices.AppendSeq(gpus, maps.Values(state.Spec.AllocatableDevices))
 	}
 	return gpus
 }

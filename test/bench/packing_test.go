@@ -65,7 +65,7 @@ func servedByUs(b *testing.B, random *rand.Rand, model string, demand []v1alpha2
 	for _, mib := range offers {
 		room += mib
 	}
-	return mib, room + uint64(packingNodes*gpusPerNode-len(offers))*nodes[0].GPUs()[0][0].Memory
+	return mib, room + uint64(packingNodes*gpusPerNode-len(offers))*nodes[0].GPUs()[0].Memory
 }
 
 // roomOf leaves out what VFs cannot have, and the odd end that requests of whole GiB cannot use.
@@ -77,7 +77,7 @@ func roomOf(node *offertest.Node, name string) uint64 {
 			}
 		}
 	}
-	return node.GPUs()[0][0].Memory
+	return node.GPUs()[0].Memory
 }
 
 // servedBySplit gives each request that fits one of the equal parts of a GPU.
@@ -94,7 +94,7 @@ func servedBySplit(gpu v1alpha2.AllocatableGpu, parts uint64, demand []v1alpha2.
 // BenchmarkPacking counts the memory that the served claims asked for, and not what rounding gave them.
 func BenchmarkPacking(b *testing.B) {
 	for _, model := range []string{"flex-170", "arc-pro-b60"} {
-		gpu := newNode(b, model).GPUs()[0][0]
+		gpu := newNode(b, model).GPUs()[0]
 		var ours, scored, most, whole, split uint64
 		for seed := range uint64(packingSeeds) {
 			random := rand.New(rand.NewPCG(seed, 7))

@@ -30,7 +30,7 @@ func timeSearch(b *testing.B, node *offertest.Node, spec resourceapi.ResourceCla
 }
 
 // slowestSearch tries claims of many shapes on a node as it fills. Those that just fail to fit are slowest.
-func slowestSearch(b *testing.B, gpus string, kind v1alpha2.GpuType, counts ...uint64) (slowest, ordinary float64) {
+func slowestSearch(b *testing.B, kind v1alpha2.GpuType, counts ...uint64) (slowest, ordinary float64) {
 	var specs []v1alpha2.GpuClaimParametersSpec
 	for _, count := range counts {
 		for _, memory := range []uint64{0, 2048, 6144, 12288} {
@@ -39,7 +39,7 @@ func slowestSearch(b *testing.B, gpus string, kind v1alpha2.GpuType, counts ...u
 			}
 		}
 	}
-	node := newNode(b, gpus)
+	node := newNode(b, eightGPUs)
 	whole := compiled(b, node, v1alpha2.GpuClaimParametersSpec{})
 	for range len(node.Offers) {
 		for _, spec := range specs {
@@ -55,7 +55,7 @@ func slowestSearch(b *testing.B, gpus string, kind v1alpha2.GpuType, counts ...u
 func BenchmarkSearch(b *testing.B) {
 	for _, kind := range []v1alpha2.GpuType{"gpu", "vf", "any"} {
 		for _, counts := range [][]uint64{{1, 2, 3, 4}, {5, 6, 7, 8}, {9, 12, 16, 17, 24, 32}} {
-			slowest, ordinary := slowestSearch(b, eightGPUs, kind, counts...)
+			slowest, ordinary := slowestSearch(b, kind, counts...)
 			report(fmt.Sprintf("Slowest claim of type %s, count %d to %d", kind, counts[0], counts[len(counts)-1]), "ms", slowest, ordinary, atMost(50))
 		}
 	}

@@ -118,6 +118,17 @@ func TestAnEditWaitsForAShareableClaimInUse(t *testing.T) {
 	must(t, differs(map[string]int{"shared 0x56c0 0Mi 100m": 1}, tally(n.reservation(t, after))))
 }
 
+func TestAClaimInUseThatAnotherReleaseCompiledStaysReady(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	p := u.addParams("common", "{count: 2, type: any, memory: 2048, shareable: true}")
+	u.podWithClaim(n, p.ready()).scheduled()
+	mergePatch(t, u.path("resourceclaims")+"/"+p.name, "metadata: {annotations: {"+v1alpha2.GroupName+"/spec-hash: other}}")
+
+	p.edit("{count: 3}").notReady(v1alpha2.ReasonClaimInUse, "pods still use")
+	p.edit("{count: 2}").ready()
+}
+
 func TestForeignObjectsAreLeftAlone(t *testing.T) {
 	t.Parallel()
 	spec := claimSpec("deviceClassName: other")

@@ -2,7 +2,6 @@ package property
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -77,8 +76,11 @@ func newWorld(t *testing.T, seed uint64, s scheduler, seen map[string]int) *worl
 
 func (w *world) Class(name string) *resourceapi.DeviceClass { return w.scheduler.classes[name] }
 
-func (w *world) GPUs() [][]v1alpha2.AllocatableGpu {
-	return [][]v1alpha2.AllocatableGpu{slices.Collect(maps.Values(w.Ledger.Spec.AllocatableDevices))}
+func (w *world) GPUs() (gpus []v1alpha2.AllocatableGpu) {
+	for _, gpu := range w.Ledger.Spec.AllocatableDevices {
+		gpus = append(gpus, gpu)
+	}
+	return gpus
 }
 
 func (w *world) step() {

@@ -25,8 +25,8 @@ var ErrNoClass = errors.New("there is no DeviceClass")
 type Cluster interface {
 	// Class returns a DeviceClass, or nil.
 	Class(name string) *resourceapi.DeviceClass
-	// GPUs returns the devices of each node.
-	GPUs() [][]v1alpha2.AllocatableGpu
+	// GPUs returns the devices of all nodes.
+	GPUs() []v1alpha2.AllocatableGpu
 }
 
 // CompiledClaim is the content of a ResourceClaimTemplate.
@@ -74,13 +74,10 @@ func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Clust
 		claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: requestName, Exactly: request}}
 		return claim, nil
 	}
-	groups := groupingOf(spec, ways, cluster)
+	groups := groupingOf(spec, cluster)
 	claim.Spec.Devices = vfRequests(spec, ways, groups)
 	if groups.size > 1 {
 		claim.Summary += fmt.Sprintf("; to keep scheduling quick, the VFs come in groups of up to %d, each from one GPU", groups.size)
-	}
-	if len(groups.coarser) > 0 && spec.Count > maxFreeGroups {
-		claim.Summary += "; a GPU that is set up for fewer and larger VFs is passed over"
 	}
 	return claim, nil
 }

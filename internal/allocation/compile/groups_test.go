@@ -45,7 +45,7 @@ func TestAGroupFitsWhatTheSettingsLeaveOfAGPU(t *testing.T) {
 	for name, test := range map[string]struct {
 		config offer.Config
 		spec   claimSpec
-		want   int
+		onGPUs int
 	}{
 		"equal VFs with enough time":    {offer.Config{Sizing: sriov.Equal}, claimSpec{Count: 20, Millicores: 200}, 5},
 		"a large default of memory":     {offer.Config{Sizing: sriov.Exact, DefaultVF: sriov.Size{MemoryMiB: 8000}}, claimSpec{Count: 8}, 8},
@@ -57,16 +57,9 @@ func TestAGroupFitsWhatTheSettingsLeaveOfAGPU(t *testing.T) {
 			c := configuredCluster(t, test.config, slices.Repeat(gpus{flex170}, 8)...)
 			claim, err := compile.Claim("ml", test.spec, c)
 			must(t, err)
-			check(t, test.want, len(c.allocate(t, claim.Spec)))
+			check(t, test.onGPUs, len(c.allocate(t, claim.Spec)))
 		})
 	}
-}
-
-func TestANodeThatIsTooSmallDoesNotShrinkTheGroups(t *testing.T) {
-	large, small := newCluster(t, sriov.Exact, flex170, flex170), newCluster(t, sriov.Exact, arcB60)
-	claim, err := compile.Claim("ml", claimSpec{Type: "vf", Count: 32}, listed{large, append(large.GPUs(), small.GPUs()...)})
-	must(t, err)
-	check(t, true, strings.Contains(claim.Summary, "groups of up to 8,"))
 }
 
 func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {

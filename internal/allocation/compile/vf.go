@@ -85,7 +85,9 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups groupin
 	if len(gpus) > 1 && ways[1].mode == v1alpha2.ModeShared {
 		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: gpus, DistinctAttribute: qualified(names.AttrUID)})
 	}
-	claim.Constraints = append(claim.Constraints, gpusLast(vfs, gpus, resourceapi.DeviceConstraintsMaxSize-len(claim.Constraints))...)
+	claim.Constraints = append(claim.Constraints, groups.gpusLast(vfs, gpus)...)
+	// The last ones only spare work.
+	claim.Constraints = claim.Constraints[:min(len(claim.Constraints), resourceapi.DeviceConstraintsMaxSize)]
 	return claim
 }
 

@@ -29,6 +29,9 @@ import (
 // Name is that of the node and its pool.
 const Name = "node"
 
+// cachedExpressions is as many as the scheduler keeps.
+const cachedExpressions = 10
+
 // Node is a node in a cluster with some classes.
 type Node struct {
 	Offers      offer.Set
@@ -56,7 +59,7 @@ func WithConfig(t testing.TB, config offer.Config, gpus ...sim.GPU) *Node {
 	offers, _ := offer.Build(inventory, nil, func(string) bool { return false }, config, offer.Features{Sharing: true})
 	return &Node{
 		Offers: offers, Classes: map[string]*resourceapi.DeviceClass{}, usage: map[string]offer.Usage{},
-		expressions: cel.NewCache(100, cel.Features{EnableConsumableCapacity: true}),
+		expressions: cel.NewCache(cachedExpressions, cel.Features{EnableConsumableCapacity: true}),
 		held: structured.AllocatedState{
 			AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
 			AggregatedCapacity: structured.NewConsumedCapacityCollection(),
@@ -93,8 +96,8 @@ func (n *Node) AddClass(name, modes string, selectors []resourceapi.DeviceSelect
 func (n *Node) Class(name string) *resourceapi.DeviceClass { return n.Classes[name] }
 
 // GPUs implements compile.Cluster.
-func (n *Node) GPUs() [][]v1alpha2.AllocatableGpu {
-	return [][]v1alpha2.AllocatableGpu{slices.Collect(maps.Values(n.Offers.Allocatable()))}
+func (n *Node) GPUs() []v1alpha2.AllocatableGpu {
+	return slices.Collect(maps.Values(n.Offers.Allocatable()))
 }
 
 // Get implements structured.DeviceClassLister.

@@ -38,6 +38,10 @@ type Offer struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxVFMemory uint64 `json:"maxVFMemory,omitempty"`
+	// MaxVFMillicores is the most time that one VF can have, if that is not all of it.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MaxVFMillicores uint64 `json:"maxVFMillicores,omitempty"`
 	// DefaultVFMemory is what a VF gets that names no memory, if that is more than an even part.
 	// +kubebuilder:validation:Minimum=0
 	// +optional

@@ -16,3 +16,4 @@ spec:
       ecc: true
       offers:
         - {name: 0000-03-00-0-0x56c0-vf16, mode: vf, memory: 13542, millicores: 1000, vfCount: 16, maxVFMemory: 13542, defaultVFMemory: 4096, defaultVFMillicores: 250}
+        - {name: 0000-03-00-0-0x56c0-vf4, mode: vf, memory: 13536, millicores: 1000, vfCount: 4, maxVFMemory: 3384, maxVFMillicores: 250}

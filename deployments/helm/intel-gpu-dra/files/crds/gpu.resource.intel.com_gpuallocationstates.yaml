@@ -160,6 +160,12 @@ spec:
                             format: int64
                             minimum: 0
                             type: integer
+                          maxVFMillicores:
+                            description: MaxVFMillicores is the most time that one
+                              VF can have, if that is not all of it.
+                            format: int64
+                            minimum: 0
+                            type: integer
                           memory:
                             description: Memory is what all claims on the offer can
                               have together.

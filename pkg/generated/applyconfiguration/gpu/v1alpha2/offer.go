@@ -22,6 +22,8 @@ type OfferApplyConfiguration struct {
 	VFCount *uint64 `json:"vfCount,omitempty"`
 	// MaxVFMemory is the size of the offer's largest VF.
 	MaxVFMemory *uint64 `json:"maxVFMemory,omitempty"`
+	// MaxVFMillicores is the most time that one VF can have, if that is not all of it.
+	MaxVFMillicores *uint64 `json:"maxVFMillicores,omitempty"`
 	// DefaultVFMemory is what a VF gets that names no memory, if that is more than an even part.
 	DefaultVFMemory *uint64 `json:"defaultVFMemory,omitempty"`
 	// DefaultVFMillicores is what a VF gets that names no millicores, if that is more than an even part.
@@ -83,6 +85,14 @@ func (b *OfferApplyConfiguration) WithVFCount(value uint64) *OfferApplyConfigura
 // If called multiple times, the MaxVFMemory field is set to the value of the last call.
 func (b *OfferApplyConfiguration) WithMaxVFMemory(value uint64) *OfferApplyConfiguration {
 	b.MaxVFMemory = &value
+	return b
+}
+
+// WithMaxVFMillicores sets the MaxVFMillicores field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the MaxVFMillicores field is set to the value of the last call.
+func (b *OfferApplyConfiguration) WithMaxVFMillicores(value uint64) *OfferApplyConfiguration {
+	b.MaxVFMillicores = &value
 	return b
 }
 
