@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
@@ -121,11 +122,17 @@ func TestAnEditWaitsForAShareableClaimInUse(t *testing.T) {
 func TestAClaimInUseThatAnotherReleaseCompiledStaysReady(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170")
-	p := u.addParams("common", "{count: 2, type: any, memory: 2048, shareable: true}")
-	u.podWithClaim(n, p.ready()).scheduled()
-	mergePatch(t, u.path("resourceclaims")+"/"+p.name, "metadata: {annotations: {"+v1alpha2.GroupName+"/spec-hash: other}}")
+	p := u.addParams("common", "{count: 2, type: any, memory: 2048}")
+	template, err := shared.Core.ResourceV1().ResourceClaimTemplates(u.namespace).Get(t.Context(), p.ready(), metav1.GetOptions{})
+	must(t, err)
+	plain, err := json.Marshal(resourceapi.ResourceClaimSpec{Devices: compile.WithoutShortcuts(template.Spec.Spec.Devices)})
+	must(t, err)
+	u.podWithClaim(n, u.addClaimWithSpec(p.name, string(plain))).scheduled()
+	owners, err := json.Marshal(template.OwnerReferences)
+	must(t, err)
+	mergePatch(t, u.path("resourceclaims")+"/"+p.name, "metadata: {ownerReferences: "+string(owners)+"}")
 
-	p.edit("{count: 3}").notReady(v1alpha2.ReasonClaimInUse, "pods still use")
+	p.edit("{count: 3, shareable: true}").notReady(v1alpha2.ReasonClaimInUse, "pods still use")
 	p.edit("{count: 2}").ready()
 }
 

@@ -15,6 +15,9 @@ import (
 // assignment of them to GPUs, so eight that just fail to fit make it time out.
 const maxFreeGroups = 4
 
+// largestStepMiB is 2 MiB, to which the kernel rounds a VF up, on each of two tiles.
+const largestStepMiB = 4
+
 // grouping ties a claim's VFs to GPUs.
 type grouping struct {
 	count, size uint64
@@ -30,31 +33,52 @@ func groupingOf(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) grouping 
 		return g
 	}
 	var most uint64
+	var settled []uint64
 	for _, gpu := range cluster.GPUs() {
-		// Memory is rounded up to 2 MiB on each of up to two tiles.
-		if least := room(gpu, spec, 4); least > 0 {
+		if least := room(gpu, spec, largestStepMiB, bySize); least > 0 {
 			g.size = min(g.size, least)
 		}
-		most = max(most, room(gpu, spec, 1))
+		if least := room(gpu, spec, largestStepMiB, bySettings); least > 0 {
+			settled = append(settled, least)
+		}
+		most = max(most, room(gpu, spec, 1, bySize))
+	}
+	// Smaller groups can pack worse, so one node's settings must not shrink them for the others.
+	if len(settled) > 0 && slices.Max(settled) < g.size {
+		g.size = slices.Min(settled)
 	}
 	g.perGPU = max(1, most/g.size)
 	return g
 }
 
+// vfSize says what a claim's VF takes of an offer, where 0 is no more than an even part, and whether it can.
+type vfSize func(v1alpha2.Offer, v1alpha2.GpuClaimParametersSpec) (size sriov.Size, fits bool)
+
+func bySize(offer v1alpha2.Offer, spec v1alpha2.GpuClaimParametersSpec) (sriov.Size, bool) {
+	return sriov.Size{MemoryMiB: spec.Memory, Millicores: spec.Millicores}, spec.Memory <= offer.MaxVFMemory
+}
+
+// bySettings also heeds equal sizing, and an admin's defaults.
+func bySettings(offer v1alpha2.Offer, spec v1alpha2.GpuClaimParametersSpec) (sriov.Size, bool) {
+	size, fits := bySize(offer, spec)
+	size.MemoryMiB = cmp.Or(size.MemoryMiB, offer.DefaultVFMemory)
+	// For a larger VF, timeTiers sets the time, and the memory runs out first.
+	if spec.Memory == 0 || 4*spec.Memory < offer.Memory {
+		size.Millicores = cmp.Or(size.Millicores, offer.DefaultVFMillicores)
+	}
+	return size, fits && spec.Millicores <= cmp.Or(offer.MaxVFMillicores, sriov.Millicores)
+}
+
 // room returns how many of a claim's VFs an idle GPU holds, if their memory is rounded up to a step.
-func room(gpu v1alpha2.AllocatableGpu, spec v1alpha2.GpuClaimParametersSpec, stepMiB uint64) (most uint64) {
+func room(gpu v1alpha2.AllocatableGpu, spec v1alpha2.GpuClaimParametersSpec, stepMiB uint64, sizeOn vfSize) (most uint64) {
 	for _, offer := range gpu.Offers {
-		if offer.Mode != v1alpha2.ModeVF || spec.Memory > offer.MaxVFMemory || spec.Millicores > cmp.Or(offer.MaxVFMillicores, sriov.Millicores) {
+		size, ok := sizeOn(offer, spec)
+		if offer.Mode != v1alpha2.ModeVF || !ok {
 			continue
 		}
-		millicores := spec.Millicores
-		// From a quarter of the memory on, timeTiers sets the time, and the memory runs out first.
-		if 4*spec.Memory < max(offer.Memory, 1) {
-			millicores = cmp.Or(millicores, offer.DefaultVFMillicores)
-		}
-		fits := min(offer.VFCount, sriov.Millicores/max(1, millicores))
-		if memory := cmp.Or((spec.Memory+stepMiB-1)/stepMiB*stepMiB, offer.DefaultVFMemory); memory > 0 && offer.MaxVFMemory > 0 {
-			fits = min(fits, offer.Memory/min(memory, offer.MaxVFMemory))
+		fits := min(offer.VFCount, sriov.Millicores/max(1, size.Millicores))
+		if memory := min((size.MemoryMiB+stepMiB-1)/stepMiB*stepMiB, offer.MaxVFMemory); memory > 0 {
+			fits = min(fits, offer.Memory/memory)
 		}
 		most = max(most, fits)
 	}

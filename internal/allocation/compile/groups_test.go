@@ -10,6 +10,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
@@ -62,13 +63,30 @@ func TestAGroupFitsWhatTheSettingsLeaveOfAGPU(t *testing.T) {
 	}
 }
 
+// joined is a cluster with further nodes.
+type joined struct {
+	*cluster
+	others []v1alpha2.AllocatableGpu
+}
+
+func (c joined) GPUs() []v1alpha2.AllocatableGpu { return append(c.cluster.GPUs(), c.others...) }
+
+func TestOneNodesSettingsDoNotShrinkTheGroupsOfOthers(t *testing.T) {
+	c := newCluster(t, sriov.Exact, flex170, flex170, flex170, flex170)
+	claim, err := compile.Claim("ml", claimSpec{Type: "vf", Count: 12, Millicores: 300}, joined{c, newCluster(t, sriov.Equal, flex170).GPUs()})
+	must(t, err)
+	check(t, 4, len(c.allocate(t, claim.Spec)))
+}
+
 func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {
 	// Time tiers triple the subrequests that a constraint names, and pairs make the most groups.
-	for _, spec := range []claimSpec{{Memory: 2050}, {Millicores: 500}} {
+	for groups, spec := range map[int]claimSpec{4: {Memory: 2050}, 16: {Millicores: 500}} {
 		spec.Count, spec.Type, spec.ClassName = 32, "any", "sharing"
 		claim, err := compile.Claim("ml", spec, newCluster(t, sriov.Exact, sim.GPU{Preset: "max-1550"}))
 		must(t, err)
 		check(t, resourceapi.DeviceConstraintsMaxSize, len(claim.Spec.Devices.Constraints))
+		// The groups' ties, and the one that keeps shares apart.
+		check(t, groups+1, len(compile.WithoutShortcuts(claim.Spec.Devices).Constraints))
 		for _, constraint := range claim.Spec.Devices.Constraints {
 			check(t, true, len(constraint.Requests) <= resourceapi.DeviceRequestsMaxSize)
 		}

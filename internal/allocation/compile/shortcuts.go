@@ -6,19 +6,20 @@ import (
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // A claim's requests are alike, which the scheduler does not see: before it refuses a node, it tries
-// every order of the same devices. The shortcuts here rule out many of those orders, and never all.
+// every order of the same devices. The shortcuts here rule out many of those orders.
 
 // isOrdered reports whether there are too many groups to leave free.
 func (g grouping) isOrdered() bool { return g.count > maxFreeGroups*g.size }
 
 // leastIndex keeps a request off a node's first GPUs. Full groups are alike, so whatever fits also does
-// with the earlier groups on the later GPUs.
+// with the earlier groups on the later GPUs, unless one GPU must serve both its full groups and a mixed one.
 func (g grouping) leastIndex(request uint64) uint64 {
 	full, group := g.count/g.size, request/g.size
 	if !g.isOrdered() || group >= full {
@@ -40,7 +41,7 @@ func (g grouping) followers(request uint64) uint64 {
 func (g grouping) shortcut(request uint64, w way) []resourceapi.DeviceSelector {
 	index := g.leastIndex(request)
 	if w.mode != v1alpha2.ModeVF {
-		// By gpusLast its followers are GPUs too, and it leaves them the lower indexes.
+		// The GPUs go last and from the highest index down, so each leaves room for its followers.
 		index += g.followers(request)
 	}
 	if index == 0 {
@@ -49,7 +50,7 @@ func (g grouping) shortcut(request uint64, w way) []resourceapi.DeviceSelector {
 	return selectors(fmt.Sprint(indexFrom(), index))
 }
 
-// gpusLast lets no VF be the follower of a GPU, since their types never match.
+// gpusLast forbids a VF right after a GPU, by asking that the two have the same type.
 func (g grouping) gpusLast(vfs [][]string, gpus []string) (constraints []resourceapi.DeviceConstraint) {
 	for i, gpu := range gpus {
 		if g.followers(uint64(i)) > 0 {
@@ -75,8 +76,11 @@ func WithoutShortcuts(claim resourceapi.DeviceClaim) resourceapi.DeviceClaim {
 			request.FirstAvailable[i].Selectors = slices.DeleteFunc(way.Selectors, isShortcut)
 		}
 	}
+	isFallback := func(request string) bool {
+		return strings.HasSuffix(request, "/"+string(v1alpha2.ModeWhole)) || strings.HasSuffix(request, "/"+string(v1alpha2.ModeShared))
+	}
 	claim.Constraints = slices.DeleteFunc(claim.Constraints, func(constraint resourceapi.DeviceConstraint) bool {
-		return constraint.MatchAttribute != nil && *constraint.MatchAttribute == *qualified(names.AttrType)
+		return ptr.Equal(constraint.MatchAttribute, qualified(names.AttrType)) && slices.ContainsFunc(constraint.Requests, isFallback)
 	})
 	return claim
 }

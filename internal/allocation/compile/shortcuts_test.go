@@ -162,3 +162,10 @@ func TestLargeClaimsUseWhatIsLeftOfANode(t *testing.T) {
 		})
 	}
 }
+
+func TestAUsersOwnConstraintIsNoShortcut(t *testing.T) {
+	claim := resourceapi.DeviceClaim{Constraints: []resourceapi.DeviceConstraint{
+		{Requests: []string{"a", "b"}, MatchAttribute: new(resourceapi.FullyQualifiedName("gpu.intel.com/type"))},
+	}}
+	check(t, claim, compile.WithoutShortcuts(claim))
+}

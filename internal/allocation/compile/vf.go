@@ -86,7 +86,7 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups groupin
 		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: gpus, DistinctAttribute: qualified(names.AttrUID)})
 	}
 	claim.Constraints = append(claim.Constraints, groups.gpusLast(vfs, gpus)...)
-	// The last ones only spare work.
+	// The API's limit cuts only shortcuts: at most 17 constraints come before them.
 	claim.Constraints = claim.Constraints[:min(len(claim.Constraints), resourceapi.DeviceConstraintsMaxSize)]
 	return claim
 }

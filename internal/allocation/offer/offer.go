@@ -83,11 +83,11 @@ func (s Set) Allocatable() map[string]v1alpha2.AllocatableGpu {
 			}
 			if offer.Mode == v1alpha2.ModeVF {
 				listed.VFCount, listed.MaxVFMemory = uint64(offer.VFCount), offer.MemoryMiB.Max
-				if offer.Millicores.Max < sriov.Millicores {
-					listed.MaxVFMillicores = offer.Millicores.Max
-				}
 			}
-			if offer.Sizing == sriov.Exact {
+			switch offer.Sizing {
+			case sriov.Equal:
+				listed.MaxVFMillicores = offer.Millicores.Max
+			case sriov.Exact:
 				listed.DefaultVFMemory, listed.DefaultVFMillicores = largeDefault(offer.MemoryMiB, listed.VFCount), largeDefault(offer.Millicores, listed.VFCount)
 			}
 			device.Offers = append(device.Offers, listed)

@@ -38,15 +38,15 @@ type Offer struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxVFMemory uint64 `json:"maxVFMemory,omitempty"`
-	// MaxVFMillicores is the most time that one VF can have, if that is not all of it.
+	// MaxVFMillicores is the time of each VF, if their sizes are equal.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxVFMillicores uint64 `json:"maxVFMillicores,omitempty"`
-	// DefaultVFMemory is what a VF gets that names no memory, if that is more than an even part.
+	// DefaultVFMemory is what a VF gets if its claim names no memory. It is absent unless that is more than an even part.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	DefaultVFMemory uint64 `json:"defaultVFMemory,omitempty"`
-	// DefaultVFMillicores is what a VF gets that names no millicores, if that is more than an even part.
+	// DefaultVFMillicores is what a VF gets if its claim names no millicores. It is absent unless that is more than an even part.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	DefaultVFMillicores uint64 `json:"defaultVFMillicores,omitempty"`

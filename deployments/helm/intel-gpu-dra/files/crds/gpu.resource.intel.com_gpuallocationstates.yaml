@@ -137,14 +137,16 @@ spec:
                           one device of a ResourceSlice.'
                         properties:
                           defaultVFMemory:
-                            description: DefaultVFMemory is what a VF gets that names
-                              no memory, if that is more than an even part.
+                            description: DefaultVFMemory is what a VF gets if its
+                              claim names no memory. It is absent unless that is more
+                              than an even part.
                             format: int64
                             minimum: 0
                             type: integer
                           defaultVFMillicores:
-                            description: DefaultVFMillicores is what a VF gets that
-                              names no millicores, if that is more than an even part.
+                            description: DefaultVFMillicores is what a VF gets if
+                              its claim names no millicores. It is absent unless that
+                              is more than an even part.
                             format: int64
                             minimum: 0
                             type: integer
@@ -161,8 +163,8 @@ spec:
                             minimum: 0
                             type: integer
                           maxVFMillicores:
-                            description: MaxVFMillicores is the most time that one
-                              VF can have, if that is not all of it.
+                            description: MaxVFMillicores is the time of each VF, if
+                              their sizes are equal.
                             format: int64
                             minimum: 0
                             type: integer

@@ -22,11 +22,11 @@ type OfferApplyConfiguration struct {
 	VFCount *uint64 `json:"vfCount,omitempty"`
 	// MaxVFMemory is the size of the offer's largest VF.
 	MaxVFMemory *uint64 `json:"maxVFMemory,omitempty"`
-	// MaxVFMillicores is the most time that one VF can have, if that is not all of it.
+	// MaxVFMillicores is the time of each VF, if their sizes are equal.
 	MaxVFMillicores *uint64 `json:"maxVFMillicores,omitempty"`
-	// DefaultVFMemory is what a VF gets that names no memory, if that is more than an even part.
+	// DefaultVFMemory is what a VF gets if its claim names no memory. It is absent unless that is more than an even part.
 	DefaultVFMemory *uint64 `json:"defaultVFMemory,omitempty"`
-	// DefaultVFMillicores is what a VF gets that names no millicores, if that is more than an even part.
+	// DefaultVFMillicores is what a VF gets if its claim names no millicores. It is absent unless that is more than an even part.
 	DefaultVFMillicores *uint64 `json:"defaultVFMillicores,omitempty"`
 	// MaxShares is the admin's cap on the number of shares, if there is one.
 	MaxShares *uint64 `json:"maxShares,omitempty"`
