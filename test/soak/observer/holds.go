@@ -22,7 +22,8 @@ func (o *Observer) noteHolds(s Sample, seats map[string][]seat) {
 			continue
 		}
 		o.ran.Insert(pod)
-		if node := taken[0].gpu.node; o.holds[pod] == nil && !o.released.Has(pod) {
+		onAnothersGPU := o.isStray(pod, s.At) && slices.ContainsFunc(taken, func(at seat) bool { return !o.origins[pod].gpus.Has(at.gpu) })
+		if node := taken[0].gpu.node; o.holds[pod] == nil && !o.released.Has(pod) && !onAnothersGPU {
 			o.holds[pod] = &hold{node: node, bootID: s.Machines[node].BootID, since: s.At, seats: taken}
 		}
 	}

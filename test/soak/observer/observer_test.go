@@ -169,6 +169,21 @@ func TestObserve(t *testing.T) {
 			w.Damaging(node, w.divided.Address)
 			w.divided.VFs, w.idle.Tenants = nil, []string{"vf"}
 		}},
+		"a pod that starts as a stray holds nothing": {change: func(w *world) {
+			stray := w.pod("next", w.idle, Want{Mode: Whole})
+			w.Damaging(node, w.idle.Address)
+			w.divided.VFs[1].Tenants = []string{stray}
+			w.look()
+			w.divided.VFs[1].Tenants = nil
+		}},
+		"one that starts on its own repaired GPU does": {func(w *world) {
+			next := w.pod("next", w.idle, Want{Mode: Whole})
+			w.Damaging(node, w.idle.Address)(w.now)
+			w.now = w.now.Add(20 * time.Second)
+			w.idle.Tenants = []string{next}
+			w.look()
+			w.idle.Tenants = nil
+		}, Undisturbed, "has lost"},
 		"another GPU's unbind excuses no stray": {func(w *world) {
 			w.Damaging(node, w.shared.Address)
 			w.join(w.idle, Want{Mode: VF})
