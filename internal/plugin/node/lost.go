@@ -12,17 +12,9 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
-
-// formerNode is a DRM node that has left a claim's spec. Containers that were started with it keep
-// its number, and the kernel gives that to the next function that is bound.
-type formerNode struct {
-	address string
-	until   time.Time
-	// passedOn is true once another function has had the number.
-	passedOn bool
-}
 
 // heldNodes returns the PCI address behind each DRM node of a tenant.
 func heldNodes(devices []cdi.Device) map[string]string {
@@ -39,19 +31,28 @@ func heldNodes(devices []cdi.Device) map[string]string {
 	return nodes
 }
 
-// succeededBy returns the spec that takes the place of this one, which may be nil.
-func (s *spec) succeededBy(devices []cdi.Device, now time.Time) *spec {
-	next := &spec{devices: devices, former: map[string]formerNode{}}
-	if s != nil {
-		maps.Copy(next.former, s.former)
-		for name, address := range heldNodes(s.devices) {
-			next.former[name] = formerNode{address: address, until: now}
-		}
-		for name := range heldNodes(devices) {
-			delete(next.former, name)
-		}
+// formerAfter returns a claim's former nodes once its spec has changed from some nodes to others.
+func formerAfter(former map[string]checkpoint.FormerNode, from, to map[string]string, now time.Time) map[string]checkpoint.FormerNode {
+	next := maps.Collect(maps.All(former))
+	for name, address := range from {
+		next[name] = checkpoint.FormerNode{Address: address, Until: now.UTC().Truncate(time.Second)}
+	}
+	for name := range to {
+		delete(next, name)
 	}
 	return next
+}
+
+// keepFormer needs the lock. A full disk must not keep a wrong spec in place, and the next scan saves again.
+func (n *Node) keepFormer(uid string, former map[string]checkpoint.FormerNode) {
+	if maps.Equal(former, n.state.FormerNodes[uid]) {
+		return
+	}
+	n.state = n.state.Clone()
+	if n.state.FormerNodes[uid] = former; len(former) == 0 {
+		delete(n.state.FormerNodes, uid)
+	}
+	_ = n.save(n.state)
 }
 
 // noteLosses finds the prepared claims whose pods must go, although their GPU is well.
@@ -62,18 +63,19 @@ func (n *Node) noteLosses(inventory discovery.Inventory) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for uid, s := range n.specs {
-		var last formerNode
-		for name, former := range s.former {
-			former.passedOn = former.passedOn || owners[name] != "" && owners[name] != former.address
-			if s.former[name] = former; former.passedOn && !former.until.Before(last.until) {
+	for uid, stored := range n.state.FormerNodes {
+		var last checkpoint.FormerNode
+		nodes := maps.Clone(stored)
+		for name, former := range nodes {
+			former.PassedOn = former.PassedOn || owners[name] != "" && owners[name] != former.Address
+			if nodes[name] = former; former.PassedOn && !former.Until.Before(last.Until) {
 				last = former
 			}
 		}
-		if last.passedOn {
+		if n.keepFormer(uid, nodes); last.PassedOn {
 			lost[uid] = v1alpha2.LostClaim{
 				Cause:         "its device was unbound, and the number of its device node has passed to another",
-				StartedBefore: new(metav1.NewTime(last.until.Truncate(time.Second))),
+				StartedBefore: new(metav1.NewTime(last.Until)),
 			}
 		}
 	}

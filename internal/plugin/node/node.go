@@ -52,6 +52,7 @@ type Specs interface {
 	WriteInherited(byID map[string]cdi.Device) error
 	Remove(claimUID string) error
 	Claims() ([]string, error)
+	HeldNodes(claimUID string) map[string]string
 }
 
 // Config is what a Node is made of.

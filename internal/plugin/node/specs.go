@@ -13,17 +13,29 @@ import (
 // spec is one writing of a claim's CDI spec.
 type spec struct {
 	devices []cdi.Device
-	// former is by the node's name.
-	former map[string]formerNode
 }
 
 // writeSpec needs the lock.
 func (n *Node) writeSpec(uid string, devices []cdi.Device) error {
+	from, to := n.nodesInUse(uid), heldNodes(devices)
+	noteFormer := func() { n.keepFormer(uid, formerAfter(n.state.FormerNodes[uid], from, to, n.config.Clock.Now())) }
+	// The nodes that leave are saved first, so that no restart forgets them.
+	noteFormer()
 	err := n.config.Specs.Write(uid, devices)
 	if err == nil {
-		n.specs[uid] = n.specs[uid].succeededBy(devices, n.config.Clock.Now())
+		n.specs[uid] = &spec{devices}
+		// Containers could start with them until now.
+		noteFormer()
 	}
 	return err
+}
+
+// nodesInUse returns those of the last spec, which an earlier plugin may have written. It needs the lock.
+func (n *Node) nodesInUse(uid string) map[string]string {
+	if last := n.specs[uid]; last != nil {
+		return heldNodes(last.devices)
+	}
+	return n.config.Specs.HeldNodes(uid)
 }
 
 // removeStraySpecs needs the lock.

@@ -30,9 +30,10 @@ func state() checkpoint.State {
 			BootID: "boot", Count: 4, Restore: sriov.Settings{Autoprobe: true, AutoProvisioning: true},
 			Slots: map[int]checkpoint.Slot{2: {Tenancy: checkpoint.Tenancy{Claim: "uid", ShareID: "s", MemoryMiB: 1024, Millicores: 250}, Ready: true}},
 		}},
-		Expected: map[string]checkpoint.Claim{},
-		Rebound:  map[string]checkpoint.Rebinding{},
-		Offers:   offer.Set{"gpu": {UID: "gpu", DeviceID: 0x56c0, NUMANode: new(0), Offers: []offer.Offer{{Name: "a", MemoryMiB: sriov.Range{Total: 8}, Retired: true}}}},
+		Expected:    map[string]checkpoint.Claim{},
+		Rebound:     map[string]checkpoint.Rebinding{},
+		FormerNodes: map[string]map[string]checkpoint.FormerNode{},
+		Offers:      offer.Set{"gpu": {UID: "gpu", DeviceID: 0x56c0, NUMANode: new(0), Offers: []offer.Offer{{Name: "a", MemoryMiB: sriov.Range{Total: 8}, Retired: true}}}},
 	}
 }
 
@@ -72,7 +73,7 @@ func leaves(found map[string]string, path string, document json.RawMessage) map[
 
 // The files are never edited. Each has every field of its format, and a release adds one if it adds a field.
 func TestStoredFormatsOpenWhole(t *testing.T) {
-	for _, name := range []string{"testdata/format-1.json"} {
+	for _, name := range []string{"testdata/format-1.json", "testdata/former-nodes.json"} {
 		stored, err := os.ReadFile(name)
 		simtest.Must(t, err)
 		state, err := checkpoint.File{Path: name}.Load()

@@ -3,6 +3,7 @@ package checkpoint
 
 import (
 	"maps"
+	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -21,6 +22,8 @@ type State struct {
 	VFs map[string]VFs `json:"vfs"`
 	// Rebound does the same for each GPU that is bound to VFIO, whole.
 	Rebound map[string]Rebinding `json:"rebound,omitempty"`
+	// FormerNodes is by claim UID, and then by the node's name.
+	FormerNodes map[string]map[string]FormerNode `json:"formerNodes,omitempty"`
 	// Offers is what is published.
 	Offers offer.Set `json:"offers"`
 	// Inherited is the checksum of the last [Inheritance] that was taken over.
@@ -51,6 +54,15 @@ func (c Claim) AsAllocated() []v1alpha2.AllocatedGpu {
 		devices[i].VFIO = devices[i].VFIO && c.InheritedIDs == nil
 	}
 	return devices
+}
+
+// FormerNode is a DRM node that has left a claim's CDI spec. Containers that were started with it keep
+// its number, and the kernel gives that to the next function that is bound.
+type FormerNode struct {
+	Address string    `json:"address"`
+	Until   time.Time `json:"until"`
+	// PassedOn is true once another function has had the number.
+	PassedOn bool `json:"passedOn,omitempty"`
 }
 
 // VFs records the VFs that the driver has made, or is about to make, on one GPU.
@@ -98,11 +110,12 @@ func TenancyOf(claimUID string, vf v1alpha2.AllocatedGpu) (int, Tenancy) {
 func (s State) Clone() State {
 	clone := State{
 		Claims: map[string]Claim{}, Expected: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{},
-		Offers: offer.Set{}, Inherited: s.Inherited,
+		FormerNodes: map[string]map[string]FormerNode{}, Offers: offer.Set{}, Inherited: s.Inherited,
 	}
 	maps.Copy(clone.Claims, s.Claims)
 	maps.Copy(clone.Expected, s.Expected)
 	maps.Copy(clone.Rebound, s.Rebound)
+	maps.Copy(clone.FormerNodes, s.FormerNodes)
 	maps.Copy(clone.Offers, s.Offers)
 	for uid, vfs := range s.VFs {
 		vfs.Slots = maps.Collect(maps.All(vfs.Slots))

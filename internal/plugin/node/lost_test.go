@@ -1,0 +1,119 @@
+package node_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
+)
+
+// passNumbersOn unbinds the GPU of claim a, whose node numbers then go to a VF of claim b.
+func passNumbersOn(t *testing.T, r *nodetest.Rig) {
+	t.Helper()
+	_, had := r.Run("a", r.Whole(first))
+	r.Exit("a")
+	must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
+	if _, got := r.Run("b", r.OneOf(0, second, 0, 0)); !slices.Equal(got[0].Nodes, had[0].Nodes) {
+		t.Fatalf("the numbers of %v did not pass to %v", had[0].Nodes, got[0].Nodes)
+	}
+}
+
+func TestARestartForgetsNoNumberThatHasPassedOn(t *testing.T) {
+	for name, before := range map[string]func(*nodetest.Rig){
+		"that was noticed":  func(r *nodetest.Rig) { r.Rescan() },
+		"that was not seen": func(*nodetest.Rig) {},
+	} {
+		simtest.Run(t, name, func(t *testing.T) {
+			r := nodetest.Start(t, twoFlex)
+			passNumbersOn(t, r)
+			before(r)
+			for range 2 {
+				r.Restart()
+				if lost := r.Rescan().Lost; len(lost) != 1 || lost["a"].StartedBefore == nil {
+					t.Errorf("the containers with the old numbers are not reported: %v", lost)
+				}
+			}
+			r.Release("a")
+			if former := r.Saved().FormerNodes; len(former) > 0 {
+				t.Errorf("%v outlived the claim", former)
+			}
+		})
+	}
+}
+
+// No container outlives a reboot.
+func TestARebootForgetsFormerNumbers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := nodetest.Start(t, twoFlex)
+		passNumbersOn(t, r)
+		if lost := r.Rescan().Lost; len(lost) != 1 {
+			t.Fatalf("lost before the reboot: %v", lost)
+		}
+		r.Reboot()
+		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
+		r.Restart()
+		if lost := r.Rescan().Lost; len(lost) > 0 {
+			t.Errorf("lost after the reboot: %v", lost)
+		}
+	})
+}
+
+func TestASpecThatOutlivesARebootLosesNoClaim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := nodetest.Start(t, twoFlex)
+		a, had := r.Run("a", r.Whole(first))
+		b, _ := r.Run("b", r.Whole(second))
+		r.Stop()
+		r.Machine.Reboot()
+		var full atomic.Bool
+		full.Store(true)
+		r.BeforeWrite = func(write string) error {
+			if full.Load() && strings.HasPrefix(write, "fill") {
+				return syscall.ENOSPC
+			}
+			return nil
+		}
+		r.Restart()
+		full.Store(false)
+		must(t, errors.Join(r.Prepare(a), r.Prepare(b)))
+		if got := r.Enter(a); slices.Equal(got[0].Nodes, had[0].Nodes) {
+			t.Fatalf("the reboot did not renumber %v", had[0].Nodes)
+		}
+		if lost := r.Rescan().Lost; len(lost) > 0 {
+			t.Errorf("healthy claims are lost: %v", lost)
+		}
+	})
+}
+
+func TestContainersThatStartDuringASlowSaveAreLostToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := nodetest.New(t, twoFlex)
+		var slow atomic.Bool
+		var specGone time.Time
+		r.BeforeWrite = func(write string) error {
+			if slow.Load() && strings.HasPrefix(write, "fill checkpoint") {
+				time.Sleep(time.Second)
+			} else if slow.Load() && strings.HasPrefix(write, "remove gpu.intel.com-claim_a") {
+				specGone = time.Now().Truncate(time.Second)
+			}
+			return nil
+		}
+		r.Restart()
+		passNumbersOn(t, r)
+		r.Settle()
+		// No worker waits for the lock then, which would stop the fake clock.
+		r.Stop()
+		slow.Store(true)
+		if cutOff := r.Rescan().Lost["a"].StartedBefore; cutOff == nil || !cutOff.Time.Equal(specGone) {
+			t.Errorf("containers count until %v, and the spec went at %v", cutOff, specGone)
+		}
+	})
+}
