@@ -94,7 +94,7 @@ type Node struct {
 	spent        sets.Set[string]
 	// pending holds the claims that Prepare has admitted and is waiting for hardware for.
 	pending map[string]*pendingClaim
-	// specs is what this process has written to each claim's CDI spec, and inherited to those of
+	// specs is what was last written to each claim's CDI spec, and inherited to those of
 	// Intel's IDs. That is nil while it is not known.
 	specs     map[string]*spec
 	inherited map[string]cdi.Device
@@ -143,6 +143,7 @@ func Open(config Config, stored v1alpha2.GpuAllocationStateSpec) (*Node, error) 
 	if err := n.load(stored, inventory.Functions()); err != nil {
 		return nil, err
 	}
+	n.recallSpecs()
 	n.beginScan()
 	n.accept(inventory, nil)
 	if err := n.repairSpecs(); err != nil {

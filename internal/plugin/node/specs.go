@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"reflect"
@@ -12,30 +13,38 @@ import (
 
 // spec is one writing of a claim's CDI spec.
 type spec struct {
+	// devices is nil if an earlier plugin wrote it.
 	devices []cdi.Device
+	// held is the PCI address behind each DRM node that it gives a tenant.
+	held map[string]string
+}
+
+// recallSpecs is for the start. No container outlives a reboot, so nobody has a dormant claim's nodes.
+func (n *Node) recallSpecs() {
+	for uid := range n.state.Claims {
+		if n.isDormant(uid) {
+			delete(n.state.FormerNodes, uid)
+		} else {
+			n.specs[uid] = &spec{held: n.config.Specs.HeldNodes(uid)}
+		}
+	}
 }
 
 // writeSpec needs the lock.
 func (n *Node) writeSpec(uid string, devices []cdi.Device) error {
-	from, to := n.nodesInUse(uid), heldNodes(devices)
-	noteFormer := func() { n.keepFormer(uid, formerAfter(n.state.FormerNodes[uid], from, to, n.config.Clock.Now())) }
+	last, next := cmp.Or(n.specs[uid], &spec{}), &spec{devices: devices, held: heldNodes(devices)}
+	noteFormer := func() {
+		n.keepFormer(uid, formerAfter(n.state.FormerNodes[uid], last.held, next.held, n.config.Clock.Now()))
+	}
 	// The nodes that leave are saved first, so that no restart forgets them.
 	noteFormer()
 	err := n.config.Specs.Write(uid, devices)
 	if err == nil {
-		n.specs[uid] = &spec{devices}
+		n.specs[uid] = next
 		// Containers could start with them until now.
 		noteFormer()
 	}
 	return err
-}
-
-// nodesInUse returns those of the last spec, which an earlier plugin may have written. It needs the lock.
-func (n *Node) nodesInUse(uid string) map[string]string {
-	if last := n.specs[uid]; last != nil {
-		return heldNodes(last.devices)
-	}
-	return n.config.Specs.HeldNodes(uid)
 }
 
 // removeStraySpecs needs the lock.

@@ -25,13 +25,6 @@ func (n *Node) load(ledger v1alpha2.GpuAllocationStateSpec, functions map[string
 	// VFs and bindings do not survive a reboot, so any that exist now are someone else's.
 	maps.DeleteFunc(n.state.VFs, func(_ string, vfs checkpoint.VFs) bool { return vfs.BootID != n.config.BootID })
 	maps.DeleteFunc(n.state.Rebound, func(_ string, r checkpoint.Rebinding) bool { return r.BootID != n.config.BootID })
-	// Nor do containers, so nobody has the nodes of an earlier boot's specs.
-	for uid := range n.state.Claims {
-		if n.isDormant(uid) {
-			delete(n.state.FormerNodes, uid)
-			n.specs[uid] = &spec{}
-		}
-	}
 	if err := n.inherit(functions, fromLedger); err != nil {
 		return err
 	}
