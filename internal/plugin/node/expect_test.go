@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -25,14 +26,9 @@ func wantSaved(t *testing.T, r *nodetest.Rig, want string) {
 
 func TestAnExpectedClaim(t *testing.T) {
 	// start expects a claim for the first GPU. Once the disk is full, the checkpoint cannot be saved.
-	start := func(t *testing.T) (r *nodetest.Rig, claim ledger.Claim, full *bool) {
-		r, full = nodetest.New(t, twoFlex), new(false)
-		r.BeforeWrite = func(write string) error {
-			if *full && strings.Contains(write, "checkpoint") {
-				return syscall.ENOSPC
-			}
-			return nil
-		}
+	start := func(t *testing.T) (r *nodetest.Rig, claim ledger.Claim, full *atomic.Bool) {
+		r = nodetest.New(t, twoFlex)
+		full = r.FullDisk("checkpoint")
 		r.Restart()
 		claim = r.Reserve("a", r.Whole(first))
 		r.Node.Expect(claim)
@@ -42,10 +38,10 @@ func TestAnExpectedClaim(t *testing.T) {
 
 	simtest.Run(t, "is prepared without the disk, which the next scan brings up to date", func(t *testing.T) {
 		r, claim, full := start(t)
-		*full = true
+		full.Store(true)
 		must(t, r.Prepare(claim))
 		r.Enter(claim)
-		*full = false
+		full.Store(false)
 		r.Rescan()
 		wantSaved(t, r, "prepared [a], expected []")
 		r.Release("a")
@@ -53,7 +49,7 @@ func TestAnExpectedClaim(t *testing.T) {
 	})
 	simtest.Run(t, "needs the disk after a save has failed", func(t *testing.T) {
 		r, _, full := start(t)
-		*full = true
+		full.Store(true)
 		other := r.Reserve("b", r.Whole(second))
 		r.Node.Expect(other)
 		if err := r.Prepare(other); !errors.Is(err, syscall.ENOSPC) {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -73,14 +72,8 @@ func TestASpecThatOutlivesARebootLosesNoClaim(t *testing.T) {
 		b, _ := r.Run("b", r.Whole(second))
 		r.Stop()
 		r.Machine.Reboot()
-		var full atomic.Bool
+		full := r.FullDisk("fill")
 		full.Store(true)
-		r.BeforeWrite = func(write string) error {
-			if full.Load() && strings.HasPrefix(write, "fill") {
-				return syscall.ENOSPC
-			}
-			return nil
-		}
 		r.Restart()
 		full.Store(false)
 		must(t, errors.Join(r.Prepare(a), r.Prepare(b)))

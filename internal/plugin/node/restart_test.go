@@ -4,9 +4,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strings"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -118,14 +115,8 @@ func TestStart(t *testing.T) {
 		running, _ := r.Run("running", r.OneOf(0, first, 1024, 0))
 		r.Stop()
 		must(t, os.Truncate(r.Checkpoint.Path, 0))
-		var full atomic.Bool
+		full := r.FullDisk("fill checkpoint")
 		full.Store(true)
-		r.BeforeWrite = func(write string) error {
-			if full.Load() && strings.HasPrefix(write, "fill checkpoint") {
-				return syscall.ENOSPC
-			}
-			return nil
-		}
 		writes := r.Writes()
 		r.Restart()
 		must(t, r.Prepare(running))

@@ -4,6 +4,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +22,18 @@ func (g gate) pass(write string, do func() error) error {
 		}
 	}
 	return do()
+}
+
+// FullDisk has the writes that contain part fail, from the next start and while the result is true.
+func (r *Rig) FullDisk(part string) *atomic.Bool {
+	full := new(atomic.Bool)
+	r.BeforeWrite = func(write string) error {
+		if full.Load() && strings.Contains(write, part) {
+			return unix.ENOSPC
+		}
+		return nil
+	}
+	return full
 }
 
 type gatedSysfs struct {
