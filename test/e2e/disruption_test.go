@@ -98,6 +98,19 @@ func TestPodsSurviveAPluginRestart(t *testing.T) {
 	f.Pod("later", f.Claim(framework.VF(running.vfGPU, 1024))).Expect(vf(running.vfGPU, 1024))
 }
 
+func TestPodsSurviveAKubeletRestart(t *testing.T) {
+	f := framework.Exclusive(t)
+	node := f.LocalNode()
+	running := startTenants(f)
+	before := node.KubeletExits()
+	running.survive(func() {
+		node.RestartKubelet()
+		f.Pod("without-gpu").AwaitRunning()
+	})
+	f.Pod("later", f.Claim(framework.VF(running.vfGPU, 1024))).Expect(vf(running.vfGPU, 1024))
+	f.Must(framework.Differ("the kubelet's exits", before+1, node.KubeletExits()))
+}
+
 func TestWithoutAControllerPodsRunOnAndNewOnesWait(t *testing.T) {
 	f := framework.Exclusive(t)
 	running := startTenants(f)

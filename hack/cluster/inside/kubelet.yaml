@@ -29,6 +29,10 @@ enforceNodeAllocatable: []
 makeIPTablesUtilChains: false
 resolvConf: ""
 
+# /var/lib is a tmpfs, and cAdvisor takes any bind mount of it for the kubelet's disk. A kubelet that
+# needs that disk's size exits at its start if the mount has gone, as containerd's temporary ones do.
+localStorageCapacityIsolation: false
+
 # Images cannot be pulled again, and a full host is no reason to evict.
 imageGCHighThresholdPercent: 100
 evictionHard:

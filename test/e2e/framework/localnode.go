@@ -3,11 +3,14 @@
 package framework
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -50,4 +53,38 @@ func (n LocalNode) Kill(pod *corev1.Pod) {
 	id := strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://")
 	_, err := n.f.onNode("ctr", "-n", "k8s.io", "tasks", "kill", "--signal", "SIGKILL", id)
 	n.f.Must(err)
+}
+
+// passingMounts makes and removes mounts for some seconds, as containerd does while it unpacks an image.
+const passingMounts = `set -e
+cd "$(mktemp -d -p /var/lib)"
+remove() { umount -n "$@"; rmdir "$@"; }
+for ((next = 0; SECONDS < 5; next++)); do
+  mkdir $next
+  mount -n --bind $next $next
+  if ((next >= 5)); then remove $((next - 5)); fi
+done
+remove *
+rmdir "$PWD"`
+
+// RestartKubelet kills the kubelet of a busy node, which may not be ready again yet.
+func (n LocalNode) RestartKubelet() {
+	n.f.t.Helper()
+	var busy errgroup.Group
+	busy.Go(func() error {
+		_, err := n.f.onNode("bash", "-c", passingMounts)
+		return err
+	})
+	_, err := n.f.run("", filepath.Join(n.f.Root, "hack", "cluster", "restart.sh"), "kubelet")
+	n.f.Must(errors.Join(err, busy.Wait()))
+}
+
+// KubeletExits counts how often the kubelet has ended.
+func (n LocalNode) KubeletExits() int {
+	n.f.t.Helper()
+	exits, err := os.ReadFile(filepath.Join(n.f.Root, ".cluster", "logs", "exits"))
+	if !errors.Is(err, os.ErrNotExist) {
+		n.f.Must(err)
+	}
+	return strings.Count(string(exits), "node-1/kubelet\n")
 }
