@@ -34,11 +34,7 @@ func wantedState(nodeName string, report node.Report, current facts) v1alpha2.Gp
 		want.Spec.DeviceUses = current.uses
 	}
 	want.Spec.TaintedDevices = ledger.WithReasons(want.Spec.TaintedDevices, names.IsHardware, sickReasons(current))
-	// A wedged VF, which spares no pod, evicts only if a wedged GPU does.
-	want.Spec.LostClaims = maps.Clone(report.Lost)
-	if effect, set := current.effects[names.ReasonWedged]; set && effect != resourceapi.DeviceTaintEffectNoExecute {
-		maps.DeleteFunc(want.Spec.LostClaims, func(_ string, loss v1alpha2.LostClaim) bool { return loss.StartedBefore == nil })
-	}
+	want.Spec.LostClaims = lostClaims(report, current.effects)
 	// A pod is freed for a failed claim, so the taints go first, or its replacement would come here too.
 	want.Spec.FailedClaims = report.FailedClaims
 	for gpu := range report.FailingGPUs {
@@ -47,6 +43,15 @@ func wantedState(nodeName string, report node.Report, current facts) v1alpha2.Gp
 		}
 	}
 	return want
+}
+
+// lostClaims lists a wedged VF only if a wedged GPU evicts too. It spares no pod, so it outranks another loss.
+func lostClaims(report node.Report, effects map[string]resourceapi.DeviceTaintEffect) map[string]v1alpha2.LostClaim {
+	lost := maps.Collect(maps.All(report.Lost))
+	if effect, set := effects[names.ReasonWedged]; !set || effect == resourceapi.DeviceTaintEffectNoExecute {
+		maps.Copy(lost, report.Wedged)
+	}
+	return lost
 }
 
 func sickReasons(current facts) map[string][]string {

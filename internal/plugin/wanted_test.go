@@ -3,6 +3,12 @@ package plugin
 import (
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -32,6 +38,26 @@ func TestOnlyAPreparedClaimThatIsReservedCanWait(t *testing.T) {
 		c.change(&have.Spec, &want.Spec)
 		if got := canWait(have, *want); got != c.canWait {
 			t.Errorf("%s: canWait is %v", name, got)
+		}
+	}
+}
+
+func TestAWedgedVFOutranksAnotherLossOnlyIfItEvicts(t *testing.T) {
+	type losses = map[string]v1alpha2.LostClaim
+	type effects = map[string]resourceapi.DeviceTaintEffect
+	wedged, passedOn := v1alpha2.LostClaim{Cause: "wedged"}, v1alpha2.LostClaim{Cause: "passed on", StartedBefore: new(metav1.Unix(1, 0))}
+	report := node.Report{Lost: losses{"both": passedOn, "passed on": passedOn}, Wedged: losses{"both": wedged, "wedged": wedged}}
+	all := losses{"both": wedged, "passed on": passedOn, "wedged": wedged}
+	for name, c := range map[string]struct {
+		effects effects
+		want    losses
+	}{
+		"by default":      {nil, all},
+		"with NoExecute":  {effects{names.ReasonWedged: resourceapi.DeviceTaintEffectNoExecute}, all},
+		"with NoSchedule": {effects{names.ReasonWedged: resourceapi.DeviceTaintEffectNoSchedule}, losses{"both": passedOn, "passed on": passedOn}},
+	} {
+		if diff := cmp.Diff(c.want, lostClaims(report, c.effects)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
 }

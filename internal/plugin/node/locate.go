@@ -27,8 +27,8 @@ func (e *vfGoneError) Error() string {
 	return fmt.Sprintf("VF %d of GPU %s is gone", e.device.VFIndex, e.device.ParentUID)
 }
 
-// locate looks up a claim's device nodes, which are never stored: their numbers change with every
-// bind. It also returns the claim with the UIDs of its VFs filled in.
+// locate looks up a claim's device nodes afresh, since their numbers change with every bind. It also
+// returns the claim with the UIDs of its VFs filled in.
 func (n *Node) locate(claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, error) {
 	n.mu.Lock()
 	gpus := n.state.Offers

@@ -3,7 +3,6 @@ package node
 import (
 	"fmt"
 	"maps"
-	"path"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,39 +10,23 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// heldNodes returns the PCI address behind each DRM node of a tenant.
-func heldNodes(devices []cdi.Device) map[string]string {
-	nodes := map[string]string{}
-	for _, device := range devices {
-		for _, function := range device.Functions {
-			for _, node := range []cdi.Node{function.Card, function.Render} {
-				if node.Path != "" && device.Mode != v1alpha2.ModeMonitor {
-					nodes[path.Base(node.Path)] = function.Address
-				}
-			}
-		}
-	}
-	return nodes
-}
-
-// formerAfter returns a claim's former nodes once its spec has changed from some nodes to others.
-func formerAfter(former map[string]checkpoint.FormerNode, from, to map[string]string, now time.Time) map[string]checkpoint.FormerNode {
+// withLeaving adds to a claim's former nodes those that its spec loses in a change from some nodes to others.
+func withLeaving(former map[string]checkpoint.FormerNode, from, to map[string]string, now time.Time) map[string]checkpoint.FormerNode {
 	next := maps.Collect(maps.All(former))
 	for name, address := range from {
-		next[name] = checkpoint.FormerNode{Address: address, Until: now.UTC().Truncate(time.Second)}
-	}
-	for name := range to {
-		delete(next, name)
+		if _, stays := to[name]; !stays {
+			next[name] = checkpoint.FormerNode{Address: address, Until: now.UTC().Truncate(time.Second), PassedOn: former[name].PassedOn}
+		}
 	}
 	return next
 }
 
-// keepFormer needs the lock. A full disk must not keep a wrong spec in place, and the next scan saves again.
+// keepFormer records a claim's former nodes even if the save fails: a full disk must not keep a wrong
+// spec in place, and the next scan saves again. It needs the lock.
 func (n *Node) keepFormer(uid string, former map[string]checkpoint.FormerNode) {
 	if maps.Equal(former, n.state.FormerNodes[uid]) {
 		return
@@ -57,7 +40,7 @@ func (n *Node) keepFormer(uid string, former map[string]checkpoint.FormerNode) {
 
 // noteLosses finds the prepared claims whose pods must go, although their GPU is well.
 func (n *Node) noteLosses(inventory discovery.Inventory) {
-	lost, owners := n.wedgedClaims(inventory), map[string]string{}
+	wedged, lost, owners := n.wedgedClaims(inventory), map[string]v1alpha2.LostClaim{}, map[string]string{}
 	for _, gpu := range inventory.GPUs {
 		owners[gpu.Card], owners[gpu.Render] = gpu.Address, gpu.Address
 	}
@@ -79,7 +62,7 @@ func (n *Node) noteLosses(inventory discovery.Inventory) {
 			}
 		}
 	}
-	n.lost = lost
+	n.lost, n.wedged = lost, wedged
 	n.announce()
 }
 

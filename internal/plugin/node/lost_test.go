@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -107,6 +109,49 @@ func TestContainersThatStartDuringASlowSaveAreLostToo(t *testing.T) {
 		slow.Store(true)
 		if cutOff := r.Rescan().Lost["a"].StartedBefore; cutOff == nil || !cutOff.Time.Equal(specGone) {
 			t.Errorf("containers count until %v, and the spec went at %v", cutOff, specGone)
+		}
+	})
+}
+
+func TestASpecThatCannotBeWrittenForgetsNoNumber(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := nodetest.New(t, twoFlex)
+		full := r.FullDisk("fill gpu.intel.com-claim_a")
+		r.Restart()
+		r.Run("a", r.Whole(first))
+		r.Exit("a")
+		unbound := sim.Fault{Kind: sim.FaultUnbind, Address: first}
+		must(t, r.Inject(unbound))
+		r.Rescan()
+
+		full.Store(true)
+		must(t, r.Clear(unbound))
+		if err := r.Node.Rescan(nil); !errors.Is(err, unix.ENOSPC) {
+			t.Fatalf("the spec was written: %v", err)
+		}
+		must(t, r.Inject(unbound))
+		r.Run("b", r.OneOf(0, second, 0, 0))
+		if lost := r.Rescan().Lost; lost["a"].StartedBefore == nil {
+			t.Errorf("the containers with the old numbers are not reported: %v", lost)
+		}
+	})
+}
+
+func TestASpecThatCannotBeRemovedForgetsNoNumberThatHasPassedOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := nodetest.New(t, twoFlex)
+		stuck := r.FullDisk("remove gpu.intel.com-claim_a")
+		r.Restart()
+		passNumbersOn(t, r)
+		stuck.Store(true)
+		for _, change := range []func(){func() {}, func() { r.Release("b"); r.Settle() }} {
+			change()
+			if err := r.Node.Rescan(nil); !errors.Is(err, unix.ENOSPC) {
+				t.Fatalf("the spec was removed: %v", err)
+			}
+			if lost := r.Node.Report().Lost; lost["a"].StartedBefore == nil {
+				t.Errorf("the containers with the old numbers are not reported: %v", lost)
+			}
 		}
 	})
 }

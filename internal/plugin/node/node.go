@@ -98,8 +98,8 @@ type Node struct {
 	// Intel's IDs. That is nil while it is not known.
 	specs     map[string]*spec
 	inherited map[string]cdi.Device
-	// lost is as of the last scan.
-	lost map[string]v1alpha2.LostClaim
+	// lost and wedged are as of the last scan.
+	lost, wedged map[string]v1alpha2.LostClaim
 	// goals follows from the fields above, and failures says why a GPU has not reached its goal.
 	goals    map[string]goal
 	failures map[string]error

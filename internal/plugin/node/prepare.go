@@ -225,6 +225,7 @@ func (n *Node) unprepare(uid string) error {
 	delete(n.pending, uid)
 	delete(n.specs, uid)
 	delete(n.lost, uid)
+	delete(n.wedged, uid)
 	claim, prepared := n.state.Claims[uid]
 	if !prepared {
 		n.announce()

@@ -10,7 +10,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// claimed returns the devices that are reserved or held, by claim. The caller holds the lock.
+// claimed returns the devices that are reserved or held, by claim. It runs at each change, and so
+// spares itself the copy that holders makes. The caller holds the lock.
 func (n *Node) claimed() map[string][]v1alpha2.AllocatedGpu {
 	devices := make(map[string][]v1alpha2.AllocatedGpu, len(n.reservations))
 	for uid, reservation := range n.reservations {
@@ -49,7 +50,8 @@ type Report struct {
 	Missing, InVMs sets.Set[string]
 	// FailedClaims, by claim, and FailingGPUs say why VFs cannot be made.
 	FailedClaims, FailingGPUs map[string]string
-	Lost                      map[string]v1alpha2.LostClaim
+	// Lost holds the claims whose node numbers have passed to another, and Wedged those with a wedged VF.
+	Lost, Wedged map[string]v1alpha2.LostClaim
 	// Dormant holds the claims that are not known to have been prepared since the last boot.
 	Dormant sets.Set[string]
 	// Changed is true while a GPU has VFs of ours, or is on VFIO.
@@ -77,7 +79,8 @@ func (n *Node) newReport() Report {
 		Unclaimed: n.state.Offers.Retired().Difference(offersOf(claimed)), Outdated: n.changed,
 		Findings: n.findings, Missing: n.missing, InVMs: sets.KeySet(n.state.Rebound),
 		FailedClaims: map[string]string{}, FailingGPUs: map[string]string{},
-		Lost: map[string]v1alpha2.LostClaim{}, Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
+		Lost: map[string]v1alpha2.LostClaim{}, Wedged: map[string]v1alpha2.LostClaim{},
+		Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
 	}
 	for gpu, claims := range n.failedClaims {
 		for uid, err := range claims {
@@ -88,6 +91,9 @@ func (n *Node) newReport() Report {
 		r.Prepared[uid] = claim.AsAllocated()
 		if loss, lost := n.lost[uid]; lost {
 			r.Lost[uid] = loss
+		}
+		if loss, wedged := n.wedged[uid]; wedged {
+			r.Wedged[uid] = loss
 		}
 		if n.isDormant(uid) {
 			r.Dormant.Insert(uid)

@@ -115,12 +115,25 @@ func TestWhatIsLost(t *testing.T) {
 		_, got := r.Run("a", r.OneOf(0, first, 0, 0))
 		r.Run("sibling", r.OneOf(0, first, 0, 0))
 		must(t, r.Inject(sim.Fault{Kind: sim.FaultWedged, Address: got[0].VF.Address}))
-		if lost := r.Rescan().Lost; len(lost) != 1 || !strings.Contains(lost["a"].Cause, "wedged") {
-			t.Errorf("got %v", lost)
+		if wedged := r.Rescan().Wedged; len(wedged) != 1 || !strings.Contains(wedged["a"].Cause, "wedged") {
+			t.Errorf("got %v", wedged)
 		}
 		r.Release("a")
-		if r.Run("next", r.OneOf(0, first, 0, 0)); len(r.Rescan().Lost) > 0 {
-			t.Errorf("got %v", r.Node.Report().Lost)
+		if r.Run("next", r.OneOf(0, first, 0, 0)); len(r.Rescan().Wedged) > 0 {
+			t.Errorf("got %v", r.Node.Report().Wedged)
+		}
+	})
+	simtest.Run(t, "a VF that wedges after its old numbers have passed on, for both reasons", func(t *testing.T) {
+		r := nodetest.Start(t, sim.GPU{Preset: b60.Preset, Count: 2})
+		_, got := r.Run("a", r.OneOf(0, first, 0, 0))
+		r.Exit("a")
+		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: got[0].VF.Address}))
+		r.Run("b", r.OneOf(0, second, 0, 0))
+		r.Rescan()
+		r.Settle()
+		must(t, r.Inject(sim.Fault{Kind: sim.FaultWedged, Address: got[0].VF.Address}))
+		if report := r.Rescan(); report.Lost["a"].StartedBefore == nil || report.Wedged["a"].Cause == "" {
+			t.Errorf("lost: %v, wedged: %v", report.Lost, report.Wedged)
 		}
 	})
 }

@@ -32,19 +32,20 @@ func (n *Node) recallSpecs() {
 
 // writeSpec needs the lock.
 func (n *Node) writeSpec(uid string, devices []cdi.Device) error {
-	last, next := cmp.Or(n.specs[uid], &spec{}), &spec{devices: devices, held: heldNodes(devices)}
-	noteFormer := func() {
-		n.keepFormer(uid, formerAfter(n.state.FormerNodes[uid], last.held, next.held, n.config.Clock.Now()))
-	}
+	last, next := cmp.Or(n.specs[uid], &spec{}), &spec{devices: devices, held: cdi.HeldNodes(devices)}
 	// The nodes that leave are saved first, so that no restart forgets them.
-	noteFormer()
-	err := n.config.Specs.Write(uid, devices)
-	if err == nil {
-		n.specs[uid] = next
-		// Containers could start with them until now.
-		noteFormer()
+	n.keepFormer(uid, withLeaving(n.state.FormerNodes[uid], last.held, next.held, n.config.Clock.Now()))
+	if err := n.config.Specs.Write(uid, devices); err != nil {
+		return err
 	}
-	return err
+	n.specs[uid] = next
+	// Containers could start with them until now, and those that return are the claim's only now.
+	former := withLeaving(n.state.FormerNodes[uid], last.held, next.held, n.config.Clock.Now())
+	for name := range next.held {
+		delete(former, name)
+	}
+	n.keepFormer(uid, former)
+	return nil
 }
 
 // removeStraySpecs needs the lock.

@@ -13,7 +13,6 @@ import (
 	specs "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/atomicfile"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 const (
@@ -129,29 +128,6 @@ func (d *Dir) Claims() ([]string, error) {
 		}
 	}
 	return uids, err
-}
-
-// HeldNodes returns the PCI address behind each DRM node that a claim's spec gives a tenant. A spec that
-// cannot be read gives none.
-func (d *Dir) HeldNodes(claimUID string) map[string]string {
-	var s specs.Spec
-	if data, err := os.ReadFile(filepath.Join(d.path, filePrefix+claimUID+extension)); err != nil || json.Unmarshal(data, &s) != nil {
-		return nil
-	}
-	nodes := map[string]string{}
-	for _, device := range s.Devices {
-		env := map[string]string{}
-		for _, variable := range device.ContainerEdits.Env {
-			name, value, _ := strings.Cut(variable, "=")
-			env[name] = value
-		}
-		for _, node := range device.ContainerEdits.DeviceNodes {
-			if name, isDRM := strings.CutPrefix(node.Path, "/dev/dri/"); isDRM && !strings.Contains(name, "/") && env[envPrefix+"MODE"] != string(v1alpha2.ModeMonitor) {
-				nodes[name] = env[envPrefix+"PCI_ADDRESS"]
-			}
-		}
-	}
-	return nodes
 }
 
 func (d *Dir) list() ([]os.DirEntry, error) {

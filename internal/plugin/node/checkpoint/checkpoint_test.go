@@ -71,7 +71,7 @@ func leaves(found map[string]string, path string, document json.RawMessage) map[
 	return found
 }
 
-// The files are never edited. Each has every field of its format, and a release adds one if it adds a field.
+// The files are never edited. Together they have every field, so a release that adds a field adds a file.
 func TestStoredFormatsOpenWhole(t *testing.T) {
 	for _, name := range []string{"testdata/format-1.json", "testdata/former-nodes.json"} {
 		stored, err := os.ReadFile(name)
