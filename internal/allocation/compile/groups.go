@@ -26,7 +26,7 @@ type grouping struct {
 }
 
 // groupingOf makes groups large enough to leave maxFreeGroups, but no larger than the smallest GPU that
-// can have such a VF at all would hold.
+// can have such a VF at all would hold by its size.
 func groupingOf(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) grouping {
 	g := grouping{count: spec.Count, size: (spec.Count + maxFreeGroups - 1) / maxFreeGroups}
 	if g.size == 1 {
@@ -43,7 +43,7 @@ func groupingOf(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) grouping 
 		}
 		most = max(most, room(gpu, spec, 1, bySize))
 	}
-	// Smaller groups can pack worse, so one node's settings must not shrink them for the others.
+	// Smaller groups can pack worse, so settings count only once no GPU holds a group. Then it must fit each.
 	if len(settled) > 0 && slices.Max(settled) < g.size {
 		g.size = slices.Min(settled)
 	}

@@ -3,6 +3,7 @@ package compile
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -62,13 +63,24 @@ func (g grouping) gpusLast(vfs [][]string, gpus []string) (constraints []resourc
 
 func indexFrom() string { return attribute(names.AttrIndex) + " >= " }
 
-// WithoutShortcuts returns what a claim asks for, without what only spares the scheduler work.
+// isShortcut tells a shortcut from a user's selector that begins in the same way.
+func isShortcut(selector resourceapi.DeviceSelector) bool {
+	if selector.CEL == nil {
+		return false
+	}
+	index, found := strings.CutPrefix(selector.CEL.Expression, isOurs+" && "+indexFrom())
+	_, err := strconv.Atoi(index)
+	return found && err == nil
+}
+
+// WithoutShortcuts returns what a claim asks for, without what is there to spare the scheduler work.
+// The result can fit where the claim does not: see leastIndex.
 func WithoutShortcuts(claim resourceapi.DeviceClaim) resourceapi.DeviceClaim {
 	claim = *claim.DeepCopy()
-	isShortcut := func(selector resourceapi.DeviceSelector) bool {
-		return selector.CEL != nil && strings.HasPrefix(selector.CEL.Expression, isOurs+" && "+indexFrom())
-	}
 	for _, request := range claim.Requests {
+		if !strings.HasPrefix(request.Name, requestName+"-") {
+			continue
+		}
 		if request.Exactly != nil {
 			request.Exactly.Selectors = slices.DeleteFunc(request.Exactly.Selectors, isShortcut)
 		}

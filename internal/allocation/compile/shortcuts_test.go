@@ -169,3 +169,13 @@ func TestAUsersOwnConstraintIsNoShortcut(t *testing.T) {
 	}}
 	check(t, claim, compile.WithoutShortcuts(claim))
 }
+
+func TestAUsersOwnSelectorIsNoShortcut(t *testing.T) {
+	const fromFour = `device.driver == "gpu.intel.com" && device.attributes["gpu.intel.com"].index >= 4`
+	for name, expression := range map[string]string{"mine": fromFour, "gpu-0": fromFour + " && false"} {
+		claim := resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Name: name, Exactly: &resourceapi.ExactDeviceRequest{
+			Selectors: []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: expression}}},
+		}}}}
+		check(t, claim, compile.WithoutShortcuts(claim))
+	}
+}
