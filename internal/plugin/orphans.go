@@ -62,6 +62,11 @@ func (e *environment) noteDeletion(pod *corev1.Pod) {
 	if !hasClaims(pod) {
 		return
 	}
+	// Kubernetes' garbage collector calls a pod failed before it deletes it, whatever still runs.
+	if pod.Status.Phase == corev1.PodFailed {
+		pod = pod.DeepCopy()
+		pod.Status.Phase = corev1.PodRunning
+	}
 	tenants, cgroupNames := e.preparedClaims().Tenants([]*corev1.Pod{pod})
 	for _, tenant := range tenants {
 		for _, device := range tenant.Devices {

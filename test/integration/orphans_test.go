@@ -12,10 +12,11 @@ import (
 
 func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ joinedLater, pluginDown bool }{
-		"its first pod":                       {},
-		"a pod that joined after Prepare":     {joinedLater: true},
-		"a pod that went while no plugin ran": {pluginDown: true},
+	for name, c := range map[string]struct{ joinedLater, collected, pluginDown bool }{
+		"its first pod":                        {},
+		"a pod that joined after Prepare":      {joinedLater: true},
+		"a later pod that Kubernetes collects": {joinedLater: true, collected: true},
+		"a pod that went while no plugin ran":  {pluginDown: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -34,6 +35,9 @@ func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
 			tree.Set(2, proctest.InPod("aaaaaaaa-0000-0000-0000-000000000000"))
 			n.awaitMetric(t, "pod_memory_bytes", orphan, 1<<20)
 
+			if c.collected {
+				mergePatch(t, orphan.path()+"/status", "{status: {phase: Failed}}")
+			}
 			if c.pluginDown {
 				must(t, n.plugin.kill())
 			}

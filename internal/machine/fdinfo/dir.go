@@ -29,15 +29,15 @@ func openDir(parent dir, name string) (dir, error) {
 
 func (d dir) close() { _ = unix.Close(int(d)) }
 
-// numbered yields the name and the inode of each entry that starts with a digit. A process can end at
-// any moment, so an error just ends the list.
-func (d dir) numbered(buffer []byte) iter.Seq2[string, uint64] {
+// numbered yields the name and the inode of each entry that starts with a digit. An error ends the
+// list, and goes to note.
+func (d dir) numbered(buffer []byte, note func(error)) iter.Seq2[string, uint64] {
 	// These are offsets in struct linux_dirent64.
 	const lengthAt, nameAt = 16, 19
 	return func(yield func(string, uint64) bool) {
 		for {
 			n, err := retried(func() (int, error) { return unix.Getdents(int(d), buffer) })
-			if err != nil || n == 0 {
+			if note(err); err != nil || n == 0 {
 				return
 			}
 			for rest := buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {

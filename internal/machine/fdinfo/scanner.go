@@ -1,7 +1,9 @@
 package fdinfo
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"time"
@@ -127,11 +129,18 @@ func (s *Scanner) pidsOf(pods Pods) (map[string][]string, error) {
 	defer root.close()
 	s.scans++
 	pids, buffer := map[string][]string{}, make([]byte, bufferBytes)
-	for pid, inode := range root.numbered(make([]byte, bufferBytes)) {
+	var failure error
+	note := func(err error) {
+		// A security module can hide the host's processes for good, and a tenant can make its cgroup's path too long.
+		if err != nil && !isGone(err) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, unix.ENAMETOOLONG) {
+			failure = fmt.Errorf("read the processes in %s: %w", s.procfs.Root, err)
+		}
+	}
+	for pid, inode := range root.numbered(make([]byte, bufferBytes), note) {
 		p := s.processes[pid]
 		if p == nil || p.inode != inode || !p.settled || p.recheck <= s.scans {
 			text, err := root.read(pid+"/cgroup", buffer)
-			if err != nil {
+			if note(err); err != nil {
 				continue
 			}
 			now := &process{inode: inode, owners: Owners(text), recheck: s.scans + recheckEvery}
@@ -148,7 +157,7 @@ func (s *Scanner) pidsOf(pods Pods) (map[string][]string, error) {
 			delete(s.processes, pid)
 		}
 	}
-	return pids, nil
+	return pids, failure
 }
 
 // readPod shares nothing with the scanner that changes, since it may be left behind.
@@ -197,7 +206,7 @@ func (r *podReader) newClientsOf(pid string) (clients []Client) {
 		return nil
 	}
 	defer fds.close()
-	for fd := range fds.numbered(r.listing) {
+	for fd := range fds.numbered(r.listing, r.note) {
 		if r.isSpent() {
 			break
 		}

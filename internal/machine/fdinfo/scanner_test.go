@@ -1,6 +1,7 @@
 package fdinfo_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -138,6 +139,19 @@ func TestAWrongRootIsAnError(t *testing.T) {
 	simtest.Must(t, os.Remove(r.Root))
 	_, err := r.scanner.Scan(r.pods)
 	simtest.WantError(t, err, "no such file")
+}
+
+func TestAProcessThatCannotBeReadIsNotTakenForEnded(t *testing.T) {
+	tree := proctest.New(t)
+	tree.Set(1, proctest.InPod(podA))
+	simtest.Must(t, os.Mkdir(filepath.Join(tree.Root, "2"), 0o700))
+	if running, err := tree.Running(fdinfo.Pods{podB: podB}); len(running) > 0 || err != nil {
+		t.Errorf("beside a process that has ended: got %v, %v", running, err)
+	}
+	simtest.Must(t, os.Mkdir(filepath.Join(tree.Root, "2", "cgroup"), 0o700))
+	if _, err := tree.Running(fdinfo.Pods{podB: podB}); !errors.Is(err, syscall.EISDIR) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestScansOfManyProcessesAreSpreadOut(t *testing.T) {
