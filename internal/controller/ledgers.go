@@ -26,6 +26,9 @@ const (
 	// troublePoll is how often a node with stranded GPUs or failed claims is looked at: time passes,
 	// and the pods that may need evicting are not watched.
 	troublePoll = time.Second
+	// lostPoll finds the pods of lost claims whose status came late. It is slow, because a claim
+	// whose pods are all spared can stay listed for as long as it lives.
+	lostPoll = 5 * time.Second
 )
 
 // ledgers keeps each node's reservations in step with the claims that are allocated there.
@@ -100,6 +103,8 @@ func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
 	}
 	if len(decision.Stranded)+len(state.Spec.FailedClaims) > 0 {
 		l.queue.AddAfter(key, troublePoll)
+	} else if len(state.Spec.LostClaims) > 0 {
+		l.queue.AddAfter(key, lostPoll)
 	}
 
 	for _, object := range objects {

@@ -100,6 +100,10 @@ func (w *settingsWatch) current() offer.Rules {
 	}
 	if parsed, err := w.parse(); err != nil {
 		w.env.setTrouble(reasonBadSettings, fmt.Sprintf("ConfigMap %s is refused, and the offers stay as they were: %v", w.env.SettingsConfigMap, err))
+		if w.good == nil {
+			// The admin may have chosen to spare pods, and an eviction cannot be undone.
+			w.env.update(func(f *facts) { f.effects = offer.SparingEffects() })
+		}
 	} else {
 		w.env.setTrouble(reasonBadSettings, "")
 		w.env.update(func(f *facts) { f.effects = parsed.TaintEffects })

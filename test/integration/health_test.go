@@ -155,6 +155,39 @@ func TestTheEffectOfAReasonCanBeSet(t *testing.T) {
 	n.awaitReasons(t, flex0, names.ReasonWedged, "Maintenance")
 }
 
+func TestAPluginThatKnowsNoSettingsEvictsNobody(t *testing.T) {
+	t.Parallel()
+	s := addSettings(t, "taintEffects: {HardwareWedged: NoSchedule}")
+	n := newNode(t, "flex-170", s.use)
+	must(t, n.plugin.stop())
+	s.set("taintEffects: {HardwareWedged: NoShedule}")
+	must(t, n.kernel.Inject(fault(sim.FaultWedged, flex0)))
+	n.startPlugin(t)
+	n.awaitEffect(t, names.Device(flex0), names.ReasonWedged, "NoSchedule")
+
+	s.set("taintEffects: {}")
+	n.awaitEffect(t, names.Device(flex0), names.ReasonWedged, "NoExecute")
+}
+
+func TestAPodOfALostClaimIsEvictedThoughItsStatusComesLate(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	name := u.addClaim("claim", wholeGPU)
+	prompt, late := u.podUsing(n, name), u.podUsing(n, name)
+	prompt.scheduled()
+	claim := late.scheduled()
+	n.reservation(t, claim)
+	must(t, n.plugin.stop())
+
+	const running = `{status: {containerStatuses: [{name: main, state: {running: {startedAt: "2026-01-01T00:00:00Z"}}}]}}`
+	mergePatch(t, prompt.path()+"/status", running)
+	mergePatch(t, n.statePath(), fmt.Sprintf(`{spec: {lostClaims: {%q: {cause: passed on, startedBefore: "2026-01-02T00:00:00Z"}}}}`, claim.UID))
+	prompt.awaitEviction()
+	late.mustStay()
+	mergePatch(t, late.path()+"/status", running)
+	late.awaitEviction()
+}
+
 func TestARestartNeitherLiftsNorRepeatsAReason(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "arc-pro-b60:3")

@@ -62,9 +62,22 @@ func (v View) taints(l listing) []resourceapi.DeviceTaint {
 	return taints[:min(len(taints), resourceapi.DeviceTaintsMaxLength)]
 }
 
+func deadReasons() []string {
+	return []string{names.ReasonWedged, names.ReasonSurvivability, names.ReasonVanished}
+}
+
+// SparingEffects returns the effects under which no taint evicts.
+func SparingEffects() map[string]resourceapi.DeviceTaintEffect {
+	effects := map[string]resourceapi.DeviceTaintEffect{}
+	for _, reason := range deadReasons() {
+		effects[reason] = resourceapi.DeviceTaintEffectNoSchedule
+	}
+	return effects
+}
+
 // defaultEffect evicts only from a GPU that is dead.
 func defaultEffect(reason string) resourceapi.DeviceTaintEffect {
-	if reason == names.ReasonWedged || reason == names.ReasonSurvivability || reason == names.ReasonVanished {
+	if slices.Contains(deadReasons(), reason) {
 		return resourceapi.DeviceTaintEffectNoExecute
 	}
 	return resourceapi.DeviceTaintEffectNoSchedule
