@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -54,15 +55,22 @@ func (s allocationState) watch(ctx context.Context) error {
 		s.gpus.SetReservations(state.Spec.AllocatedClaims)
 		s.update(func(f *facts) { f.state = state })
 	}
-	return kube.Watch(ctx, informer, informers.GpuAllocationStateHandlerFuncs{
-		AddFunc:    seen,
+	gone := func() {
+		// Nobody else could restore these.
+		last, _ := s.read()
+		seen(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{TaintedDevices: last.state.Spec.TaintedDevices, Alerts: last.state.Spec.Alerts}})
+	}
+	var first sync.Once
+	err := kube.Watch(ctx, informer, informers.GpuAllocationStateHandlerFuncs{
+		AddFunc:    func(state *v1alpha2.GpuAllocationState) { first.Do(func() {}); seen(state) },
 		UpdateFunc: func(_, state *v1alpha2.GpuAllocationState) { seen(state) },
-		DeleteFunc: func(informers.DeletedGpuAllocationState) {
-			// Nobody else could restore these.
-			last, _ := s.read()
-			seen(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{TaintedDevices: last.state.Spec.TaintedDevices, Alerts: last.state.Spec.Alerts}})
-		},
+		DeleteFunc: func(informers.DeletedGpuAllocationState) { gone() },
 	})
+	if err == nil {
+		// One that went between open and the first list raises no event.
+		first.Do(gone)
+	}
+	return err
 }
 
 // keepCurrent writes whenever the object differs from the node. Changes that come during a write go

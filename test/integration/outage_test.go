@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -292,4 +293,28 @@ func TestAWriteThatHangsHoldsUpNeitherProbesNorShutdown(t *testing.T) {
 	n.run(t, claim).end(t)
 	stuck.remove()
 	n.awaitIdle(t)
+}
+
+func TestAStateThatIsDeletedBeforeThePluginWatchesItComesBack(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "flex-170")
+	must(t, n.plugin.stop())
+	old := n.state(t).UID
+	deleteState := sync.OnceValue(func() error {
+		return shared.GPU.GpuV1alpha2().GpuAllocationStates(driverNamespace).Delete(t.Context(), n.name, metav1.DeleteOptions{})
+	})
+	through := newLine()
+	through.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if request.Method == http.MethodGet && request.URL.Path == statesPath {
+			if err := deleteState(); err != nil {
+				return nil, err
+			}
+		}
+		return next.RoundTrip(request)
+	}
+	n.launchPlugin(through)
+	n.register(t)
+	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {
+		return unless(state.UID != old && state.Status == "Ready", "it is %s, and %s", state.UID, state.Status)
+	})
 }
