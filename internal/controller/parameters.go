@@ -23,6 +23,14 @@ type claimParameters struct{ environment }
 
 func watchParameters(env environment) (*queue, error) {
 	q := newQueue("parameters", env.Clock, claimParameters{env}.reconcile)
+	// Every claim's name comes here, and those made from templates never repeat.
+	q.all = func() (keys []cache.ObjectName) {
+		all, _ := env.gpus.GpuClaimParameters().Lister().List(labels.Everything())
+		for _, params := range all {
+			keys = append(keys, cache.MetaObjectToName(params))
+		}
+		return keys
+	}
 	enqueueIf := func(affected func(*v1alpha2.GpuClaimParameters) bool) {
 		all, _ := env.gpus.GpuClaimParameters().Lister().List(labels.Everything())
 		for _, params := range all {

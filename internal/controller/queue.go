@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,10 @@ type queue struct {
 	workqueue.TypedRateLimitingInterface[cache.ObjectName]
 	kind      string
 	reconcile func(context.Context, cache.ObjectName) error
+	// all, if set, lists every key. The queue then collects none before it runs, which on a standby
+	// may be never.
+	all     func() []cache.ObjectName
+	running atomic.Bool
 }
 
 func newQueue(kind string, clock clock.WithTicker, reconcile func(context.Context, cache.ObjectName) error) *queue {
@@ -39,8 +44,21 @@ func newQueue(kind string, clock clock.WithTicker, reconcile func(context.Contex
 	}
 }
 
+// Add has a key reconciled.
+func (q *queue) Add(key cache.ObjectName) {
+	if q.all == nil || q.running.Load() {
+		q.TypedRateLimitingInterface.Add(key)
+	}
+}
+
 func (q *queue) run(ctx context.Context) {
 	defer context.AfterFunc(ctx, q.ShutDown)()
+	q.running.Store(true)
+	if q.all != nil {
+		for _, key := range q.all() {
+			q.Add(key)
+		}
+	}
 	var group sync.WaitGroup
 	for range workers {
 		group.Go(func() {
