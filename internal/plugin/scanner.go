@@ -42,7 +42,7 @@ type scanner struct {
 }
 
 // newScanner takes over the reasons and findings of the plugin that ran before, so that a restart
-// neither lifts a taint nor repeats an Event.
+// repeats no Event, and lifts no taint whose symptom can still be seen.
 func newScanner(ctx context.Context, env *environment, settings *settingsWatch) *scanner {
 	current, _ := env.read()
 	s := &scanner{environment: env, settings: settings, retirement: retirement{}, announced: current.state.Spec.Findings}

@@ -217,6 +217,21 @@ func TestMonitor(t *testing.T) {
 			t.Errorf("%d calls hang", calls)
 		}
 	})
+	simtest.Run(t, "goes by uevents and xpumd while a GPU hangs", func(t *testing.T) {
+		w, d := newWard(t, b60), &daemon{}
+		hanging := w.GPU(simtest.First).Nodes[0]
+		w.config.Daemon, w.config.Machine.Pinger = d, pinger(func(node string) error {
+			if node == hanging {
+				<-t.Context().Done()
+			}
+			return nil
+		})
+		w.restart(nil)
+		w.want(clearAfter, "")
+		d.problems = []xpumd.Problem{{Domain: "memory", Reason: "ecc"}}
+		w.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: "/devices/pci0000:00/" + simtest.First + "/drm/card1", Wedged: true})
+		w.want(interval, names.ReasonWedged+" "+names.ReasonXpumd)
+	})
 	simtest.Run(t, "adds what xpumd reports, and does without it", func(t *testing.T) {
 		w, d := newWard(t, b60), &daemon{}
 		w.config.Daemon = d

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -58,8 +59,9 @@ type Monitor struct {
 type patient struct {
 	chart
 	Target
-	examining bool
-	vitals    Vitals
+	// examinedSince is zero unless an examination is under way.
+	examinedSince time.Time
+	vitals        Vitals
 }
 
 // New returns a monitor that takes over reasons which an earlier one raised. Those that it cannot
@@ -109,10 +111,14 @@ func (m *Monitor) Check(targets []Target) {
 		if p.VFFailure != "" {
 			p.note(names.ReasonVFsFailing, p.VFFailure, m.config.Clock.Now())
 		}
-		if !p.examining {
-			p.examining = true
+		if now := m.config.Clock.Now(); p.examinedSince.IsZero() {
+			p.examinedSince = now
 			_, wasWedged := p.active[names.ReasonWedged]
 			go m.examine(uid, p, wasWedged)
+		} else if now.Sub(p.examinedSince) >= hang.Limit {
+			// What others say of a GPU that hangs still counts. Nothing clears until it answers.
+			p.diagnose(reading{}, now)
+			m.noteComplaints(p, now)
 		}
 	}
 	m.report()
@@ -120,27 +126,32 @@ func (m *Monitor) Check(targets []Target) {
 
 func (m *Monitor) examine(uid string, p *patient, wasWedged bool) {
 	r := examine(m.config.Machine, names.Address(uid), wasWedged)
-	var complaints []string
-	if m.config.Daemon != nil {
-		problems, _ := m.config.Daemon.Problems(names.Address(uid))
-		for _, problem := range problems {
-			complaints = append(complaints, strings.TrimSpace(fmt.Sprintf("%s: %s %s", problem.Domain, problem.Reason, problem.Message)))
-		}
-	}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.config.Clock.Now()
-	p.examining, p.vitals = false, p.vitals.next(r, now)
+	p.examinedSince, p.vitals = time.Time{}, p.vitals.next(r, now)
 	p.diagnose(r, now)
 	if p.Unbound && !r.gone && !r.survivability {
 		p.note(names.ReasonUnbound, "it has lost its kernel driver or its render node", now)
 	}
+	m.noteComplaints(p, now)
+	p.expire(now, m.config.ClearAfter)
+	m.report()
+}
+
+func (m *Monitor) noteComplaints(p *patient, now time.Time) {
+	if m.config.Daemon == nil {
+		return
+	}
+	var complaints []string
+	problems, _ := m.config.Daemon.Problems(names.Address(p.UID))
+	for _, problem := range problems {
+		complaints = append(complaints, strings.TrimSpace(fmt.Sprintf("%s: %s %s", problem.Domain, problem.Reason, problem.Message)))
+	}
 	if len(complaints) > 0 {
 		p.note(names.ReasonXpumd, "xpumd reports "+strings.Join(complaints, "; "), now)
 	}
-	p.expire(now, m.config.ClearAfter)
-	m.report()
 }
 
 // Announce takes a uevent into account, from the next Check on. It matters where a GPU cannot be
