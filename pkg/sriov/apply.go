@@ -64,7 +64,11 @@ func (h *Host) perform(ctx context.Context, change Change) error {
 			return context.Cause(ctx)
 		}
 		klog.FromContext(ctx).V(2).Info("Changing VFs", "gpu", change.Address, "step", step)
-		if err := a.do(ctx, step); err != nil {
+		err := a.do(ctx, step)
+		if errors.Is(err, pci.ErrInVM) {
+			err = fmt.Errorf("%w: %w", ErrInUse, err)
+		}
+		if err != nil {
 			return fmt.Errorf("%s on %s: %w", step, change.Address, err)
 		}
 	}

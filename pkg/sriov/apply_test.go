@@ -241,6 +241,9 @@ func TestVFOnVFIOIsLeftAlone(t *testing.T) {
 			}
 		}
 		must(t, r.ensure(r.fourth(1, 0)))
+		if err := r.ensure(sriov.Layout{Count: 4, Held: []int{1}, ReclaimVFIO: true}); !errors.Is(err, sriov.ErrInUse) {
+			t.Errorf("reclaiming an open VF: got %v", err)
+		}
 	})
 }
 
