@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
@@ -76,6 +77,9 @@ func (a *app) setReason(ctx context.Context, c cluster, args []string, reason st
 		taints := state.Spec.TaintedDevices
 		changed = slices.DeleteFunc(slices.Clone(gpus), func(gpu string) bool { return ledger.ReasonsOf(taints, gpu).Has(reason) == on })
 		if len(changed) == 0 {
+			if parent := fleet.InheritedFrom(state.Spec, gpus[0], reason); !on && parent != "" {
+				return fmt.Errorf("VF %s has %s from its GPU; untaint %s", names.Address(gpus[0]), reason, names.Address(parent))
+			}
 			return nil
 		}
 		for _, gpu := range changed {

@@ -14,6 +14,9 @@ const StatusStopped = "the plugin has stopped"
 // SharingOff comes before the reason for it in a status message.
 const SharingOff = "shares and VFs are off: "
 
+// NextTrouble parts the troubles in a status message, in each of which "; " comes before the cure.
+const NextTrouble = ". Also, "
+
 // ConditionReserved appears in a ResourceClaim's status.devices once the claim has been refused. One that
 // never was costs no write.
 const ConditionReserved = "Reserved"

@@ -81,8 +81,12 @@ func summary(report node.Report, current facts) string {
 	if current.cluster.whyNoSharing != "" {
 		parts = append(parts, names.SharingOff+current.cluster.whyNoSharing)
 	}
+	var troubles []string
 	for _, reason := range slices.Sorted(maps.Keys(current.troubles)) {
-		parts = append(parts, current.troubles[reason])
+		troubles = append(troubles, current.troubles[reason])
+	}
+	if len(troubles) > 0 {
+		parts = append(parts, strings.Join(troubles, names.NextTrouble))
 	}
 	return strings.Join(parts, "; ")
 }

@@ -164,6 +164,16 @@ func TestTaintAndUntaint(t *testing.T) {
 	must(t, errors.Join(err, differs("0000:04:00.0\n:4\n", out)))
 }
 
+func TestUntaintNamesTheGPUWhoseTaintAVFInherits(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "flex-170")
+	must(t, n.plugin.stop())
+	mergePatch(t, n.statePath(), `{spec: {allocatableDevices: {"`+flex1+`": {uid: "`+flex1+`", parentuid: "`+flex0+`", type: vf, model: "0x56c0",
+		ecc: false, maxvfs: 0, vfindex: 0, memory: 1, millicores: 1, offers: [{name: vf, mode: whole, memory: 1, millicores: 1}]}}}}`)
+	must(t, errorOf(kubectlGPU(t, "taint", n.name, flex0, "--reason", "Fan")))
+	must(t, refusedWith("has Fan from its GPU; untaint "+names.Address(flex0), errorOf(kubectlGPU(t, "untaint", n.name, flex1, "--reason", "Fan"))))
+}
+
 func TestDrainHonoursBudgetsAndLeavesOtherGPUs(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170:2")

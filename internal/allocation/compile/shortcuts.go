@@ -65,11 +65,12 @@ func indexFrom() string { return attribute(names.AttrIndex) + " >= " }
 
 // isShortcut tells a shortcut from a user's selector that begins in the same way.
 func isShortcut(selector resourceapi.DeviceSelector) bool {
-	if selector.CEL == nil {
-		return false
-	}
-	index, found := strings.CutPrefix(selector.CEL.Expression, isOurs+" && "+indexFrom())
-	_, err := strconv.Atoi(index)
+	return selector.CEL != nil && isNumberAfter(isOurs+" && "+indexFrom(), selector.CEL.Expression)
+}
+
+func isNumberAfter(prefix, text string) bool {
+	rest, found := strings.CutPrefix(text, prefix)
+	_, err := strconv.Atoi(rest)
 	return found && err == nil
 }
 
@@ -78,7 +79,8 @@ func isShortcut(selector resourceapi.DeviceSelector) bool {
 func WithoutShortcuts(claim resourceapi.DeviceClaim) resourceapi.DeviceClaim {
 	claim = *claim.DeepCopy()
 	for _, request := range claim.Requests {
-		if !strings.HasPrefix(request.Name, requestName+"-") {
+		// A user's request that is also named like ours cannot be told apart.
+		if !isNumberAfter(requestName+"-", request.Name) {
 			continue
 		}
 		if request.Exactly != nil {

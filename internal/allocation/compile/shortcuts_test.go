@@ -172,7 +172,7 @@ func TestAUsersOwnConstraintIsNoShortcut(t *testing.T) {
 
 func TestAUsersOwnSelectorIsNoShortcut(t *testing.T) {
 	const fromFour = `device.driver == "gpu.intel.com" && device.attributes["gpu.intel.com"].index >= 4`
-	for name, expression := range map[string]string{"mine": fromFour, "gpu-0": fromFour + " && false"} {
+	for name, expression := range map[string]string{"mine": fromFour, "gpu-a": fromFour, "gpu-0": fromFour + " && false"} {
 		claim := resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Name: name, Exactly: &resourceapi.ExactDeviceRequest{
 			Selectors: []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: expression}}},
 		}}}}

@@ -83,6 +83,14 @@ func Nodes(states []*v1alpha2.GpuAllocationState) []Node {
 	return nodes
 }
 
+// InheritedFrom returns the UID of a VF's GPU if the VF has a taint's reason from there, or else "".
+func InheritedFrom(spec v1alpha2.GpuAllocationStateSpec, uid, reason string) string {
+	if parent := spec.AllocatableDevices[uid].ParentUID; ledger.ReasonsOf(spec.TaintedDevices, parent).Has(reason) {
+		return parent
+	}
+	return ""
+}
+
 // Of returns one node.
 func Of(state *v1alpha2.GpuAllocationState) Node {
 	spec := state.Spec

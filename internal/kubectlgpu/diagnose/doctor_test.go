@@ -66,6 +66,13 @@ func TestDoctor(t *testing.T) {
 		"FAIL n: its plugin is not Ready":     func(p *patient) { p.States[0].Status = "NotReady" },
 		"FAIL n: its plugin's pod":            func(p *patient) { p.Pods[0].Status.Conditions = nil },
 		"FAIL n: no CDI specs. set cdiRoot":   func(p *patient) { p.States[0].StatusMessage += "; no CDI specs; set cdiRoot" },
+		"FAIL n: first. correct the Helm values\nFAIL n: second. its cure": func(p *patient) {
+			p.States[0].StatusMessage += "; first" + names.NextTrouble + "second; its cure"
+		},
+		"warn n: GPU a is tainted with Fan. kubectl gpu untaint n parent ": func(p *patient) {
+			p.States[0].Spec.AllocatableDevices["a"] = v1alpha2.AllocatableGpu{UID: "a", ParentUID: "parent", Offers: []v1alpha2.Offer{{}}}
+			p.States[0].Spec.TaintedDevices = map[string]v1alpha2.TaintedGpu{"parent": {Reasons: map[string]bool{"Fan": true}}}
+		},
 		"FAIL n: it publishes no":             func(p *patient) { p.Slices = nil },
 		"FAIL n: kubelet v1.34.1":             func(p *patient) { p.Nodes[0].Status.NodeInfo.KubeletVersion = "v1.34.1" },
 		"FAIL n: containerd 1.6.2 has no CDI": func(p *patient) { p.Nodes[0].Status.NodeInfo.ContainerRuntimeVersion = "containerd://1.6.2" },

@@ -13,6 +13,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // checkNode returns the number of the node's GPUs.
@@ -44,8 +45,10 @@ func (e *examination) checkNode(node *corev1.Node) int {
 	case !isReady(plugin):
 		e.add(Fail, node.Name, "its plugin's pod "+plugin.Name+" is not ready", logs)
 	case trouble != "":
-		cause, cure, _ := strings.Cut(trouble, "; ")
-		e.add(Fail, node.Name, cause, cmp.Or(cure, "correct the Helm values"))
+		for one := range strings.SplitSeq(trouble, names.NextTrouble) {
+			cause, cure, _ := strings.Cut(one, "; ")
+			e.add(Fail, node.Name, cause, cmp.Or(cure, "correct the Helm values"))
+		}
 	case len(summary.GPUs) > 0 && !slices.ContainsFunc(e.Slices, func(slice *resourceapi.ResourceSlice) bool {
 		return slice.Spec.Driver == names.Driver && slice.Spec.Pool.Name == node.Name
 	}):
@@ -54,7 +57,7 @@ func (e *examination) checkNode(node *corev1.Node) int {
 	if len(summary.GPUs) > 0 {
 		e.checkSoftware(node)
 	}
-	e.checkGPUs(summary)
+	e.checkGPUs(summary, state.Spec)
 	if !slices.ContainsFunc(e.checks[before:], func(check Check) bool { return check.Verdict == Fail }) {
 		well := Check{Verdict: Pass, Subject: node.Name}
 		if len(summary.GPUs) == 0 {
@@ -85,7 +88,7 @@ func (e *examination) checkSoftware(node *corev1.Node) {
 	}
 }
 
-func (e *examination) checkGPUs(node fleet.Node) {
+func (e *examination) checkGPUs(node fleet.Node, spec v1alpha2.GpuAllocationStateSpec) {
 	for _, finding := range node.Findings {
 		verdict := Warn
 		if offer.IsHarmless(finding) {
@@ -103,7 +106,8 @@ func (e *examination) checkGPUs(node fleet.Node) {
 			if message := "GPU " + address + " is tainted with " + reason; names.IsHardware(reason) || reason == names.ReasonHeld {
 				e.add(Fail, node.Name, message, "kubectl describe node "+node.Name+" has the cause; the taint goes when that does")
 			} else {
-				e.add(Warn, node.Name, message, fmt.Sprintf("kubectl gpu untaint %s %s --reason %q", node.Name, address, reason))
+				bearer := cmp.Or(fleet.InheritedFrom(spec, gpu.UID, reason), gpu.UID)
+				e.add(Warn, node.Name, message, fmt.Sprintf("kubectl gpu untaint %s %s --reason %q", node.Name, names.Address(bearer), reason))
 			}
 		}
 		for _, holder := range gpu.Holders {

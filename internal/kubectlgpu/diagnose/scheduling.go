@@ -37,14 +37,15 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 		q.blameScheduler("no device is allocated to it")
 		return
 	}
+	usable := true
 	for _, claim := range claims {
 		for _, request := range claim.Spec.Devices.Requests {
 			for _, way := range ledger.WaysOf(request) {
-				q.checkClass(way.DeviceClassName)
+				usable = q.checkClass(way.DeviceClassName) && usable
 			}
 		}
 	}
-	if len(q.reasons) > before {
+	if !usable {
 		return
 	}
 
@@ -84,16 +85,19 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 	}
 }
 
-func (q *inquiry) checkClass(name string) {
+func (q *inquiry) checkClass(name string) (usable bool) {
 	switch class := named(q.Classes, name); {
 	case (class == nil || compile.IsClosed(class)) && q.explainClassParameters(name):
 	case class == nil:
 		q.add(CodeClassMissing, "there is no DeviceClass %s; kubectl get deviceclasses lists those that exist", name)
 	default:
-		if err := compile.CheckNamespace(class, q.Pod.Namespace); err != nil {
-			q.add(CodeClassNotAllowed, "%v", err)
+		err := compile.CheckNamespace(class, q.Pod.Namespace)
+		if err == nil {
+			return true
 		}
+		q.add(CodeClassNotAllowed, "%v", err)
 	}
+	return false
 }
 
 // barrier says why the pod cannot go to a node, whatever its GPUs.
