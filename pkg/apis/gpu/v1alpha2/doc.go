@@ -1,6 +1,6 @@
 // Package v1alpha2 holds the custom resources of the API group gpu.resource.intel.com.
 //
-// Memory is always in MiB. A GPU has 1000 millicores.
+// Memory is in MiB, but for a GpuQuota's, which is a quantity. A GPU has 1000 millicores.
 //
 // +k8s:deepcopy-gen=package
 // +groupName=gpu.resource.intel.com
