@@ -58,10 +58,12 @@ func (f facts) view(report node.Report) offer.View {
 
 // claimName fills in what Intel's driver does not keep, but the controller learns.
 func (f facts) claimName(uid string, name types.NamespacedName) types.NamespacedName {
-	if reservation := f.state.Spec.AllocatedClaims[uid]; name.Name == "" {
-		return types.NamespacedName{Namespace: reservation.Namespace, Name: reservation.Name}
+	// A pod can be deleted before the start has read the state.
+	if name.Name != "" || f.state == nil {
+		return name
 	}
-	return name
+	reservation := f.state.Spec.AllocatedClaims[uid]
+	return types.NamespacedName{Namespace: reservation.Namespace, Name: reservation.Name}
 }
 
 // board passes facts from the goroutines that learn them to those that publish them.
