@@ -63,11 +63,17 @@ func (e *environment) noteDeletion(pod *corev1.Pod) {
 		return
 	}
 	// Kubernetes' garbage collector calls a pod failed before it deletes it, whatever still runs.
-	if pod.Status.Phase == corev1.PodFailed {
+	failed := pod.Status.Phase == corev1.PodFailed
+	if failed {
 		pod = pod.DeepCopy()
 		pod.Status.Phase = corev1.PodRunning
 	}
 	tenants, cgroupNames := e.preparedClaims().Tenants([]*corev1.Pod{pod})
+	if failed {
+		if running, err := e.Procfs.Running(cgroupNames); err == nil && len(running) == 0 {
+			return
+		}
+	}
 	for _, tenant := range tenants {
 		for _, device := range tenant.Devices {
 			e.orphans.add(device.ClaimUID, cgroupNames)

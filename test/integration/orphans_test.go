@@ -25,10 +25,12 @@ func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
 			orphan := u.podUsing(n, u.addClaim("claim", wholeGPU))
 			claim := orphan.scheduled()
 			n.prepare(t, claim)
-			if first := orphan; c.joinedLater {
+			first := orphan
+			if c.joinedLater {
 				orphan = u.podUsing(n, claim.Name)
 				orphan.scheduled()
-				first.remove()
+				first.use(tree, 3, 1)
+				n.awaitMetric(t, "pod_memory_bytes", first, 1<<20)
 			}
 			uid := string(orphan.object().UID)
 			orphan.use(tree, 1, 1)
@@ -43,6 +45,12 @@ func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
 			}
 			if orphan.remove(); c.pluginDown {
 				n.startPlugin(t)
+			}
+			if c.joinedLater {
+				// A failed pod has no metric, so the end of this one's shows that both deletions have arrived.
+				first.remove()
+				n.awaitMetric(t, "pod_memory_bytes", first)
+				tree.End(3)
 			}
 			n.awaitMetric(t, "pod_memory_bytes", orphan)
 			n.awaitScans(t, 1)

@@ -58,7 +58,7 @@ func (n LocalNode) Kill(pod *corev1.Pod) {
 // passingMounts makes and removes mounts for some seconds, as containerd does while it unpacks an image.
 const passingMounts = `set -e
 cd "$(mktemp -d -p /var/lib)"
-remove() { umount -n "$@"; rmdir "$@"; }
+remove() { umount -n --lazy "$@"; rmdir "$@"; }
 for ((next = 0; SECONDS < 5; next++)); do
   mkdir $next
   mount -n --bind $next $next
