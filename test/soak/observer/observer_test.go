@@ -98,6 +98,14 @@ func (w *world) look() {
 
 func (w *world) evict(pod string) { w.objects.Pods[pod].DeletionTimestamp = &metav1.Time{Time: w.now} }
 
+// leaveData has a new pod find data of some others on the first VF.
+func (w *world) leaveData(writers string) {
+	w.machine.Violations = append(w.machine.Violations, sim.Violation{
+		Kind: sim.OpenedWhileDirty, Address: w.divided.VFs[0].Address, Detail: "later can read data of " + writers,
+	})
+	w.Expect("later", Want{})
+}
+
 func (w *world) violate(kind sim.ViolationKind, detail string) {
 	w.machine.Violations = append(w.machine.Violations, sim.Violation{Kind: kind, Detail: detail})
 }
@@ -184,6 +192,18 @@ func TestObserve(t *testing.T) {
 			w.look()
 			w.idle.Tenants = nil
 		}, Undisturbed, "has lost"},
+		"a stray leaves data on another's VF": {change: func(w *world) {
+			w.Damaging(node, w.whole.Address)
+			w.leaveData("whole")
+		}},
+		"a stray's data does not excuse another's": {func(w *world) {
+			w.Damaging(node, w.whole.Address)
+			w.leaveData("whole, unknown")
+		}, Scrubbed, "opened-while-dirty"},
+		"a dead GPU does not excuse its own tenant's data": {func(w *world) {
+			w.Damaging(node, w.divided.Address)
+			w.leaveData("vf")
+		}, Scrubbed, "opened-while-dirty"},
 		"another GPU's unbind excuses no stray": {func(w *world) {
 			w.Damaging(node, w.shared.Address)
 			w.join(w.idle, Want{Mode: VF})
