@@ -23,14 +23,6 @@ type claimParameters struct{ environment }
 
 func watchParameters(env environment) (*queue, error) {
 	q := newQueue("parameters", env.Clock, claimParameters{env}.reconcile)
-	// Every claim's name comes here, and those made from templates never repeat.
-	q.all = func() (keys []cache.ObjectName) {
-		all, _ := env.gpus.GpuClaimParameters().Lister().List(labels.Everything())
-		for _, params := range all {
-			keys = append(keys, cache.MetaObjectToName(params))
-		}
-		return keys
-	}
 	enqueueIf := func(affected func(*v1alpha2.GpuClaimParameters) bool) {
 		all, _ := env.gpus.GpuClaimParameters().Lister().List(labels.Everything())
 		for _, params := range all {
@@ -43,6 +35,8 @@ func watchParameters(env environment) (*queue, error) {
 	offersChanged := func() {
 		enqueueIf(func(*v1alpha2.GpuClaimParameters) bool { return true })
 	}
+	// Every claim's name comes here, and those made from templates never repeat.
+	q.addAll = offersChanged
 	_, err := env.states.TypedInformer().AddTypedEventHandler(gpuinformers.GpuAllocationStateHandlerFuncs{
 		AddFunc:    func(*v1alpha2.GpuAllocationState) { offersChanged() },
 		DeleteFunc: func(gpuinformers.DeletedGpuAllocationState) { offersChanged() },

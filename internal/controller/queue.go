@@ -29,9 +29,9 @@ type queue struct {
 	workqueue.TypedRateLimitingInterface[cache.ObjectName]
 	kind      string
 	reconcile func(context.Context, cache.ObjectName) error
-	// all, if set, lists every key. The queue then collects none before it runs, which on a standby
+	// addAll, if set, adds every key. The queue then collects none before it runs, which on a standby
 	// may be never.
-	all     func() []cache.ObjectName
+	addAll  func()
 	running atomic.Bool
 }
 
@@ -46,7 +46,7 @@ func newQueue(kind string, clock clock.WithTicker, reconcile func(context.Contex
 
 // Add has a key reconciled.
 func (q *queue) Add(key cache.ObjectName) {
-	if q.all == nil || q.running.Load() {
+	if q.addAll == nil || q.running.Load() {
 		q.TypedRateLimitingInterface.Add(key)
 	}
 }
@@ -54,10 +54,8 @@ func (q *queue) Add(key cache.ObjectName) {
 func (q *queue) run(ctx context.Context) {
 	defer context.AfterFunc(ctx, q.ShutDown)()
 	q.running.Store(true)
-	if q.all != nil {
-		for _, key := range q.all() {
-			q.Add(key)
-		}
+	if q.addAll != nil {
+		q.addAll()
 	}
 	var group sync.WaitGroup
 	for range workers {

@@ -17,7 +17,7 @@ func TestAQueueThatCanListItsKeysCollectsNoneOnAStandby(t *testing.T) {
 			reconciled = append(reconciled, key.Name)
 			return nil
 		})
-		q.all = func() []cache.ObjectName { return []cache.ObjectName{{Name: "present"}} }
+		q.addAll = func() { q.Add(cache.ObjectName{Name: "present"}) }
 		q.Add(cache.ObjectName{Name: "long gone"})
 
 		go q.run(t.Context())

@@ -41,8 +41,14 @@ func (o *Observer) checkViolations(node string, machine sim.Status) {
 // withinOneClaim recognizes a VF that passes between pods which share it by name. The kernel cannot
 // know that they are one tenant.
 func (o *Observer) withinOneClaim(violation sim.Violation) bool {
-	reader, writers, found := strings.Cut(violation.Detail, " can read data of ")
-	return violation.Kind == sim.OpenedWhileDirty && found && len(o.owners(append(strings.Split(writers, ", "), reader))) == 1
+	reader, writers, found := dirtIn(violation)
+	return found && len(o.owners(append(writers, reader))) == 1
+}
+
+// dirtIn returns who can read whose data, if that is what a violation is about.
+func dirtIn(violation sim.Violation) (reader string, writers []string, found bool) {
+	reader, rest, found := strings.Cut(violation.Detail, " can read data of ")
+	return reader, strings.Split(rest, ", "), found && violation.Kind == sim.OpenedWhileDirty
 }
 
 func invariantOf(kind sim.ViolationKind) Invariant {

@@ -67,9 +67,9 @@ func (o *Observer) isOfStrays(violation sim.Violation, now time.Time) bool {
 // isDirtOfStrays reports whether only such pods have left data on a VF, and on a GPU that was never
 // theirs. Data of a VF's own earlier tenant is no excuse, whatever has become of its GPU.
 func (o *Observer) isDirtOfStrays(node string, violation sim.Violation, now time.Time) bool {
-	_, writers, found := strings.Cut(violation.Detail, " can read data of ")
+	_, writers, found := dirtIn(violation)
 	hasTheVF := func(gpu gpuID) bool { return gpu.node == node && busOf(gpu.address) == busOf(violation.Address) }
-	return violation.Kind == sim.OpenedWhileDirty && found && !slices.ContainsFunc(strings.Split(writers, ", "), func(pod string) bool {
+	return found && !slices.ContainsFunc(writers, func(pod string) bool {
 		return !o.isStray(pod, now) || slices.ContainsFunc(o.origins[pod].gpus.UnsortedList(), hasTheVF)
 	})
 }
