@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -62,18 +63,11 @@ func (l *ledgers) free(ctx context.Context, node string, claim *resourceapi.Reso
 func (l *ledgers) evictLost(ctx context.Context, node string, claim *resourceapi.ResourceClaim) error {
 	pods, state, err := l.lookAgain(ctx, node, claim)
 	for _, pod := range pods {
-		if loss, lost := state.Spec.LostClaims[string(claim.UID)]; lost && (loss.StartedBefore == nil || runsSince(pod, *loss.StartedBefore)) {
+		if loss, lost := state.Spec.LostClaims[string(claim.UID)]; lost && (loss.StartedBefore == nil || kube.RunsSince(pod, loss.StartedBefore.Time)) {
 			err = errors.Join(err, l.evictPod(ctx, pod, reasonLost, fmt.Sprintf("claim %s has lost its device: %s", claim.Name, loss.Cause)))
 		}
 	}
 	return err
-}
-
-// runsSince reports whether a pod has a running container that started no later than the given time.
-func runsSince(pod *corev1.Pod, latest metav1.Time) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
-		return status.State.Running != nil && !status.State.Running.StartedAt.After(latest.Time)
-	})
 }
 
 // lookAgain reads a claim's live pods on a node and then the node's ledger, past the caches. In that

@@ -81,18 +81,23 @@ func (e *environment) noteDeletion(pod *corev1.Pod) {
 	}
 }
 
-// unprepare refuses while a force-deleted pod that had the claim still has a process. The checkpoint
-// names the pods of the first Prepare, which may have gone while no plugin watched. While the API
-// server is away they all count as gone, which holds up none whose containers have ended.
-func (e *environment) unprepare(ctx context.Context, claim string) error {
+// deletedPods returns the pods of a claim that the API server no longer has. The checkpoint names
+// those of the first Prepare, which may have gone while no plugin watched. While the API server is
+// away they all count as gone, which holds up none whose containers have ended.
+func (e *environment) deletedPods(claim string, pods []*corev1.Pod) fdinfo.Pods {
 	gone := e.orphans.of(claim)
-	pods, _ := e.pods.List(labels.Everything())
 	for _, uid := range e.gpus.PodsOf(claim) {
 		if !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return string(pod.UID) == uid }) {
 			gone[uid] = uid
 		}
 	}
-	if err := e.awaitEnd(ctx, claim, gone, orphanPatience); err != nil {
+	return gone
+}
+
+// unprepare refuses while a force-deleted pod that had the claim still has a process.
+func (e *environment) unprepare(ctx context.Context, claim string) error {
+	pods, _ := e.pods.List(labels.Everything())
+	if err := e.awaitEnd(ctx, claim, e.deletedPods(claim, pods), orphanPatience); err != nil {
 		return err
 	}
 	e.orphans.forget(claim)

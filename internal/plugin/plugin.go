@@ -215,7 +215,7 @@ func (e *environment) openNode(held *turn.Turn) error {
 	}
 	e.gpus, err = node.Open(fenced(node.Config{
 		Machine: e.Machine, BootID: e.BootID, Store: e.checkpoint(), Specs: specs, Clock: e.Clock,
-		Linger: e.Linger, Warn: e.warn,
+		Linger: e.Linger, RunsSince: e.runsSince, Warn: e.warn,
 		Provisioned: func(took time.Duration, err error) { e.operations.Record(metrics.Provision, took, err) },
 	}, held), ledger)
 	return err

@@ -3,10 +3,13 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -49,4 +52,21 @@ func (e *environment) preparedClaims() usage.Claims {
 		claims.Add(uid, current.claimName(uid, named[uid]), prepared)
 	}
 	return claims
+}
+
+// runsSince errs towards true. It goes by the test on which the controller evicts the pods of a lost
+// claim, so nobody waits for a pod that is left alone.
+func (e *environment) runsSince(claim string, latest time.Time) bool {
+	if !e.pods.synced() {
+		return true
+	}
+	pods, _ := e.pods.List(labels.Everything())
+	tenants, _ := e.preparedClaims().Tenants(slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !kube.RunsSince(pod, latest) }))
+	for _, tenant := range tenants {
+		if slices.ContainsFunc(tenant.Devices, func(device usage.Device) bool { return device.ClaimUID == claim }) {
+			return true
+		}
+	}
+	running, err := e.Procfs.Running(e.deletedPods(claim, pods))
+	return err != nil || len(running) > 0
 }

@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -56,6 +57,28 @@ func TestDeadGPUEvictsItsPodsAndRecovers(t *testing.T) {
 			f.Pod("later", f.Claim(framework.VF(gpus[0], 1024))).Expect(vf(gpus[0], 1024))
 		})
 	}
+}
+
+func TestAVFWaitsForAPodThatHasItsNumber(t *testing.T) {
+	f := framework.Exclusive(t)
+	gpus := f.GPUs(framework.Flex, framework.Flex)
+	// This gives the GPU the lowest free numbers, so that they are the next to be taken.
+	f.Simulator().Inject(sim.FaultUnbind, gpus[0].Address, "")()
+	stray := f.NewPod("stray").Container("main", f.Claim(framework.Whole(gpus[0]))).Stubborn().Idle().Create()
+	stray.AwaitRunning()
+
+	repair := f.Simulator().Inject(sim.FaultUnbind, gpus[0].Address, "")
+	newcomer := f.Pod("newcomer", f.Claim(framework.VF(gpus[1], 1024)))
+	stray.AwaitEvent("EvictedFromLostDevice", "has passed to another")
+	// That is longer than the plugin waits whatever runs.
+	f.Consistently(10*time.Second, newcomer.CheckPending)
+	kill := stray.Abandon()
+	f.Consistently(5*time.Second, newcomer.CheckPending)
+
+	kill()
+	newcomer.Expect(vf(gpus[1], 1024))
+	repair()
+	f.AwaitTaints(gpus[0])
 }
 
 func TestPodWhoseVFCannotBeMadeGoesElsewhere(t *testing.T) {

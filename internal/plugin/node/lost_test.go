@@ -11,20 +11,30 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 
-// passNumbersOn unbinds the GPU of claim a, whose node numbers then go to a VF of claim b.
-func passNumbersOn(t *testing.T, r *nodetest.Rig) {
+// passNumbersOn unbinds the GPU under an idle pod of claim a, and calls takeNumbers.
+func passNumbersOn(t *testing.T, r *nodetest.Rig) ledger.Claim {
 	t.Helper()
 	_, had := r.Run("a", r.Whole(first))
-	r.Exit("a")
+	r.Idle("a")
 	must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
-	if _, got := r.Run("b", r.OneOf(0, second, 0, 0)); !slices.Equal(got[0].Nodes, had[0].Nodes) {
-		t.Fatalf("the numbers of %v did not pass to %v", had[0].Nodes, got[0].Nodes)
+	return takeNumbers(t, r, had[0])
+}
+
+// takeNumbers reserves a VF for claim b, which gets the node numbers of a function that is unbound.
+func takeNumbers(t *testing.T, r *nodetest.Rig, had simtest.Function) ledger.Claim {
+	t.Helper()
+	b := r.Reserve("b", r.OneOf(0, second, 0, 0))
+	r.Settle()
+	if got, err := r.Function(r.VF(second, 0).Address); err != nil || !slices.Equal(got.Nodes, had.Nodes) {
+		t.Fatalf("the numbers of %v did not pass to %v: %v", had.Nodes, got.Nodes, err)
 	}
+	return b
 }
 
 func TestARestartForgetsNoNumberThatHasPassedOn(t *testing.T) {
@@ -130,7 +140,8 @@ func TestASpecThatCannotBeWrittenForgetsNoNumber(t *testing.T) {
 			t.Fatalf("the spec was written: %v", err)
 		}
 		must(t, r.Inject(unbound))
-		r.Run("b", r.OneOf(0, second, 0, 0))
+		r.Reserve("b", r.OneOf(0, second, 0, 0))
+		r.Settle()
 		if lost := r.Rescan().Lost; lost["a"].StartedBefore == nil {
 			t.Errorf("the containers with the old numbers are not reported: %v", lost)
 		}

@@ -68,6 +68,9 @@ type Config struct {
 	Features offer.Features
 	// Linger is how long a GPU keeps its VFs after their last claim.
 	Linger time.Duration
+	// RunsSince reports whether a prepared claim may have a running container that started no later
+	// than the given time. It is called without the lock.
+	RunsSince func(claimUID string, latest time.Time) bool
 	// Warn tells the admin of trouble that no caller is waiting to hear of.
 	Warn func(reason, message string)
 	// Provisioned hears of each attempt to make VFs for claims.

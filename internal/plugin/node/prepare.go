@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
@@ -29,9 +28,9 @@ type pendingClaim struct {
 // Prepare makes a claim's devices ready and writes its CDI spec. There, the claim's held results
 // come first and its admin results after them, in order.
 //
-// It waits, with no lock, for a reservation, for earlier claims to leave and for the hardware. If
-// ctx ends first, the error says what it was waiting for. It can be repeated, and then needs no
-// reservation.
+// It waits, with no lock, for a reservation, for earlier claims to leave, for the hardware, and for
+// the end of others' containers that could open it. If ctx ends first, the error says what it was
+// waiting for. It can be repeated, and then needs no reservation.
 func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 	if err := check(claim); err != nil {
 		return err
@@ -42,6 +41,7 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 	}
 	defer n.withdraw(claim.UID, pending)
 
+	quarantine := quarantine{Node: n, uid: claim.UID}
 	for {
 		if err := n.await(ctx, func() error { return n.hardwareReady(claim.UID, pending.Devices) }); err != nil {
 			return err
@@ -50,7 +50,10 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 		if err == nil {
 			err = n.checkUndivided(pending.Claim)
 		}
-		if errors.Is(err, hang.ErrNoAnswer) {
+		if err == nil {
+			err = quarantine.check(devices)
+		}
+		if errors.Is(err, hang.ErrNoAnswer) || errors.Is(err, errExposed) {
 			select {
 			case <-n.config.Clock.After(firstRetry):
 				continue
@@ -244,9 +247,8 @@ func (n *Node) unprepare(uid string) error {
 				state.Rebound[gpu] = rebinding
 			}
 		}
-		for record := range maps.Values(state.VFs) {
-			maps.DeleteFunc(record.Slots, func(_ int, slot checkpoint.Slot) bool { return slot.Claim == uid })
-		}
+		// With a former number, its containers may have written to a VF that was made in advance.
+		dropUnusedSlots(state, func(claim string) bool { return claim == uid || len(state.FormerNodes[uid]) > 0 })
 	})
 }
 

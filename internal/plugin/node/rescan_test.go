@@ -65,9 +65,7 @@ func TestSpecFollowsRenumberedNodes(t *testing.T) {
 		claim, before := r.Run("a", r.OneOf(0, first, 0, 0))
 		r.Exit("a")
 		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: before[0].VF.Address}))
-		if _, got := r.Run("b", r.OneOf(0, second, 0, 0)); !slices.Equal(got[0].Nodes, before[0].Nodes) {
-			t.Fatalf("the numbers of %v did not pass to %v", before[0].Nodes, got[0].Nodes)
-		}
+		takeNumbers(t, r, before[0])
 		must(t, r.Node.Rescan(nil))
 		r.Settle()
 		must(t, r.Node.Rescan(nil))
@@ -86,9 +84,7 @@ func TestSpecGoesWithItsDevice(t *testing.T) {
 		r.Exit("a")
 		fault := sim.Fault{Kind: sim.FaultVanish, Address: first}
 		must(t, r.Inject(fault))
-		if _, got := r.Run("b", r.OneOf(0, second, 0, 0)); !slices.Equal(got[0].Nodes, before[0].Nodes) {
-			t.Fatalf("the numbers of %v did not pass to %v", before[0].Nodes, got[0].Nodes)
-		}
+		takeNumbers(t, r, before[0])
 		r.Rescan()
 		wantNoSpec(t, r, "a")
 		must(t, r.Clear(fault))
@@ -115,8 +111,8 @@ func TestWhatIsLost(t *testing.T) {
 		_, got := r.Run("a", r.OneOf(0, first, 0, 0))
 		r.Run("sibling", r.OneOf(0, first, 0, 0))
 		must(t, r.Inject(sim.Fault{Kind: sim.FaultWedged, Address: got[0].VF.Address}))
-		if wedged := r.Rescan().Wedged; len(wedged) != 1 || !strings.Contains(wedged["a"].Cause, "wedged") {
-			t.Errorf("got %v", wedged)
+		if report := r.Rescan(); len(report.Wedged) != 1 || !strings.Contains(report.Wedged["a"].Cause, "wedged") || len(report.Lost) > 0 {
+			t.Errorf("lost: %v, wedged: %v", report.Lost, report.Wedged)
 		}
 		r.Release("a")
 		if r.Run("next", r.OneOf(0, first, 0, 0)); len(r.Rescan().Wedged) > 0 {
@@ -128,7 +124,7 @@ func TestWhatIsLost(t *testing.T) {
 		_, got := r.Run("a", r.OneOf(0, first, 0, 0))
 		r.Exit("a")
 		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: got[0].VF.Address}))
-		r.Run("b", r.OneOf(0, second, 0, 0))
+		takeNumbers(t, r, got[0])
 		r.Rescan()
 		r.Settle()
 		must(t, r.Inject(sim.Fault{Kind: sim.FaultWedged, Address: got[0].VF.Address}))

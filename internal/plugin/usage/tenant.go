@@ -102,7 +102,7 @@ func (c Claims) OfContainer(pod *corev1.Pod, name string) (devices []Device) {
 	return devices
 }
 
-// Trim returns as much of a pod as this package reads.
+// Trim returns as much of a pod as the plugin reads.
 func Trim(pod *corev1.Pod) *corev1.Pod {
 	containers := func(all []corev1.Container) (trimmed []corev1.Container) {
 		for _, c := range all {
@@ -112,7 +112,7 @@ func Trim(pod *corev1.Pod) *corev1.Pod {
 	}
 	var statuses []corev1.ContainerStatus
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		statuses = append(statuses, corev1.ContainerStatus{ContainerID: status.ContainerID})
+		statuses = append(statuses, corev1.ContainerStatus{ContainerID: status.ContainerID, State: corev1.ContainerState{Running: status.State.Running}})
 	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{

@@ -28,6 +28,7 @@ type PodBuilder struct {
 	f      *Framework
 	pod    *corev1.Pod
 	onTerm string
+	idle   bool
 }
 
 // NewPod starts a pod with no container. Its name gains a suffix.
@@ -76,10 +77,16 @@ func (b *PodBuilder) Stubborn() *PodBuilder {
 	return b
 }
 
+// Idle keeps the pod from opening its devices.
+func (b *PodBuilder) Idle() *PodBuilder {
+	b.idle = true
+	return b
+}
+
 func (b *PodBuilder) finish() {
 	for i, container := range b.pod.Spec.Containers {
 		hold := holdDevices
-		if len(container.Resources.Claims)+len(container.Resources.Limits) == 0 {
+		if b.idle || len(container.Resources.Claims)+len(container.Resources.Limits) == 0 {
 			hold = ""
 		}
 		script := fmt.Sprintf("trap '%s' TERM\n%s\nwhile :; do sleep 86400 & wait; done", b.onTerm, hold)

@@ -3,6 +3,7 @@ package cdi
 import (
 	"encoding/json"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -13,9 +14,15 @@ import (
 
 // HeldNodes returns the PCI address behind each DRM node that a spec of these devices gives a tenant.
 func HeldNodes(devices []Device) map[string]string {
-	plain, nodes := Dir{byPath: None}, map[string]string{}
+	nodes := map[string]string{}
 	for _, device := range devices {
-		addHeld(nodes, plain.edits(device))
+		for _, function := range device.Functions {
+			for _, node := range []Node{function.Card, function.Render} {
+				if node.Path != "" && device.Mode != v1alpha2.ModeMonitor {
+					nodes[path.Base(node.Path)] = function.Address
+				}
+			}
+		}
 	}
 	return nodes
 }

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	oci "github.com/opencontainers/runtime-spec/specs-go"
 	cdiapi "tags.cncf.io/container-device-interface/pkg/cdi"
@@ -98,16 +99,35 @@ func (r *Rig) Enter(claim ledger.Claim) []simtest.Function {
 		}
 		functions = append(functions, function)
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.entered[claim.UID] = time.Now()
 	return functions
 }
 
-// Exit ends a claim's pod.
-func (r *Rig) Exit(uid string) {
+func (r *Rig) runsSince(uid string, latest time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	began, runs := r.entered[uid]
+	return runs && !began.Truncate(time.Second).After(latest)
+}
+
+// Idle has a claim's pod close its nodes and run on. The kernel frees no number that is open.
+func (r *Rig) Idle(uid string) {
 	r.t.Helper()
 	for _, file := range r.open[uid] {
 		simtest.Must(r.t, file.Close())
 	}
 	delete(r.open, uid)
+}
+
+// Exit ends a claim's pod.
+func (r *Rig) Exit(uid string) {
+	r.t.Helper()
+	r.Idle(uid)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.entered, uid)
 }
 
 // Run takes a claim all the way from its allocation to a running pod.

@@ -65,6 +65,8 @@ type Rig struct {
 
 	mu       sync.Mutex
 	warnings []string
+	// entered is when each running pod started.
+	entered map[string]time.Time
 }
 
 // New boots a machine. Its node is not started yet.
@@ -80,7 +82,7 @@ func NewOn(t *testing.T, machine sim.Machine) *Rig {
 	cdiRoot := filepath.Join(dir, "cdi")
 	r := &Rig{
 		Machine: simtest.BootMachine(t, machine), Checkpoint: checkpoint.In(dir).WithSpareIn(cdiRoot), CDIRoot: cdiRoot,
-		t: t, cancel: func() {}, open: map[string][]io.Closer{},
+		t: t, cancel: func() {}, open: map[string][]io.Closer{}, entered: map[string]time.Time{},
 	}
 	r.Ledger.Status = api.GpuAllocationStateStatusReady
 	t.Cleanup(r.Stop)
@@ -108,6 +110,7 @@ func (r *Rig) OpenNode() (*node.Node, error) {
 		Offers:   offer.Config{Sizing: sriov.Exact, Policy: offer.Packed},
 		Features: offer.Features{Sharing: true, Taints: true, VFIO: true},
 		Linger:   Linger, Provisioned: func(time.Duration, error) {},
+		RunsSince: r.runsSince,
 		Warn: func(reason, _ string) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -153,6 +156,9 @@ func (r *Rig) Reboot() {
 	r.Stop()
 	r.Machine.Reboot()
 	clear(r.open)
+	r.mu.Lock()
+	clear(r.entered)
+	r.mu.Unlock()
 	simtest.Must(r.t, os.RemoveAll(r.CDIRoot))
 }
 
