@@ -54,8 +54,8 @@ func (e *environment) preparedClaims() usage.Claims {
 	return claims
 }
 
-// runsSince errs towards true. It goes by the test on which the controller evicts the pods of a lost
-// claim, so nobody waits for a pod that is left alone.
+// runsSince goes by the test on which the controller evicts the pods of a lost claim, so nobody waits
+// for a pod that is left alone.
 func (e *environment) runsSince(claim string, latest time.Time) bool {
 	if !e.pods.synced() {
 		return true

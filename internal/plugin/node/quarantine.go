@@ -52,14 +52,14 @@ func (q *quarantine) check(devices []cdi.Device) error {
 		return err
 	}
 	q.waited, q.scrubbed = false, true
-	return fmt.Errorf("%w, and is being cleared", errExposed)
+	return fmt.Errorf("%w; the pods that could open it have only just ended", errExposed)
 }
 
-// exposures is empty for a claim that is prepared: its pods may run already.
+// exposures is empty for a claim that has been handed over in this boot: its pods may run already.
 func (q *quarantine) exposures(nodes map[string]string) (found []exposure) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if _, prepared := q.state.Claims[q.uid]; prepared {
+	if q.state.Claims[q.uid].BootID == q.config.BootID {
 		return nil
 	}
 	for uid, claim := range q.state.Claims {
@@ -69,7 +69,7 @@ func (q *quarantine) exposures(nodes map[string]string) (found []exposure) {
 				// No scan has corrected this spec yet.
 				former, had = checkpoint.FormerNode{Address: s.held[name], Until: q.config.Clock.Now()}, true
 			}
-			if had && former.Address != address {
+			if had && former.Address != address && uid != q.uid {
 				found = append(found, exposure{name, uid, ledger.Label(uid, claim.Namespace, claim.Name), former.Until})
 			}
 		}

@@ -90,11 +90,15 @@ func TestAWholeGPUIsNotHandedOverWhileAnothersPodCanOpenIt(t *testing.T) {
 		r.Run("a", r.Whole(first))
 		r.Idle("a")
 		b := r.Reserve("b", r.Whole(second))
+		r.Node.Expect(b)
 		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
 		rebound := sim.Fault{Kind: sim.FaultUnbind, Address: second}
 		must(t, r.Inject(rebound))
 		must(t, r.Clear(rebound))
 		r.Rescan()
+		simtest.WantError(t, r.Prepare(b), exposedToA)
+		// This turns an expected claim into a dormant one.
+		r.Restart()
 		simtest.WantError(t, r.Prepare(b), exposedToA)
 		r.Exit("a")
 		must(t, r.Prepare(b))

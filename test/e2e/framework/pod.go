@@ -143,7 +143,11 @@ func (p *Pod) AwaitGone() {
 func (p *Pod) Abandon() (kill func()) {
 	f := p.f
 	f.t.Helper()
-	running, pods := p.AwaitRunning(), f.Core.CoreV1().Pods(p.Namespace)
+	running, err := p.get()
+	if f.Must(err); running.DeletionTimestamp == nil {
+		running = p.AwaitRunning()
+	}
+	pods := f.Core.CoreV1().Pods(p.Namespace)
 	kill = sync.OnceFunc(func() { f.LocalNode().Kill(running) })
 	f.t.Cleanup(kill)
 
