@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 
@@ -20,7 +21,8 @@ var (
 )
 
 func TestRandomClaims(t *testing.T) {
-	scheduler, seen := newScheduler(), map[string]int{}
+	scheduler, seen := offertest.NewScheduler(1000), map[string]int{}
+	scheduler.AddShippedClasses()
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		simtest.Run(t, fmt.Sprintf("seed %d", seed), func(t *testing.T) {
 			seen["machines"]++

@@ -13,6 +13,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -37,7 +38,7 @@ type world struct {
 	*nodetest.Rig
 	t         *testing.T
 	random    *rand.Rand
-	scheduler scheduler
+	scheduler offertest.Scheduler
 	view      offer.View
 	pods      []*pod
 	serial    int
@@ -59,7 +60,7 @@ func randomGPUs(random *rand.Rand) []sim.GPU {
 	return gpus
 }
 
-func newWorld(t *testing.T, seed uint64, s scheduler, seen map[string]int) *world {
+func newWorld(t *testing.T, seed uint64, s offertest.Scheduler, seen map[string]int) *world {
 	random := rand.New(rand.NewPCG(seed, 0))
 	gpus := randomGPUs(random)
 	w := &world{Rig: nodetest.New(t, gpus...), t: t, random: random, scheduler: s, seen: seen}
@@ -74,7 +75,7 @@ func newWorld(t *testing.T, seed uint64, s scheduler, seen map[string]int) *worl
 	return w
 }
 
-func (w *world) Class(name string) *resourceapi.DeviceClass { return w.scheduler.classes[name] }
+func (w *world) Class(name string) *resourceapi.DeviceClass { return w.scheduler.Class(name) }
 
 func (w *world) GPUs() (gpus []v1alpha2.AllocatableGpu) {
 	for _, gpu := range w.Ledger.Spec.AllocatableDevices {
@@ -136,7 +137,7 @@ func (w *world) submit(wish wish) {
 
 	report, held := w.Node.Report(), w.allocations()
 	w.view.Usage = report.Usage
-	claim.Status.Allocation = w.scheduler.allocate(w.t, report.Offers.Slices(w.view), held, claim)
+	claim.Status.Allocation = w.scheduler.Place(w.t.Context(), w.t, offertest.Published(nodetest.Name, report.Offers.Slices(w.view)), offertest.NewHeld(held...), claim)
 	placed := claim.Status.Allocation != nil
 	if wish.count == 1 && placed != fits(wish, report.Offers, held) {
 		w.t.Fatalf("%+v: placed is %t, and the oracle disagrees\noffers: %+v\nheld: %+v", wish, placed, report.Offers, held)

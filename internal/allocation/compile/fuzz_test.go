@@ -65,9 +65,10 @@ func FuzzModes(f *testing.F) {
 		modes := compile.ModesOf(class)
 		check(t, modes, compile.ModesOf(annotated(names.ModesAnnotation, modes.String())))
 
+		node := &offertest.Node{Scheduler: offertest.Scheduler{Classes: map[string]*resourceapi.DeviceClass{class.Name: class}}}
 		for _, kind := range []v1alpha2.GpuType{"gpu", "vf", "any"} {
 			spec := claimSpec{ClassName: class.Name, Type: kind, Count: uint64(count), Memory: uint64(memory), Millicores: uint64(millicores)}
-			claim, err := compile.Claim("ml", spec, &offertest.Node{Classes: map[string]*resourceapi.DeviceClass{class.Name: class}})
+			claim, err := compile.Claim("ml", spec, node)
 			if err != nil {
 				// It must fit in a condition and an Event.
 				check(t, true, len(err.Error()) < 1024)
