@@ -4,14 +4,12 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 
 func TestParseMachineIgnoresHowTheFileWasSaved(t *testing.T) {
 	const clean = "gpus:\n- preset: flex-170\n  kernel: xe-6.19\n  maxVFs: 0\n  address: 0000:4d:00.0\n  deviceID: 0x56c2\n"
-	want := sim.Machine{GPUs: []sim.GPU{{Preset: "flex-170", Kernel: "xe-6.19", MaxVFs: ptr.To(0), Address: "0000:4d:00.0", DeviceID: 0x56c2}}}
+	want := sim.Machine{GPUs: []sim.GPU{{Preset: "flex-170", Kernel: "xe-6.19", MaxVFs: new(0), Address: "0000:4d:00.0", DeviceID: 0x56c2}}}
 	for name, file := range map[string]string{
 		"clean":           clean,
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),

@@ -2,8 +2,6 @@ package sim
 
 import (
 	"slices"
-
-	"k8s.io/utils/ptr"
 )
 
 // Status is a snapshot of the machine.
@@ -86,7 +84,7 @@ func (g *gpu) status() GPUStatus {
 		QuantumMs: largest(g.pfGTs, quantum), TimeoutUs: largest(g.pfGTs, timeout),
 	}
 	if g.managesVFs() && g.kernel != KernelXe618 {
-		s.AutoProvisioning = ptr.To(!g.manual)
+		s.AutoProvisioning = new(!g.manual)
 	}
 	for _, v := range g.vfs {
 		if v.device != nil || slices.ContainsFunc(v.gts, func(s share) bool { return s != share{} }) {

@@ -73,18 +73,23 @@ func TestEachClassCanBeSwitchedOff(t *testing.T) {
 	}
 }
 
-func TestValuesReachThePluginsPod(t *testing.T) {
-	t.Parallel()
-	manifests, err := render(t, "plugin: {kubeletRoot: /data/kubelet/, cdiRoot: /data/cdi, seLinuxOptions: {type: spc_t}}")
+// pluginPod returns the plugin's pod as the chart gives it for some values.
+func pluginPod(t *testing.T, values string) corev1.PodSpec {
+	t.Helper()
+	manifests, err := render(t, values)
 	must(t, err)
-	var pod corev1.PodSpec
+	var plugin appsv1.DaemonSet
 	for manifest := range strings.SplitSeq(manifests, "\n---\n") {
 		if strings.Contains(manifest, "kind: DaemonSet") {
-			var plugin appsv1.DaemonSet
 			must(t, yaml.UnmarshalStrict([]byte(manifest), &plugin))
-			pod = plugin.Spec.Template.Spec
 		}
 	}
+	return plugin.Spec.Template.Spec
+}
+
+func TestValuesReachThePluginsPod(t *testing.T) {
+	t.Parallel()
+	pod := pluginPod(t, "plugin: {kubeletRoot: /data/kubelet/, cdiRoot: /data/cdi, seLinuxOptions: {type: spc_t}}")
 	hostPaths, mounts := map[string]string{}, map[string]string{}
 	for _, volume := range pod.Volumes {
 		hostPaths[volume.Name] = volume.HostPath.Path

@@ -119,12 +119,12 @@ func TestARebootFreesClaimsThatTheKubeletHasForgotten(t *testing.T) {
 
 func TestOnlyPodsThatHaveLostTheirDeviceAreEvicted(t *testing.T) {
 	t.Parallel()
-	u, n := newTenant(t), newNode(t, "flex-170:2")
+	u, n := newTenant(t), newNode(t, "flex-170:2", func(c *plugin.Config) { c.PrepareTimeout = 8 * time.Second })
 	runSince := func(p pod, at time.Time) {
 		mergePatch(t, p.path()+"/status", fmt.Sprintf("{status: {containerStatuses: [{name: main, image: none, state: {running: {startedAt: %q}}}]}}", at.Format(time.RFC3339)))
 	}
 	whole := u.addClaim("whole", wholeGPU+", "+on(flex0))
-	stale, restarted := u.podWithClaim(n, whole), u.podWithClaim(n, whole)
+	stale, restarted := u.podUsing(n, whole), u.podUsing(n, whole)
 	n.prepare(t, stale.scheduled())
 	restarted.scheduled()
 	runSince(stale, time.Now().Add(-time.Hour))
@@ -133,9 +133,16 @@ func TestOnlyPodsThatHaveLostTheirDeviceAreEvicted(t *testing.T) {
 	// The next VF gets the numbers that this frees.
 	must(t, n.kernel.Inject(fault(sim.FaultUnbind, flex0)))
 	vf := u.podWithClaim(n, u.addClaim("vf", anyVF+", "+on(flex1)))
-	held := n.prepare(t, vf.scheduled())
 	stale.awaitEviction()
 	awaitEvent(t, u.namespace, stale.name, corev1.EventTypeWarning, "EvictedFromLostDevice", "has passed to another")
+	// The timeout is longer than the plugin waits whatever runs.
+	eventually(t, func() error {
+		err := n.tryPrepare(t, vf.scheduled())
+		must(t, unless(err != nil, "the VF was handed over while another's pod could open it"))
+		return refusedWith("pods of claim "+u.namespace+"/whole can open", err)
+	})
+	stale.remove()
+	held := n.prepare(t, vf.scheduled())
 
 	must(t, n.kernel.Inject(fault(sim.FaultWedged, held[0].UID)))
 	vf.awaitEviction()

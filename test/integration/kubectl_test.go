@@ -93,12 +93,9 @@ func TestWhyKnowsTheDevicePlugin(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170")
 	mergePatch(t, n.path()+"/status", "{status: {capacity: {gpu.intel.com/xe: 1}, allocatable: {gpu.intel.com/xe: 1}}}")
-	first, second := pod{u, "first"}, pod{u, "second"}
-	for _, p := range []pod{first, second} {
-		must(t, post(shared.Clients, u.podsPath(), strings.Replace(podWithResource(p.name, "gpu.intel.com/xe: 1"),
-			"containers:", "nodeSelector: {kubernetes.io/hostname: "+n.name+"}, containers:", 1)).Do(t.Context()).Error())
-		first.await(func(object *corev1.Pod) error { return differs(n.name, object.Spec.NodeName) })
-	}
+	first := u.podAsking(n, "gpu.intel.com/xe: 1")
+	first.await(func(object *corev1.Pod) error { return differs(n.name, object.Spec.NodeName) })
+	second := u.podAsking(n, "gpu.intel.com/xe: 1")
 	out, err := kubectlGPU(t, "why", "-n", u.namespace, first.name)
 	must(t, errors.Join(err, contains(out, "has gpu.intel.com/xe from the device plugin, on "+n.name)))
 	second.why(diagnose.CodeOtherDriver, "the device plugin serves gpu.intel.com/xe on "+n.name)
@@ -181,9 +178,7 @@ func TestDrainHonoursBudgetsAndLeavesOtherGPUs(t *testing.T) {
 	claim := victim.scheduled()
 	n.prepare(t, claim)
 	n.prepare(t, bystander.scheduled())
-	mergePatch(t, victim.path()+"/status", "{status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}")
-	budgets := "/apis/policy/v1/namespaces/" + u.namespace + "/poddisruptionbudgets"
-	must(t, post(shared.Clients, budgets, "{metadata: {name: all}, spec: {selector: {}, minAvailable: 2}}").Do(t.Context()).Error())
+	budget := victim.protect()
 
 	out, err := kubectlGPU(t, "drain", n.name, flex0, "--dry-run")
 	must(t, errors.Join(err, differs("pod "+u.namespace+"/"+victim.name+" would be evicted\n", out), differs(0, len(n.state(t).Spec.TaintedDevices))))
@@ -192,7 +187,7 @@ func TestDrainHonoursBudgetsAndLeavesOtherGPUs(t *testing.T) {
 	})
 	victim.mustStay()
 
-	must(t, shared.Core.Discovery().RESTClient().Delete().AbsPath(budgets+"/all").Do(t.Context()).Error())
+	remove(t, budget)
 	drained := make(chan error)
 	drain := func() { drained <- errorOf(kubectlGPU(t, "drain", n.name, flex0)) }
 	go drain()

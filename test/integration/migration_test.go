@@ -40,9 +40,7 @@ func TestClaimsAsWrittenForIntelsDriver(t *testing.T) {
 		"constraints: [{matchAttribute: gpu.intel.com/pciRoot}, {matchAttribute: resource.kubernetes.io/pcieRoot}]}}")
 	must(t, differs(2, len(n.prepare(t, u.podWithClaim(n, pair).scheduled()))))
 
-	implicit := pod{u, "implicit"}
-	must(t, post(shared.Clients, u.podsPath(), strings.Replace(podWithResource(implicit.name, "deviceclass.resource.kubernetes.io/gpu.intel.com: 1"),
-		"containers:", "nodeSelector: {kubernetes.io/hostname: "+n.name+"}, containers:", 1)).Do(t.Context()).Error())
+	implicit := u.podAsking(n, "deviceclass.resource.kubernetes.io/gpu.intel.com: 1")
 	eventually(t, func() error { return unless(implicit.object().Spec.NodeName != "", "it is not scheduled") })
 	claim, err := shared.Core.ResourceV1().ResourceClaims(u.namespace).Get(t.Context(), implicit.object().Status.ExtendedResourceClaimStatus.ResourceClaimName, metav1.GetOptions{})
 	must(t, errors.Join(err, differs(names.Device(flex2), ledger.Results(claim)[0].Device)))

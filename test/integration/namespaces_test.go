@@ -105,9 +105,7 @@ func TestWhatIsOlderThanAClassesListGetsNoNewDevice(t *testing.T) {
 	running := n.run(t, first.scheduled())
 	u.addClaimWithSpec("idle", spec)
 	must(t, post(shared.Clients, u.path("resourceclaimtemplates"), resourceObject("ResourceClaimTemplate", "old", "{spec: "+spec+"}")).Do(t.Context()).Error())
-	extended := pod{u, "extended"}
-	must(t, post(shared.Clients, u.podsPath(), strings.Replace(podWithResource(extended.name, "deviceclass.resource.kubernetes.io/"+class+": 1"),
-		"spec: {", "spec: {schedulingGates: [{name: later}], nodeSelector: {kubernetes.io/hostname: "+n.name+"}, ", 1)).Do(t.Context()).Error())
+	extended := u.podAsking(n, "deviceclass.resource.kubernetes.io/"+class+": 1", "schedulingGates: [{name: later}]")
 
 	keepClassTo(t, class, "elsewhere")
 	u.awaitVerdict(class, keptOut)

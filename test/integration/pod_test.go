@@ -27,6 +27,15 @@ func (u tenant) podWithClaim(n *node, claim string) pod {
 	return u.addPod(corev1.PodSpec{NodeSelector: map[string]string{corev1.LabelHostname: n.name}}, corev1.PodResourceClaim{ResourceClaimName: &claim})
 }
 
+// podAsking is for a pod that has a limit in place of a claim. fields are further ones of its spec.
+func (u tenant) podAsking(n *node, limit string, fields ...string) pod {
+	u.t.Helper()
+	p := pod{u, uniqueName("pod")}
+	spec := append(fields, "nodeSelector: {kubernetes.io/hostname: "+n.name+"}", "containers:")
+	must(u.t, post(shared.Clients, u.podsPath(), strings.Replace(podWithResource(p.name, limit), "containers:", strings.Join(spec, ", "), 1)).Do(u.t.Context()).Error())
+	return p
+}
+
 func (u tenant) addPod(spec corev1.PodSpec, claim corev1.PodResourceClaim) pod {
 	u.t.Helper()
 	p := pod{u, uniqueName("pod")}
@@ -53,7 +62,7 @@ func (p pod) object() *corev1.Pod {
 	return p.await(func(*corev1.Pod) error { return nil })
 }
 
-func (p pod) path() string { return "/api/v1/namespaces/" + p.namespace + "/pods/" + p.name }
+func (p pod) path() string { return p.podsPath() + "/" + p.name }
 
 // scheduled waits for the scheduler, and returns the allocated claim.
 func (p pod) scheduled() *resourceapi.ResourceClaim {
@@ -79,6 +88,15 @@ func (p pod) pending() pod {
 		}), "%s is on node %q with %v, want it pending", p.name, object.Spec.NodeName, object.Status.Conditions)
 	})
 	return p
+}
+
+// protect has a PodDisruptionBudget keep the pod from being evicted, and returns the budget's path.
+func (p pod) protect() string {
+	p.t.Helper()
+	mergePatch(p.t, p.path()+"/status", "{status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}")
+	budgets := "/apis/policy/v1/namespaces/" + p.namespace + "/poddisruptionbudgets"
+	must(p.t, post(shared.Clients, budgets, "{metadata: {name: all}, spec: {selector: {}, minAvailable: 2}}").Do(p.t.Context()).Error())
+	return budgets + "/all"
 }
 
 func (p pod) remove() {

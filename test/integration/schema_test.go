@@ -110,7 +110,7 @@ func TestKubectlShowsColumnsByShortName(t *testing.T) {
 	} {
 		table, err := shared.run(t.Context(), "", "kubectl", strings.Fields("get "+args)...)
 		must(t, err)
-		if got := strings.Join(strings.Fields(table), " "); !strings.HasPrefix(got, want) {
+		if got := words(table); !strings.HasPrefix(got, want) {
 			t.Errorf("kubectl get %s = %q, want it to start with %q", args, got, want)
 		}
 	}

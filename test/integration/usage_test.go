@@ -15,10 +15,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -38,7 +36,7 @@ const (
 func (u tenant) podUsing(n *node, claim string) pod {
 	u.t.Helper()
 	p := pod{u, uniqueName("pod")}
-	must(u.t, post(shared.Clients, "/api/v1/namespaces/"+u.namespace+"/pods", fmt.Sprintf(`{metadata: {name: %s}, spec: {
+	must(u.t, post(shared.Clients, u.podsPath(), fmt.Sprintf(`{metadata: {name: %s}, spec: {
 		nodeSelector: {kubernetes.io/hostname: %s}, resourceClaims: [{name: gpu, resourceClaimName: %s}],
 		containers: [{name: main, image: none, resources: {claims: [{name: gpu}]}}, {name: plain, image: none}]}}`, p.name, n.name, claim)).Do(u.t.Context()).Error())
 	return p
@@ -127,15 +125,13 @@ func TestEvictionForOveruseSparesOthersAndHonoursBudgets(t *testing.T) {
 	greedy, modest := u.podUsing(n, claim), u.podUsing(n, claim)
 	greedy.scheduled()
 	n.prepare(t, modest.scheduled())
-	mergePatch(t, greedy.path()+"/status", "{status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}")
-	budgets := "/apis/policy/v1/namespaces/" + u.namespace + "/poddisruptionbudgets"
-	must(t, post(shared.Clients, budgets, "{metadata: {name: all}, spec: {selector: {}, minAvailable: 2}}").Do(t.Context()).Error())
+	budget := greedy.protect()
 
 	greedy.use(tree, 1, 900)
 	modest.use(tree, 2, 200)
 	awaitEvent(t, u.namespace, greedy.name, corev1.EventTypeWarning, "EvictionFailed", "the 2 pods of its share use 1100 MiB of 1 GiB")
 	greedy.mustStay()
-	remove(t, budgets+"/all")
+	remove(t, budget)
 	greedy.awaitEviction()
 	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error { return differs(0, len(state.Spec.OverusingPods)) })
 	modest.mustStay()
@@ -197,21 +193,14 @@ func TestUsageAndLimitsTakeOnlyThePrivilegeThatIsAskedFor(t *testing.T) {
 		"plugin: {makeVFs: false, usage: {enabled: true}}":            "/proc /var/run/nri DAC_READ_SEARCH SYS_PTRACE",
 		"plugin: {usage: {enabled: false}, limits: {enabled: false}}": "/proc",
 	} {
-		manifests, err := render(t, values)
-		must(t, err)
-		var daemons appsv1.DaemonSet
-		for manifest := range strings.SplitSeq(manifests, "\n---\n") {
-			if strings.Contains(manifest, "kind: DaemonSet") {
-				must(t, yaml.UnmarshalStrict([]byte(manifest), &daemons))
-			}
-		}
+		pod := pluginPod(t, values)
 		var got []string
-		for _, volume := range daemons.Spec.Template.Spec.Volumes {
+		for _, volume := range pod.Volumes {
 			if volume.Name == "proc" || volume.Name == "nri" {
 				got = append(got, volume.HostPath.Path)
 			}
 		}
-		if capabilities := daemons.Spec.Template.Spec.Containers[0].SecurityContext.Capabilities; capabilities != nil {
+		if capabilities := pod.Containers[0].SecurityContext.Capabilities; capabilities != nil {
 			for _, added := range capabilities.Add {
 				got = append(got, string(added))
 			}

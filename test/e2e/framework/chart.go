@@ -67,10 +67,7 @@ func (f *Framework) saveValues() string {
 		if err := f.install(f.chart(), values); err != nil {
 			return err
 		}
-		return poll("the earlier offers", func() error {
-			now, err := f.offers()
-			return errors.Join(err, Differ("offers", before, now))
-		})
+		return f.awaitOffers(before)
 	})
 	return values
 }

@@ -24,10 +24,7 @@ func (f *Framework) OfferDMem() (runtimeClass string) {
 	f.Must(err)
 	f.undo = append(f.undo, func() error {
 		_, err := f.simulatorCommand("dmem", "off")
-		return errors.Join(err, classes.Delete(f.Ctx, class.Name, metav1.DeleteOptions{}), poll("the earlier offers", func() error {
-			now, err := f.offers()
-			return errors.Join(err, Differ("offers", before, now))
-		}))
+		return errors.Join(err, classes.Delete(f.Ctx, class.Name, metav1.DeleteOptions{}), f.awaitOffers(before))
 	})
 	_, err = f.simulatorCommand("dmem", "on")
 	f.Must(err)

@@ -11,8 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
 // AwaitNodeEvent waits for an Event on the Node, from this test's time, whose message contains some text.
@@ -47,7 +45,7 @@ func (f *Framework) AwaitStatus(text string, contained bool) {
 // Slices returns the UIDs of the node's ResourceSlices, by name.
 func (f *Framework) Slices() map[string]types.UID {
 	f.t.Helper()
-	list, err := f.Core.ResourceV1().ResourceSlices().List(f.Ctx, metav1.ListOptions{FieldSelector: "spec.driver=" + names.Driver + ",spec.nodeName=" + f.Node})
+	list, err := f.slices()
 	f.Must(err)
 	uids := map[string]types.UID{}
 	for _, slice := range list.Items {

@@ -13,8 +13,12 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
+func (c *Cluster) slices() (*resourceapi.ResourceSliceList, error) {
+	return c.Core.ResourceV1().ResourceSlices().List(c.Ctx, metav1.ListOptions{FieldSelector: "spec.driver=" + names.Driver + ",spec.nodeName=" + c.Node})
+}
+
 func (c *Cluster) offers() (map[string]resourceapi.Device, error) {
-	list, err := c.Core.ResourceV1().ResourceSlices().List(c.Ctx, metav1.ListOptions{FieldSelector: "spec.driver=" + names.Driver + ",spec.nodeName=" + c.Node})
+	list, err := c.slices()
 	if err != nil {
 		return nil, err
 	}
@@ -25,6 +29,13 @@ func (c *Cluster) offers() (map[string]resourceapi.Device, error) {
 		}
 	}
 	return offers, nil
+}
+
+func (c *Cluster) awaitOffers(earlier map[string]resourceapi.Device) error {
+	return poll("the earlier offers", func() error {
+		now, err := c.offers()
+		return errors.Join(err, Differ("offers", earlier, now))
+	})
 }
 
 // Offers returns what the node publishes for a GPU, by device name.

@@ -21,9 +21,12 @@ const (
 )
 
 func poll(what string, check func() error) error {
-	patience, err := time.ParseDuration(os.Getenv("E2E_PATIENCE"))
-	if err != nil {
-		patience = defaultPatience
+	patience := defaultPatience
+	if text := os.Getenv("E2E_PATIENCE"); text != "" {
+		var err error
+		if patience, err = time.ParseDuration(text); err != nil {
+			return fmt.Errorf("E2E_PATIENCE: %w", err)
+		}
 	}
 	for deadline := time.Now().Add(patience); ; time.Sleep(pollInterval) {
 		if err := check(); err == nil {

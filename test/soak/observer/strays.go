@@ -12,7 +12,7 @@ import (
 
 // A fault that unbinds a GPU frees the numbers of its device nodes, and the kernel gives them to the
 // next function that is bound. A container that was created before can then open that function. The
-// driver cannot prevent it, and can only evict the pod.
+// driver cannot prevent it. It evicts the pod, and holds back only claims that have not started.
 
 // origin is when a pod was created, and the GPUs that it has been allocated.
 type origin struct {
