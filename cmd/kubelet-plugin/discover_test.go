@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 func run(args ...string) (string, error) {
@@ -36,16 +36,16 @@ func machine(t *testing.T) (sys, dev string) {
 		tree[name] = &fstest.MapFile{Data: []byte(content + "\n")}
 	}
 	root := t.TempDir()
-	simtest.Must(t, os.CopyFS(root, tree))
+	assert.NoError(t, os.CopyFS(root, tree))
 	return filepath.Join(root, "sys"), filepath.Join(root, "dev")
 }
 
 func TestDiscoverPrintsJSON(t *testing.T) {
 	sys, dev := machine(t)
 	out, err := run("discover", "--sysfs-root", sys, "--devfs-root", dev, "-o", "json")
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	var got map[string][]map[string]any
-	simtest.Must(t, json.Unmarshal([]byte(out), &got))
+	assert.NoError(t, json.Unmarshal([]byte(out), &got))
 	for list, want := range map[string]map[string]any{
 		"gpus": {
 			"pciAddress": "0000:03:00.0", "deviceID": "0x56c0", "model": "Data Center GPU Flex 170", "driver": "i915", "integrated": false,
@@ -67,7 +67,7 @@ func TestDiscoverPrintsJSON(t *testing.T) {
 func TestDiscoverPrints(t *testing.T) {
 	sys, dev := machine(t)
 	empty := t.TempDir()
-	simtest.Must(t, os.MkdirAll(filepath.Join(empty, "bus/pci/devices"), 0o755))
+	assert.NoError(t, os.MkdirAll(filepath.Join(empty, "bus/pci/devices"), 0o755))
 	for name, test := range map[string]struct{ sys, output, want string }{
 		"a row for each GPU":          {sys, "table", "0000:03:00.0 0x56c0 Data Center GPU Flex 170 i915 1024 MiB card1 renderD128"},
 		"why a GPU is skipped":        {sys, "table", "Skipped 0000:04:00.0: no kernel driver"},
@@ -78,7 +78,7 @@ func TestDiscoverPrints(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, err := run("discover", "--sysfs-root", test.sys, "--devfs-root", dev, "-o", test.output)
-			simtest.Must(t, err)
+			assert.NoError(t, err)
 			if !strings.Contains(strings.Join(strings.Fields(out), " "), test.want) {
 				t.Errorf("got:\n%s", out)
 			}
@@ -113,7 +113,7 @@ func TestWrongArguments(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := run(append(test.args, "--sysfs-root", test.sys, "--devfs-root", test.dev)...)
-			simtest.WantError(t, err, test.want)
+			assert.ErrorContains(t, err, test.want)
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -30,15 +31,15 @@ func TestConclude(t *testing.T) {
 					params.Status, saves = status, saves+1
 					return nil
 				})
-				check(t, true, errors.Is(err, c.wantRetry))
+				assert.Equal(t, true, errors.Is(err, c.wantRetry))
 			}
 			close(recorder.Events)
 			var events []string
 			for event := range recorder.Events {
 				events = append(events, event)
 			}
-			check(t, c.wantEvents, events)
-			check(t, len(c.wantEvents), saves)
+			assert.Equal(t, c.wantEvents, events)
+			assert.Equal(t, len(c.wantEvents), saves)
 		})
 	}
 }

@@ -4,21 +4,13 @@ import (
 	"testing"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
-
-func check(t *testing.T, want, got any) {
-	t.Helper()
-	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("-want +got:\n%s", diff)
-	}
-}
 
 func tainted(reasons ...string) v1alpha2.TaintedDevices {
 	set := map[string]bool{}
@@ -44,8 +36,8 @@ func TestWithHeldTaints(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cached := v1alpha2.GpuAllocationStateSpec{TaintedDevices: c.taints}
 			before := cached.DeepCopy()
-			check(t, c.want, v1alpha2.TaintedDevices(withHeldTaints(c.taints, c.held)))
-			check(t, *before, cached)
+			assert.Equal(t, c.want, v1alpha2.TaintedDevices(withHeldTaints(c.taints, c.held)))
+			assert.Equal(t, *before, cached)
 		})
 	}
 }
@@ -54,17 +46,17 @@ func TestAGPUIsOverdueAfterBeingStrandedWithoutABreak(t *testing.T) {
 	now := clocktesting.NewFakeClock(time.Unix(1, 0))
 	l := &ledgers{environment: environment{Config: Config{Clock: now, StrandedAfter: time.Minute}}, strandedSince: map[string]map[string]time.Time{}}
 	state, gpu := &v1alpha2.GpuAllocationState{}, sets.New("gpu")
-	check(t, 0, l.overdue("node", gpu, state).Len())
+	assert.Equal(t, 0, l.overdue("node", gpu, state).Len())
 	now.Step(time.Minute - 1)
-	check(t, 0, l.overdue("node", gpu, state).Len())
+	assert.Equal(t, 0, l.overdue("node", gpu, state).Len())
 	now.Step(1)
-	check(t, gpu, l.overdue("node", gpu, state))
-	check(t, 0, l.overdue("other", gpu, state).Len())
+	assert.Equal(t, gpu, l.overdue("node", gpu, state))
+	assert.Equal(t, 0, l.overdue("other", gpu, state).Len())
 
-	check(t, 0, l.overdue("node", nil, state).Len())
-	check(t, 0, l.overdue("node", gpu, state).Len())
+	assert.Equal(t, 0, l.overdue("node", nil, state).Len())
+	assert.Equal(t, 0, l.overdue("node", gpu, state).Len())
 
 	// A new leader does not lift its predecessor's taint while its own clock runs.
 	state.Spec.TaintedDevices = tainted(names.ReasonHeld)
-	check(t, gpu, l.overdue("node", gpu, state))
+	assert.Equal(t, gpu, l.overdue("node", gpu, state))
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
@@ -18,7 +19,7 @@ func TestChildSync(t *testing.T) {
 	spec := &resourceapi.ResourceClaimSpec{}
 	edited := &resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Name: "gpu"}}}}
 	var generated metav1.ObjectMeta
-	check(t, nil, child{create: func(created metav1.ObjectMeta) error { generated = created; return nil }}.sync(t.Context(), params, spec))
+	assert.Equal(t, nil, child{create: func(created metav1.ObjectMeta) error { generated = created; return nil }}.sync(t.Context(), params, spec))
 	ownedBy := func(kind, name string, uid types.UID) *metav1.ObjectMeta {
 		object := generated.DeepCopy()
 		object.OwnerReferences[0].Kind, object.OwnerReferences[0].Name, object.OwnerReferences[0].UID = kind, name, uid
@@ -49,7 +50,7 @@ func TestChildSync(t *testing.T) {
 				existing: c.existing, inUse: c.inUse,
 				create: func(metav1.ObjectMeta) error { got = append(got, "create"); return nil },
 				remove: func(_ context.Context, _ string, options metav1.DeleteOptions) error {
-					check(t, &metav1.Preconditions{UID: &c.existing.UID, ResourceVersion: &c.existing.ResourceVersion}, options.Preconditions)
+					assert.Equal(t, &metav1.Preconditions{UID: &c.existing.UID, ResourceVersion: &c.existing.ResourceVersion}, options.Preconditions)
 					got = append(got, "delete")
 					return nil
 				},
@@ -57,8 +58,8 @@ func TestChildSync(t *testing.T) {
 			if cause, ok := errors.AsType[*notReady](err); ok {
 				got, err = append(got, cause.reason), nil
 			}
-			check(t, nil, err)
-			check(t, c.want, got)
+			assert.Equal(t, nil, err)
+			assert.Equal(t, c.want, got)
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -19,11 +20,11 @@ func TestWhyWholeOnly(t *testing.T) {
 	old := offering(v1alpha2.ModeWhole, "GPUs: 1; shares and VFs are off: it is old; more trouble")
 	stopped := offering(v1alpha2.ModeWhole, "the plugin has stopped")
 
-	check(t, "", whyWholeOnly())
-	check(t, "", whyWholeOnly(&v1alpha2.GpuAllocationState{}))
-	check(t, "", whyWholeOnly(old, offering(v1alpha2.ModeShared, "")))
-	check(t, "shares and VFs are off: it is old", whyWholeOnly(stopped, old))
-	check(t, "no node offers shares or VFs now", whyWholeOnly(stopped))
+	assert.Equal(t, "", whyWholeOnly())
+	assert.Equal(t, "", whyWholeOnly(&v1alpha2.GpuAllocationState{}))
+	assert.Equal(t, "", whyWholeOnly(old, offering(v1alpha2.ModeShared, "")))
+	assert.Equal(t, "shares and VFs are off: it is old", whyWholeOnly(stopped, old))
+	assert.Equal(t, "no node offers shares or VFs now", whyWholeOnly(stopped))
 }
 
 func TestWhatMayHaveLostItsAmountsIsReplacedOnceSharingWorks(t *testing.T) {
@@ -42,13 +43,13 @@ func TestWhatMayHaveLostItsAmountsIsReplacedOnceSharingWorks(t *testing.T) {
 			var replaced bool
 			generated := child{wholeOnly: true, remove: func(context.Context, string, metav1.DeleteOptions) error { replaced = true; return nil }}
 			generated.create = func(created metav1.ObjectMeta) error { generated.existing = &created; return nil }
-			check(t, nil, generated.sync(t.Context(), params, spec))
-			check(t, nil, generated.sync(t.Context(), params, spec))
-			check(t, false, replaced)
+			assert.Equal(t, nil, generated.sync(t.Context(), params, spec))
+			assert.Equal(t, nil, generated.sync(t.Context(), params, spec))
+			assert.Equal(t, false, replaced)
 
 			generated.wholeOnly = false
-			check(t, nil, generated.sync(t.Context(), params, spec))
-			check(t, c.replaced, replaced)
+			assert.Equal(t, nil, generated.sync(t.Context(), params, spec))
+			assert.Equal(t, c.replaced, replaced)
 		})
 	}
 }

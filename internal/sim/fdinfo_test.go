@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -27,15 +28,15 @@ func TestAProcessShowsInProcWhileItHasANodeOpen(t *testing.T) {
 		simtest.Run(t, name, func(t *testing.T) {
 			k := simtest.Boot(t, test.gpu)
 			file, err := k.OpenIn(sim.Process{PID: "42", Descriptors: []string{"3", "4"}, MemoryMiB: 5, BusyPercent: 50}, test.node, "tenant")
-			simtest.Must(t, err)
+			assert.NoError(t, err)
 			time.Sleep(time.Second)
 			text, err := k.Procfs().ReadFile("42/fdinfo/4")
-			simtest.Must(t, err)
+			assert.NoError(t, err)
 			got, _ := fdinfo.Parse(string(text))
 			if diff := cmp.Diff(test.address, got.Address) + cmp.Diff(&fdinfo.Memory{Private: 5 << 20}, got.Memory) + cmp.Diff(test.want, got.Engines["compute"]); diff != "" {
 				t.Error(diff)
 			}
-			simtest.Must(t, file.Close())
+			assert.NoError(t, file.Close())
 			if _, err := k.Procfs().Stat("42"); !errors.Is(err, fs.ErrNotExist) {
 				t.Errorf("After the close, the process is still there: %v", err)
 			}

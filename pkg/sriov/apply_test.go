@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -22,21 +23,21 @@ import (
 func TestVFChangesTenantsBesideAHeldOne(t *testing.T) {
 	simtest.Each(t, simtest.WithVFs(), func(t *testing.T, gpu sim.GPU) {
 		r := newRig(t, gpu)
-		must(t, r.ensure(r.fourth(2)))
+		assert.NoError(t, r.ensure(r.fourth(2)))
 		neighbour := r.use(2, "neighbour")
 		before := r.VF(r.address, 2)
 		for _, tenant := range []string{"first", "second"} {
-			must(t, r.ensure(r.fourth(0, 2)))
-			must(t, r.use(0, tenant).Close())
+			assert.NoError(t, r.ensure(r.fourth(0, 2)))
+			assert.NoError(t, r.use(0, tenant).Close())
 		}
-		must(t, r.ensure(sriov.Layout{Count: 4, Held: []int{2}}))
+		assert.NoError(t, r.ensure(sriov.Layout{Count: 4, Held: []int{2}}))
 		if vf := r.VF(r.address, 0); vf.Dirty || vf.Scrubbing || vf.Driver != "" {
 			t.Errorf("the released VF is %+v", vf)
 		}
 		if diff := cmp.Diff(before, r.VF(r.address, 2)); diff != "" {
 			t.Errorf("the held VF changed: %s", diff)
 		}
-		must(t, neighbour.Close())
+		assert.NoError(t, neighbour.Close())
 		r.tearDown()
 	})
 }
@@ -48,7 +49,7 @@ func TestTimeSlicesFollowMillicores(t *testing.T) {
 		for index, millicores := range []uint64{1, 250, 500} {
 			layout.Provision[index] = sriov.Size{MemoryMiB: layout.Provision[0].MemoryMiB, Millicores: millicores}
 		}
-		must(t, r.ensure(layout))
+		assert.NoError(t, r.ensure(layout))
 		pf, least, quarter, half := r.GPU(r.address), r.VF(r.address, 0), r.VF(r.address, 1), r.VF(r.address, 2)
 		if pf.QuantumMs == 0 || pf.TimeoutUs == 0 || least.QuantumMs != 1 || least.TimeoutUs == 0 || quarter.QuantumMs <= 1 || half.QuantumMs != 2*quarter.QuantumMs {
 			t.Errorf("the time slices are wrong: %+v", pf)
@@ -59,10 +60,10 @@ func TestTimeSlicesFollowMillicores(t *testing.T) {
 func TestCountChangesByWayOfZero(t *testing.T) {
 	simtest.Each(t, simtest.WithVFs(), func(t *testing.T, gpu sim.GPU) {
 		r := newRig(t, gpu)
-		must(t, r.ensure(r.fourth(3)))
-		must(t, r.use(3, "earlier").Close())
+		assert.NoError(t, r.ensure(r.fourth(3)))
+		assert.NoError(t, r.use(3, "earlier").Close())
 		partition, err := r.gpu.Partition(3, sriov.Equal)
-		must(t, err)
+		assert.NoError(t, err)
 		r.fill(partition)
 	})
 }
@@ -114,10 +115,10 @@ func TestFailedHandoverSparesTheHeldVF(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			atEachWrite(t, func(r *rig, nth int) bool {
 				t := r.t
-				must(t, r.ensure(r.fourth(0)))
-				must(t, r.ensure(r.fourth(1, 0)))
+				assert.NoError(t, r.ensure(r.fourth(0)))
+				assert.NoError(t, r.ensure(r.fourth(1, 0)))
 				neighbour := r.use(0, "neighbour")
-				must(t, r.use(1, "earlier").Close())
+				assert.NoError(t, r.use(1, "earlier").Close())
 				before := r.VF(r.address, 0)
 
 				struck := r.failWrite(nth, crash)
@@ -128,12 +129,12 @@ func TestFailedHandoverSparesTheHeldVF(t *testing.T) {
 					t.Errorf("after the rollback the VF is %+v", vf)
 				}
 				r.intercept = nil
-				must(t, r.ensure(r.fourth(1, 0)))
-				must(t, r.use(1, "later").Close())
+				assert.NoError(t, r.ensure(r.fourth(1, 0)))
+				assert.NoError(t, r.use(1, "later").Close())
 				if diff := cmp.Diff(before, r.VF(r.address, 0)); diff != "" {
 					t.Errorf("the held VF changed: %s", diff)
 				}
-				must(t, neighbour.Close())
+				assert.NoError(t, neighbour.Close())
 				r.tearDown()
 				return *struck
 			})
@@ -143,8 +144,8 @@ func TestFailedHandoverSparesTheHeldVF(t *testing.T) {
 
 func TestFailedTeardownCanBeRepeated(t *testing.T) {
 	atEachWrite(t, func(r *rig, nth int) bool {
-		must(r.t, r.ensure(r.fourth(1)))
-		must(r.t, r.use(1, "tenant").Close())
+		assert.NoError(r.t, r.ensure(r.fourth(1)))
+		assert.NoError(r.t, r.use(1, "tenant").Close())
 		struck := r.failWrite(nth, true)
 		if err := r.ensure(sriov.Layout{}); errors.Is(err, syscall.EIO) != *struck {
 			r.t.Errorf("got %v", err)
@@ -172,8 +173,8 @@ func TestFaultsAreReportedAndRolledBack(t *testing.T) {
 				}
 				r := newRig(t, gpu)
 				test.fault.Address = r.address
-				must(t, r.Inject(test.fault))
-				simtest.WantError(t, r.ensure(r.fourth(1)), test.want)
+				assert.NoError(t, r.Inject(test.fault))
+				assert.ErrorContains(t, r.ensure(r.fourth(1)), test.want)
 				r.WantClean()
 			})
 		})
@@ -201,14 +202,14 @@ func TestLateNodes(t *testing.T) {
 	}
 	simtest.Run(t, "are awaited", func(t *testing.T) {
 		r, from := late(t, 5*time.Second)
-		must(t, r.ensure(r.fourth(0)))
+		assert.NoError(t, r.ensure(r.fourth(0)))
 		if time.Now().Before(from) {
 			t.Error("Apply returned before the node was there")
 		}
 	})
 	simtest.Run(t, "are not awaited for ever", func(t *testing.T) {
 		r, _ := late(t, time.Hour)
-		simtest.WantError(t, r.ensure(r.fourth(0)), "no render node")
+		assert.ErrorContains(t, r.ensure(r.fourth(0)), "no render node")
 		r.WantClean()
 	})
 	simtest.Run(t, "are not awaited beyond the context", func(t *testing.T) {
@@ -225,7 +226,7 @@ func TestLateNodes(t *testing.T) {
 func TestVFOnVFIOIsLeftAlone(t *testing.T) {
 	simtest.Each(t, simtest.WithVFs(), func(t *testing.T, gpu sim.GPU) {
 		r := newRig(t, gpu)
-		must(t, r.ensure(r.fourth(0)))
+		assert.NoError(t, r.ensure(r.fourth(0)))
 		vf := r.VF(r.address, 0)
 		r.Write(sysfs.Device(vf.Address, "driver/unbind"), vf.Address)
 		r.Write(sysfs.Device(vf.Address, "reset"), "1")
@@ -240,7 +241,7 @@ func TestVFOnVFIOIsLeftAlone(t *testing.T) {
 				t.Errorf("%+v: got %v after %d writes", layout, err, r.Writes()-writes)
 			}
 		}
-		must(t, r.ensure(r.fourth(1, 0)))
+		assert.NoError(t, r.ensure(r.fourth(1, 0)))
 		if err := r.ensure(sriov.Layout{Count: 4, Held: []int{1}, ReclaimVFIO: true}); !errors.Is(err, sriov.ErrInUse) {
 			t.Errorf("reclaiming an open VF: got %v", err)
 		}

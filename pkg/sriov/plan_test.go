@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -67,7 +68,7 @@ func TestPlan(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			change, err := sriov.Plan(test.pf, test.layout)
-			must(t, err)
+			assert.NoError(t, err)
 			var got []string
 			for _, step := range change.Steps {
 				got = append(got, step.String())
@@ -98,7 +99,7 @@ func TestPlanRefuses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := sriov.Plan(test.pf, test.layout)
-			simtest.WantError(t, err, test.want)
+			assert.ErrorContains(t, err, test.want)
 			if errors.Is(err, sriov.ErrInUse) != test.inUse {
 				t.Errorf("%v: want ErrInUse to be %t", err, test.inUse)
 			}

@@ -6,12 +6,11 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
-
-var must = simtest.Must
 
 // rig is a host with one GPU.
 type rig struct {
@@ -45,11 +44,11 @@ func newRig(t *testing.T, gpu sim.GPU) *rig {
 	r.host = sriov.NewHost(intercepted{r.Sysfs(), r}, r.Devfs(), r.Kernel, clock.RealClock{})
 	status := r.Status().GPUs[0]
 	support, err := r.host.Support(status.Address)
-	must(t, err)
+	assert.NoError(t, err)
 	r.address, r.gpu = status.Address, sriov.GPU{DeviceID: uint16(status.DeviceID), MemoryMiB: uint64(status.MemoryMiB), Support: support}
 	if support.Interface != "" {
 		pf, err := r.host.Observe(r.address)
-		must(t, err)
+		assert.NoError(t, err)
 		r.restore = pf.Settings
 	}
 	return r
@@ -64,7 +63,7 @@ func (r *rig) ensure(layout sriov.Layout) error {
 func (r *rig) fourth(index int, held ...int) sriov.Layout {
 	r.t.Helper()
 	partition, err := r.gpu.Partition(4, sriov.Equal)
-	must(r.t, err)
+	assert.NoError(r.t, err)
 	size := sriov.Size{MemoryMiB: partition.MemoryMiB.Default, Millicores: partition.Millicores.Default}
 	return sriov.Layout{Count: 4, Held: held, Provision: map[int]sriov.Size{index: size}}
 }
@@ -77,12 +76,12 @@ func (r *rig) use(index int, tenant string) io.Closer {
 		r.t.Fatalf("VF %d has no nodes", index)
 	}
 	file, err := r.Open(nodes[0], tenant)
-	must(r.t, err)
+	assert.NoError(r.t, err)
 	return file
 }
 
 func (r *rig) tearDown() {
 	r.t.Helper()
-	must(r.t, r.ensure(sriov.Layout{}))
+	assert.NoError(r.t, r.ensure(sriov.Layout{}))
 	r.WantClean()
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -43,8 +44,8 @@ func (r *rig) fill(p sriov.Partition) {
 			r.t.Errorf("%+v: VF %d has %d MiB, want %d", p, vf.Index, vf.MemoryMiB, want)
 		}
 		file, err := r.Open(vf.Nodes[0], "tenant")
-		must(r.t, err)
-		must(r.t, file.Close())
+		assert.NoError(r.t, err)
+		assert.NoError(r.t, file.Close())
 	}
 	r.tearDown()
 }
@@ -66,7 +67,7 @@ func TestPartitionRefuses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := test.gpu.Partition(test.count, test.sizing)
-			simtest.WantError(t, err, test.want)
+			assert.ErrorContains(t, err, test.want)
 		})
 	}
 }

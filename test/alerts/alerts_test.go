@@ -15,6 +15,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 func TestAlerts(t *testing.T) {
@@ -136,14 +138,14 @@ func (c *cluster) testChart(t *testing.T) {
 		t.Errorf("the token was %q, and is %q after an upgrade", token, after)
 	}
 	service, err := core.Services(namespace).Get(t.Context(), "alert-webhook", metav1.GetOptions{})
-	check(t, err)
+	assert.NoError(t, err)
 	if port := service.Spec.Ports[0]; port.Port != 80 || port.TargetPort.IntVal != 7777 {
 		t.Errorf("the Service has the port %v", port)
 	}
 
 	pod := func() corev1.PodSpec {
 		deployment, err := c.admin.Core.AppsV1().Deployments(namespace).Get(t.Context(), "intel-gpu-dra-controller", metav1.GetOptions{})
-		check(t, err)
+		assert.NoError(t, err)
 		return deployment.Spec.Template.Spec
 	}
 	c.install(t, "alerts.enabled=true", "alerts.existingSecret=mine")
@@ -184,7 +186,7 @@ func (c *cluster) expectEvent(t *testing.T, reason string) {
 		events, err := c.admin.Core.CoreV1().Events(namespace).List(t.Context(), metav1.ListOptions{
 			FieldSelector: "involvedObject.kind=GpuAllocationState,involvedObject.name=" + node + ",reason=" + reason,
 		})
-		check(t, err)
+		assert.NoError(t, err)
 		return len(events.Items) > 0
 	})
 }

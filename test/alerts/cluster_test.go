@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	typed "github.com/intelgpudra/intel-gpu-dra/pkg/generated/clientset/versioned/typed/gpu/v1alpha2"
@@ -43,12 +44,12 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	bin, err := filepath.Abs(root + "/bin")
-	check(t, err)
+	assert.NoError(t, err)
 	plane, err := controlplane.Start(t.Context(), bin, controlplane.Options{APIServerOnly: true})
-	check(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(plane.Stop)
 	admin, err := kube.NewClients(plane.Config())
-	check(t, err)
+	assert.NoError(t, err)
 	c := &cluster{ControlPlane: plane, bin: bin, admin: admin, states: admin.GPU.GpuV1alpha2().GpuAllocationStates(namespace)}
 
 	c.install(t, "alerts.enabled=true", "alerts.names={Hot,Slow}", "alerts.groups.node={worker-1,worker-2}")
@@ -57,7 +58,7 @@ func newCluster(t *testing.T) *cluster {
 	eventually(t, "the CRD is served", func() bool {
 		_, err := c.states.Create(t.Context(), state, metav1.CreateOptions{})
 		if !apierrors.IsNotFound(err) {
-			check(t, err)
+			assert.NoError(t, err)
 		}
 		return err == nil
 	})
@@ -81,55 +82,48 @@ func (c *cluster) install(t *testing.T, values ...string) {
 func (c *cluster) kubeconfig(t *testing.T, component string) string {
 	core := c.admin.Core.CoreV1()
 	if _, err := core.Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-		check(t, err)
+		assert.NoError(t, err)
 	}
 	request := &authenticationv1.TokenRequest{}
 	request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: node}
 	request, err := core.ServiceAccounts(namespace).CreateToken(t.Context(), "intel-gpu-dra-"+component, request, metav1.CreateOptions{})
-	check(t, err)
+	assert.NoError(t, err)
 	config, err := clientcmd.LoadFromFile(c.Kubeconfig())
-	check(t, err)
-	check(t, clientcmd.ResolveLocalPaths(config))
+	assert.NoError(t, err)
+	assert.NoError(t, clientcmd.ResolveLocalPaths(config))
 	for name := range config.AuthInfos {
 		config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: request.Status.Token}
 	}
 	path := filepath.Join(t.TempDir(), "kubeconfig")
-	check(t, clientcmd.WriteToFile(*config, path))
+	assert.NoError(t, clientcmd.WriteToFile(*config, path))
 	return path
 }
 
 func (c *cluster) token(t *testing.T) string {
 	secret, err := c.admin.Core.CoreV1().Secrets(namespace).Get(t.Context(), "intel-gpu-dra-alert-token", metav1.GetOptions{})
-	check(t, err)
+	assert.NoError(t, err)
 	return string(secret.Data["token"])
 }
 
 func (c *cluster) spec(t *testing.T) v1alpha2.GpuAllocationStateSpec {
 	state, err := c.states.Get(t.Context(), node, metav1.GetOptions{})
-	check(t, err)
+	assert.NoError(t, err)
 	return state.Spec
 }
 
 func (c *cluster) patch(t *testing.T, patch string) {
 	_, err := c.states.Patch(t.Context(), node, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	check(t, err)
+	assert.NoError(t, err)
 }
 
 // tryPatch asks whether a patch would be allowed.
 func tryPatch(t *testing.T, kubeconfig, patch string) error {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
-	check(t, err)
+	assert.NoError(t, err)
 	client, err := typed.NewForConfig(config)
-	check(t, err)
+	assert.NoError(t, err)
 	_, err = client.GpuAllocationStates(namespace).Patch(t.Context(), node, types.MergePatchType, []byte(patch), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func run(t *testing.T, program string, args ...string) {
@@ -141,7 +135,7 @@ func run(t *testing.T, program string, args ...string) {
 
 func writeFile(t *testing.T, path, content string) string {
 	t.Helper()
-	check(t, os.WriteFile(path, []byte(content), 0o600))
+	assert.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 // server is a program that listens on a loopback address.
@@ -28,7 +30,7 @@ type server struct {
 
 func (c *cluster) newServer(t *testing.T) *server {
 	address, err := c.ReserveAddress()
-	check(t, err)
+	assert.NoError(t, err)
 	s := &server{address: address, logPath: filepath.Join(t.TempDir(), "log")}
 	t.Cleanup(func() {
 		s.kill()
@@ -41,12 +43,12 @@ func (c *cluster) newServer(t *testing.T) *server {
 
 func (s *server) start(t *testing.T) {
 	log, err := os.OpenFile(s.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	check(t, err)
+	assert.NoError(t, err)
 	defer func() { _ = log.Close() }()
 	process := exec.Command(s.command[0], s.command[1:]...)
 	process.Stdout, process.Stderr = log, log
 	process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(t, process.Start())
+	assert.NoError(t, process.Start())
 	s.process = process
 	eventually(t, s.command[0]+" listens", func() bool {
 		conn, err := net.Dial("tcp", s.address)
@@ -63,7 +65,7 @@ func (s *server) kill() {
 
 func (s *server) log(t *testing.T) string {
 	log, err := os.ReadFile(s.logPath)
-	check(t, err)
+	assert.NoError(t, err)
 	return string(log)
 }
 
@@ -91,7 +93,7 @@ func (s *server) post(path, token, body string) (status int) {
 // startController runs the chart's command line under the chart's service account.
 func (c *cluster) startController(t *testing.T, program, tokenFile string) *server {
 	deployment, err := c.admin.Core.AppsV1().Deployments(namespace).Get(t.Context(), "intel-gpu-dra-controller", metav1.GetOptions{})
-	check(t, err)
+	assert.NoError(t, err)
 	s := c.newServer(t)
 	s.command = slices.Concat([]string{program}, deployment.Spec.Template.Spec.Containers[0].Command[1:], []string{
 		"--probe-address=", "--quota-address=", "--alert-address=" + s.address, "--alert-token-file=" + tokenFile, "--kubeconfig=" + c.kubeconfig(t, "controller"),
@@ -103,7 +105,7 @@ func (c *cluster) startController(t *testing.T, program, tokenFile string) *serv
 // startAlertmanager runs the manual's configuration, at a faster pace.
 func (c *cluster) startAlertmanager(t *testing.T, webhook *server, tokenFile string) *server {
 	manual, err := os.ReadFile(root + "/docs/alerts.md")
-	check(t, err)
+	assert.NoError(t, err)
 	_, config, _ := strings.Cut(string(manual), "```yaml\n")
 	config, _, _ = strings.Cut(config, "```")
 	for pattern, replacement := range map[string]string{

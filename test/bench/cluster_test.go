@@ -27,9 +27,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	typedgpu "github.com/intelgpudra/intel-gpu-dra/pkg/generated/clientset/versioned/typed/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/test/controlplane"
@@ -53,13 +53,13 @@ type cluster struct {
 func connect(b *testing.B, config *rest.Config) cluster {
 	config.QPS = -1
 	clients, err := kube.NewClients(config)
-	simtest.Must(b, err)
+	assert.NoError(b, err)
 	return cluster{clients, b}
 }
 
 func (c cluster) must(err error) {
 	c.b.Helper()
-	simtest.Must(c.b, err)
+	assert.NoError(c.b, err)
 }
 
 func errorOf[T any](_ T, err error) error { return err }
@@ -157,7 +157,7 @@ type plane struct {
 
 func startPlane(b *testing.B) plane {
 	control, err := controlplane.Start(b.Context(), binDir, controlplane.Options{APIServerOnly: true})
-	simtest.Must(b, err)
+	assert.NoError(b, err)
 	b.Cleanup(control.Stop)
 	p := plane{connect(b, control.Config()), control}
 	helm := exec.CommandContext(b.Context(), binDir+"/helm", "install", "dra", "../../deployments/helm/intel-gpu-dra",

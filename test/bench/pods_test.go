@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -147,7 +147,7 @@ func startLocalCluster(b *testing.B) cluster {
 	script("up.sh")
 	script("install.sh", "--set", "plugin.vfLinger=1s,plugin.usage.interval=15s")
 	config, err := clientcmd.BuildConfigFromFlags("", "../../.cluster/kubeconfig")
-	simtest.Must(b, err)
+	assert.NoError(b, err)
 	return connect(b, config)
 }
 

@@ -21,8 +21,8 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -46,7 +46,7 @@ func newNode(b *testing.B, gpus string) *offertest.Node {
 
 func compiled(b *testing.B, node *offertest.Node, spec v1alpha2.GpuClaimParametersSpec) resourceapi.ResourceClaimSpec {
 	claim, err := compile.Claim(tenant, spec, node)
-	simtest.Must(b, err)
+	assert.NoError(b, err)
 	return claim.Spec
 }
 

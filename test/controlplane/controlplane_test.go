@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/test/controlplane"
 )
 
@@ -39,14 +40,14 @@ func TestControlPlane(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Name: "node-1"},
 			Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}},
 		}, metav1.CreateOptions{})
-		must(t, err)
+		assert.NoError(t, err)
 		pods := admin.CoreV1().Pods("default")
 		_, err = pods.Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: "pod"},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "none"}}},
 		}, metav1.CreateOptions{})
-		must(t, err)
-		must(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		assert.NoError(t, err)
+		assert.NoError(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 			pod, err := pods.Get(ctx, "pod", metav1.GetOptions{})
 			return err == nil && pod.Spec.NodeName == "node-1", err
 		}))
@@ -55,7 +56,7 @@ func TestControlPlane(t *testing.T) {
 	t.Run("issues tokens that RBAC confines", func(t *testing.T) {
 		token, err := admin.CoreV1().ServiceAccounts("default").CreateToken(t.Context(), "default",
 			&authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-		must(t, err)
+		assert.NoError(t, err)
 		config := rest.AnonymousClientConfig(cp.Config())
 		config.BearerToken = token.Status.Token
 		if got := whoAmI(t, config).Username; got != serviceAccount {
@@ -103,7 +104,7 @@ func start(t *testing.T, opts controlplane.Options) *controlplane.ControlPlane {
 	t.Helper()
 	began := time.Now()
 	cp, err := controlplane.Start(t.Context(), binDir, opts)
-	must(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(cp.Stop)
 	t.Logf("started in %v", time.Since(began).Round(time.Millisecond))
 	return cp
@@ -113,13 +114,6 @@ func whoAmI(t *testing.T, config *rest.Config) authenticationv1.UserInfo {
 	t.Helper()
 	review, err := kubernetes.NewForConfigOrDie(config).AuthenticationV1().SelfSubjectReviews().
 		Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-	must(t, err)
+	assert.NoError(t, err)
 	return review.Status.UserInfo
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -11,6 +11,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
@@ -24,7 +25,7 @@ func ownedBy(node string) string {
 
 func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 	name := uniqueName("node")
-	must(t, post(shared.Clients, statesPath, gpuObject("GpuAllocationState", name, "spec: {taintedDevices: {a: {reasons: {Maintenance: true}}, b: {}}}")).Do(t.Context()).Error())
+	assert.NoError(t, post(shared.Clients, statesPath, gpuObject("GpuAllocationState", name, "spec: {taintedDevices: {a: {reasons: {Maintenance: true}}, b: {}}}")).Do(t.Context()).Error())
 	own, other, lead := shared.asPlugin(name), shared.asPlugin("other"), shared.asController()
 	const (
 		reserve  = "{spec: {allocatedClaims: {uid: {gpus: []}}}}"
@@ -68,7 +69,7 @@ func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 		"an admin writes anything":                   {shared.Clients, reserve, ""},
 	} {
 		t.Run(sentence, func(t *testing.T) {
-			must(t, refusedWith(c.wantRefusal, patchRequest(t, c.writer, statesPath+"/"+name, c.patch).Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()))
+			assert.NoError(t, refusedWith(c.wantRefusal, patchRequest(t, c.writer, statesPath+"/"+name, c.patch).Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()))
 		})
 	}
 }
@@ -81,7 +82,7 @@ func TestAPluginWritesOnlyItsOwnSlices(t *testing.T) {
 		"another driver's":    {sliceObject("nic.example.com", "a", "a"), "this driver's"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			must(t, refusedWith(c.wantRefusal, dryRun(t.Context(), shared.asPlugin("a"), slicesPath, c.body)))
+			assert.NoError(t, refusedWith(c.wantRefusal, dryRun(t.Context(), shared.asPlugin("a"), slicesPath, c.body)))
 		})
 	}
 }
@@ -90,7 +91,7 @@ func TestANodesTokenLeavesAnotherNodeAlone(t *testing.T) {
 	t.Parallel()
 	n, other := newNode(t, "flex-170"), shared.asPlugin("other")
 	list, err := shared.Core.ResourceV1().ResourceSlices().List(t.Context(), n.ownSlices())
-	must(t, err)
+	assert.NoError(t, err)
 	slice, try := list.Items[0], []string{metav1.DryRunAll}
 	slices, states := other.Core.ResourceV1().ResourceSlices(), other.GPU.GpuV1alpha2().GpuAllocationStates(driverNamespace)
 	update := func(as kube.Clients, edit func(*resourceapi.ResourceSlice)) error {
@@ -100,7 +101,7 @@ func TestANodesTokenLeavesAnotherNodeAlone(t *testing.T) {
 	}
 	raise := func(s *resourceapi.ResourceSlice) { s.Spec.Pool.Generation++ }
 	finalize := func(s *resourceapi.ResourceSlice) { s.Finalizers = []string{"example.com/hold"} }
-	must(t, errors.Join(
+	assert.NoError(t, errors.Join(
 		update(shared.asPlugin(n.name), raise),
 		refusedWith("finalizers", update(shared.asPlugin(n.name), finalize)),
 		refusedWith("its own node", update(other, raise)),
@@ -131,7 +132,7 @@ func TestSlipsInClaimsDrawAWarning(t *testing.T) {
 			t.Run(name+" in a "+kind, func(t *testing.T) {
 				eventually(t, func() error {
 					result := post(shared.Clients, u.path(strings.ToLower(kind)+"s"), resourceObject(kind, "slip", spec)).Param("dryRun", metav1.DryRunAll).Do(t.Context())
-					must(t, result.Error())
+					assert.NoError(t, result.Error())
 					var warnings error
 					for _, warning := range result.Warnings() {
 						warnings = errors.Join(warnings, errors.New(warning.Text))
@@ -158,7 +159,7 @@ func TestIntelsMonitorRequestIsRewritten(t *testing.T) {
 			for range 2 {
 				class, err := shared.run(t.Context(), resourceObject("ResourceClaim", "monitor", claimSpec(c.exactly)), "kubectl", "apply", c.mode,
 					"-n", u.namespace, "-f", "-", "-o", "jsonpath={.spec.devices.requests[0].exactly.deviceClassName}")
-				must(t, errors.Join(err, differs(c.wantClass, class)))
+				assert.NoError(t, errors.Join(err, differs(c.wantClass, class)))
 			}
 		})
 	}
@@ -166,7 +167,7 @@ func TestIntelsMonitorRequestIsRewritten(t *testing.T) {
 
 func TestEditorsManageClaimParametersOnly(t *testing.T) {
 	u := newTenant(t)
-	must(t, errorOf(shared.Core.RbacV1().RoleBindings(u.namespace).Create(t.Context(), &rbacv1.RoleBinding{
+	assert.NoError(t, errorOf(shared.Core.RbacV1().RoleBindings(u.namespace).Create(t.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "edit"},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "edit"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "editor"}},
 	}, metav1.CreateOptions{})))
@@ -174,14 +175,14 @@ func TestEditorsManageClaimParametersOnly(t *testing.T) {
 	eventually(t, func() error {
 		return dryRun(t.Context(), editor, here+"/gpuclaimparameters", gpuObject("GpuClaimParameters", "a", ""))
 	})
-	must(t, refusedWith("forbidden", dryRun(t.Context(), editor, here+"/gpuallocationstates", gpuObject("GpuAllocationState", "a", ""))))
-	must(t, refusedWith("forbidden", dryRun(t.Context(), editor, gpuAPI+"/gpuclassparameters", gpuObject("GpuClassParameters", "a", ""))))
+	assert.NoError(t, refusedWith("forbidden", dryRun(t.Context(), editor, here+"/gpuallocationstates", gpuObject("GpuAllocationState", "a", ""))))
+	assert.NoError(t, refusedWith("forbidden", dryRun(t.Context(), editor, gpuAPI+"/gpuclassparameters", gpuObject("GpuClassParameters", "a", ""))))
 	// Otherwise a tenant could forge an allocation, or the label that admin access needs.
 	for path, patch := range map[string]string{
 		u.path("resourceclaims/" + u.addClaim("gpu", wholeGPU) + "/status"): "{status: {allocation: {}}}",
 		"/api/v1/namespaces/" + u.namespace:                                 "{metadata: {labels: {a: b}}}",
 		classesPath + "/" + names.ClassWhole:                                "{metadata: {annotations: {a: b}}}",
 	} {
-		must(t, refusedWith("forbidden", patchRequest(t, editor, path, patch).Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()))
+		assert.NoError(t, refusedWith("forbidden", patchRequest(t, editor, path, patch).Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()))
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
@@ -43,10 +44,10 @@ func TestOnlyAPodsOwnClaimIsReadAheadOfPrepare(t *testing.T) {
 	eventually(t, func() error { return differs(int32(2), reads.Load()) })
 
 	n.prepare(t, own)
-	must(t, differs(int32(2), reads.Load()))
+	assert.NoError(t, differs(int32(2), reads.Load()))
 	n.prepare(t, own)
 	n.prepare(t, named)
-	must(t, differs(int32(4), reads.Load()))
+	assert.NoError(t, differs(int32(4), reads.Load()))
 }
 
 // Without its spec, nothing says whether the kubelet has had such a claim prepared, and will unprepare it.
@@ -62,13 +63,13 @@ func TestAClaimThatWasSavedAheadOfARestartEndsWithItsPodsProcesses(t *testing.T)
 	})
 	n.prepare(t, claim)
 	p.use(tree, 1, 1)
-	must(t, errors.Join(n.plugin.kill(), os.RemoveAll(filepath.Join(n.root, "cdi"))))
+	assert.NoError(t, errors.Join(n.plugin.kill(), os.RemoveAll(filepath.Join(n.root, "cdi"))))
 	p.remove()
 
 	n.options = append(n.options, brisk)
 	n.startPlugin(t)
 	n.awaitEvent(t, corev1.EventTypeWarning, "ForceDeletedPodRuns", claim.Name)
-	must(t, differs(1, len(n.state(t).Spec.PreparedClaims)))
+	assert.NoError(t, differs(1, len(n.state(t).Spec.PreparedClaims)))
 	tree.End(1)
 	n.awaitIdle(t)
 }

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 func render(t *testing.T, values string) (string, error) {
@@ -39,7 +41,7 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := render(t, c.body)
-			must(t, errors.Join(refusedWith("schema", err), refusedWith(c.wantRefusal, err)))
+			assert.NoError(t, errors.Join(refusedWith("schema", err), refusedWith(c.wantRefusal, err)))
 		})
 	}
 }
@@ -48,11 +50,11 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 func rendered(t *testing.T, values string) sets.Set[string] {
 	t.Helper()
 	manifests, err := render(t, values)
-	must(t, err)
+	assert.NoError(t, err)
 	objects := sets.New[string]()
 	for manifest := range strings.SplitSeq(manifests, "\n---\n") {
 		var object metav1.PartialObjectMetadata
-		must(t, yaml.Unmarshal([]byte(manifest), &object))
+		assert.NoError(t, yaml.Unmarshal([]byte(manifest), &object))
 		objects.Insert(object.Kind + "/" + object.Name)
 	}
 	return objects
@@ -68,7 +70,7 @@ func TestEachClassCanBeSwitchedOff(t *testing.T) {
 		"monitor": {"DeviceClass/gpu-monitor.intel.com", "MutatingAdmissionPolicy/intel-gpu-dra-monitor-class", "MutatingAdmissionPolicyBinding/intel-gpu-dra-monitor-class"},
 	} {
 		t.Run(class, func(t *testing.T) {
-			must(t, differs(want, sets.List(all.SymmetricDifference(rendered(t, "classes: {"+class+": {enabled: false}}")))))
+			assert.NoError(t, differs(want, sets.List(all.SymmetricDifference(rendered(t, "classes: {"+class+": {enabled: false}}")))))
 		})
 	}
 }
@@ -77,11 +79,11 @@ func TestEachClassCanBeSwitchedOff(t *testing.T) {
 func pluginPod(t *testing.T, values string) corev1.PodSpec {
 	t.Helper()
 	manifests, err := render(t, values)
-	must(t, err)
+	assert.NoError(t, err)
 	var plugin appsv1.DaemonSet
 	for manifest := range strings.SplitSeq(manifests, "\n---\n") {
 		if strings.Contains(manifest, "kind: DaemonSet") {
-			must(t, yaml.UnmarshalStrict([]byte(manifest), &plugin))
+			assert.NoError(t, yaml.UnmarshalStrict([]byte(manifest), &plugin))
 		}
 	}
 	return plugin.Spec.Template.Spec
@@ -97,7 +99,7 @@ func TestValuesReachThePluginsPod(t *testing.T) {
 	for _, mount := range pod.Containers[0].VolumeMounts {
 		mounts[hostPaths[mount.Name]] = mount.MountPath
 	}
-	must(t, errors.Join(
+	assert.NoError(t, errors.Join(
 		differs("spc_t", pod.SecurityContext.SELinuxOptions.Type),
 		differs(true, slices.Contains(pod.Containers[0].Command, "--kubelet-root=/data/kubelet")),
 		differs(map[string]string{
@@ -111,8 +113,8 @@ func TestValuesReachThePluginsPod(t *testing.T) {
 func TestHelmTestAsksOnlyForClassesThatItMayUse(t *testing.T) {
 	t.Parallel()
 	manifests, err := render(t, "classes: {vf: {namespaces: [team]}, shared: {namespaces: [team, default]}}")
-	must(t, err)
+	assert.NoError(t, err)
 	for class, want := range map[string]bool{"gpu-vf.intel.com": false, "gpu-shared.intel.com": true, "gpu.intel.com": true} {
-		must(t, differs(want, strings.Contains(manifests, `"deviceClassName":"`+class+`"`)))
+		assert.NoError(t, differs(want, strings.Contains(manifests, `"deviceClassName":"`+class+`"`)))
 	}
 }

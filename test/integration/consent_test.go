@@ -5,6 +5,8 @@ package integration
 import (
 	"fmt"
 	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 const vfioConfig = "config: [{opaque: {driver: gpu.intel.com, parameters: {apiVersion: gpu.resource.intel.com/v1alpha2, kind: VFIOConfig}}}]"
@@ -14,11 +16,11 @@ func TestOnlyAdminAccessBringsTheFirmwareNodes(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "arc-pro-b60:3")
 	for name, request := range map[string]string{"whole": wholeGPU, "share": "deviceClassName: gpu-shared.intel.com", "vf": anyVF} {
 		c := n.run(t, u.podWithClaim(n, u.addClaim(name, request)).scheduled())
-		must(t, differs([]bool{true, false}, []bool{c.has("/dev/dri/render"), c.has("/dev/mei")}))
+		assert.NoError(t, differs([]bool{true, false}, []bool{c.has("/dev/dri/render"), c.has("/dev/mei")}))
 	}
-	must(t, refusedWith("admin-access", u.tryClaim(claimSpec(intelMonitor))))
+	assert.NoError(t, refusedWith("admin-access", u.tryClaim(claimSpec(intelMonitor))))
 	u.allowAdminAccess()
-	must(t, differs(true, n.run(t, u.podWithClaim(n, u.addClaim("monitor", intelMonitor)).scheduled()).has("/dev/mei")))
+	assert.NoError(t, differs(true, n.run(t, u.podWithClaim(n, u.addClaim("monitor", intelMonitor)).scheduled()).has("/dev/mei")))
 }
 
 func TestASelectorOnlyNarrowsItsClass(t *testing.T) {
@@ -30,7 +32,7 @@ func TestASelectorOnlyNarrowsItsClass(t *testing.T) {
 		u.podWithClaim(n, u.addClaim(fmt.Sprint("beyond-", i), "deviceClassName: "+class+", "+selector)).pending()
 	}
 	claim := u.podWithClaim(n, u.addClaim("all", "deviceClassName: "+class+", selectors: [{cel: {expression: 'true || false'}}]")).scheduled()
-	must(t, differs("0000:04:00.0-0xe211", n.prepare(t, claim)[0].ParentUID))
+	assert.NoError(t, differs("0000:04:00.0-0xe211", n.prepare(t, claim)[0].ParentUID))
 }
 
 func TestVFIOComesOnlyFromAClassOnANodeThatAllowsIt(t *testing.T) {
@@ -39,15 +41,15 @@ func TestVFIOComesOnlyFromAClassOnANodeThatAllowsIt(t *testing.T) {
 
 	p := u.podWithClaim(n, u.addClaimWithSpec("own", "{devices: {requests: [{name: gpu, exactly: {"+wholeGPU+"}}], "+vfioConfig+"}}"))
 	p.awaitRefusal("own", "InvalidConfig", "a claim cannot have its own")
-	must(t, refusedWith("a claim cannot have its own", n.tryPrepare(t, p.scheduled())))
+	assert.NoError(t, refusedWith("a claim cannot have its own", n.tryPrepare(t, p.scheduled())))
 
 	// A class's configuration reaches neither another request nor another alternative.
 	mixed := u.addClaimWithSpec("mixed", `{devices: {requests: [{name: vm, exactly: {`+gpuForVM+`}},
 		{name: other, firstAvailable: [{name: a, count: 9, `+gpuForVM+`}, {name: b, `+wholeGPU+`}]}]}}`)
 	devices := n.prepare(t, u.podWithClaim(n, mixed).scheduled())
-	must(t, differs([]bool{true, false}, []bool{devices[0].VFIO, devices[1].VFIO}))
+	assert.NoError(t, differs([]bool{true, false}, []bool{devices[0].VFIO, devices[1].VFIO}))
 
 	u.podWithClaim(plain, u.addClaim("shipped", gpuForVM)).pending()
 	u.podWithClaim(plain, u.addClaim("custom", "deviceClassName: "+addClass(t, isWhole, vfioConfig))).awaitRefusal("custom", "DeviceUnavailable", "cannot be given to a VM")
-	must(t, differs(0, plain.kernel.Writes()))
+	assert.NoError(t, differs(0, plain.kernel.Writes()))
 }

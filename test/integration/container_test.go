@@ -13,6 +13,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	cdiapi "tags.cncf.io/container-device-interface/pkg/cdi"
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 // container has a claim's devices open, so that the kernel records whatever would hurt it.
@@ -39,12 +41,12 @@ func (n *node) tryRun(t *testing.T, claim *resourceapi.ResourceClaim) (*containe
 		return nil, err
 	}
 	specs, err := cdiapi.NewCache(cdiapi.WithSpecDirs(filepath.Join(n.root, "cdi")), cdiapi.WithAutoRefresh(false))
-	must(t, err)
+	assert.NoError(t, err)
 	c := &container{node: n, claim: claim}
 	for _, device := range devices {
 		for _, id := range device.GetCdiDeviceIds() {
 			found := specs.GetDevice(id)
-			must(t, unless(found != nil, "no CDI spec has %s", id))
+			assert.NoError(t, unless(found != nil, "no CDI spec has %s", id))
 			c.edits.DeviceNodes = append(c.edits.DeviceNodes, found.ContainerEdits.DeviceNodes...)
 			c.edits.Mounts = append(c.edits.Mounts, found.ContainerEdits.Mounts...)
 			if !slices.Contains(found.ContainerEdits.Env, "INTEL_GPU_MODE=monitor") {
@@ -69,7 +71,7 @@ func (c *container) openAll(t *testing.T, edits cdispec.ContainerEdits) {
 			t.Errorf("claim %s was given %s, which %v have open", c.claim.Name, name, others)
 		}
 		file, err := c.node.kernel.Open(name, c.claim.Name)
-		must(t, err)
+		assert.NoError(t, err)
 		c.open = append(c.open, file)
 	}
 }
@@ -99,7 +101,7 @@ func (c *container) exit(t *testing.T) {
 	for _, file := range c.open {
 		err = errors.Join(err, file.Close())
 	}
-	must(t, err)
+	assert.NoError(t, err)
 }
 
 // end has the container exit and its claim unprepared.

@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 )
 
@@ -37,7 +38,7 @@ func giveLeaseAway(t *testing.T, seconds int) {
 func withoutLeader(t *testing.T) {
 	t.Helper()
 	awaitLeader(t, "first")
-	must(t, leader.stop())
+	assert.NoError(t, leader.stop())
 	t.Cleanup(func() {
 		dropLease(t)
 		leader = startController("first", steadyLease)
@@ -47,7 +48,7 @@ func withoutLeader(t *testing.T) {
 // dropLease spares a test the wait for the Lease of a leader that was killed.
 func dropLease(t *testing.T) {
 	t.Helper()
-	must(t, shared.Core.CoordinationV1().Leases(driverNamespace).DeleteCollection(context.WithoutCancel(t.Context()), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	assert.NoError(t, shared.Core.CoordinationV1().Leases(driverNamespace).DeleteCollection(context.WithoutCancel(t.Context()), metav1.DeleteOptions{}, metav1.ListOptions{}))
 }
 
 // takeOver starts a leader for the rest of a test.
@@ -55,7 +56,7 @@ func takeOver(t *testing.T, through *line, options ...func(*controller.Config)) 
 	t.Helper()
 	dropLease(t)
 	p := startControllerOn(through, uniqueName("leader"), steadyLease, options...)
-	t.Cleanup(func() { must(t, p.stop()) })
+	t.Cleanup(func() { assert.NoError(t, p.stop()) })
 	return p
 }
 
@@ -63,13 +64,13 @@ func TestAStandbyWorksOnlyOnceItLeads(t *testing.T) {
 	withoutLeader(t)
 	giveLeaseAway(t, 3600)
 	standby := startController("standby", 30*time.Second)
-	t.Cleanup(func() { must(t, standby.stop()) })
+	t.Cleanup(func() { assert.NoError(t, standby.stop()) })
 	eventually(t, standby.Ready)
 
 	u, n := newTenant(t), newNode(t, "flex-170")
 	p := u.addParams("gpu", "{count: 1}")
 	claim := u.podWithClaim(n, u.addClaim("early", wholeGPU)).scheduled()
-	must(t, errors.Join(gone(u.template(p.name)), differs(0, len(n.state(t).Spec.AllocatedClaims))))
+	assert.NoError(t, errors.Join(gone(u.template(p.name)), differs(0, len(n.state(t).Spec.AllocatedClaims))))
 
 	giveLeaseAway(t, 1)
 	awaitLeader(t, "standby")
@@ -78,12 +79,12 @@ func TestAStandbyWorksOnlyOnceItLeads(t *testing.T) {
 
 	// One that is stopped hands over at once, and its successor keeps what it reserved.
 	before := n.state(t).Spec
-	must(t, standby.stop())
+	assert.NoError(t, standby.stop())
 	awaitLeader(t, "")
 	successor := startController("successor", steadyLease)
-	t.Cleanup(func() { must(t, successor.stop()) })
+	t.Cleanup(func() { assert.NoError(t, successor.stop()) })
 	p.edit("{count: 2}").ready()
-	must(t, differs(before, n.state(t).Spec))
+	assert.NoError(t, differs(before, n.state(t).Spec))
 }
 
 func TestADeposedLeaderEnds(t *testing.T) {
@@ -93,5 +94,5 @@ func TestADeposedLeaderEnds(t *testing.T) {
 	defer time.AfterFunc(patience, deposed.cancel).Stop()
 	awaitLeader(t, "deposed")
 	giveLeaseAway(t, 3600)
-	must(t, refusedWith("lost the lead", deposed.wait()))
+	assert.NoError(t, refusedWith("lost the lead", deposed.wait()))
 }

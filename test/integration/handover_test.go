@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -46,7 +47,7 @@ func TestTheOldPluginStepsInWhenItsSuccessorEnds(t *testing.T) {
 	n.launchPlugin(newLine())
 	accept(t, registrar("new"))
 	n.awaitServing(t)
-	must(t, errors.Join(old.Ready(), n.plugin.stop()))
+	assert.NoError(t, errors.Join(old.Ready(), n.plugin.stop()))
 
 	n.plugin = old
 	accept(t, registrar("old"))
@@ -59,15 +60,15 @@ func TestAPluginUnderAWrongRootTouchesNothing(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170")
 	running := n.run(t, u.podWithClaim(n, u.addClaim("vf", anyVF)).scheduled())
-	must(t, n.plugin.stop())
+	assert.NoError(t, n.plugin.stop())
 
 	wrong := filepath.Join(n.root, "wrong")
-	must(t, os.MkdirAll(filepath.Join(wrong, "plugins_registry"), 0o700))
+	assert.NoError(t, os.MkdirAll(filepath.Join(wrong, "plugins_registry"), 0o700))
 	n.options = []option{func(c *plugin.Config) { c.KubeletRoot = wrong }}
 	n.launchPlugin(newLine())
 	n.awaitMessage(t, "plugin.kubeletRoot", true)
 	files, err := filepath.Glob(filepath.Join(wrong, "plugins", names.Driver, "checkpoint*"))
-	must(t, errors.Join(err, differs(0, len(files)), differs(1, len(n.state(t).Spec.PreparedClaims)), n.plugin.stop()))
+	assert.NoError(t, errors.Join(err, differs(0, len(files)), differs(1, len(n.state(t).Spec.PreparedClaims)), n.plugin.stop()))
 
 	n.options = nil
 	n.startPlugin(t)
@@ -80,22 +81,22 @@ func TestIntelsPluginIsAwaitedAndItsClaimAdopted(t *testing.T) {
 	// Both drivers give a whole GPU the same name, so ours can stand in for the allocation.
 	p := u.podWithClaim(n, u.addClaim("gpu", wholeGPU))
 	claim, dir := p.scheduled(), filepath.Join(n.root, "plugins", names.Driver)
-	must(t, errors.Join(n.plugin.stop(), os.Remove(filepath.Join(dir, "checkpoint.json"))))
+	assert.NoError(t, errors.Join(n.plugin.stop(), os.Remove(filepath.Join(dir, "checkpoint.json"))))
 	remove(t, n.statePath())
-	must(t, os.WriteFile(filepath.Join(dir, "preparedClaims.json"), fmt.Appendf(nil,
+	assert.NoError(t, os.WriteFile(filepath.Join(dir, "preparedClaims.json"), fmt.Appendf(nil,
 		`{"apiVersion":"checkpoint.gpu.intel.com/v1","kind":"PreparedClaimsCheckpoint","PreparedClaims":{%q:{"PreparedDevices":[
 		{"KubeletpluginDevice":{"Requests":[%q],"DeviceName":%[3]q,"CDIDeviceIDs":["intel.com/gpu=%[3]s"]}}]}}}`,
 		claim.UID, claim.Spec.Devices.Requests[0].Name, names.Device(flex0)), 0o600))
 	rival, err := new(net.ListenConfig).Listen(t.Context(), "unix", filepath.Join(dir, "dra.sock"))
-	must(t, err)
+	assert.NoError(t, err)
 
 	n.launchPlugin(newLine())
 	n.awaitEvent(t, corev1.EventTypeWarning, "OtherDriverRunning", "uninstall it")
-	must(t, rival.Close())
+	assert.NoError(t, rival.Close())
 	n.register(t)
 	n.awaitServing(t)
 	n.awaitPrepared(t, 1)
-	must(t, differs(flex0, n.reservation(t, claim)[0].UID))
+	assert.NoError(t, differs(flex0, n.reservation(t, claim)[0].UID))
 	n.unprepare(t, claim)
 	p.remove()
 	n.awaitIdle(t)
@@ -107,7 +108,7 @@ func TestARebootFreesClaimsThatTheKubeletHasForgotten(t *testing.T) {
 	forgotten, staying := u.podWithClaim(n, u.addClaim("forgotten", wholeGPU)), u.podWithClaim(n, u.addClaim("staying", wholeGPU))
 	n.prepare(t, forgotten.scheduled())
 	n.prepare(t, staying.scheduled())
-	must(t, n.plugin.kill())
+	assert.NoError(t, n.plugin.kill())
 	forgotten.remove()
 	n.kernel.Reboot()
 	n.startPlugin(t)
@@ -131,21 +132,21 @@ func TestOnlyPodsThatHaveLostTheirDeviceAreEvicted(t *testing.T) {
 	runSince(restarted, time.Now().Add(time.Hour))
 
 	// The next VF gets the numbers that this frees.
-	must(t, n.kernel.Inject(fault(sim.FaultUnbind, flex0)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultUnbind, flex0)))
 	vf := u.podWithClaim(n, u.addClaim("vf", anyVF+", "+on(flex1)))
 	stale.awaitEviction()
 	awaitEvent(t, u.namespace, stale.name, corev1.EventTypeWarning, "EvictedFromLostDevice", "has passed to another")
 	// The timeout is longer than the plugin waits whatever runs.
 	eventually(t, func() error {
 		err := n.tryPrepare(t, vf.scheduled())
-		must(t, unless(err != nil, "the VF was handed over while another's pod could open it"))
+		assert.NoError(t, unless(err != nil, "the VF was handed over while another's pod could open it"))
 		return refusedWith("pods of claim "+u.namespace+"/whole can open", err)
 	})
 	stale.remove()
 	held := n.prepare(t, vf.scheduled())
 
-	must(t, n.kernel.Inject(fault(sim.FaultWedged, held[0].UID)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultWedged, held[0].UID)))
 	vf.awaitEviction()
 	awaitEvent(t, u.namespace, vf.name, corev1.EventTypeWarning, "EvictedFromLostDevice", "wedged")
-	must(t, differs(true, restarted.object().DeletionTimestamp == nil))
+	assert.NoError(t, differs(true, restarted.object().DeletionTimestamp == nil))
 }

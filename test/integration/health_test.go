@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	healthpb "k8s.io/kubelet/pkg/apis/dra-health/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd/xpumdtest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
@@ -67,7 +68,7 @@ func (n *node) watchHealth(t *testing.T) healthStream {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	t.Cleanup(cancel)
 	stream, err := healthpb.NewDRAResourceHealthClient(n.dial(t)).NodeWatchResources(ctx, &healthpb.NodeWatchResourcesRequest{})
-	must(t, err)
+	assert.NoError(t, err)
 	return healthStream{t, stream.Recv}
 }
 
@@ -95,7 +96,7 @@ func (p pod) awaitEviction() {
 
 func (p pod) mustStay() {
 	p.t.Helper()
-	must(p.t, unless(p.object().DeletionTimestamp == nil, "%s is evicted", p.name))
+	assert.NoError(p.t, unless(p.object().DeletionTimestamp == nil, "%s is evicted", p.name))
 }
 
 func TestASickGPUIsTaintedUntilItIsWell(t *testing.T) {
@@ -120,7 +121,7 @@ func TestASickGPUIsTaintedUntilItIsWell(t *testing.T) {
 			health := n.watchHealth(t)
 			health.await(arc0, healthpb.HealthStatus_HEALTHY, "")
 
-			must(t, n.kernel.Inject(fault(kind, arc0)))
+			assert.NoError(t, n.kernel.Inject(fault(kind, arc0)))
 			n.awaitEffect(t, names.Device(arc0), c.reason, c.effect)
 			n.awaitReasons(t, arc0, c.reason)
 			n.awaitEvent(t, corev1.EventTypeWarning, c.reason, arc0)
@@ -131,7 +132,7 @@ func TestASickGPUIsTaintedUntilItIsWell(t *testing.T) {
 				defer p.mustStay()
 			}
 
-			must(t, n.kernel.Clear(fault(kind, arc0)))
+			assert.NoError(t, n.kernel.Clear(fault(kind, arc0)))
 			n.awaitEvent(t, corev1.EventTypeNormal, "GPURecovered", c.reason)
 			n.awaitReasons(t, arc0)
 			n.awaitTaints(t, arc0)
@@ -145,7 +146,7 @@ func TestTheEffectOfAReasonCanBeSet(t *testing.T) {
 	s := addSettings(t, "taintEffects: {HardwareWedged: NoSchedule}")
 	n := newNode(t, "flex-170", s.use)
 	mergePatch(t, n.statePath(), `{spec: {taintedDevices: {"`+flex0+`": {reasons: {Maintenance: true}}}}}`)
-	must(t, n.kernel.Inject(fault(sim.FaultWedged, flex0)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultWedged, flex0)))
 	n.awaitEffect(t, names.Device(flex0), names.ReasonWedged, "NoSchedule")
 	n.awaitEffect(t, names.Device(flex0), "Maintenance", "NoSchedule")
 
@@ -159,9 +160,9 @@ func TestAPluginThatKnowsNoSettingsEvictsNobody(t *testing.T) {
 	t.Parallel()
 	s := addSettings(t, "taintEffects: {HardwareWedged: NoSchedule}")
 	n := newNode(t, "flex-170", s.use)
-	must(t, n.plugin.stop())
+	assert.NoError(t, n.plugin.stop())
 	s.set("taintEffects: {HardwareWedged: NoShedule}")
-	must(t, n.kernel.Inject(fault(sim.FaultWedged, flex0)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultWedged, flex0)))
 	n.startPlugin(t)
 	n.awaitEffect(t, names.Device(flex0), names.ReasonWedged, "NoSchedule")
 
@@ -177,7 +178,7 @@ func TestAPodOfALostClaimIsEvictedThoughItsStatusComesLate(t *testing.T) {
 	prompt.scheduled()
 	claim := late.scheduled()
 	n.reservation(t, claim)
-	must(t, n.plugin.stop())
+	assert.NoError(t, n.plugin.stop())
 
 	const running = `{status: {containerStatuses: [{name: main, state: {running: {startedAt: "2026-01-01T00:00:00Z"}}}]}}`
 	mergePatch(t, prompt.path()+"/status", running)
@@ -191,37 +192,37 @@ func TestAPodOfALostClaimIsEvictedThoughItsStatusComesLate(t *testing.T) {
 func TestARestartNeitherLiftsNorRepeatsAReason(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "arc-pro-b60:3")
-	must(t, errors.Join(n.kernel.Inject(fault(sim.FaultWedged, arc0)), n.kernel.Inject(fault(sim.FaultVanish, arc1))))
+	assert.NoError(t, errors.Join(n.kernel.Inject(fault(sim.FaultWedged, arc0)), n.kernel.Inject(fault(sim.FaultVanish, arc1))))
 	for uid, reason := range map[string]string{arc0: names.ReasonWedged, arc1: names.ReasonVanished} {
 		n.awaitReasons(t, uid, reason)
 		n.awaitEffect(t, names.Device(uid), reason, "NoExecute")
 		n.awaitEvent(t, corev1.EventTypeWarning, reason, uid)
 	}
 	// From here on, only the ledger knows of one of the two.
-	must(t, n.kernel.Clear(fault(sim.FaultWedged, arc0)))
+	assert.NoError(t, n.kernel.Clear(fault(sim.FaultWedged, arc0)))
 	states, err := shared.GPU.GpuV1alpha2().GpuAllocationStates(driverNamespace).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + n.name})
-	must(t, err)
+	assert.NoError(t, err)
 	defer states.Stop()
 	before, err := n.offers(t)
-	must(t, err)
+	assert.NoError(t, err)
 
 	n.restartPlugin(t)
 	const last = "0000:05:00.0-0xe211"
-	must(t, n.kernel.Inject(fault(sim.FaultSurvivability, last)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultSurvivability, last)))
 	n.awaitEvent(t, corev1.EventTypeWarning, names.ReasonSurvivability, last)
 	n.awaitReasons(t, last, names.ReasonSurvivability)
 	n.awaitEffect(t, names.Device(last), names.ReasonSurvivability, "NoExecute")
 	for event := range states.ResultChan() {
 		taints := event.Object.(*v1alpha2.GpuAllocationState).Spec.TaintedDevices
-		must(t, unless(taints[arc0].Reasons[names.ReasonWedged] && taints[arc1].Reasons[names.ReasonVanished], "a reason was lifted: %v", taints))
+		assert.NoError(t, unless(taints[arc0].Reasons[names.ReasonWedged] && taints[arc1].Reasons[names.ReasonVanished], "a reason was lifted: %v", taints))
 		if len(taints) == 3 {
 			break
 		}
 	}
 	// A taint that was lifted for a moment would have a later time.
 	after, err := n.offers(t)
-	must(t, errors.Join(err, differs(before[names.Device(arc0)].Taints, after[names.Device(arc0)].Taints)))
-	must(t, differs([]int32{1, 1, 0}, []int32{n.eventCount(t, names.ReasonWedged), n.eventCount(t, names.ReasonVanished), n.eventCount(t, "GPURecovered")}))
+	assert.NoError(t, errors.Join(err, differs(before[names.Device(arc0)].Taints, after[names.Device(arc0)].Taints)))
+	assert.NoError(t, differs([]int32{1, 1, 0}, []int32{n.eventCount(t, names.ReasonWedged), n.eventCount(t, names.ReasonVanished), n.eventCount(t, "GPURecovered")}))
 }
 
 func TestXpumdAddsWhatItKnowsWhileItIsThere(t *testing.T) {
@@ -239,7 +240,7 @@ func TestXpumdAddsWhatItKnowsWhileItIsThere(t *testing.T) {
 	daemon.Stop()
 	n.awaitTaints(t, flex1)
 	n.awaitReasons(t, flex1)
-	must(t, n.plugin.Ready())
+	assert.NoError(t, n.plugin.Ready())
 }
 
 func TestAGPUThatCannotMakeVFsFreesOnlyAWorkloadsPod(t *testing.T) {
@@ -249,18 +250,18 @@ func TestAGPUThatCannotMakeVFsFreesOnlyAWorkloadsPod(t *testing.T) {
 	sibling := n.run(t, u.podFromTemplate(n, vf).scheduled())
 	// The taint must wait until both pods are here.
 	hang, failure := sim.Fault{Kind: sim.FaultWriteHangs, Path: "reset"}, fault(sim.FaultProbeFails, flex0)
-	must(t, errors.Join(n.kernel.Inject(hang), n.kernel.Inject(failure)))
+	assert.NoError(t, errors.Join(n.kernel.Inject(hang), n.kernel.Inject(failure)))
 	bare := u.podFromTemplate(n, vf)
 	n.reservation(t, bare.scheduled())
 
 	label := "{metadata: {labels: {" + u.namespace + ": allowed}}}"
 	mergePatch(t, n.path(), label)
-	must(t, post(shared.Clients, "/apis/apps/v1/namespaces/"+u.namespace+"/replicasets", fmt.Sprintf(`{metadata: {name: web}, spec: {
+	assert.NoError(t, post(shared.Clients, "/apis/apps/v1/namespaces/"+u.namespace+"/replicasets", fmt.Sprintf(`{metadata: {name: web}, spec: {
 		selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {nodeSelector: {%s: allowed},
 		containers: [{name: main, image: none}], resourceClaims: [{name: gpu, resourceClaimTemplateName: vf}]}}}}`, u.namespace)).Do(t.Context()).Error())
 	replica := u.awaitReplica(n)
 	mergePatch(t, elsewhere.path(), label)
-	must(t, n.kernel.Clear(hang))
+	assert.NoError(t, n.kernel.Clear(hang))
 
 	replica.awaitEviction()
 	awaitEvent(t, u.namespace, replica.name, corev1.EventTypeWarning, "EvictedToRetryElsewhere", "its VF cannot be made")
@@ -271,8 +272,8 @@ func TestAGPUThatCannotMakeVFsFreesOnlyAWorkloadsPod(t *testing.T) {
 
 	claim := bare.scheduled()
 	bare.awaitRefusal(claim.Name, "VFFailed", "its VF cannot be made")
-	must(t, refusedWith("keeps failing", n.tryPrepare(t, claim)))
-	must(t, n.kernel.Clear(failure))
+	assert.NoError(t, refusedWith("keeps failing", n.tryPrepare(t, claim)))
+	assert.NoError(t, n.kernel.Clear(failure))
 	n.run(t, claim)
 	u.awaitReserved(claim.Name, metav1.ConditionTrue, "Reserved", "")
 	bare.mustStay()
@@ -295,7 +296,7 @@ func (u tenant) awaitReplica(n *node) (p pod) {
 func TestVFsAreOfferedAgainAfterAFailure(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170", brisk)
-	must(t, n.kernel.Inject(fault(sim.FaultNoVFSpace, flex0)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultNoVFSpace, flex0)))
 	p := u.podWithClaim(n, u.addClaim("vf", anyVF))
 	n.awaitEffect(t, names.Device(flex0)+"-vf", names.ReasonVFsFailing, "NoSchedule")
 	n.awaitEvent(t, corev1.EventTypeWarning, names.ReasonVFsFailing, "cannot allocate memory")
@@ -304,6 +305,6 @@ func TestVFsAreOfferedAgainAfterAFailure(t *testing.T) {
 	p = u.podWithClaim(n, u.addClaim("whole", wholeGPU))
 	n.run(t, p.scheduled()).end(t)
 	p.remove()
-	must(t, n.kernel.Clear(fault(sim.FaultNoVFSpace, flex0)))
+	assert.NoError(t, n.kernel.Clear(fault(sim.FaultNoVFSpace, flex0)))
 	n.run(t, u.podWithClaim(n, "vf").scheduled())
 }

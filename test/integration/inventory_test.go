@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -35,7 +36,7 @@ func (n *node) awaitFindings(t *testing.T, want ...string) {
 		var got []string
 		for _, finding := range state.Spec.Findings {
 			got = append(got, finding.PCIAddress+" "+finding.Reason)
-			must(t, unless(finding.Cause != "" && finding.Cure != "", "%v lacks a cause or a cure", finding))
+			assert.NoError(t, unless(finding.Cause != "" && finding.Cure != "", "%v lacks a cause or a cure", finding))
 		}
 		return differs(want, got)
 	})
@@ -66,7 +67,7 @@ func (n *node) awaitEvent(t *testing.T, eventType, reason, text string) {
 func (n *node) eventCount(t *testing.T, reason string) (count int32) {
 	t.Helper()
 	events, err := shared.Core.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + n.name + ",reason=" + reason})
-	must(t, err)
+	assert.NoError(t, err)
 	for _, event := range events.Items {
 		count += event.Count
 	}
@@ -83,13 +84,13 @@ func (n *node) awaitMessage(t *testing.T, text string, present bool) {
 func TestUeventsBringAGPUThatBindsLate(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), shared.addBareNode(t, machineOf(t, "flex-170:2"))
-	must(t, n.kernel.Inject(fault(sim.FaultUnbind, flex1)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultUnbind, flex1)))
 	n.startPlugin(t)
 	n.awaitFindings(t, "0000:04:00.0 NoKernelDriver")
 	n.awaitEvent(t, corev1.EventTypeWarning, "NoKernelDriver", "force_probe=56c0")
 	p := u.podWithClaim(n, u.addClaim("both", wholeGPU+", count: 2")).pending()
 
-	must(t, n.kernel.Clear(fault(sim.FaultUnbind, flex1)))
+	assert.NoError(t, n.kernel.Clear(fault(sim.FaultUnbind, flex1)))
 	n.awaitFindings(t)
 	n.run(t, p.scheduled())
 }
@@ -97,12 +98,12 @@ func TestUeventsBringAGPUThatBindsLate(t *testing.T) {
 func TestUeventsTellOfAGPUThatVanishesAndReturns(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "flex-170:2")
-	must(t, n.kernel.Inject(fault(sim.FaultVanish, flex0)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultVanish, flex0)))
 	n.awaitTaints(t, flex0, names.ReasonVanished, names.ReasonRetired)
 	n.awaitTaints(t, flex1)
 
 	// The offers are good again at once. The taint waits, in case the GPU goes again.
-	must(t, n.kernel.Clear(fault(sim.FaultVanish, flex0)))
+	assert.NoError(t, n.kernel.Clear(fault(sim.FaultVanish, flex0)))
 	n.awaitTaints(t, flex0, names.ReasonVanished)
 }
 
@@ -120,10 +121,10 @@ func TestFindingsAreAnnouncedOnce(t *testing.T) {
 
 	// Events go out in order, so a repeat would come before this one.
 	n.restartPlugin(t)
-	must(t, n.kernel.Inject(sim.Fault{Kind: sim.FaultSurvivability, Address: "0000:06:00.0"}))
+	assert.NoError(t, n.kernel.Inject(sim.Fault{Kind: sim.FaultSurvivability, Address: "0000:06:00.0"}))
 	n.awaitEvent(t, corev1.EventTypeWarning, "SurvivabilityMode", "flash its firmware")
 	n.awaitFindings(t, append(findings, "0000:06:00.0 SurvivabilityMode")...)
-	must(t, differs(int32(1), n.eventCount(t, "NoVFAddressSpace")))
+	assert.NoError(t, differs(int32(1), n.eventCount(t, "NoVFAddressSpace")))
 }
 
 func TestNothingIsOfferedUntilTheKubeletRegistersThePlugin(t *testing.T) {
@@ -132,7 +133,7 @@ func TestNothingIsOfferedUntilTheKubeletRegistersThePlugin(t *testing.T) {
 	n.launchPlugin(newLine())
 	n.awaitEvent(t, corev1.EventTypeWarning, "KubeletRootWrong", "plugin.kubeletRoot")
 	n.awaitMessage(t, "plugin.kubeletRoot", true)
-	must(t, errors.Join(
+	assert.NoError(t, errors.Join(
 		refusedWith("plugin.kubeletRoot", n.plugin.Ready()), refusedWith("nothing is published", errorOf(n.offers(t))),
 		differs(api.GpuAllocationStateStatusNotReady, n.state(t).Status),
 	))

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -55,7 +56,7 @@ func TestWhyNamesTheNearestMiss(t *testing.T) {
 	holder := ask("{count: 1, type: vf, memory: 7398}")
 	n.prepare(t, holder.scheduled())
 	out, err := kubectlGPU(t, "why", "-n", u.namespace, "pod/"+holder.name)
-	must(t, errors.Join(err, contains(out, "has a VF of 7398 MiB and 500 millicores"), contains(out, "no container sees claim gpu")))
+	assert.NoError(t, errors.Join(err, contains(out, "has a VF of 7398 MiB and 500 millicores"), contains(out, "no container sees claim gpu")))
 
 	gpu := "0000:03:00.0 on " + n.name
 	ask("{count: 1, type: vf, memory: 8192}").why(diagnose.CodeNoRoom, "needs a VF of 8 GiB; the most free is 6 GiB, on "+n.name)
@@ -75,7 +76,7 @@ func TestWhyNamesTheNearestMiss(t *testing.T) {
 		why(diagnose.CodeOtherDriver, "it also needs a device of class "+foreign)
 
 	rules := "/apis/resource.k8s.io/v1/devicetaintrules"
-	must(t, post(shared.Clients, rules, resourceObject("DeviceTaintRule", n.name, "{deviceSelector: {pool: "+n.name+"}, taint: {key: example.com/rule, effect: NoSchedule}}")).Do(t.Context()).Error())
+	assert.NoError(t, post(shared.Clients, rules, resourceObject("DeviceTaintRule", n.name, "{deviceSelector: {pool: "+n.name+"}, taint: {key: example.com/rule, effect: NoSchedule}}")).Do(t.Context()).Error())
 	// The scheduler learns of the rule later than we do, so this pod is kept from it.
 	gated := corev1.PodSpec{NodeSelector: map[string]string{corev1.LabelHostname: n.name}, SchedulingGates: []corev1.PodSchedulingGate{{Name: "test"}}}
 	u.addPod(gated, corev1.PodResourceClaim{ResourceClaimName: new(u.addClaim("ruled-out", "deviceClassName: "+names.ClassVF))}).why(diagnose.CodeTainted, "needs a VF; "+gpu+" would do, but is tainted with example.com/rule")
@@ -84,7 +85,7 @@ func TestWhyNamesTheNearestMiss(t *testing.T) {
 func TestWhyNamesATaint(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170")
-	must(t, errorOf(kubectlGPU(t, "taint", n.name, "--reason", "Maintenance")))
+	assert.NoError(t, errorOf(kubectlGPU(t, "taint", n.name, "--reason", "Maintenance")))
 	n.awaitTaints(t, flex0, "Maintenance")
 	u.podWithClaim(n, u.addClaim("whole", wholeGPU)).why(diagnose.CodeTainted, "needs a whole GPU; 0000:03:00.0 on "+n.name+" would do, but is tainted with Maintenance")
 }
@@ -97,7 +98,7 @@ func TestWhyKnowsTheDevicePlugin(t *testing.T) {
 	first.await(func(object *corev1.Pod) error { return differs(n.name, object.Spec.NodeName) })
 	second := u.podAsking(n, "gpu.intel.com/xe: 1")
 	out, err := kubectlGPU(t, "why", "-n", u.namespace, first.name)
-	must(t, errors.Join(err, contains(out, "has gpu.intel.com/xe from the device plugin, on "+n.name)))
+	assert.NoError(t, errors.Join(err, contains(out, "has gpu.intel.com/xe from the device plugin, on "+n.name)))
 	second.why(diagnose.CodeOtherDriver, "the device plugin serves gpu.intel.com/xe on "+n.name)
 }
 
@@ -112,19 +113,19 @@ func TestWhyFindsWhatIsMissing(t *testing.T) {
 	u.addPod(corev1.PodSpec{NodeName: n.name}, corev1.PodResourceClaim{ResourceClaimTemplateName: new("private")}).why(diagnose.CodeManifest, "spec.nodeName")
 
 	// A tenant learns what its own namespace tells.
-	must(t, post(shared.Clients, "/apis/rbac.authorization.k8s.io/v1/namespaces/"+u.namespace+"/rolebindings",
+	assert.NoError(t, post(shared.Clients, "/apis/rbac.authorization.k8s.io/v1/namespaces/"+u.namespace+"/rolebindings",
 		"{metadata: {name: view}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: "+u.namespace+"}]}").Do(t.Context()).Error())
 	unserved.why(diagnose.CodeUnread, "there may be more to say, but you may not read GpuAllocationStates", "--as", u.namespace)
-	must(t, post(shared.Clients, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+	assert.NoError(t, post(shared.Clients, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
 		fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: intel-gpu-dra-inspect}, subjects: [{kind: User, name: %[1]s}]}", u.namespace)).Do(t.Context()).Error())
 	unserved.why(diagnose.CodeClassMissing, "there is no DeviceClass nowhere", "--as", u.namespace)
 
-	must(t, n.kernel.Inject(fault(sim.FaultProbeFails, flex0)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultProbeFails, flex0)))
 	u.podFromTemplate(n, u.addParams("vf", "{count: 1, type: vf}").ready()).why(diagnose.CodeProvisioning, "")
 
 	const devices = "gpu.intel.com.deviceclass.resource.k8s.io/devices"
 	quotas := "/api/v1/namespaces/" + u.namespace + "/resourcequotas"
-	must(t, post(shared.Clients, quotas, "{metadata: {name: none}, spec: {hard: {"+devices+": 0}}}").Do(t.Context()).Error())
+	assert.NoError(t, post(shared.Clients, quotas, "{metadata: {name: none}, spec: {hard: {"+devices+": 0}}}").Do(t.Context()).Error())
 	mergePatch(t, quotas+"/none/status", "{status: {hard: {"+devices+": 0}, used: {"+devices+": 1}}}")
 	eventually(t, func() error { return refusedWith("exceeded quota", u.tryClaim(claimSpec(wholeGPU))) })
 	u.podFromTemplate(n, "private").why(diagnose.CodeQuota, "its claim would exceed ResourceQuota none, requested: "+devices+"=1")
@@ -136,17 +137,17 @@ func TestWhyAndDoctorMissTheController(t *testing.T) {
 	u.podFromTemplate(n, u.addParams("new", "{count: 1}").name).why(diagnose.CodeNoController, "no controller is running to compile")
 	u.podWithClaim(n, u.addClaim("by-hand", wholeGPU)).why(diagnose.CodeNoController, "claim by-hand is allocated on "+n.name)
 	out, err := kubectlGPU(t, "doctor")
-	must(t, errors.Join(refusedWith("checks failed", err), contains(out, "none is leading"), contains(out, "Cure: ")))
+	assert.NoError(t, errors.Join(refusedWith("checks failed", err), contains(out, "none is leading"), contains(out, "Cure: ")))
 }
 
 func TestTaintAndUntaint(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "flex-170:2")
 	try := func(args ...string) error { return errorOf(kubectlGPU(t, args...)) }
-	must(t, errors.Join(try("taint", n.name, "04:00.0", "--reason", "Fan"), try("taint", n.name, "--reason", "Rack"), try("taint", n.name, "--reason", "Rack")))
+	assert.NoError(t, errors.Join(try("taint", n.name, "04:00.0", "--reason", "Fan"), try("taint", n.name, "--reason", "Rack"), try("taint", n.name, "--reason", "Rack")))
 	n.awaitTaints(t, flex0, "Rack")
 	n.awaitTaints(t, flex1, "Fan", "Rack")
-	must(t, errors.Join(
+	assert.NoError(t, errors.Join(
 		try("untaint", n.name, names.Device(flex1), "--reason", "Rack"),
 		refusedWith("is not tainted with Fan", try("untaint", n.name, strings.ToUpper(flex0), "--reason", "Fan")),
 		refusedWith("by itself", try("untaint", n.name, "--reason", names.ReasonWedged)),
@@ -156,19 +157,19 @@ func TestTaintAndUntaint(t *testing.T) {
 	))
 	n.awaitTaints(t, flex1, "Fan")
 	out, err := kubectlGPU(t, "status", n.name)
-	must(t, errors.Join(err, contains(out, "[2J,Rack"), unless(!strings.Contains(out, "\x1b"), "the output has an escape: %q", out)))
+	assert.NoError(t, errors.Join(err, contains(out, "[2J,Rack"), unless(!strings.Contains(out, "\x1b"), "the output has an escape: %q", out)))
 	out, err = kubectlGPU(t, "__complete", "untaint", n.name, "0000:04")
-	must(t, errors.Join(err, differs("0000:04:00.0\n:4\n", out)))
+	assert.NoError(t, errors.Join(err, differs("0000:04:00.0\n:4\n", out)))
 }
 
 func TestUntaintNamesTheGPUWhoseTaintAVFInherits(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "flex-170")
-	must(t, n.plugin.stop())
+	assert.NoError(t, n.plugin.stop())
 	mergePatch(t, n.statePath(), `{spec: {allocatableDevices: {"`+flex1+`": {uid: "`+flex1+`", parentuid: "`+flex0+`", type: vf, model: "0x56c0",
 		ecc: false, maxvfs: 0, vfindex: 0, memory: 1, millicores: 1, offers: [{name: vf, mode: whole, memory: 1, millicores: 1}]}}}}`)
-	must(t, errorOf(kubectlGPU(t, "taint", n.name, flex0, "--reason", "Fan")))
-	must(t, refusedWith("has Fan from its GPU; untaint "+names.Address(flex0), errorOf(kubectlGPU(t, "untaint", n.name, flex1, "--reason", "Fan"))))
+	assert.NoError(t, errorOf(kubectlGPU(t, "taint", n.name, flex0, "--reason", "Fan")))
+	assert.NoError(t, refusedWith("has Fan from its GPU; untaint "+names.Address(flex0), errorOf(kubectlGPU(t, "untaint", n.name, flex1, "--reason", "Fan"))))
 }
 
 func TestDrainHonoursBudgetsAndLeavesOtherGPUs(t *testing.T) {
@@ -181,7 +182,7 @@ func TestDrainHonoursBudgetsAndLeavesOtherGPUs(t *testing.T) {
 	budget := victim.protect()
 
 	out, err := kubectlGPU(t, "drain", n.name, flex0, "--dry-run")
-	must(t, errors.Join(err, differs("pod "+u.namespace+"/"+victim.name+" would be evicted\n", out), differs(0, len(n.state(t).Spec.TaintedDevices))))
+	assert.NoError(t, errors.Join(err, differs("pod "+u.namespace+"/"+victim.name+" would be evicted\n", out), differs(0, len(n.state(t).Spec.TaintedDevices))))
 	eventually(t, func() error {
 		return refusedWith("a PodDisruptionBudget protects", errorOf(kubectlGPU(t, "drain", n.name, flex0, "--timeout", "1ms")))
 	})
@@ -193,13 +194,13 @@ func TestDrainHonoursBudgetsAndLeavesOtherGPUs(t *testing.T) {
 	go drain()
 	victim.awaitEviction()
 	joiner := u.podWithClaim(n, claim.Name)
-	must(t, refusedWith("scale its workload down", <-drained))
+	assert.NoError(t, refusedWith("scale its workload down", <-drained))
 	go drain()
 	joiner.awaitEviction()
 	victim.remove()
 	joiner.remove()
 	n.unprepare(t, claim)
-	must(t, <-drained)
+	assert.NoError(t, <-drained)
 	bystander.mustStay()
 }
 
@@ -215,14 +216,14 @@ func TestStatusFollowsTheCluster(t *testing.T) {
 	}()
 	var got status
 	decoder := json.NewDecoder(frames)
-	must(t, errors.Join(decoder.Decode(&got), differs(fleet.Free, got.Nodes[0].GPUs[0].State)))
+	assert.NoError(t, errors.Join(decoder.Decode(&got), differs(fleet.Free, got.Nodes[0].GPUs[0].State)))
 	u.podFromTemplate(n, u.addParams("share", "{count: 1, memory: 4096, millicores: 250}").ready())
 	for got.Nodes[0].GPUs[0].State != fleet.Reserved {
-		must(t, decoder.Decode(&got))
+		assert.NoError(t, decoder.Decode(&got))
 	}
-	must(t, errors.Join(frames.Close(), differs(fleet.Amounts{MemoryMiB: 4096, Millicores: 250}, got.Nodes[0].GPUs[0].Allocated)))
+	assert.NoError(t, errors.Join(frames.Close(), differs(fleet.Amounts{MemoryMiB: 4096, Millicores: 250}, got.Nodes[0].GPUs[0].Allocated)))
 
 	var again status
 	text, err := kubectlGPU(t, "status", n.name, "-o", "yaml")
-	must(t, errors.Join(err, yaml.UnmarshalStrict([]byte(text), &again), differs(got.Nodes[0].GPUs, again.Nodes[0].GPUs)))
+	assert.NoError(t, errors.Join(err, yaml.UnmarshalStrict([]byte(text), &again), differs(got.Nodes[0].GPUs, again.Nodes[0].GPUs)))
 }

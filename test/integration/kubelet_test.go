@@ -16,6 +16,7 @@ import (
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -23,7 +24,7 @@ import (
 func (n *node) connect(t *testing.T, socket ...string) *grpc.ClientConn {
 	t.Helper()
 	connection, err := grpc.NewClient("unix://"+filepath.Join(n.root, filepath.Join(socket...)), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(func() { _ = connection.Close() })
 	return connection
 }
@@ -84,7 +85,7 @@ func (n *node) tryUnprepare(t *testing.T, claim *resourceapi.ResourceClaim) erro
 
 func (n *node) unprepare(t *testing.T, claim *resourceapi.ResourceClaim) {
 	t.Helper()
-	must(t, n.tryUnprepare(t, claim))
+	assert.NoError(t, n.tryUnprepare(t, claim))
 }
 
 // idle passes if no reservation, prepared claim, taint, CDI spec, VF or quota is left.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
@@ -45,7 +46,7 @@ func (n *node) runAll(t *testing.T, pods []pod) (end func()) {
 		containers = append(containers, n.run(t, p.scheduled()))
 		devices.Insert(n.prepare(t, p.scheduled())[0].UID)
 	}
-	must(t, differs(len(pods), devices.Len()))
+	assert.NoError(t, differs(len(pods), devices.Len()))
 	return func() {
 		t.Helper()
 		for i, p := range pods {
@@ -74,13 +75,13 @@ func TestTheLeaderIsKilledInABurst(t *testing.T) {
 	n.reservation(t, pods[0].scheduled())
 	pods = append(pods, u.burst(n, vf, 19)...)
 	eventually(t, doomed.isCut)
-	must(t, first.stop())
+	assert.NoError(t, first.stop())
 	reserved := n.state(t).Spec.AllocatedClaims
 
 	takeOver(t, newLine())
 	end := n.runAll(t, pods)
 	for uid, reservation := range reserved {
-		must(t, differs(reservation, n.state(t).Spec.AllocatedClaims[uid]))
+		assert.NoError(t, differs(reservation, n.state(t).Spec.AllocatedClaims[uid]))
 	}
 	end()
 }
@@ -118,7 +119,7 @@ func TestTheLateWriteOfADeposedLeaderIsRefused(t *testing.T) {
 	claim := u.podWithClaim(n, u.addClaim("new", wholeGPU)).scheduled()
 	n.reservation(t, claim)
 	close(resume)
-	must(t, differs(http.StatusConflict, <-status))
+	assert.NoError(t, differs(http.StatusConflict, <-status))
 	n.run(t, claim)
 }
 
@@ -157,7 +158,7 @@ func TestADeposedLeaderThatGoesOnWritingDoesNoHarm(t *testing.T) {
 		return response, err
 	}
 	deposed := startControllerOn(stale, "deposed", steadyLease, func(config *controller.Config) { config.StrandedAfter = time.Hour })
-	t.Cleanup(func() { must(t, deposed.stop()) })
+	t.Cleanup(func() { assert.NoError(t, deposed.stop()) })
 	eventually(t, deposed.Ready)
 	frozen.Store(true)
 
@@ -188,7 +189,7 @@ func TestPodsGoWhileTheControllerIsDown(t *testing.T) {
 	pods["forced"].remove()
 	remove(t, u.path("resourceclaims/forced"))
 	blocked, next := u.podWithClaim(n, u.addClaim("blocked", wholeGPU+", "+on(flex0))), u.podWithClaim(n, u.addClaim("next", wholeGPU+", "+on(flex1)))
-	must(t, errors.Join(
+	assert.NoError(t, errors.Join(
 		refusedWith("is it running?", n.tryPrepare(t, blocked.scheduled())), refusedWith("is it running?", n.tryPrepare(t, next.scheduled())),
 	))
 	n.restartPlugin(t)
@@ -215,11 +216,11 @@ func TestTheNodeRefusesAReservationThatConflicts(t *testing.T) {
 	withoutLeader(t)
 	claim, p := u.allocate(n.name, u.addClaim("intruder", wholeGPU), flex0)
 	reservation, err := yaml.Marshal(map[string]v1alpha2.AllocatedClaim{string(claim.UID): {Gpus: n.reservation(t, holder.claim)}})
-	must(t, err)
+	assert.NoError(t, err)
 	mergePatch(t, n.statePath(), "spec:\n allocatedClaims:\n  "+strings.ReplaceAll(string(reservation), "\n", "\n  "))
 	eventually(t, func() error { return refusedWith("still held by claim "+u.namespace+"/holder", n.tryPrepare(t, claim)) })
 
 	takeOver(t, newLine())
 	p.awaitRefusal("intruder", "DeviceUnavailable", "still held")
-	must(t, differs(1, len(n.state(t).Spec.AllocatedClaims)))
+	assert.NoError(t, differs(1, len(n.state(t).Spec.AllocatedClaims)))
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -82,7 +83,7 @@ func TestAForceDeletedPodKeepsItsGPUUntilItIsUnprepared(t *testing.T) {
 	n.prepare(t, old)
 	first.remove()
 	n.awaitTaints(t, flex0, names.ReasonHeld)
-	must(t, differs(flex0, n.reservation(t, old)[0].UID))
+	assert.NoError(t, differs(flex0, n.reservation(t, old)[0].UID))
 
 	newcomer, second := u.allocate(n.name, u.addClaim("new", wholeGPU), flex0)
 	second.awaitRefusal("new", "DeviceUnavailable", "still held by claim "+u.namespace+"/old")
@@ -115,7 +116,7 @@ func TestAPodOnItsClaimsEarlierGPUIsEvicted(t *testing.T) {
 	u.awaitDeallocated("named")
 	n.awaitIdle(t)
 	claim, _ = u.allocate(n.name, "named", flex1)
-	must(t, differs(flex1, n.prepare(t, claim)[0].UID))
+	assert.NoError(t, differs(flex1, n.prepare(t, claim)[0].UID))
 }
 
 func TestATenantIsRefusedTheMonitor(t *testing.T) {
@@ -124,7 +125,7 @@ func TestATenantIsRefusedTheMonitor(t *testing.T) {
 	p := u.podWithClaim(n, u.addClaim("watch", "deviceClassName: gpu-monitor.intel.com"))
 	claim := p.scheduled()
 	p.awaitRefusal("watch", "AdminAccessRequired", "adminAccess: true")
-	must(t, refusedWith("adminAccess: true", n.tryPrepare(t, claim)))
+	assert.NoError(t, refusedWith("adminAccess: true", n.tryPrepare(t, claim)))
 	p.remove()
 	u.awaitDeallocated("watch")
 }
@@ -139,7 +140,7 @@ func TestAClaimWaitsForAStoppedPlugin(t *testing.T) {
 
 	n.startPlugin(t)
 	u.awaitReserved("share", metav1.ConditionTrue, "Reserved", "")
-	must(t, differs(map[string]int{"shared 0x56c0 1024Mi 1m": 1}, tally(n.prepare(t, claim))))
+	assert.NoError(t, differs(map[string]int{"shared 0x56c0 1024Mi 1m": 1}, tally(n.prepare(t, claim))))
 }
 
 func TestAnAdminsTaintReachesTheOffers(t *testing.T) {

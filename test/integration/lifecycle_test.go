@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -24,12 +25,12 @@ func TestClaimParametersAreFollowed(t *testing.T) {
 	wantCount := func(want int64) {
 		t.Helper()
 		template, err := u.template(p.ready())
-		must(t, err)
-		must(t, differs(want, template.Spec.Spec.Devices.Requests[0].Exactly.Count))
+		assert.NoError(t, err)
+		assert.NoError(t, differs(want, template.Spec.Spec.Devices.Requests[0].Exactly.Count))
 	}
 	wantCount(1)
 	awaitEvent(t, u.namespace, p.name, corev1.EventTypeNormal, v1alpha2.ReasonGenerated, "a whole GPU")
-	must(t, errorOf(u.claim(p.name)))
+	assert.NoError(t, errorOf(u.claim(p.name)))
 
 	p.edit("{count: 2, shareable: false}")
 	wantCount(2)
@@ -60,8 +61,8 @@ func TestClassParametersAreFollowed(t *testing.T) {
 	class.edit("{shared: true}").ready()
 	user.ready()
 	generated, err := deviceClass(t, name)
-	must(t, err)
-	must(t, differs("ml", generated.Labels["team"]))
+	assert.NoError(t, err)
+	assert.NoError(t, differs("ml", generated.Labels["team"]))
 
 	mergePatch(t, classesPath+"/"+name, "{spec: {selectors: null}}")
 	eventually(t, func() error {
@@ -73,11 +74,11 @@ func TestClassParametersAreFollowed(t *testing.T) {
 	user.await(metav1.ConditionFalse, v1alpha2.ReasonClassNotReady, name)
 
 	closed, err := deviceClass(t, name)
-	must(t, errors.Join(err, differs("false", closed.Spec.Selectors[0].CEL.Expression)))
+	assert.NoError(t, errors.Join(err, differs("false", closed.Spec.Selectors[0].CEL.Expression)))
 
 	class.edit("{deviceSelector: null}").ready()
 	reopened, err := deviceClass(t, name)
-	must(t, errors.Join(err, differs(generated.Spec, reopened.Spec), differs("ml", reopened.Labels["team"])))
+	assert.NoError(t, errors.Join(err, differs(generated.Spec, reopened.Spec), differs("ml", reopened.Labels["team"])))
 	remove(t, class.path)
 	eventually(t, func() error { return gone(deviceClass(t, name)) })
 }
@@ -93,11 +94,11 @@ func TestTheLargestSelectorsAreAcceptedAndWork(t *testing.T) {
 		largest, _ = json.Marshal(spec)
 		spec.DeviceSelector[i%63].Name += "x"
 	}
-	must(t, refusedWith("Kubernetes takes 10240", errorOf(compile.Class(spec))))
+	assert.NoError(t, refusedWith("Kubernetes takes 10240", errorOf(compile.Class(spec))))
 
 	class := addClassParams(t, uniqueName("class"), string(largest)).ready()
 	claim := u.podFromTemplate(n, u.addParams("gpu", "{count: 1, className: "+class+"}").ready()).scheduled()
-	must(t, differs(map[string]int{"whole 0xe211 24480Mi 1000m": 1}, tally(n.reservation(t, claim))))
+	assert.NoError(t, differs(map[string]int{"whole 0xe211 24480Mi 1000m": 1}, tally(n.reservation(t, claim))))
 }
 
 func TestAnEditWaitsForAShareableClaimInUse(t *testing.T) {
@@ -106,17 +107,17 @@ func TestAnEditWaitsForAShareableClaimInUse(t *testing.T) {
 	p := u.addParams("common", "{count: 1, shareable: true}")
 	first, second := u.podWithClaim(n, p.ready()), u.podWithClaim(n, p.name)
 	before := first.scheduled()
-	must(t, differs(before.Status.Allocation, second.scheduled().Status.Allocation))
+	assert.NoError(t, differs(before.Status.Allocation, second.scheduled().Status.Allocation))
 
 	p.edit("{millicores: 100}").notReady(v1alpha2.ReasonClaimInUse, "pods still use")
 	during, err := u.claim(p.name)
-	must(t, err)
-	must(t, unless(during.UID == before.UID && during.DeletionTimestamp == nil, "the claim was deleted under its pods"))
+	assert.NoError(t, err)
+	assert.NoError(t, unless(during.UID == before.UID && during.DeletionTimestamp == nil, "the claim was deleted under its pods"))
 
 	first.remove()
 	second.remove()
 	after := u.podWithClaim(n, p.ready()).scheduled()
-	must(t, differs(map[string]int{"shared 0x56c0 0Mi 100m": 1}, tally(n.reservation(t, after))))
+	assert.NoError(t, differs(map[string]int{"shared 0x56c0 0Mi 100m": 1}, tally(n.reservation(t, after))))
 }
 
 func TestAClaimInUseThatAnotherReleaseCompiledStaysReady(t *testing.T) {
@@ -124,12 +125,12 @@ func TestAClaimInUseThatAnotherReleaseCompiledStaysReady(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "flex-170")
 	p := u.addParams("common", "{count: 2, type: any, memory: 2048}")
 	template, err := shared.Core.ResourceV1().ResourceClaimTemplates(u.namespace).Get(t.Context(), p.ready(), metav1.GetOptions{})
-	must(t, err)
+	assert.NoError(t, err)
 	plain, err := json.Marshal(resourceapi.ResourceClaimSpec{Devices: compile.WithoutShortcuts(template.Spec.Spec.Devices)})
-	must(t, err)
+	assert.NoError(t, err)
 	u.podWithClaim(n, u.addClaimWithSpec(p.name, string(plain))).scheduled()
 	owners, err := json.Marshal(template.OwnerReferences)
-	must(t, err)
+	assert.NoError(t, err)
 	mergePatch(t, u.path("resourceclaims")+"/"+p.name, "metadata: {ownerReferences: "+string(owners)+"}")
 
 	p.edit("{count: 3, shareable: true}").notReady(v1alpha2.ReasonClaimInUse, "pods still use")
@@ -149,7 +150,7 @@ func TestForeignObjectsAreLeftAlone(t *testing.T) {
 				add = func() params { return addClassParams(t, name, "{shared: true}") }
 			}
 			before, err := post(shared.Clients, path, resourceObject(kind, name, foreignSpec)).DoRaw(t.Context())
-			must(t, err)
+			assert.NoError(t, err)
 
 			p := add()
 			p.notReady(v1alpha2.ReasonNameTaken, "a "+kind+" named "+name)
@@ -160,7 +161,7 @@ func TestForeignObjectsAreLeftAlone(t *testing.T) {
 			}
 			p.edit(valid).notReady(v1alpha2.ReasonNameTaken, name)
 			after, err := shared.Core.Discovery().RESTClient().Get().AbsPath(path, name).SetHeader("Accept", "application/json").DoRaw(t.Context())
-			must(t, errors.Join(err, differs(string(before), string(after))))
+			assert.NoError(t, errors.Join(err, differs(string(before), string(after))))
 
 			remove(t, path+"/"+name)
 			p.ready()
@@ -174,5 +175,5 @@ func TestMonitorParametersWaitForTheNamespaceLabel(t *testing.T) {
 	p := u.addParams("monitor", "{count: 1, className: gpu-monitor.intel.com}")
 	p.notReady(v1alpha2.ReasonWriteFailed, "resource.kubernetes.io/admin-access")
 	u.allowAdminAccess()
-	must(t, errorOf(u.claim(p.ready())))
+	assert.NoError(t, errorOf(u.claim(p.ready())))
 }

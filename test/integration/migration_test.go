@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
@@ -34,16 +35,16 @@ func TestClaimsAsWrittenForIntelsDriver(t *testing.T) {
 		return fmt.Sprintf("{name: %s, %s, selectors: [{cel: {expression: '%s'}}]}", name, wholeGPU, condition)
 	}
 	best := u.addClaimWithSpec("best", "{devices: {requests: [{name: gpu, firstAvailable: ["+choice("max", ours+`family == "Data Center Max"`)+", "+choice("arc", everyAttribute)+"]}]}}")
-	must(t, differs("0000-06-00-0-0xe211", n.prepare(t, u.podWithClaim(n, best).scheduled())[0].Offer))
+	assert.NoError(t, differs("0000-06-00-0-0xe211", n.prepare(t, u.podWithClaim(n, best).scheduled())[0].Offer))
 
 	pair := u.addClaimWithSpec("pair", "{devices: {requests: [{name: gpus, exactly: {"+wholeGPU+", count: 2}}], "+
 		"constraints: [{matchAttribute: gpu.intel.com/pciRoot}, {matchAttribute: resource.kubernetes.io/pcieRoot}]}}")
-	must(t, differs(2, len(n.prepare(t, u.podWithClaim(n, pair).scheduled()))))
+	assert.NoError(t, differs(2, len(n.prepare(t, u.podWithClaim(n, pair).scheduled()))))
 
 	implicit := u.podAsking(n, "deviceclass.resource.kubernetes.io/gpu.intel.com: 1")
 	eventually(t, func() error { return unless(implicit.object().Spec.NodeName != "", "it is not scheduled") })
 	claim, err := shared.Core.ResourceV1().ResourceClaims(u.namespace).Get(t.Context(), implicit.object().Status.ExtendedResourceClaimStatus.ResourceClaimName, metav1.GetOptions{})
-	must(t, errors.Join(err, differs(names.Device(flex2), ledger.Results(claim)[0].Device)))
+	assert.NoError(t, errors.Join(err, differs(names.Device(flex2), ledger.Results(claim)[0].Device)))
 }
 
 func TestTheChartsOptionalObjects(t *testing.T) {
@@ -57,14 +58,14 @@ func TestTheChartsOptionalObjects(t *testing.T) {
 		"metrics: {prometheusRule: {enabled: true}}":        {"PrometheusRule/intel-gpu-dra-rules"},
 		"metrics: {dashboard: {enabled: true, labels: {}}}": {"ConfigMap/intel-gpu-dra-dashboard"},
 	} {
-		must(t, differs(want, sets.List(plain.SymmetricDifference(rendered(t, values)))))
+		assert.NoError(t, differs(want, sets.List(plain.SymmetricDifference(rendered(t, values)))))
 	}
 }
 
 func TestTheDevicePluginsClassesAreKeptToTheNamespacesOfWholeGPUs(t *testing.T) {
 	t.Parallel()
 	manifests, err := render(t, "classes: {whole: {namespaces: [ml]}}")
-	must(t, errors.Join(err, differs(3, strings.Count(manifests, names.NamespacesAnnotation+`: "ml"`))))
+	assert.NoError(t, errors.Join(err, differs(3, strings.Count(manifests, names.NamespacesAnnotation+`: "ml"`))))
 }
 
 // It applies the rules as Node Feature Discovery documents them, to devices that are all Intel GPUs.
@@ -79,12 +80,12 @@ func TestNodeFeatureRulesGiveIntelsLabels(t *testing.T) {
 		}
 	}
 	data, err := os.ReadFile(chartDir + "/files/node-feature-rules.yaml")
-	must(t, errors.Join(err, yaml.Unmarshal(data, &spec)))
+	assert.NoError(t, errors.Join(err, yaml.Unmarshal(data, &spec)))
 	flex, integrated := map[string]string{"class": "0380", "device": "56c1"}, map[string]string{"class": "0300", "device": "9a49"}
 	var labels strings.Builder
 	for _, rule := range spec.Rules {
 		expressions := rule.MatchFeatures[0].MatchExpressions
-		must(t, differs([]string{"8086"}, expressions["vendor"].Value))
+		assert.NoError(t, differs([]string{"8086"}, expressions["vendor"].Value))
 		matched := slices.DeleteFunc([]map[string]string{flex, integrated, flex}, func(device map[string]string) bool {
 			return !regexp.MustCompile(strings.Join(expressions["device"].Value, "|")).MatchString(device["device"])
 		})
@@ -92,10 +93,10 @@ func TestNodeFeatureRulesGiveIntelsLabels(t *testing.T) {
 			for key, value := range rule.Labels {
 				fmt.Fprintf(&labels, "\n%s=%s\n", key, value)
 			}
-			must(t, template.Must(template.New("").Parse(rule.LabelsTemplate)).Execute(&labels, map[string]map[string][]map[string]string{"pci": {"device": matched}}))
+			assert.NoError(t, template.Must(template.New("").Parse(rule.LabelsTemplate)).Execute(&labels, map[string]map[string][]map[string]string{"pci": {"device": matched}}))
 		}
 	}
-	must(t, differs([]string{
+	assert.NoError(t, differs([]string{
 		"gpu.intel.com/device-id.0300-9a49.count=1", "gpu.intel.com/device-id.0300-9a49.present=true",
 		"gpu.intel.com/device-id.0380-56c1.count=2", "gpu.intel.com/device-id.0380-56c1.present=true",
 		"gpu.intel.com/device.count=2", "gpu.intel.com/family=Flex_Series", "gpu.intel.com/product=Flex_140", "intel.feature.node.kubernetes.io/gpu=true",

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -23,7 +24,7 @@ const keptOut = "is kept to other namespaces"
 func addClass(t *testing.T, condition, fields string) string {
 	t.Helper()
 	name := uniqueName("class")
-	must(t, post(shared.Clients, classesPath, resourceObject("DeviceClass", name, "{selectors: [{cel: {expression: '"+condition+"'}}], "+fields+"}")).Do(t.Context()).Error())
+	assert.NoError(t, post(shared.Clients, classesPath, resourceObject("DeviceClass", name, "{selectors: [{cel: {expression: '"+condition+"'}}], "+fields+"}")).Do(t.Context()).Error())
 	return name
 }
 
@@ -82,11 +83,11 @@ func TestAClassIsKeptToItsNamespacesWithoutTheController(t *testing.T) {
 		"an empty template":     {"ResourceClaimTemplate", "{spec: {}}", false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			must(t, try(in, c.kind, c.body))
+			assert.NoError(t, try(in, c.kind, c.body))
 			if err := try(out, c.kind, c.body); c.barred {
-				must(t, refusedWith("DeviceClass "+class+" "+keptOut+"; an admin can add "+out.namespace, err))
+				assert.NoError(t, refusedWith("DeviceClass "+class+" "+keptOut+"; an admin can add "+out.namespace, err))
 			} else {
-				must(t, err)
+				assert.NoError(t, err)
 			}
 		})
 	}
@@ -104,7 +105,7 @@ func TestWhatIsOlderThanAClassesListGetsNoNewDevice(t *testing.T) {
 	first := u.podWithClaim(n, u.addClaimWithSpec("running", spec))
 	running := n.run(t, first.scheduled())
 	u.addClaimWithSpec("idle", spec)
-	must(t, post(shared.Clients, u.path("resourceclaimtemplates"), resourceObject("ResourceClaimTemplate", "old", "{spec: "+spec+"}")).Do(t.Context()).Error())
+	assert.NoError(t, post(shared.Clients, u.path("resourceclaimtemplates"), resourceObject("ResourceClaimTemplate", "old", "{spec: "+spec+"}")).Do(t.Context()).Error())
 	extended := u.podAsking(n, "deviceclass.resource.kubernetes.io/"+class+": 1", "schedulingGates: [{name: later}]")
 
 	keepClassTo(t, class, "elsewhere")
@@ -156,7 +157,7 @@ func TestClassParametersListTheirNamespaces(t *testing.T) {
 	class.edit("{namespaces: [a, "+in.namespace+"]}").await(metav1.ConditionTrue, v1alpha2.ReasonGenerated, in.namespace)
 	outside.notReady(v1alpha2.ReasonClassNotAllowed, "an admin can add "+out.namespace)
 	out.awaitVerdict(class.name, keptOut)
-	must(t, errors.Join(gone(out.template("gpu")), errorOf(in.template(inside.ready()))))
+	assert.NoError(t, errors.Join(gone(out.template("gpu")), errorOf(in.template(inside.ready()))))
 
 	class.edit("{namespaces: null}")
 	outside.ready()
@@ -170,14 +171,14 @@ func TestClassParametersListTheirNamespaces(t *testing.T) {
 func TestTheChartKeepsAClassToNamespaces(t *testing.T) {
 	t.Parallel()
 	manifests, err := render(t, "classes: {vfio: {enabled: true, namespaces: [vms, '007']}}")
-	must(t, err)
+	assert.NoError(t, err)
 	lists := map[string]string{}
 	for manifest := range strings.SplitSeq(manifests, "\n---\n") {
 		var object metav1.PartialObjectMetadata
-		must(t, yaml.Unmarshal([]byte(manifest), &object))
+		assert.NoError(t, yaml.Unmarshal([]byte(manifest), &object))
 		if list, restricted := object.Annotations[names.NamespacesAnnotation]; restricted {
 			lists[object.Name] = list
 		}
 	}
-	must(t, differs(map[string]string{"gpu-vfio.intel.com": "vms,007"}, lists))
+	assert.NoError(t, differs(map[string]string{"gpu-vfio.intel.com": "vms,007"}, lists))
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -46,7 +47,7 @@ func newNode(t *testing.T, gpus string, options ...option) *node {
 func machineOf(t *testing.T, gpus string) sim.Machine {
 	t.Helper()
 	machine, err := sim.ParseGPUList(gpus)
-	must(t, err)
+	assert.NoError(t, err)
 	return machine
 }
 
@@ -61,14 +62,14 @@ func (c *cluster) addNode(t *testing.T, machine sim.Machine, options ...option) 
 func (c *cluster) addBareNode(t *testing.T, machine sim.Machine, options ...option) *node {
 	t.Helper()
 	kernel, err := sim.New(machine, sim.Options{})
-	must(t, err)
+	assert.NoError(t, err)
 	root, err := os.MkdirTemp("", "n") //nolint:usetesting // t.TempDir is too long for a socket's path.
-	must(t, err)
-	must(t, os.Mkdir(filepath.Join(root, "plugins_registry"), 0o700))
+	assert.NoError(t, err)
+	assert.NoError(t, os.Mkdir(filepath.Join(root, "plugins_registry"), 0o700))
 	n := &node{name: uniqueName("node"), root: root, cluster: c, kernel: kernel, options: options}
 	n.join(t)
 	t.Cleanup(func() {
-		must(t, errors.Join(
+		assert.NoError(t, errors.Join(
 			n.plugin.stop(),
 			differs([]sim.Violation{}, kernel.Violations()),
 			c.Core.CoreV1().Nodes().Delete(context.WithoutCancel(t.Context()), n.name, metav1.DeleteOptions{}),
@@ -85,7 +86,7 @@ func (n *node) join(t *testing.T) *corev1.Node {
 		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{corev1.LabelHostname: n.name}},
 		Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}},
 	}, metav1.CreateOptions{})
-	must(t, err)
+	assert.NoError(t, err)
 	return object
 }
 

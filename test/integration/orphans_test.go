@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 )
@@ -41,7 +42,7 @@ func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
 				mergePatch(t, orphan.path()+"/status", "{status: {phase: Failed}}")
 			}
 			if c.pluginDown {
-				must(t, n.plugin.kill())
+				assert.NoError(t, n.plugin.kill())
 			}
 			if orphan.remove(); c.pluginDown {
 				n.startPlugin(t)
@@ -54,7 +55,7 @@ func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
 			}
 			n.awaitMetric(t, "pod_memory_bytes", orphan)
 			n.awaitScans(t, 1)
-			must(t, refusedWith("pod "+uid+" was force-deleted, and still runs", n.tryUnprepare(t, claim)))
+			assert.NoError(t, refusedWith("pod "+uid+" was force-deleted, and still runs", n.tryUnprepare(t, claim)))
 			n.awaitPrepared(t, 1)
 
 			tree.End(1)
@@ -72,7 +73,7 @@ func TestARunningPodKeepsItsClaimFromAPluginThatKnowsNoPods(t *testing.T) {
 	claim := p.scheduled()
 	n.prepare(t, claim)
 	p.use(tree, 1, 1)
-	must(t, n.plugin.kill())
+	assert.NoError(t, n.plugin.kill())
 	blind := newLine()
 	blind.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if request.URL.Path == "/api/v1/pods" {
@@ -83,7 +84,7 @@ func TestARunningPodKeepsItsClaimFromAPluginThatKnowsNoPods(t *testing.T) {
 	n.launchPlugin(blind)
 	n.register(t)
 	n.awaitServing(t)
-	must(t, refusedWith("still runs", n.tryUnprepare(t, claim)))
+	assert.NoError(t, refusedWith("still runs", n.tryUnprepare(t, claim)))
 	tree.End(1)
 	n.unprepare(t, claim)
 }

@@ -20,6 +20,7 @@ import (
 	healthpb "k8s.io/kubelet/pkg/apis/dra-health/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
@@ -42,10 +43,10 @@ func TestTheAPIServerGoesAway(t *testing.T) {
 	ending.end(t)
 	first.remove()
 	health := n.watchHealth(t)
-	must(t, n.kernel.Inject(fault(sim.FaultWedged, flex1)))
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultWedged, flex1)))
 	health.await(flex1, healthpb.HealthStatus_UNHEALTHY, names.ReasonWedged)
 	third := u.podWithClaim(n, u.addClaim("third", anyVF+", "+on(flex0))).scheduled()
-	must(t, errors.Join(refusedWith("connection refused", n.tryPrepare(t, third)), n.plugin.Ready(), leader.Ready()))
+	assert.NoError(t, errors.Join(refusedWith("connection refused", n.tryPrepare(t, third)), n.plugin.Ready(), leader.Ready()))
 
 	leader.line.mend()
 	n.plugin.line.mend()
@@ -69,13 +70,13 @@ func TestAPluginThatStartsWithoutTheAPIServerLetsPodsEnd(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "flex-170")
 	first, second := u.podWithClaim(n, u.addClaim("first", anyVF)), u.podWithClaim(n, u.addClaim("second", anyVF))
 	ending, staying := n.run(t, first.scheduled()), n.run(t, second.scheduled())
-	must(t, n.plugin.kill())
+	assert.NoError(t, n.plugin.kill())
 
 	n.launchPluginCutOff(t)
 	n.register(t)
 	ending.end(t)
 	specs, err := filepath.Glob(filepath.Join(n.root, "cdi", "*.json"))
-	must(t, errors.Join(err, differs(1, len(specs))))
+	assert.NoError(t, errors.Join(err, differs(1, len(specs))))
 
 	n.plugin.line.mend()
 	n.awaitServing(t)
@@ -91,12 +92,12 @@ func TestAPluginWithoutACheckpointWaitsForTheLedger(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "flex-170")
 	p := u.podWithClaim(n, u.addClaim("vf", anyVF))
 	running := n.run(t, p.scheduled())
-	must(t, errors.Join(n.plugin.kill(), os.Remove(filepath.Join(n.root, "plugins", names.Driver, "checkpoint.json")),
+	assert.NoError(t, errors.Join(n.plugin.kill(), os.Remove(filepath.Join(n.root, "plugins", names.Driver, "checkpoint.json")),
 		os.Remove(filepath.Join(n.root, "cdi", ".gpu.intel.com.checkpoint"))))
 
 	// Waiting holds up no shutdown either.
 	n.launchPluginCutOff(t)
-	must(t, n.plugin.stop())
+	assert.NoError(t, n.plugin.stop())
 	n.launchPluginCutOff(t)
 	n.plugin.line.mend()
 	n.register(t)
@@ -113,17 +114,17 @@ func TestSlicesComeBackAfterTheKubeletRestarts(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "flex-170:2")
 	n.run(t, u.podWithClaim(n, u.addClaim("vf", anyVF+", "+on(flex0))).scheduled())
 	before, err := n.offers(t)
-	must(t, err)
+	assert.NoError(t, err)
 	writes := n.kernel.Writes()
 
-	must(t, shared.Core.ResourceV1().ResourceSlices().DeleteCollection(t.Context(), metav1.DeleteOptions{}, n.ownSlices()))
+	assert.NoError(t, shared.Core.ResourceV1().ResourceSlices().DeleteCollection(t.Context(), metav1.DeleteOptions{}, n.ownSlices()))
 	n.register(t)
 	eventually(t, func() error {
 		after, err := n.offers(t)
 		return errors.Join(err, differs(before, after))
 	})
-	must(t, differs(writes, n.kernel.Writes()))
-	must(t, differs(flex1, n.prepare(t, u.podWithClaim(n, u.addClaim("whole", wholeGPU)).scheduled())[0].UID))
+	assert.NoError(t, differs(writes, n.kernel.Writes()))
+	assert.NoError(t, differs(flex1, n.prepare(t, u.podWithClaim(n, u.addClaim("whole", wholeGPU)).scheduled())[0].UID))
 }
 
 func TestALedgerThatIsDeletedWhileThePluginIsDownGetsItsClaimsBack(t *testing.T) {
@@ -131,7 +132,7 @@ func TestALedgerThatIsDeletedWhileThePluginIsDownGetsItsClaimsBack(t *testing.T)
 	u, n := newTenant(t), newNode(t, "flex-170")
 	p := u.podWithClaim(n, u.addClaim("old", wholeGPU))
 	running := n.run(t, p.scheduled())
-	must(t, n.plugin.kill())
+	assert.NoError(t, n.plugin.kill())
 	remove(t, n.statePath())
 	p.remove()
 	next := u.podWithClaim(n, u.addClaim("new", wholeGPU))
@@ -172,7 +173,7 @@ func TestANodeIsDeletedAndJoinsAgain(t *testing.T) {
 				}
 				return errors.Join(err, differs(3, len(owners)), differs(before, state.Spec))
 			})
-			must(t, differs(flex2, n.prepare(t, u.podWithClaim(n, u.addClaim("whole", wholeGPU)).scheduled())[0].UID))
+			assert.NoError(t, differs(flex2, n.prepare(t, u.podWithClaim(n, u.addClaim("whole", wholeGPU)).scheduled())[0].UID))
 			running.end(t)
 		})
 	}
@@ -202,8 +203,8 @@ func TestAllocationsThatAreWrittenByHandCannotOverlap(t *testing.T) {
 		p.awaitRefusal(name, "DeviceUnavailable", c.wantRefusal)
 		claims = append(claims, claim)
 	}
-	must(t, refusedWith("has not reserved", n.tryPrepare(t, claims[0])))
-	must(t, differs(1, len(n.state(t).Spec.AllocatedClaims)))
+	assert.NoError(t, refusedWith("has not reserved", n.tryPrepare(t, claims[0])))
+	assert.NoError(t, differs(1, len(n.state(t).Spec.AllocatedClaims)))
 
 	fits, _ := u.allocateOffer(n.name, u.addClaim("fits", anyVF), part("-vf2", "memory: 1Gi, millicores: 400"))
 	n.run(t, fits)
@@ -216,21 +217,21 @@ func TestAClaimMixesOurDeviceWithAnotherDrivers(t *testing.T) {
 	n.stopPlugin(t)
 	// Its pool and its device have the same names as ours.
 	device := "driver: nic.example.com, pool: " + n.name + ", device: " + names.Device(flex0)
-	must(t, post(shared.Clients, slicesPath, resourceObject("ResourceSlice", n.name, "{driver: nic.example.com, nodeName: "+n.name+
+	assert.NoError(t, post(shared.Clients, slicesPath, resourceObject("ResourceSlice", n.name, "{driver: nic.example.com, nodeName: "+n.name+
 		", pool: {name: "+n.name+", resourceSliceCount: 1}, devices: [{name: "+names.Device(flex0)+"}]}")).Do(t.Context()).Error())
 	p := u.podWithClaim(n, u.addClaimWithSpec("mixed", `{devices: {config: [{opaque: {driver: nic.example.com, parameters: {mtu: 9000}}}], requests: [
 		{name: nic, exactly: {deviceClassName: `+addClass(t, `device.driver == "nic.example.com"`, "")+`}}, {name: gpu, exactly: {`+anyVF+`}}]}}`))
 	claim := p.scheduled()
 	p.awaitRefusal("mixed", "NodeNotReady", "")
 	patch, err := yaml.YAMLToJSON([]byte("[{op: add, path: /status/devices/-, value: {" + device + ", networkData: {interfaceName: net1}}}]"))
-	must(t, err)
+	assert.NoError(t, err)
 	before, err := shared.Core.ResourceV1().ResourceClaims(u.namespace).Patch(t.Context(), "mixed", types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
-	must(t, err)
+	assert.NoError(t, err)
 
 	n.startPlugin(t)
 	u.awaitReserved("mixed", metav1.ConditionTrue, "Reserved", "")
-	must(t, differs(before.Status.Devices[1], p.scheduled().Status.Devices[1]))
-	must(t, differs(map[string]int{"vf 0x56c0 846Mi 62m": 1}, tally(n.prepare(t, claim))))
+	assert.NoError(t, differs(before.Status.Devices[1], p.scheduled().Status.Devices[1]))
+	assert.NoError(t, differs(map[string]int{"vf 0x56c0 846Mi 62m": 1}, tally(n.prepare(t, claim))))
 	n.run(t, claim).end(t)
 	p.remove()
 	n.awaitIdle(t)
@@ -268,7 +269,7 @@ func TestAWriteThatHangsHoldsUpNeitherProbesNorShutdown(t *testing.T) {
 	})
 	var err error
 	n.probeAddress, err = shared.ReserveAddress()
-	must(t, errors.Join(err, n.kernel.Inject(hang)))
+	assert.NoError(t, errors.Join(err, n.kernel.Inject(hang)))
 	n.startPlugin(t)
 	stuck := u.podWithClaim(n, u.addClaim("stuck", anyVF+", "+on(flex0)))
 	claim, answer := stuck.scheduled(), make(chan error, 1)
@@ -279,17 +280,17 @@ func TestAWriteThatHangsHoldsUpNeitherProbesNorShutdown(t *testing.T) {
 		other := u.podWithClaim(n, u.addClaim(uniqueName("other"), anyVF+", "+on(flex1)))
 		n.run(t, other.scheduled()).end(t)
 		other.remove()
-		must(t, errors.Join(probe(n.probeAddress, "/healthz"), probe(n.probeAddress, "/readyz")))
+		assert.NoError(t, errors.Join(probe(n.probeAddress, "/healthz"), probe(n.probeAddress, "/readyz")))
 
 		stopped := make(chan error, 1)
 		go func() { stopped <- n.plugin.stop() }()
 		eventually(t, func() error { return unless(len(stopped) == 1, "the plugin has not stopped") })
-		must(t, errors.Join(<-stopped, unless(pending.Load() > 0, "the write has returned")))
+		assert.NoError(t, errors.Join(<-stopped, unless(pending.Load() > 0, "the write has returned")))
 		n.startPlugin(t)
 	}
-	must(t, unless(<-answer != nil, "the claim was prepared without its VF"))
+	assert.NoError(t, unless(<-answer != nil, "the claim was prepared without its VF"))
 
-	must(t, n.kernel.Clear(hang))
+	assert.NoError(t, n.kernel.Clear(hang))
 	n.run(t, claim).end(t)
 	stuck.remove()
 	n.awaitIdle(t)
@@ -298,7 +299,7 @@ func TestAWriteThatHangsHoldsUpNeitherProbesNorShutdown(t *testing.T) {
 func TestAStateThatIsDeletedBeforeThePluginWatchesItComesBack(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "flex-170")
-	must(t, n.plugin.stop())
+	assert.NoError(t, n.plugin.stop())
 	old := n.state(t).UID
 	deleteState := sync.OnceValue(func() error {
 		return shared.GPU.GpuV1alpha2().GpuAllocationStates(driverNamespace).Delete(t.Context(), n.name, metav1.DeleteOptions{})

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -25,14 +26,14 @@ type params struct {
 func (u tenant) addParams(name, spec string) params {
 	u.t.Helper()
 	path := gpuAPI + "/namespaces/" + u.namespace + "/gpuclaimparameters"
-	must(u.t, post(shared.Clients, path, gpuObject("GpuClaimParameters", name, "spec: "+spec)).Do(u.t.Context()).Error())
+	assert.NoError(u.t, post(shared.Clients, path, gpuObject("GpuClaimParameters", name, "spec: "+spec)).Do(u.t.Context()).Error())
 	return params{u.t, u.namespace, name, path + "/" + name}
 }
 
 func addClassParams(t *testing.T, name, spec string) params {
 	t.Helper()
 	path := gpuAPI + "/gpuclassparameters"
-	must(t, post(shared.Clients, path, gpuObject("GpuClassParameters", name, "spec: "+spec)).Do(t.Context()).Error())
+	assert.NoError(t, post(shared.Clients, path, gpuObject("GpuClassParameters", name, "spec: "+spec)).Do(t.Context()).Error())
 	return params{t, "", name, path + "/" + name}
 }
 

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 // pod has one claim, and can be scheduled on one node only.
@@ -32,7 +34,7 @@ func (u tenant) podAsking(n *node, limit string, fields ...string) pod {
 	u.t.Helper()
 	p := pod{u, uniqueName("pod")}
 	spec := append(fields, "nodeSelector: {kubernetes.io/hostname: "+n.name+"}", "containers:")
-	must(u.t, post(shared.Clients, u.podsPath(), strings.Replace(podWithResource(p.name, limit), "containers:", strings.Join(spec, ", "), 1)).Do(u.t.Context()).Error())
+	assert.NoError(u.t, post(shared.Clients, u.podsPath(), strings.Replace(podWithResource(p.name, limit), "containers:", strings.Join(spec, ", "), 1)).Do(u.t.Context()).Error())
 	return p
 }
 
@@ -41,7 +43,7 @@ func (u tenant) addPod(spec corev1.PodSpec, claim corev1.PodResourceClaim) pod {
 	p := pod{u, uniqueName("pod")}
 	claim.Name = "gpu"
 	spec.ResourceClaims, spec.Containers = []corev1.PodResourceClaim{claim}, []corev1.Container{{Name: "main", Image: "none"}}
-	must(u.t, errorOf(shared.Core.CoreV1().Pods(u.namespace).Create(u.t.Context(),
+	assert.NoError(u.t, errorOf(shared.Core.CoreV1().Pods(u.namespace).Create(u.t.Context(),
 		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: p.name}, Spec: spec}, metav1.CreateOptions{})))
 	return p
 }
@@ -75,7 +77,7 @@ func (p pod) scheduled() *resourceapi.ResourceClaim {
 		name = object.Status.ResourceClaimStatuses[0].ResourceClaimName
 	}
 	claim, err := p.claim(*name)
-	must(p.t, err)
+	assert.NoError(p.t, err)
 	return claim
 }
 
@@ -95,11 +97,11 @@ func (p pod) protect() string {
 	p.t.Helper()
 	mergePatch(p.t, p.path()+"/status", "{status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}")
 	budgets := "/apis/policy/v1/namespaces/" + p.namespace + "/poddisruptionbudgets"
-	must(p.t, post(shared.Clients, budgets, "{metadata: {name: all}, spec: {selector: {}, minAvailable: 2}}").Do(p.t.Context()).Error())
+	assert.NoError(p.t, post(shared.Clients, budgets, "{metadata: {name: all}, spec: {selector: {}, minAvailable: 2}}").Do(p.t.Context()).Error())
 	return budgets + "/all"
 }
 
 func (p pod) remove() {
 	p.t.Helper()
-	must(p.t, shared.Core.CoreV1().Pods(p.namespace).Delete(p.t.Context(), p.name, *metav1.NewDeleteOptions(0)))
+	assert.NoError(p.t, shared.Core.CoreV1().Pods(p.namespace).Delete(p.t.Context(), p.name, *metav1.NewDeleteOptions(0)))
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
@@ -98,15 +99,15 @@ func (n *node) startPlugin(t *testing.T) {
 
 func (n *node) restartPlugin(t *testing.T) {
 	t.Helper()
-	must(t, n.plugin.kill())
+	assert.NoError(t, n.plugin.kill())
 	n.startPlugin(t)
 }
 
 // stopPlugin returns once the controller knows of it.
 func (n *node) stopPlugin(t *testing.T) {
 	t.Helper()
-	must(t, n.plugin.stop())
-	must(t, differs(api.GpuAllocationStateStatusNotReady, n.state(t).Status))
+	assert.NoError(t, n.plugin.stop())
+	assert.NoError(t, differs(api.GpuAllocationStateStatusNotReady, n.state(t).Status))
 	mergePatch(t, n.statePath(), "{spec: {allocatedClaims: {marker: {gpus: []}}}}")
 	n.awaitIdle(t)
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -36,7 +37,7 @@ func (u tenant) quotaPath(name string) string {
 // addQuota returns once the quota is enforced.
 func (u tenant) addQuota(name, hard string) {
 	u.t.Helper()
-	must(u.t, post(shared.Clients, u.quotaPath(""), gpuObject("GpuQuota", name, "spec: {hard: {"+hard+"}}")).Do(u.t.Context()).Error())
+	assert.NoError(u.t, post(shared.Clients, u.quotaPath(""), gpuObject("GpuQuota", name, "spec: {hard: {"+hard+"}}")).Do(u.t.Context()).Error())
 	u.t.Cleanup(func() {
 		_ = shared.GPU.GpuV1alpha2().GpuQuotas(u.namespace).Delete(context.WithoutCancel(u.t.Context()), name, metav1.DeleteOptions{})
 	})
@@ -48,7 +49,7 @@ func (u tenant) addQuota(name, hard string) {
 func (u tenant) quota(name string) *v1alpha2.GpuQuota {
 	u.t.Helper()
 	object, err := shared.GPU.GpuV1alpha2().GpuQuotas(u.namespace).Get(u.t.Context(), name, metav1.GetOptions{})
-	must(u.t, err)
+	assert.NoError(u.t, err)
 	return object
 }
 
@@ -73,11 +74,11 @@ func TestQuotaHoldsForEveryWayOfAsking(t *testing.T) {
 	n, resource := newNode(t, "flex-170:2"), "example.com/"+uniqueName("gpu")
 	own := addClass(t, isWhole, "extendedResourceName: "+resource)
 	t.Cleanup(func() {
-		must(t, shared.Core.ResourceV1().DeviceClasses().Delete(context.WithoutCancel(t.Context()), own, metav1.DeleteOptions{}))
+		assert.NoError(t, shared.Core.ResourceV1().DeviceClasses().Delete(context.WithoutCancel(t.Context()), own, metav1.DeleteOptions{}))
 	})
 	template := func(exactly string) func(tenant) pod {
 		return func(u tenant) pod {
-			must(u.t, post(shared.Clients, u.path("resourceclaimtemplates"), resourceObject("ResourceClaimTemplate", "t", "{spec: "+claimSpec(exactly)+"}")).Do(u.t.Context()).Error())
+			assert.NoError(u.t, post(shared.Clients, u.path("resourceclaimtemplates"), resourceObject("ResourceClaimTemplate", "t", "{spec: "+claimSpec(exactly)+"}")).Do(u.t.Context()).Error())
 			return u.podFromTemplate(n, "t")
 		}
 	}
@@ -91,7 +92,7 @@ func TestQuotaHoldsForEveryWayOfAsking(t *testing.T) {
 		"a template":        {template(wholeGPU), unmade},
 		"an admin's class":  {template("deviceClassName: " + own), unmade},
 		"an extended resource": {func(u tenant) pod {
-			must(u.t, post(shared.Clients, u.podsPath(), podWithResource("extended", resource+": 1")).Do(u.t.Context()).Error())
+			assert.NoError(u.t, post(shared.Clients, u.podsPath(), podWithResource("extended", resource+": 1")).Do(u.t.Context()).Error())
 			return pod{u, "extended"}
 		}, "FailedScheduling"},
 	} {
@@ -118,19 +119,19 @@ func TestAChargeIsCorrectedAtAllocationAndEndsWithTheClaim(t *testing.T) {
 	u.addClaim("monitor", "deviceClassName: gpu-monitor.intel.com, adminAccess: true")
 	u.addParams("either", "{count: 1, type: any, memory: 2048, shareable: true}").ready()
 	u.awaitUse(int64(n.state(t).Spec.AllocatableDevices[flex0].Memory), 1000, 1)
-	must(t, refusedWith(quota.Exceeded+"time", u.tryClaim(claimSpec(tenthShare))))
+	assert.NoError(t, refusedWith(quota.Exceeded+"time", u.tryClaim(claimSpec(tenthShare))))
 
 	p := u.podWithClaim(n, "either")
 	vf := n.reservation(t, p.scheduled())[0]
 	u.awaitUse(int64(vf.Memory), int64(vf.Millicores), 1)
 	eventually(t, func() error { return u.tryClaim(claimSpec(tenthShare)) })
-	must(t, refusedWith("requested: vfs=1, used: vfs=1, limited: vfs=1", u.tryClaim(claimSpec(anyVF+", capacity: {requests: {memory: 1Gi}}"))))
+	assert.NoError(t, refusedWith("requested: vfs=1, used: vfs=1, limited: vfs=1", u.tryClaim(claimSpec(anyVF+", capacity: {requests: {memory: 1Gi}}"))))
 
 	memory := quota.Memory.Format(int64(vf.Memory) << 20)
 	out, err := kubectlGPU(t, "quota", "-n", u.namespace)
-	must(t, errors.Join(err, contains(words(out), "team memory "+memory+" 16Gi "), contains(words(out), "team vfs 1 1 0 "), contains(words(out), "time vfs 1 - -")))
+	assert.NoError(t, errors.Join(err, contains(words(out), "team memory "+memory+" 16Gi "), contains(words(out), "team vfs 1 1 0 "), contains(words(out), "time vfs 1 - -")))
 	out, err = shared.run(t.Context(), "", "kubectl", "get", "gpuquota", "team", "-n", u.namespace)
-	must(t, errors.Join(err, contains(words(out), fmt.Sprintf("team %s 16Gi %d 1 1 ", memory, vf.Millicores))))
+	assert.NoError(t, errors.Join(err, contains(words(out), fmt.Sprintf("team %s 16Gi %d 1 1 ", memory, vf.Millicores))))
 
 	p.remove()
 	remove(t, gpuAPI+"/namespaces/"+u.namespace+"/gpuclaimparameters/either")
@@ -144,7 +145,7 @@ func TestAClaimThatWasFreeCannotBeAllocatedOverTheQuota(t *testing.T) {
 	u.addQuota("team", "millicores: 500")
 	class := uniqueName("later")
 	p := u.podWithClaim(n, u.addClaim("early", "deviceClassName: "+class))
-	must(t, post(shared.Clients, classesPath, resourceObject("DeviceClass", class, "{selectors: [{cel: {expression: '"+isWhole+"'}}]}")).Do(t.Context()).Error())
+	assert.NoError(t, post(shared.Clients, classesPath, resourceObject("DeviceClass", class, "{selectors: [{cel: {expression: '"+isWhole+"'}}]}")).Do(t.Context()).Error())
 	p.awaitQuotaRefusal("FailedScheduling", "requested: millicores=1000, used: millicores=0, limited: millicores=500")
 
 	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 1000}}}")
@@ -156,12 +157,12 @@ func TestAWaitingPodIsWokenOnceThereIsRoom(t *testing.T) {
 	u, class := newTenant(t), addClass(t, `device.driver == "nic.example.com"`, "")
 	newNode(t, "flex-170")
 	u.addQuota("team", "millicores: 299")
-	must(t, post(shared.Clients, u.path("resourceclaimtemplates"), resourceObject("ResourceClaimTemplate", "barred", "{spec: "+claimSpec("deviceClassName: "+class)+"}")).Do(t.Context()).Error())
+	assert.NoError(t, post(shared.Clients, u.path("resourceclaimtemplates"), resourceObject("ResourceClaimTemplate", "barred", "{spec: "+claimSpec("deviceClassName: "+class)+"}")).Do(t.Context()).Error())
 	keepClassTo(t, class, "others")
 	u.awaitVerdict(class, keptOut)
 	for _, millicores := range []string{"300", "299"} {
 		template := u.addParams("share-"+millicores, "{count: 1, millicores: "+millicores+"}").ready()
-		must(t, post(shared.Clients, u.podsPath(), `{metadata: {name: `+template+`}, spec: {containers: [{name: main, image: none}],
+		assert.NoError(t, post(shared.Clients, u.podsPath(), `{metadata: {name: `+template+`}, spec: {containers: [{name: main, image: none}],
 			resourceClaims: [{name: a, resourceClaimTemplateName: barred}, {name: b, resourceClaimTemplateName: `+template+`}]}}`).Do(t.Context()).Error())
 	}
 	woken := func(object *corev1.Pod) error {
@@ -169,7 +170,7 @@ func TestAWaitingPodIsWokenOnceThereIsRoom(t *testing.T) {
 	}
 	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {vfs: 1}}}")
 	pod{u, "share-299"}.await(woken)
-	must(t, unless(woken(pod{u, "share-300"}.object()) != nil, "a pod that does not fit was woken"))
+	assert.NoError(t, unless(woken(pod{u, "share-300"}.object()) != nil, "a pod that does not fit was woken"))
 	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 300}}}")
 	pod{u, "share-300"}.await(woken)
 }
@@ -179,7 +180,7 @@ func TestABurstAgainstTwoReplicasNeverGoesOver(t *testing.T) {
 	newNode(t, "flex-170")
 	var listener *replicaListener
 	standby := startControllerOn(newLine(), "standby", steadyLease, func(config *controller.Config) { listener = config.Webhook.Listener.(*replicaListener) })
-	t.Cleanup(func() { must(t, standby.stop()) })
+	t.Cleanup(func() { assert.NoError(t, standby.stop()) })
 	eventually(t, standby.Ready)
 	u.addQuota("team", "millicores: 3750")
 
@@ -194,11 +195,11 @@ func TestABurstAgainstTwoReplicasNeverGoesOver(t *testing.T) {
 	group.Wait()
 	for _, err := range results {
 		if err != nil {
-			must(t, refusedWith("requested: millicores=100, used: millicores=3700, limited: millicores=3750", err))
+			assert.NoError(t, refusedWith("requested: millicores=100, used: millicores=3700, limited: millicores=3750", err))
 		}
 	}
 	stored, err := shared.Core.ResourceV1().ResourceClaims(u.namespace).List(t.Context(), metav1.ListOptions{})
-	must(t, errors.Join(err, differs(room, len(stored.Items)), unless(listener.accepted.Load() > 1, "the standby took no part")))
+	assert.NoError(t, errors.Join(err, differs(room, len(stored.Items)), unless(listener.accepted.Load() > 1, "the standby took no part")))
 	u.awaitUse(room*1024, room*100, 0)
 }
 
@@ -208,7 +209,7 @@ func TestOnlyNamespacesWithAQuotaNeedTheController(t *testing.T) {
 	limited.addQuota("team", "millicores: 1000")
 	withoutLeader(t)
 	free.addClaim("claim", wholeGPU)
-	must(t, refusedWith("failed calling webhook", limited.tryClaim(claimSpec(tenthShare))))
+	assert.NoError(t, refusedWith("failed calling webhook", limited.tryClaim(claimSpec(tenthShare))))
 
 	takeOver(t, newLine())
 	remove(t, limited.quotaPath("team"))
@@ -221,15 +222,15 @@ func TestTheWebhookMendsItselfAndOutlivesAnUpgrade(t *testing.T) {
 	u.addQuota("team", "millicores: 1000")
 	secret := func() map[string][]byte {
 		object, err := shared.Core.CoreV1().Secrets(driverNamespace).Get(t.Context(), names.Quota, metav1.GetOptions{})
-		must(t, err)
+		assert.NoError(t, err)
 		return object.Data
 	}
 	enforced := func() error {
 		return errors.Join(u.tryClaim(claimSpec(wholeGPU)), refusedWith(quota.Exceeded, u.tryClaim(claimSpec(tooMany))))
 	}
 	before := secret()
-	must(t, errorOf(shared.run(t.Context(), "", "helm", "upgrade", "dra", chartDir, "--namespace", driverNamespace, "--reuse-values", "--no-hooks")))
-	must(t, errors.Join(differs(before, secret()), enforced()))
+	assert.NoError(t, errorOf(shared.run(t.Context(), "", "helm", "upgrade", "dra", chartDir, "--namespace", driverNamespace, "--reuse-values", "--no-hooks")))
+	assert.NoError(t, errors.Join(differs(before, secret()), enforced()))
 
 	for name := range before {
 		mergePatch(t, quotaSecret, fmt.Sprintf("{stringData: {%q: damaged}}", name))
@@ -254,7 +255,7 @@ func TestTheControllersRightsForQuotasAreNarrow(t *testing.T) {
 		return patchRequest(t, shared.asController(), path, patch).Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()
 	}
 	const condition, refusal = "{status: {conditions: [{type: example.com/a, status: 'True'}]}}", "may only set a condition"
-	must(t, errors.Join(
+	assert.NoError(t, errors.Join(
 		try(waiting.path()+"/status", condition),
 		refusedWith(refusal, try(bound.path()+"/status", condition)),
 		refusedWith(refusal, try(waiting.path()+"/status", "{status: {phase: Failed}}")),
@@ -263,18 +264,18 @@ func TestTheControllersRightsForQuotasAreNarrow(t *testing.T) {
 	))
 	configurations := shared.asController().Core.AdmissionregistrationV1().ValidatingWebhookConfigurations()
 	configuration, err := shared.Core.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(t.Context(), names.Quota, metav1.GetOptions{})
-	must(t, err)
+	assert.NoError(t, err)
 	configuration.Webhooks[0].Rules[0].APIGroups, configuration.Webhooks[0].Rules[0].Resources = []string{""}, []string{"secrets"}
-	must(t, refusedWith("only ResourceClaims", errorOf(configurations.Update(t.Context(), configuration, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}))))
+	assert.NoError(t, refusedWith("only ResourceClaims", errorOf(configurations.Update(t.Context(), configuration, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}))))
 }
 
 func TestTenantsCanReadTheirQuotaButNotChangeIt(t *testing.T) {
 	u := newTenant(t)
 	newNode(t, "flex-170")
 	u.addQuota("team", "millicores: 1000")
-	must(t, errorOf(shared.run(t.Context(), "", "kubectl", "create", "rolebinding", "admin", "--clusterrole=admin", "--user=tenant", "-n", u.namespace)))
+	assert.NoError(t, errorOf(shared.run(t.Context(), "", "kubectl", "create", "rolebinding", "admin", "--clusterrole=admin", "--user=tenant", "-n", u.namespace)))
 	eventually(t, func() error { return errorOf(kubectlGPU(t, "quota", "-n", u.namespace, "--as", "tenant")) })
 	for _, path := range []string{u.quotaPath("team"), u.quotaPath("team/status")} {
-		must(t, refusedWith("forbidden", patchRequest(t, shared.as("tenant", nil), path, "{}").Do(t.Context()).Error()))
+		assert.NoError(t, refusedWith("forbidden", patchRequest(t, shared.as("tenant", nil), path, "{}").Do(t.Context()).Error()))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -63,8 +64,8 @@ func TestParametersGetWhatTheySay(t *testing.T) {
 				c.spec += ", className: " + addClassParams(t, uniqueName("class"), c.class).ready()
 			}
 			claim := u.podFromTemplate(n, u.addParams("gpus", "{"+c.spec+"}").ready()).scheduled()
-			must(t, differs(c.want, tally(n.reservation(t, claim))))
-			must(t, differs(c.want, tally(n.prepare(t, claim))))
+			assert.NoError(t, differs(c.want, tally(n.reservation(t, claim))))
+			assert.NoError(t, differs(c.want, tally(n.prepare(t, claim))))
 		})
 	}
 }
@@ -107,8 +108,8 @@ func TestMonitorsStartBesideABusyGPU(t *testing.T) {
 		u.podWithClaim(n, u.addClaim("intel", intelMonitor)),
 	} {
 		claim := p.scheduled()
-		must(t, differs(names.MonitorOffer, claim.Status.Allocation.Devices.Results[0].Device))
-		must(t, differs(0, len(n.prepare(t, claim))))
+		assert.NoError(t, differs(names.MonitorOffer, claim.Status.Allocation.Devices.Results[0].Device))
+		assert.NoError(t, differs(0, len(n.prepare(t, claim))))
 	}
 }
 
@@ -130,8 +131,8 @@ func TestABurstThatFitsExactlyIsPlaced(t *testing.T) {
 		devices = append(devices, prepared...)
 		uids.Insert(prepared[0].UID)
 	}
-	must(t, differs(map[string]int{"vf 0x56c0 846Mi 62m": 16, "shared 0x56c0 0Mi 50m": 20}, tally(devices)))
-	must(t, differs(16+1, uids.Len()))
+	assert.NoError(t, differs(map[string]int{"vf 0x56c0 846Mi 62m": 16, "shared 0x56c0 0Mi 50m": 20}, tally(devices)))
+	assert.NoError(t, differs(16+1, uids.Len()))
 	for _, p := range pods {
 		n.unprepare(t, p.scheduled())
 		p.remove()

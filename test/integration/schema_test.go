@@ -5,6 +5,8 @@ package integration
 import (
 	"strings"
 	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 type verdict struct{ body, wantRefusal string }
@@ -12,7 +14,7 @@ type verdict struct{ body, wantRefusal string }
 func checkSchema(t *testing.T, kind, path string, cases map[string]verdict) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			must(t, refusedWith(c.wantRefusal, dryRun(t.Context(), shared.Clients, path, gpuObject(kind, "example", c.body))))
+			assert.NoError(t, refusedWith(c.wantRefusal, dryRun(t.Context(), shared.Clients, path, gpuObject(kind, "example", c.body))))
 		})
 	}
 }
@@ -109,7 +111,7 @@ func TestKubectlShowsColumnsByShortName(t *testing.T) {
 		"gpustate " + n.name + " -n " + driverNamespace: stateTable,
 	} {
 		table, err := shared.run(t.Context(), "", "kubectl", strings.Fields("get "+args)...)
-		must(t, err)
+		assert.NoError(t, err)
 		if got := words(table); !strings.HasPrefix(got, want) {
 			t.Errorf("kubectl get %s = %q, want it to start with %q", args, got, want)
 		}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 )
@@ -28,7 +29,7 @@ func addSettings(t *testing.T, text string) settings {
 		rbac + "/roles":        "rules: [{apiGroups: [''], resources: [configmaps], resourceNames: [" + s.name + "], verbs: [list, watch]}]",
 		rbac + "/rolebindings": "roleRef: {kind: Role, name: " + s.name + "}\nsubjects: [{kind: User, name: '" + serviceAccount("kubelet-plugin") + "'}]",
 	} {
-		must(t, post(shared.Clients, path, "metadata: {name: "+s.name+"}\n"+body).Do(t.Context()).Error())
+		assert.NoError(t, post(shared.Clients, path, "metadata: {name: "+s.name+"}\n"+body).Do(t.Context()).Error())
 	}
 	s.set(text)
 	return s
@@ -83,7 +84,7 @@ func TestSharesAreCappedAndBudgeted(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "igpu", addSettings(t, "rules: [{maxShares: 1, memoryBudgetMiB: 2048}]").use)
 	share := u.addParams("share", "{count: 1, memory: 512, millicores: 1}").ready()
-	must(t, differs(map[string]int{"shared 0xa7a0 512Mi 1m": 1}, tally(n.prepare(t, u.podFromTemplate(n, share).scheduled()))))
+	assert.NoError(t, differs(map[string]int{"shared 0xa7a0 512Mi 1m": 1}, tally(n.prepare(t, u.podFromTemplate(n, share).scheduled()))))
 	u.podFromTemplate(n, share).pending()
 }
 
@@ -101,7 +102,7 @@ func TestBadSettingsAreRefusedWithTheirPath(t *testing.T) {
 	refused("rules[1].vfCounts[1]")
 
 	// A plugin that has never seen good settings keeps the offers of the last.
-	must(t, n.plugin.stop())
+	assert.NoError(t, n.plugin.stop())
 	s.set("rules: [{exclued: true}]")
 	n.startPlugin(t)
 	refused("rules[0].exclued")

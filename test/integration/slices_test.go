@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -19,9 +20,9 @@ import (
 func checkPublished(t *testing.T, n *node, wantGPUs int) {
 	t.Helper()
 	offers, err := n.offers(t)
-	must(t, err)
+	assert.NoError(t, err)
 	gpus := n.state(t).Spec.AllocatableDevices
-	must(t, differs(wantGPUs, len(gpus)))
+	assert.NoError(t, differs(wantGPUs, len(gpus)))
 	want := sets.New(names.MonitorOffer)
 	for uid, gpu := range gpus {
 		want.Insert(names.Device(uid), names.Device(uid)+"-shared")
@@ -33,7 +34,7 @@ func checkPublished(t *testing.T, n *node, wantGPUs int) {
 			}
 		}
 	}
-	must(t, differs(want, sets.KeySet(offers)))
+	assert.NoError(t, differs(want, sets.KeySet(offers)))
 }
 
 func TestEveryPresetIsPublished(t *testing.T) {
@@ -57,21 +58,21 @@ func TestEveryGPUOfALargeNodeCanBeHad(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "arc-pro-b60:16")
 	checkPublished(t, n, 16)
 	claim := u.podFromTemplate(n, u.addParams("all", "{count: 16}").ready()).scheduled()
-	must(t, differs(16, len(n.prepare(t, claim))))
+	assert.NoError(t, differs(16, len(n.prepare(t, claim))))
 }
 
 func TestWithoutSharingGatesOnlyWholeGPUsAreOffered(t *testing.T) {
 	for _, gate := range []string{"DRAConsumableCapacity", "DRAPartitionableDevices"} {
 		t.Run(gate, func(t *testing.T) {
 			c, err := startCluster(t.Context(), controlplane.Options{APIServerOnly: true, APIServerFlags: []string{"--feature-gates=" + gate + "=false"}})
-			must(t, err)
+			assert.NoError(t, err)
 			t.Cleanup(c.Stop)
 			n := c.addNode(t, sim.Machine{GPUs: []sim.GPU{{Preset: "flex-170"}}})
 			offers, err := n.offers(t)
-			must(t, err)
-			must(t, differs(sets.New(names.Device(flex0), names.MonitorOffer), sets.KeySet(offers)))
+			assert.NoError(t, err)
+			assert.NoError(t, differs(sets.New(names.Device(flex0), names.MonitorOffer), sets.KeySet(offers)))
 			message := n.state(t).StatusMessage
-			must(t, unless(strings.Contains(message, "shares and VFs are off: the feature gate "+gate+" is off"), "the status says %q", message))
+			assert.NoError(t, unless(strings.Contains(message, "shares and VFs are off: the feature gate "+gate+" is off"), "the status says %q", message))
 		})
 	}
 }

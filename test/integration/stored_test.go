@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/generated/clientset/versioned/scheme"
 )
@@ -22,7 +23,7 @@ import (
 // content is an object without its metadata.
 func content(t *testing.T, manifest []byte) (fields map[string]any) {
 	t.Helper()
-	must(t, yaml.Unmarshal(manifest, &fields))
+	assert.NoError(t, yaml.Unmarshal(manifest, &fields))
 	delete(fields, "metadata")
 	return fields
 }
@@ -30,7 +31,7 @@ func content(t *testing.T, manifest []byte) (fields map[string]any) {
 func TestStoredObjectsAreReadBackWhole(t *testing.T) {
 	t.Parallel()
 	files, err := filepath.Glob("testdata/stored/*.yaml")
-	must(t, errors.Join(err, unless(len(files) > 0, "there are no fixtures")))
+	assert.NoError(t, errors.Join(err, unless(len(files) > 0, "there are no fixtures")))
 	used, here := map[string]bool{}, gpuAPI+"/namespaces/"+newTenant(t).namespace
 	paths := map[any]string{
 		"GpuClassParameters": gpuAPI + "/gpuclassparameters", "GpuClaimParameters": here + "/gpuclaimparameters", "GpuAllocationState": here + "/gpuallocationstates",
@@ -38,22 +39,22 @@ func TestStoredObjectsAreReadBackWhole(t *testing.T) {
 	}
 	for _, file := range files {
 		manifests, err := os.ReadFile(file)
-		must(t, err)
+		assert.NoError(t, err)
 		for manifest := range strings.SplitSeq(string(manifests), "\n---\n") {
 			name, want := uniqueName("stored"), content(t, []byte(manifest))
 			path := paths[want["kind"]]
 			reply, err := post(shared.Clients, path, manifest+"\nmetadata: {name: "+name+"}").Do(t.Context()).Raw()
-			must(t, err)
+			assert.NoError(t, err)
 			// The controller writes this status too, so ours is only tried.
 			if _, isSubresource := want["status"].(map[string]any); isSubresource {
 				reply, err = patchRequest(t, shared.Clients, path+"/"+name+"/status", manifest).Param("dryRun", metav1.DryRunAll).
 					SetHeader("Accept", "application/json").Do(t.Context()).Raw()
-				must(t, err)
+				assert.NoError(t, err)
 			}
 			object, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), reply)
-			must(t, err)
+			assert.NoError(t, err)
 			written, err := json.Marshal(object.DeepCopyObject())
-			must(t, errors.Join(err, differs(want, content(t, written))))
+			assert.NoError(t, errors.Join(err, differs(want, content(t, written))))
 			noteFields(reflect.ValueOf(object), used)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
@@ -28,12 +29,12 @@ type tenant struct {
 func newTenant(t *testing.T) tenant {
 	t.Helper()
 	u, core := tenant{t, uniqueName("tenant")}, shared.Core.CoreV1()
-	must(t, errorOf(core.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.namespace}}, metav1.CreateOptions{})))
+	assert.NoError(t, errorOf(core.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.namespace}}, metav1.CreateOptions{})))
 	eventually(t, func() error {
 		return errorOf(core.ServiceAccounts(u.namespace).Get(t.Context(), "default", metav1.GetOptions{}))
 	})
 	t.Cleanup(func() {
-		must(t, core.Pods(u.namespace).DeleteCollection(context.WithoutCancel(t.Context()), *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+		assert.NoError(t, core.Pods(u.namespace).DeleteCollection(context.WithoutCancel(t.Context()), *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
 	})
 	return u
 }
@@ -55,7 +56,7 @@ func (u tenant) addClaim(name, exactly string) string {
 
 func (u tenant) addClaimWithSpec(name, spec string) string {
 	u.t.Helper()
-	must(u.t, post(shared.Clients, u.path("resourceclaims"), resourceObject("ResourceClaim", name, spec)).Do(u.t.Context()).Error())
+	assert.NoError(u.t, post(shared.Clients, u.path("resourceclaims"), resourceObject("ResourceClaim", name, spec)).Do(u.t.Context()).Error())
 	return name
 }
 
@@ -85,16 +86,16 @@ func awaitEvent(t *testing.T, namespace, name, eventType, reason, text string) {
 func patchRequest(t *testing.T, clients kube.Clients, path, patch string) *rest.Request {
 	t.Helper()
 	body, err := yaml.YAMLToJSON([]byte(patch))
-	must(t, err)
+	assert.NoError(t, err)
 	return clients.Core.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath(path).Body(body)
 }
 
 func mergePatch(t *testing.T, path, patch string) {
 	t.Helper()
-	must(t, patchRequest(t, shared.Clients, path, patch).Do(t.Context()).Error())
+	assert.NoError(t, patchRequest(t, shared.Clients, path, patch).Do(t.Context()).Error())
 }
 
 func remove(t *testing.T, path string) {
 	t.Helper()
-	must(t, shared.Core.Discovery().RESTClient().Delete().AbsPath(path).Do(t.Context()).Error())
+	assert.NoError(t, shared.Core.Discovery().RESTClient().Delete().AbsPath(path).Do(t.Context()).Error())
 }

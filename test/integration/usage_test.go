@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
@@ -36,7 +37,7 @@ const (
 func (u tenant) podUsing(n *node, claim string) pod {
 	u.t.Helper()
 	p := pod{u, uniqueName("pod")}
-	must(u.t, post(shared.Clients, u.podsPath(), fmt.Sprintf(`{metadata: {name: %s}, spec: {
+	assert.NoError(u.t, post(shared.Clients, u.podsPath(), fmt.Sprintf(`{metadata: {name: %s}, spec: {
 		nodeSelector: {kubernetes.io/hostname: %s}, resourceClaims: [{name: gpu, resourceClaimName: %s}],
 		containers: [{name: main, image: none, resources: {claims: [{name: gpu}]}}, {name: plain, image: none}]}}`, p.name, n.name, claim)).Do(u.t.Context()).Error())
 	return p
@@ -113,7 +114,7 @@ func TestOveruseIsOnlyReportedUnlessTheAdminChoosesEviction(t *testing.T) {
 	before := writes.Load()
 	p.use(tree, 1, 2000)
 	n.awaitScans(t, 6)
-	must(t, errors.Join(differs(before, writes.Load()), differs(0, len(n.state(t).Spec.OverusingPods))))
+	assert.NoError(t, errors.Join(differs(before, writes.Load()), differs(0, len(n.state(t).Spec.OverusingPods))))
 	p.mustStay()
 }
 
@@ -147,11 +148,11 @@ func TestLimitsAcrossAnUpdateOfThePlugin(t *testing.T) {
 	awaitEvent(t, metav1.NamespaceDefault, n.name, corev1.EventTypeWarning, "MemoryNotEnforced", "enable NRI")
 	claim := u.addClaim("claim", oneGiBShare+`, selectors: [{cel: {expression: 'device.attributes["gpu.intel.com"].memoryEnforced'}}]`)
 	first := u.podUsing(n, claim).pending()
-	must(t, runtime.Listen())
+	assert.NoError(t, runtime.Listen())
 	n.prepare(t, first.scheduled())
 
 	create := func(p pod, name string, cdiIDs ...string) {
-		must(t, runtime.Create(t.Context(), u.namespace, p.name, string(p.object().UID), name, cdiIDs...))
+		assert.NoError(t, runtime.Create(t.Context(), u.namespace, p.name, string(p.object().UID), name, cdiIDs...))
 	}
 	create(first, "main")
 	create(first, "plain")
@@ -163,18 +164,18 @@ func TestLimitsAcrossAnUpdateOfThePlugin(t *testing.T) {
 		n.launchPlugin(newLine())
 		accept(t, func() *grpc.ClientConn { return n.connect(t, "plugins_registry", names.Driver+"-"+podUID+"-reg.sock") })
 	}
-	must(t, n.plugin.kill())
+	assert.NoError(t, n.plugin.kill())
 	restart("old")
 	n.awaitServing(t)
 
 	// Containers start all through the handover. Two plugins that both set a limit would fail one.
 	second, old := u.podUsing(n, claim), n.plugin
 	id := cdi.ID(string(second.scheduled().UID), 0)
-	t.Cleanup(func() { must(t, old.stop()) })
+	t.Cleanup(func() { assert.NoError(t, old.stop()) })
 	restart("new")
 	eventually(t, func() error {
 		create(second, "brief", id)
-		must(t, runtime.Stop(t.Context(), second.name+"/brief"))
+		assert.NoError(t, runtime.Stop(t.Context(), second.name+"/brief"))
 		return n.plugin.Ready()
 	})
 	create(second, "main")
@@ -182,7 +183,7 @@ func TestLimitsAcrossAnUpdateOfThePlugin(t *testing.T) {
 	want[first.name+"/main"], want[second.name+"/main"] = half, half
 	eventually(t, func() error { return differs(want, runtime.Limits()) })
 	offers, err := n.offers(t)
-	must(t, errors.Join(err, differs(new(false), offers[names.MonitorOffer].Attributes[names.AttrMemoryEnforced].BoolValue)))
+	assert.NoError(t, errors.Join(err, differs(new(false), offers[names.MonitorOffer].Attributes[names.AttrMemoryEnforced].BoolValue)))
 }
 
 func TestUsageAndLimitsTakeOnlyThePrivilegeThatIsAskedFor(t *testing.T) {
@@ -206,7 +207,7 @@ func TestUsageAndLimitsTakeOnlyThePrivilegeThatIsAskedFor(t *testing.T) {
 			}
 		}
 		slices.Sort(got)
-		must(t, differs(want, strings.Join(got, " ")))
+		assert.NoError(t, differs(want, strings.Join(got, " ")))
 	}
-	must(t, refusedWith("plugin.usage.enabled=true", errorOf(render(t, "plugin: {makeVFs: false, overuse: {evict: true}}"))))
+	assert.NoError(t, refusedWith("plugin.usage.enabled=true", errorOf(render(t, "plugin: {makeVFs: false, overuse: {evict: true}}"))))
 }

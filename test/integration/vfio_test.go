@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -33,9 +34,9 @@ func (c *container) addressForKubeVirt(t *testing.T, claimDir, request string) s
 		matches, _ := filepath.Match(filepath.Join("/var/run/kubernetes.io/dra-device-attributes", claimDir, request, "*-metadata.json"), mount.ContainerPath)
 		return !matches
 	})
-	must(t, differs(1, len(mounts)))
+	assert.NoError(t, differs(1, len(mounts)))
 	file, err := os.Open(mounts[0].HostPath)
-	must(t, err)
+	assert.NoError(t, err)
 	defer func() { _ = file.Close() }()
 	var metadata struct {
 		APIVersion string
@@ -48,9 +49,9 @@ func (c *container) addressForKubeVirt(t *testing.T, claimDir, request string) s
 	}
 	for stream := json.NewDecoder(file); metadata.APIVersion != "metadata.resource.k8s.io/v1alpha1"; {
 		metadata.Requests = nil
-		must(t, stream.Decode(&metadata))
+		assert.NoError(t, stream.Decode(&metadata))
 	}
-	must(t, errors.Join(differs(request, metadata.Requests[0].Name), differs(1, len(metadata.Requests[0].Devices))))
+	assert.NoError(t, errors.Join(differs(request, metadata.Requests[0].Name), differs(1, len(metadata.Requests[0].Devices))))
 	return metadata.Requests[0].Devices[0].Attributes["resource.kubernetes.io/pciBusID"].String
 }
 
@@ -59,17 +60,17 @@ func TestAVMGetsAWholeGPUAndGivesItBack(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "arc-pro-b60", withVFIO, brisk)
 	p := u.podWithClaim(n, u.addClaim("vm", gpuForVM))
 	vm := n.run(t, p.scheduled())
-	must(t, differs("0000:03:00.0", vm.addressForKubeVirt(t, "resourceclaims/vm", "gpu")))
-	must(t, differs([]bool{true, true, false}, []bool{vm.has("/dev/vfio/vfio"), vm.has("/dev/vfio/devices/"), vm.has("/dev/dri")}))
-	must(t, differs("vfio-pci", n.kernel.Status().GPUs[0].Driver))
+	assert.NoError(t, differs("0000:03:00.0", vm.addressForKubeVirt(t, "resourceclaims/vm", "gpu")))
+	assert.NoError(t, differs([]bool{true, true, false}, []bool{vm.has("/dev/vfio/vfio"), vm.has("/dev/vfio/devices/"), vm.has("/dev/dri")}))
+	assert.NoError(t, differs("vfio-pci", n.kernel.Status().GPUs[0].Driver))
 
 	n.restartPlugin(t)
 	n.awaitTaints(t, arc0)
 	vm.end(t)
 	p.remove()
 	n.awaitIdle(t)
-	must(t, differs("xe", n.kernel.Status().GPUs[0].Driver))
-	must(t, differs(int32(0), n.eventCount(t, names.ReasonUnbound)))
+	assert.NoError(t, differs("xe", n.kernel.Status().GPUs[0].Driver))
+	assert.NoError(t, differs(int32(0), n.eventCount(t, names.ReasonUnbound)))
 }
 
 func TestEachVFOfAVMHasItsOwnAddress(t *testing.T) {
@@ -79,14 +80,14 @@ func TestEachVFOfAVMHasItsOwnAddress(t *testing.T) {
 	// Memory alone compiles to subrequests.
 	p := u.podFromTemplate(n, u.addParams("vfs", "{count: 2, type: vf, memory: 2048, className: gpu-vf-vfio.intel.com}").ready())
 	vm := n.run(t, p.scheduled())
-	must(t, differs([]string{"0000:03:00.2", "0000:03:00.3"}, []string{
+	assert.NoError(t, differs([]string{"0000:03:00.2", "0000:03:00.3"}, []string{
 		vm.addressForKubeVirt(t, "resourceclaimtemplates/gpu", "gpu-0"), vm.addressForKubeVirt(t, "resourceclaimtemplates/gpu", "gpu-1"),
 	}))
-	must(t, differs("xe-vfio-pci", n.kernel.Status().GPUs[0].VFs[1].Driver))
-	must(t, differs([]bool{true, false}, []bool{beside.has("/dev/dri/render"), beside.has("/dev/vfio")}))
+	assert.NoError(t, differs("xe-vfio-pci", n.kernel.Status().GPUs[0].VFs[1].Driver))
+	assert.NoError(t, differs([]bool{true, false}, []bool{beside.has("/dev/dri/render"), beside.has("/dev/vfio")}))
 
 	vm.end(t)
-	must(t, unless(errors.Is(errorOf(os.Stat(vm.edits.Mounts[0].HostPath)), os.ErrNotExist), "the metadata is left behind"))
+	assert.NoError(t, unless(errors.Is(errorOf(os.Stat(vm.edits.Mounts[0].HostPath)), os.ErrNotExist), "the metadata is left behind"))
 }
 
 func TestNoVMGetsAGPUThatItWouldHarm(t *testing.T) {

@@ -13,6 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 // patience allows for a busy machine, and for the garbage collector to learn of our kinds.
@@ -32,14 +34,7 @@ func poll(ctx context.Context, check func() error) (last error) {
 
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
-	must(t, poll(t.Context(), check))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, poll(t.Context(), check))
 }
 
 func unless(ok bool, format string, args ...any) error {

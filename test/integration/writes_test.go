@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
@@ -102,7 +103,7 @@ func atEveryWrite(t *testing.T, kills bool, want []string, scenario func(*testin
 			caught.Insert(last)
 		})
 	}
-	must(t, unless(caught.HasAll(want...), "the traps caught %q, want at least %q", sets.List(caught), want))
+	assert.NoError(t, unless(caught.HasAll(want...), "the traps caught %q, want at least %q", sets.List(caught), want))
 }
 
 // liveAndEnd takes a claim for a VF from its parameters to its end. The pod is deleted by force,
@@ -150,7 +151,7 @@ func TestEachWriteOfThePlugin(t *testing.T) {
 			atEveryWrite(t, kills, want, func(t *testing.T, tr *trap) string {
 				u, n := newTenant(t), shared.addBareNode(t, machineOf(t, "flex-170"), impatient)
 				tr.restart = func() {
-					must(t, n.plugin.stop())
+					assert.NoError(t, n.plugin.stop())
 					n.startPlugin(t)
 				}
 				n.launchPlugin(tr.line)
@@ -172,7 +173,7 @@ func TestEachWriteOfTheController(t *testing.T) {
 			atEveryWrite(t, kills, want, func(t *testing.T, tr *trap) string {
 				first := takeOver(t, tr.line, strict)
 				tr.restart = func() {
-					must(t, first.stop())
+					assert.NoError(t, first.stop())
 					takeOver(t, newLine(), strict)
 				}
 				return tr.liveAndEnd(t, newTenant(t), n)

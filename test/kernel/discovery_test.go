@@ -5,6 +5,7 @@ package kernel
 import (
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
@@ -16,13 +17,13 @@ func TestScanIgnoresOtherDevices(t *testing.T) {
 	m := guest(t)
 	m.enable(t, 2)
 	class, err := sysfs.ReadString(m.Sysfs, sysfs.Device(guestDisplay, "class"))
-	must(t, err)
-	must(t, same("the display's class", class, "0x030000"))
+	assert.NoError(t, err)
+	assert.NoError(t, same("the display's class", class, "0x030000"))
 
 	host, err := drm.Open("/sys", "/dev")
-	must(t, err)
+	assert.NoError(t, err)
 	inventory, err := discovery.Scan(host)
-	must(t, err)
+	assert.NoError(t, err)
 	if len(inventory.GPUs)+len(inventory.Skipped) > 0 {
 		t.Errorf("got %+v, want nothing", inventory)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
@@ -34,7 +35,7 @@ func TestMain(m *testing.M) {
 func guest(t *testing.T) machine {
 	t.Helper()
 	tree, err := sysfs.Open("/sys")
-	must(t, err)
+	assert.NoError(t, err)
 	bus := pci.Bus{Sysfs: tree, Devfs: os.DirFS("/dev")}
 	m := machine{
 		// nvme fails to probe a VF that has been given no queues.
@@ -42,8 +43,8 @@ func guest(t *testing.T) machine {
 		holds:        map[string]hold{"group": holdGroup, "device": holdDevice},
 		sharingGroup: func(*testing.T) pci.Function { return bus.Function(guestBridged) },
 	}
-	must(t, m.pf.Rebind(m.native, ""))
-	must(t, m.pf.SetNumVFs(0))
-	must(t, m.pf.SetAutoprobe(false))
+	assert.NoError(t, m.pf.Rebind(m.native, ""))
+	assert.NoError(t, m.pf.SetNumVFs(0))
+	assert.NoError(t, m.pf.SetAutoprobe(false))
 	return m
 }

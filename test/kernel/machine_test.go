@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 )
 
@@ -39,17 +40,10 @@ func onEachMachine(t *testing.T, test func(*testing.T, machine)) {
 // enable returns the last of count new VFs.
 func (m machine) enable(t *testing.T, count int) pci.Function {
 	t.Helper()
-	must(t, m.pf.SetNumVFs(count))
+	assert.NoError(t, m.pf.SetNumVFs(count))
 	vf, err := m.pf.VF(count - 1)
-	must(t, err)
+	assert.NoError(t, err)
 	return vf
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // wantResult fails unless call returns, and with want in its chain.

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
@@ -13,9 +14,9 @@ import (
 func wantBinding(t *testing.T, f pci.Function, wantDriver, wantOverride string) {
 	t.Helper()
 	driver, err := f.Driver()
-	must(t, err)
+	assert.NoError(t, err)
 	override, err := f.Override()
-	must(t, err)
+	assert.NoError(t, err)
 	if driver != wantDriver || override != wantOverride {
 		t.Fatalf("%s has driver %q and override %q, want %q and %q", f.Address, driver, override, wantDriver, wantOverride)
 	}
@@ -33,12 +34,12 @@ func TestEnableAndDisableVFs(t *testing.T) {
 		wantResult(t, "SetNumVFs(8)", syscall.ERANGE, func() error { return m.pf.SetNumVFs(8) })
 		vf := m.enable(t, 3)
 		wantVFs(t, m.pf, 3)
-		must(t, same("the third VF", vf.Address, m.pf.Address[:len("0000:00:00.")]+"3"))
+		assert.NoError(t, same("the third VF", vf.Address, m.pf.Address[:len("0000:00:00.")]+"3"))
 		wantBinding(t, vf, "", "")
-		must(t, vf.Reset())
+		assert.NoError(t, vf.Reset())
 		wantResult(t, "VF(3)", fs.ErrNotExist, func() error { _, err := m.pf.VF(3); return err })
 		wantResult(t, "SetNumVFs(2)", syscall.EBUSY, func() error { return m.pf.SetNumVFs(2) })
-		must(t, m.pf.SetNumVFs(0))
+		assert.NoError(t, m.pf.SetNumVFs(0))
 		wantVFs(t, m.pf, 0)
 		wantResult(t, "Reset of a removed VF", fs.ErrNotExist, vf.Reset)
 	})
@@ -48,10 +49,10 @@ func TestRebind(t *testing.T) {
 	onEachMachine(t, func(t *testing.T, m machine) {
 		thereAndBack := func(f pci.Function, driver, override string) {
 			for range 2 {
-				must(t, f.Rebind(pci.VFIO, pci.VFIO))
+				assert.NoError(t, f.Rebind(pci.VFIO, pci.VFIO))
 				wantBinding(t, f, pci.VFIO, pci.VFIO)
 			}
-			must(t, f.Rebind(driver, override))
+			assert.NoError(t, f.Rebind(driver, override))
 			wantBinding(t, f, driver, override)
 		}
 		thereAndBack(m.pf, m.native, "")
@@ -68,7 +69,7 @@ func TestRebind(t *testing.T) {
 
 func TestCheckGroup(t *testing.T) {
 	onEachMachine(t, func(t *testing.T, m machine) {
-		must(t, m.enable(t, 2).CheckGroup())
+		assert.NoError(t, m.enable(t, 2).CheckGroup())
 		wantResult(t, "CheckGroup", pci.ErrGroupShared, m.sharingGroup(t).CheckGroup)
 	})
 }
@@ -76,18 +77,18 @@ func TestCheckGroup(t *testing.T) {
 func TestVFIONodes(t *testing.T) {
 	onEachMachine(t, func(t *testing.T, m machine) {
 		vf := m.enable(t, 1)
-		must(t, vf.Rebind(pci.VFIO, pci.VFIO))
+		assert.NoError(t, vf.Rebind(pci.VFIO, pci.VFIO))
 		group, err := sysfs.LinkName(m.Sysfs, sysfs.Device(vf.Address, "iommu_group"))
-		must(t, err)
+		assert.NoError(t, err)
 		nodes, err := vf.VFIONodes()
-		must(t, err)
+		assert.NoError(t, err)
 		t.Log(nodes)
 		if nodes[0] != "vfio/"+group || !slices.Contains(nodes, "vfio/vfio") {
 			t.Errorf("got %v, want group %s first, and the container", nodes, group)
 		}
 		for _, node := range nodes {
 			info, err := fs.Stat(m.Devfs, node)
-			must(t, err)
+			assert.NoError(t, err)
 			if info.Mode()&fs.ModeCharDevice == 0 {
 				t.Errorf("%s has mode %v", node, info.Mode())
 			}
@@ -116,9 +117,9 @@ func TestNothingBlocksOnAVM(t *testing.T) {
 				// The kernel would remove the first VF before it blocked on the second.
 				vf := m.enable(t, 2)
 				idle, err := m.pf.VF(0)
-				must(t, err)
-				must(t, vf.Rebind(pci.VFIO, pci.VFIO))
-				must(t, idle.Rebind(pci.VFIO, pci.VFIO))
+				assert.NoError(t, err)
+				assert.NoError(t, vf.Rebind(pci.VFIO, pci.VFIO))
+				assert.NoError(t, idle.Rebind(pci.VFIO, pci.VFIO))
 				disable := func() error { return m.pf.SetNumVFs(0) }
 
 				vm := m.holds[way](t, vf)
@@ -131,10 +132,10 @@ func TestNothingBlocksOnAVM(t *testing.T) {
 				wantVFs(t, m.pf, 2)
 				wantResult(t, "Rebind", pci.ErrInVM, func() error { return vf.Rebind(m.vfDriver, "") })
 
-				must(t, vm.Close())
+				assert.NoError(t, vm.Close())
 				wantResult(t, "CheckNotInVM after the VM", nil, vf.CheckNotInVM)
 				wantResult(t, "Unbind after the VM", nil, vf.Unbind)
-				must(t, vf.Rebind(pci.VFIO, pci.VFIO))
+				assert.NoError(t, vf.Rebind(pci.VFIO, pci.VFIO))
 				wantResult(t, "SetNumVFs(0) after the VM", nil, disable)
 				wantVFs(t, m.pf, 0)
 			})

@@ -4,6 +4,7 @@ import (
 	"io"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
@@ -13,18 +14,18 @@ func simulator(t *testing.T) machine { return simulate(t, "gpus: [{preset: arc-p
 func simulate(t *testing.T, file string) machine {
 	t.Helper()
 	description, err := sim.ParseMachine([]byte(file))
-	must(t, err)
+	assert.NoError(t, err)
 	kernel, err := sim.New(description, sim.Options{})
-	must(t, err)
+	assert.NoError(t, err)
 	// A reboot ends any write that a failed test left blocked.
 	t.Cleanup(kernel.Reboot)
 
 	open := func(pick func(nodes []string) string) hold {
 		return func(t *testing.T, f pci.Function) io.Closer {
 			nodes, err := f.VFIONodes()
-			must(t, err)
+			assert.NoError(t, err)
 			file, err := kernel.Open(pick(nodes), "vm")
-			must(t, err)
+			assert.NoError(t, err)
 			return file
 		}
 	}
@@ -39,6 +40,6 @@ func simulate(t *testing.T, file string) machine {
 			return simulate(t, "gpus: [{preset: arc-pro-b60, sharedIOMMUGroup: true}]").enable(t, 2)
 		},
 	}
-	must(t, m.pf.SetAutoprobe(false))
+	assert.NoError(t, m.pf.SetAutoprobe(false))
 	return m
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 )
@@ -18,7 +19,7 @@ func TestUevents(t *testing.T) {
 	t.Run("pod network", func(t *testing.T) {
 		// The thread stays locked, so it ends with the test and takes the namespace along.
 		runtime.LockOSThread()
-		must(t, unix.Unshare(unix.CLONE_NEWNET))
+		assert.NoError(t, unix.Unshare(unix.CLONE_NEWNET))
 		wantUevents(t)
 	})
 }
@@ -28,7 +29,7 @@ func wantUevents(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	events, err := uevent.Listen(ctx)
-	must(t, err)
+	assert.NoError(t, err)
 	await := func(action string, f pci.Function) {
 		t.Helper()
 		for event := range events {
@@ -42,11 +43,11 @@ func wantUevents(t *testing.T) {
 	vf := m.enable(t, 1)
 	await("add", vf)
 	await("change", m.pf)
-	must(t, vf.Rebind(pci.VFIO, pci.VFIO))
+	assert.NoError(t, vf.Rebind(pci.VFIO, pci.VFIO))
 	await("bind", vf)
-	must(t, vf.Unbind())
+	assert.NoError(t, vf.Unbind())
 	await("unbind", vf)
-	must(t, m.pf.SetNumVFs(0))
+	assert.NoError(t, m.pf.SetNumVFs(0))
 	await("remove", vf)
 
 	cancel()

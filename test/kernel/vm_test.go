@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 )
 
@@ -27,28 +28,28 @@ func holdGroup(t *testing.T, f pci.Function) io.Closer { return openGroup(t, f) 
 // holdDevice opens a function as a VMM does, and then closes all but the device's own descriptor.
 func holdDevice(t *testing.T, f pci.Function) io.Closer {
 	group, container := openGroup(t, f), openNode(t, "vfio/vfio")
-	must(t, unix.IoctlSetPointerInt(int(group.Fd()), vfioGroupSetContainer, int(container.Fd())))
-	must(t, unix.IoctlSetInt(int(container.Fd()), vfioSetIOMMU, vfioType1v2IOMMU))
+	assert.NoError(t, unix.IoctlSetPointerInt(int(group.Fd()), vfioGroupSetContainer, int(container.Fd())))
+	assert.NoError(t, unix.IoctlSetInt(int(container.Fd()), vfioSetIOMMU, vfioType1v2IOMMU))
 	name, err := unix.BytePtrFromString(f.Address)
-	must(t, err)
+	assert.NoError(t, err)
 	device, _, errno := unix.Syscall(unix.SYS_IOCTL, group.Fd(), vfioGroupGetDeviceFD, uintptr(unsafe.Pointer(name)))
 	if errno != 0 {
 		t.Fatalf("get %s from its group: %v", f.Address, errno)
 	}
-	must(t, group.Close())
-	must(t, container.Close())
+	assert.NoError(t, group.Close())
+	assert.NoError(t, container.Close())
 	return os.NewFile(device, f.Address)
 }
 
 func openGroup(t *testing.T, f pci.Function) *os.File {
 	nodes, err := f.VFIONodes()
-	must(t, err)
+	assert.NoError(t, err)
 	return openNode(t, nodes[0])
 }
 
 func openNode(t *testing.T, node string) *os.File {
 	file, err := os.OpenFile(path.Join("/dev", node), os.O_RDWR, 0)
-	must(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(func() { _ = file.Close() })
 	return file
 }

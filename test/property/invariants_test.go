@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 
@@ -103,7 +104,7 @@ func (w *world) checkMachine() {
 			_, mode := split(p.Held[i])
 			address := addressOf(got)
 			now, err := w.Function(address)
-			simtest.Must(w.t, err)
+			assert.NoError(w.t, err)
 			used := uses[address]
 			used.add(p.Held[i])
 			uses[address] = used

@@ -14,6 +14,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -104,7 +105,7 @@ func (w *world) step() {
 	case n < 95:
 		nodetest.Wait(pick(w.random, 30*time.Millisecond, 300*time.Millisecond, 2*time.Second, nodetest.Linger))
 	case n < 98:
-		simtest.Must(w.t, w.Node.Rescan(nil))
+		assert.NoError(w.t, w.Node.Rescan(nil))
 	default:
 		w.t.Logf("restart")
 		w.seen["restart"]++
@@ -130,7 +131,7 @@ func (w *world) allocations() (held []ledger.Result) {
 
 func (w *world) submit(wish wish) {
 	spec, err := wish.spec(w)
-	simtest.Must(w.t, err)
+	assert.NoError(w.t, err)
 	w.serial++
 	uid := fmt.Sprintf("claim-%d", w.serial)
 	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "test", Name: uid, UID: types.UID(uid)}, Spec: spec}
@@ -199,7 +200,7 @@ func (w *world) overtake(p *pod) {
 func (w *world) stop(p *pod) {
 	w.t.Logf("unprepare %s", p.UID)
 	w.Exit(p.UID)
-	simtest.Must(w.t, w.Node.Unprepare(p.UID))
+	assert.NoError(w.t, w.Node.Unprepare(p.UID))
 	p.running = false
 }
 

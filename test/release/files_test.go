@@ -19,6 +19,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"sigs.k8s.io/yaml"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 // programs maps OS/ARCH/NAME to a file that has been unpacked from the release.
@@ -74,22 +76,22 @@ func unpackImage(release shell) programs {
 	dir := t.TempDir()
 	release.run("tar", "-xf", prefix+"-image.tar", "-C", dir)
 	outer, err := layout.ImageIndexFromPath(dir)
-	must(t, err)
+	assert.NoError(t, err)
 	named, err := outer.IndexManifest()
-	must(t, err)
+	assert.NoError(t, err)
 	index, err := outer.ImageIndex(named.Manifests[0].Digest)
-	must(t, err)
+	assert.NoError(t, err)
 	images, err := index.IndexManifest()
-	must(t, err)
+	assert.NoError(t, err)
 
 	found := programs{}
 	for _, descriptor := range images.Manifests {
 		image, err := index.Image(descriptor.Digest)
-		must(t, err)
+		assert.NoError(t, err)
 		files, err := io.ReadAll(mutate.Extract(image))
-		must(t, err)
+		assert.NoError(t, err)
 		root := release.in(t.TempDir())
-		must(t, os.WriteFile(root.path("files.tar"), files, 0o644))
+		assert.NoError(t, os.WriteFile(root.path("files.tar"), files, 0o644))
 		root.run("tar", "-xf", "files.tar")
 		root.expect("Apache License", "cat", "LICENSE")
 		for name := range strings.FieldsSeq(root.run("ls", "usr/local/bin")) {
@@ -111,7 +113,7 @@ func unpackKrewPlugin(release shell, url string) programs {
 			}
 		}
 	}
-	must(t, yaml.Unmarshal(release.read("gpu.yaml"), &plugin))
+	assert.NoError(t, yaml.Unmarshal(release.read("gpu.yaml"), &plugin))
 
 	found := programs{}
 	for _, platform := range plugin.Spec.Platforms {
@@ -140,7 +142,7 @@ func checkSBOM(release shell, found programs) {
 			Hashes        []struct{ Content string }
 		}
 	}
-	must(t, yaml.Unmarshal(release.read(prefix+".cdx.json"), &sbom))
+	assert.NoError(t, yaml.Unmarshal(release.read(prefix+".cdx.json"), &sbom))
 	listed := map[string]bool{}
 	for _, component := range sbom.Components {
 		listed[component.Name+"@"+component.Version] = true
@@ -151,12 +153,12 @@ func checkSBOM(release shell, found programs) {
 
 	for name, path := range found {
 		content, err := os.ReadFile(path)
-		must(t, err)
+		assert.NoError(t, err)
 		if !listed[fmt.Sprintf("%s#%x", name, sha256.Sum256(content))] {
 			t.Errorf("the SBOM lacks the checksum of %s", name)
 		}
 		info, err := buildinfo.ReadFile(path)
-		must(t, err)
+		assert.NoError(t, err)
 		platform := strings.Split(name, "/")
 		for _, setting := range []debug.BuildSetting{{Key: "GOOS", Value: platform[0]}, {Key: "GOARCH", Value: platform[1]}} {
 			if !slices.Contains(info.Settings, setting) {

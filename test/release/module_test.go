@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 // publish has Go make the module from the last commit, as a proxy would. It returns a shell in an
@@ -41,7 +43,7 @@ func TestFullGoModule(t *testing.T) {
 		outside.expect("version "+version, filepath.Join(bin, name), "--version")
 	}
 
-	must(t, os.WriteFile(outside.path("main.go"), repository.read("test/release/importer/main.go"), 0o644))
+	assert.NoError(t, os.WriteFile(outside.path("main.go"), repository.read("test/release/importer/main.go"), 0o644))
 	outside.run("go", "mod", "init", "example.com/importer")
 	outside.run("go", "get", module+"/pkg/...@v"+version)
 	outside.run("go", "build", module+"/pkg/...")

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 // withNoCredentials hides those of whoever runs the test.
@@ -73,7 +75,7 @@ func TestFullPushOfBothArchitecturesWithPodmansCredentials(t *testing.T) {
 func userCache(t *testing.T) string {
 	t.Helper()
 	dir, err := os.UserCacheDir()
-	must(t, err)
+	assert.NoError(t, err)
 	return dir
 }
 

@@ -16,6 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/registry"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 const user, password = "releaser", "not-a-secret"
@@ -47,7 +49,7 @@ func startRegistry(t *testing.T) privateRegistry {
 func (r privateRegistry) serveOnNode(c cluster) {
 	c.t.Helper()
 	netns, err := os.Open(c.repository.run("bash", "-c", "source hack/cluster/lib.sh && proc_of node-1") + "/ns/net")
-	must(c.t, err)
+	assert.NoError(c.t, err)
 	defer func() { _ = netns.Close() }()
 
 	server := &httptest.Server{Config: &http.Server{Handler: r.handler}}
@@ -60,7 +62,7 @@ func (r privateRegistry) serveOnNode(c cluster) {
 		}
 		return err
 	})
-	must(c.t, thread.Wait())
+	assert.NoError(c.t, thread.Wait())
 	server.Start()
 	c.t.Cleanup(server.Close)
 }

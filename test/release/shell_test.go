@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 const (
@@ -32,7 +34,7 @@ type shell struct {
 func checkout(t *testing.T) shell {
 	t.Helper()
 	root, err := filepath.Abs("../..")
-	must(t, err)
+	assert.NoError(t, err)
 	// A variable given to make would otherwise reach the make that a test runs.
 	return shell{t: t, dir: root}.with("MAKEFLAGS=", "VERSION=", "REGISTRY=", "DOWNLOAD_URL=", "PLATFORMS=", "PLAIN_HTTP=")
 }
@@ -88,7 +90,7 @@ func (s shell) expectRefusal(want string, command ...string) {
 func (s shell) read(name string) []byte {
 	s.t.Helper()
 	content, err := os.ReadFile(s.path(name))
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	return content
 }
 
@@ -113,11 +115,4 @@ func (s shell) clone(name string) shell {
 	// Under sudo, the checkout belongs to another user.
 	s.run("git", "clone", "--quiet", "--upload-pack", "git -c safe.directory='*' upload-pack", "file://"+s.dir, dir)
 	return s.in(dir)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -8,6 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -61,27 +62,27 @@ func TestClaimGets(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, cmp.Or(test.sizing, sriov.Exact), test.gpus...)
 			claim, err := compile.Claim("ml", test.spec, c)
-			must(t, err)
-			check(t, test.want, c.allocate(t, claim.Spec))
+			assert.NoError(t, err)
+			assert.Equal(t, test.want, c.allocate(t, claim.Spec))
 		})
 	}
 }
 
 func TestAMonitorIgnoresAmountsAndIsShareable(t *testing.T) {
 	claim, err := compile.Claim("ml", claimSpec{Count: 640, Memory: 99, ClassName: names.ClassMonitor}, newCluster(t, sriov.Exact, flex170))
-	must(t, err)
+	assert.NoError(t, err)
 	request := claim.Spec.Devices.Requests[0].Exactly
-	check(t, []any{true, true, int64(1), true}, []any{claim.Shareable, *request.AdminAccess, request.Count, request.Capacity == nil})
-	check(t, []resourceapi.DeviceToleration{{Operator: "Exists", Effect: "NoSchedule"}, {Operator: "Exists", Effect: "NoExecute"}}, request.Tolerations)
+	assert.Equal(t, []any{true, true, int64(1), true}, []any{claim.Shareable, *request.AdminAccess, request.Count, request.Capacity == nil})
+	assert.Equal(t, []resourceapi.DeviceToleration{{Operator: "Exists", Effect: "NoSchedule"}, {Operator: "Exists", Effect: "NoExecute"}}, request.Tolerations)
 }
 
 func TestAnyDoesWithoutAClassThatIsSwitchedOff(t *testing.T) {
 	c := newCluster(t, sriov.Exact, flex170)
 	delete(c.Classes, names.ClassVF)
 	claim, err := compile.Claim("ml", claimSpec{Type: "any"}, c)
-	must(t, err)
-	check(t, tally{"03 whole 14248Mi 1000m": 1}, c.allocate(t, claim.Spec))
-	check(t, "a whole GPU", claim.Summary)
+	assert.NoError(t, err)
+	assert.Equal(t, tally{"03 whole 14248Mi 1000m": 1}, c.allocate(t, claim.Spec))
+	assert.Equal(t, "a whole GPU", claim.Summary)
 }
 
 func TestClaimRefuses(t *testing.T) {
@@ -102,8 +103,8 @@ func TestClaimRefuses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := compile.Claim("ml", test.spec, c)
-			checkRefusal(t, test.want, err)
-			check(t, test.wantNoClass, errors.Is(err, compile.ErrNoClass))
+			assert.ErrorContains(t, err, test.want)
+			assert.Equal(t, test.wantNoClass, errors.Is(err, compile.ErrNoClass))
 		})
 	}
 }
@@ -113,19 +114,19 @@ func TestAClassOfOtherNamespacesIsNotUsed(t *testing.T) {
 	c.Classes[names.ClassVF].Annotations[names.NamespacesAnnotation] = "vms"
 	for _, spec := range []claimSpec{{Type: "vf"}, {Type: "any", ClassName: names.ClassVF}} {
 		_, err := compile.Claim("ml", spec, c)
-		checkRefusal(t, "DeviceClass gpu-vf.intel.com is kept to other namespaces; an admin can add ml", err)
+		assert.ErrorContains(t, err, "DeviceClass gpu-vf.intel.com is kept to other namespaces; an admin can add ml")
 		_, err = compile.Claim("vms", spec, c)
-		must(t, err)
+		assert.NoError(t, err)
 	}
 	claim, err := compile.Claim("ml", claimSpec{Type: "any"}, c)
-	must(t, err)
-	check(t, "a whole GPU", claim.Summary)
+	assert.NoError(t, err)
+	assert.Equal(t, "a whole GPU", claim.Summary)
 }
 
 func TestTheTierThatMostGPUsMeetComesFirst(t *testing.T) {
 	for memory, want := range map[uint64]string{2048: "vf", 3072: "vf", 8192: "vf-half"} {
 		claim, err := compile.Claim("ml", claimSpec{Type: "vf", Memory: memory}, newCluster(t, sriov.Exact))
-		must(t, err)
-		check(t, want, claim.Spec.Devices.Requests[0].FirstAvailable[0].Name)
+		assert.NoError(t, err)
+		assert.Equal(t, want, claim.Spec.Devices.Requests[0].FirstAvailable[0].Name)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -32,14 +33,14 @@ func selecting(pairs ...string) (spec classSpec) {
 func matches(t *testing.T, spec classSpec, device cel.Device) bool {
 	t.Helper()
 	class, err := compile.Class(spec)
-	must(t, err)
-	check(t, 1, len(class.Selectors))
+	assert.NoError(t, err)
+	assert.Equal(t, 1, len(class.Selectors))
 	program := cel.NewCache(1, cel.Features{EnableConsumableCapacity: true}).GetOrCompile(class.Selectors[0].CEL.Expression)
 	if program.Error != nil {
 		t.Fatal(program.Error)
 	}
 	matched, _, err := program.DeviceMatches(t.Context(), device)
-	must(t, err)
+	assert.NoError(t, err)
 	return matched
 }
 
@@ -76,8 +77,8 @@ func TestClassAdmits(t *testing.T) {
 					got.Insert(strings.TrimSpace(*device.Attributes["model"].StringValue + " " + *device.Attributes["mode"].StringValue))
 				}
 			}
-			check(t, test.want, sets.List(got))
-			check(t, false, matches(t, test.spec, cel.Device{Driver: "nic.example.com"}))
+			assert.Equal(t, test.want, sets.List(got))
+			assert.Equal(t, false, matches(t, test.spec, cel.Device{Driver: "nic.example.com"}))
 		})
 	}
 }
@@ -91,11 +92,11 @@ func TestHostileNamesMatchOnlyThemselves(t *testing.T) {
 	}
 	for _, name := range []string{`a"b`, `a'''b`, `a\`, `\Qa\E`, "a\nb", "a\x00\a\v\x7fb", "Arc™ Größe", "显卡🎮", "a\u2028b", "$^+{2}]", "%s%!", ")|("} {
 		t.Run(strconv.QuoteToASCII(name), func(t *testing.T) {
-			check(t, true, matches(t, selecting("gpu", name), model(name)))
-			check(t, false, matches(t, selecting("gpu", name), model(name+"x")))
+			assert.Equal(t, true, matches(t, selecting("gpu", name), model(name)))
+			assert.Equal(t, false, matches(t, selecting("gpu", name), model(name+"x")))
 		})
 	}
-	check(t, true, matches(t, selecting("gpu", `[\"]ä`), model(`\Ä`)))
+	assert.Equal(t, true, matches(t, selecting("gpu", `[\"]ä`), model(`\Ä`)))
 }
 
 func TestClassRefuses(t *testing.T) {
@@ -117,12 +118,12 @@ func TestClassRefuses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := compile.Class(test.spec)
-			checkRefusal(t, test.want, err)
+			assert.ErrorContains(t, err, test.want)
 		})
 	}
 }
 
 func TestModesAreReadAsAnAdminMightTypeThem(t *testing.T) {
 	class := &resourceapi.DeviceClass{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{names.ModesAnnotation: " Whole, VF,\n"}}}
-	check(t, "whole,vf", compile.ModesOf(class).String())
+	assert.Equal(t, "whole,vf", compile.ModesOf(class).String())
 }

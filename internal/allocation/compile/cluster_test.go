@@ -5,13 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	gocmp "github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -32,7 +31,7 @@ func configuredCluster(t *testing.T, config offer.Config, gpus ...sim.GPU) *clus
 	c.AddShippedClasses()
 	for name, shared := range map[string]bool{"exclusive": false, "sharing": true} {
 		class, err := compile.Class(v1alpha2.GpuClassParametersSpec{Shared: shared})
-		must(t, err)
+		assert.NoError(t, err)
 		c.AddClass(name, class.Modes.String(), class.Selectors)
 	}
 	return c
@@ -47,25 +46,4 @@ func (c *cluster) allocate(t *testing.T, spec resourceapi.ResourceClaimSpec) map
 		got[fmt.Sprintf("%s %s %dMi %dm", strings.Split(device.Offer, "-")[1], device.Mode, device.Memory, device.Millicores)]++
 	}
 	return got
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func check(t *testing.T, want, got any) {
-	t.Helper()
-	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("-want +got:\n%s", diff)
-	}
-}
-
-func checkRefusal(t *testing.T, want string, err error) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("got %v, want an error with %q", err, want)
-	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/input/glob"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -33,13 +34,13 @@ func FuzzSelector(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name, model string) {
 		class, err := compile.Class(selecting("gpu", name))
 		if err != nil {
-			checkRefusal(t, "spec.deviceSelector", err)
+			assert.ErrorContains(t, err, "spec.deviceSelector")
 			return
 		}
 		pattern, err := glob.Pattern(strings.TrimSpace(name))
-		must(t, err)
+		assert.NoError(t, err)
 		if pattern != glob.Everything {
-			check(t, shape(plain), shape(class))
+			assert.Equal(t, shape(plain), shape(class))
 		}
 		model = strings.ToValidUTF8(model[:min(len(model), resourceapi.DeviceAttributeMaxValueLength)], "")
 		attributes := map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{"type": {StringValue: new("gpu")}, "mode": {StringValue: new("whole")}}
@@ -47,7 +48,7 @@ func FuzzSelector(f *testing.F) {
 			attributes[attribute] = resourceapi.DeviceAttribute{StringValue: &model}
 		}
 		want := pattern == glob.Everything || regexp.MustCompile(glob.Regexp([]string{pattern})).MatchString(model)
-		check(t, want, matches(t, selecting("gpu", name), cel.Device{Driver: names.Driver, Attributes: attributes}))
+		assert.Equal(t, want, matches(t, selecting("gpu", name), cel.Device{Driver: names.Driver, Attributes: attributes}))
 	})
 }
 
@@ -63,7 +64,7 @@ func FuzzModes(f *testing.F) {
 	f.Fuzz(func(t *testing.T, annotation string, count uint8, memory, millicores uint16) {
 		class := annotated(names.ModesAnnotation, annotation)
 		modes := compile.ModesOf(class)
-		check(t, modes, compile.ModesOf(annotated(names.ModesAnnotation, modes.String())))
+		assert.Equal(t, modes, compile.ModesOf(annotated(names.ModesAnnotation, modes.String())))
 
 		node := &offertest.Node{Scheduler: offertest.Scheduler{Classes: map[string]*resourceapi.DeviceClass{class.Name: class}}}
 		for _, kind := range []v1alpha2.GpuType{"gpu", "vf", "any"} {
@@ -71,12 +72,12 @@ func FuzzModes(f *testing.F) {
 			claim, err := compile.Claim("ml", spec, node)
 			if err != nil {
 				// It must fit in a condition and an Event.
-				check(t, true, len(err.Error()) < 1024)
+				assert.Equal(t, true, len(err.Error()) < 1024)
 				continue
 			}
 			requests := claim.Spec.Devices.Requests
-			check(t, true, len(requests) > 0 && len(requests) <= resourceapi.DeviceRequestsMaxSize)
-			check(t, slices.Contains(modes, v1alpha2.ModeMonitor), requests[0].Exactly != nil && requests[0].Exactly.AdminAccess != nil)
+			assert.Equal(t, true, len(requests) > 0 && len(requests) <= resourceapi.DeviceRequestsMaxSize)
+			assert.Equal(t, slices.Contains(modes, v1alpha2.ModeMonitor), requests[0].Exactly != nil && requests[0].Exactly.AdminAccess != nil)
 			ways := requests[0].FirstAvailable
 			if exactly := requests[0].Exactly; exactly != nil {
 				ways = append(ways, resourceapi.DeviceSubRequest{Selectors: exactly.Selectors})
@@ -99,6 +100,6 @@ func FuzzNamespaces(f *testing.F) {
 	listed := regexp.MustCompile(`(^|,)[\s\v\x85\p{Z}]*ml[\s\v\x85\p{Z}]*(,|$)`)
 	f.Fuzz(func(t *testing.T, list string) {
 		err := compile.CheckNamespace(annotated(names.NamespacesAnnotation, list), "ml")
-		check(t, !listed.MatchString(list), errors.Is(err, compile.ErrClassNotAllowed))
+		assert.Equal(t, !listed.MatchString(list), errors.Is(err, compile.ErrClassNotAllowed))
 	})
 }

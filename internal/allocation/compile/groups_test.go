@@ -9,6 +9,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -31,13 +32,13 @@ func TestManyVFsComeInGroups(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			test.spec.Type = "vf"
 			claim, err := compile.Claim("ml", test.spec, newCluster(t, sriov.Exact, test.gpus...))
-			must(t, err)
+			assert.NoError(t, err)
 			var got []int
 			for _, constraint := range claim.Spec.Devices.Constraints {
 				got = append(got, len(constraint.Requests))
 			}
-			check(t, test.want, got)
-			check(t, test.want != nil, strings.Contains(claim.Summary, "in groups"))
+			assert.Equal(t, test.want, got)
+			assert.Equal(t, test.want != nil, strings.Contains(claim.Summary, "in groups"))
 		})
 	}
 }
@@ -57,8 +58,8 @@ func TestAGroupFitsWhatTheSettingsLeaveOfAGPU(t *testing.T) {
 			test.spec.Type = "vf"
 			c := configuredCluster(t, test.config, slices.Repeat(gpus{flex170}, 8)...)
 			claim, err := compile.Claim("ml", test.spec, c)
-			must(t, err)
-			check(t, test.onGPUs, len(c.allocate(t, claim.Spec)))
+			assert.NoError(t, err)
+			assert.Equal(t, test.onGPUs, len(c.allocate(t, claim.Spec)))
 		})
 	}
 }
@@ -74,8 +75,8 @@ func (c joined) GPUs() []v1alpha2.AllocatableGpu { return append(c.cluster.GPUs(
 func TestOneNodesSettingsDoNotShrinkTheGroupsOfOthers(t *testing.T) {
 	c := newCluster(t, sriov.Exact, flex170, flex170, flex170, flex170)
 	claim, err := compile.Claim("ml", claimSpec{Type: "vf", Count: 12, Millicores: 300}, joined{c, newCluster(t, sriov.Equal, flex170).GPUs()})
-	must(t, err)
-	check(t, 4, len(c.allocate(t, claim.Spec)))
+	assert.NoError(t, err)
+	assert.Equal(t, 4, len(c.allocate(t, claim.Spec)))
 }
 
 func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {
@@ -83,12 +84,12 @@ func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {
 	for groups, spec := range map[int]claimSpec{4: {Memory: 2050}, 16: {Millicores: 500}} {
 		spec.Count, spec.Type, spec.ClassName = 32, "any", "sharing"
 		claim, err := compile.Claim("ml", spec, newCluster(t, sriov.Exact, sim.GPU{Preset: "max-1550"}))
-		must(t, err)
-		check(t, resourceapi.DeviceConstraintsMaxSize, len(claim.Spec.Devices.Constraints))
+		assert.NoError(t, err)
+		assert.Equal(t, resourceapi.DeviceConstraintsMaxSize, len(claim.Spec.Devices.Constraints))
 		// The groups' ties, and the one that keeps shares apart.
-		check(t, groups+1, len(compile.WithoutShortcuts(claim.Spec.Devices).Constraints))
+		assert.Equal(t, groups+1, len(compile.WithoutShortcuts(claim.Spec.Devices).Constraints))
 		for _, constraint := range claim.Spec.Devices.Constraints {
-			check(t, true, len(constraint.Requests) <= resourceapi.DeviceRequestsMaxSize)
+			assert.Equal(t, true, len(constraint.Requests) <= resourceapi.DeviceRequestsMaxSize)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -16,7 +17,7 @@ import (
 func (c *cluster) compiled(t *testing.T, spec claimSpec) resourceapi.ResourceClaimSpec {
 	t.Helper()
 	claim, err := compile.Claim("ml", spec, c)
-	must(t, err)
+	assert.NoError(t, err)
 	return claim.Spec
 }
 
@@ -61,7 +62,7 @@ func TestAClaimThatJustFailsToFitIsRefusedInFewSteps(t *testing.T) {
 			}
 			refuseAndCount := func(spec resourceapi.ResourceClaimSpec) int {
 				ctx := &budget{t.Context(), steps}
-				check(t, true, c.Search(ctx, t, spec) == nil)
+				assert.Equal(t, true, c.Search(ctx, t, spec) == nil)
 				return steps - ctx.steps
 			}
 			claim := c.compiled(t, test.spec)
@@ -134,7 +135,7 @@ func TestVFsOnTheFirstGPUsGoWithWholeGPUsAfterThem(t *testing.T) {
 	for _, device := range devices {
 		modes[device.Mode]++
 	}
-	check(t, map[v1alpha2.Mode]int{v1alpha2.ModeVF: 4, v1alpha2.ModeWhole: 5}, modes)
+	assert.Equal(t, map[v1alpha2.Mode]int{v1alpha2.ModeVF: 4, v1alpha2.ModeWhole: 5}, modes)
 }
 
 func TestLargeClaimsUseWhatIsLeftOfANode(t *testing.T) {
@@ -158,7 +159,7 @@ func TestLargeClaimsUseWhatIsLeftOfANode(t *testing.T) {
 				c.Keep(c.Allocate(t, c.compiled(t, other)))
 			}
 			_, devices := c.Allocate(t, c.compiled(t, test.spec))
-			check(t, int(test.spec.Count), len(devices))
+			assert.Equal(t, int(test.spec.Count), len(devices))
 		})
 	}
 }
@@ -167,7 +168,7 @@ func TestAUsersOwnConstraintIsNoShortcut(t *testing.T) {
 	claim := resourceapi.DeviceClaim{Constraints: []resourceapi.DeviceConstraint{
 		{Requests: []string{"a", "b"}, MatchAttribute: new(resourceapi.FullyQualifiedName("gpu.intel.com/type"))},
 	}}
-	check(t, claim, compile.WithoutShortcuts(claim))
+	assert.Equal(t, claim, compile.WithoutShortcuts(claim))
 }
 
 func TestAUsersOwnSelectorIsNoShortcut(t *testing.T) {
@@ -176,6 +177,6 @@ func TestAUsersOwnSelectorIsNoShortcut(t *testing.T) {
 		claim := resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Name: name, Exactly: &resourceapi.ExactDeviceRequest{
 			Selectors: []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: expression}}},
 		}}}}
-		check(t, claim, compile.WithoutShortcuts(claim))
+		assert.Equal(t, claim, compile.WithoutShortcuts(claim))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -13,7 +14,7 @@ import (
 func TestReserveDescribesTheDevice(t *testing.T) {
 	odd := part("a-shared", 0, 5)
 	odd.ConsumedCapacity[names.Memory] = resource.MustParse("1048577")
-	check(t, devices{
+	assert.Equal(t, devices{
 		{UID: "a", Type: "gpu", Memory: 2, Millicores: 5, Mode: "shared", Offer: "a-shared", Request: "gpu", ShareID: "share"},
 		{ParentUID: "b", Type: "vf", Memory: 100, Millicores: 50, Profile: "vf2", VFCount: 2, Mode: "vf", Offer: "b-vf2", Request: "gpu", ShareID: "share"},
 		{ParentUID: "b", Type: "vf", Memory: 200, Millicores: 60, Profile: "vf2", VFCount: 2, VFIndex: 1, Mode: "vf", Offer: "b-vf2", Request: "gpu", ShareID: "share"},
@@ -90,7 +91,7 @@ func TestTheLowestFreeVFIsChosen(t *testing.T) {
 	checkError(t, "VF 2 of GPU a is still held", book.Admit("copy", three[2:]))
 	got, err := book.Reserve(claim("next", vf, vf))
 	checkError(t, "", err)
-	check(t, []uint64{1, 3}, []uint64{got[0].VFIndex, got[1].VFIndex})
+	assert.Equal(t, []uint64{1, 3}, []uint64{got[0].VFIndex, got[1].VFIndex})
 }
 
 func TestAdmitRefusesAReservationThatContradictsItsOffer(t *testing.T) {

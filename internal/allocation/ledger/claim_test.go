@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
@@ -15,22 +16,22 @@ func TestClaimOnKeepsOurResultsOnTheNode(t *testing.T) {
 	held := ledger.Result{Driver: names.Driver, Pool: "node", Device: "a", AdminAccess: new(false)}
 	admin := ledger.Result{Driver: names.Driver, Pool: "node", Device: "monitor", AdminAccess: new(true)}
 	object := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{UID: "x", Namespace: "ml", Name: "x"}}
-	check(t, claim("x"), ledger.ClaimOn("node", object))
+	assert.Equal(t, claim("x"), ledger.ClaimOn("node", object))
 
 	object.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{Results: []ledger.Result{
 		{Driver: "nic.example.com", Pool: "node"}, {Driver: names.Driver, Pool: "other"}, admin, held,
 	}}}
 	want := claim("x", held)
 	want.Admin = []ledger.Result{admin}
-	check(t, want, ledger.ClaimOn("node", object))
+	assert.Equal(t, want, ledger.ClaimOn("node", object))
 	checkError(t, "", want.Authorize())
 }
 
 func TestAReservationMatchesOnlyItsOwnAllocation(t *testing.T) {
 	share := part("a-shared", 1, 1)
 	reservation := reserved(t, share)
-	check(t, true, claim("x", share).Matches(reservation))
-	check(t, false, claim("x", share, whole("b")).Matches(reservation))
+	assert.Equal(t, true, claim("x", share).Matches(reservation))
+	assert.Equal(t, false, claim("x", share, whole("b")).Matches(reservation))
 	for name, change := range map[string]func(*ledger.Result){
 		"another offer":   func(result *ledger.Result) { result.Device = "b-shared" },
 		"another request": func(result *ledger.Result) { result.Request = "gpu/shared" },
@@ -39,7 +40,7 @@ func TestAReservationMatchesOnlyItsOwnAllocation(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			other := share
 			change(&other)
-			check(t, false, claim("x", other).Matches(reservation))
+			assert.Equal(t, false, claim("x", other).Matches(reservation))
 		})
 	}
 }

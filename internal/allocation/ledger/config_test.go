@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
@@ -26,7 +27,7 @@ func configured(driver string, source resourceapi.AllocationConfigSource, parame
 func TestAClassesConfigurationIsForItsOwnRequests(t *testing.T) {
 	for request, want := range map[string]bool{"gpu": true, "gpu/vm": true, "gpu/other": false, "other": false} {
 		c := configured(names.Driver, resourceapi.AllocationConfigSourceClass, []byte(vfioConfig), request)
-		check(t, want, c.ForVM(ledger.Result{Request: "gpu/vm"}))
+		assert.Equal(t, want, c.ForVM(ledger.Result{Request: "gpu/vm"}))
 	}
 }
 
@@ -43,8 +44,8 @@ func FuzzConfig(f *testing.F) {
 			c := configured(driver, source, parameters)
 			return []bool{errors.Is(c.Authorize(), ledger.ErrConfig), c.ForVM(c.Held[0])}
 		}
-		check(t, []bool{true, false}, verdict(names.Driver, resourceapi.AllocationConfigSourceClaim))
-		check(t, []bool{false, false}, verdict("nic.example.com", resourceapi.AllocationConfigSourceClass))
+		assert.Equal(t, []bool{true, false}, verdict(names.Driver, resourceapi.AllocationConfigSourceClaim))
+		assert.Equal(t, []bool{false, false}, verdict("nic.example.com", resourceapi.AllocationConfigSourceClass))
 
 		got := verdict(names.Driver, resourceapi.AllocationConfigSourceClass)
 		refused, forVM := got[0], got[1]
@@ -78,7 +79,7 @@ func TestOnlyItsOwnClassGrantsTheMonitor(t *testing.T) {
 					Config:  configured(names.Driver, c.source, []byte(consent), c.request).Config,
 				},
 			}}})
-			check(t, []int{c.monitors, 1 - c.monitors}, []int{len(got.Admin), len(got.Held)})
+			assert.Equal(t, []int{c.monitors, 1 - c.monitors}, []int{len(got.Admin), len(got.Held)})
 		})
 	}
 }

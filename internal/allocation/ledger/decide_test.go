@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -79,17 +80,17 @@ func TestDecide(t *testing.T) {
 			before := state.DeepCopy()
 
 			got := ledger.Decide(state, c.claims)
-			check(t, entries(c.want), got.Reservations)
-			check(t, c.wantStranded, sets.List(got.Stranded))
-			check(t, len(c.wantRefused), len(got.Refused))
+			assert.Equal(t, entries(c.want), got.Reservations)
+			assert.Equal(t, c.wantStranded, sets.List(got.Stranded))
+			assert.Equal(t, len(c.wantRefused), len(got.Refused))
 			for uid, want := range c.wantRefused {
 				checkError(t, want, got.Refused[uid])
 			}
-			check(t, before, state)
+			assert.Equal(t, before, state)
 
 			// The controller decides again on what it wrote, and must then come to rest.
 			state.Spec.AllocatedClaims = got.Reservations
-			check(t, got.Reservations, ledger.Decide(state, c.claims).Reservations)
+			assert.Equal(t, got.Reservations, ledger.Decide(state, c.claims).Reservations)
 		})
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	gocmp "github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
@@ -53,13 +51,6 @@ func reserved(t *testing.T, results ...ledger.Result) devices {
 	got, err := ledger.NewBook(allocatable()).Reserve(claim("x", results...))
 	checkError(t, "", err)
 	return got
-}
-
-func check(t *testing.T, want, got any) {
-	t.Helper()
-	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("-want +got:\n%s", diff)
-	}
 }
 
 func checkError(t *testing.T, want string, err error) {

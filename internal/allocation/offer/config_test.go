@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -25,7 +26,7 @@ func (c onFirst) For(gpu discovery.GPU) offer.Config {
 func configured(t *testing.T, gpus []sim.GPU, config onFirst) (set offer.Set, reasons string) {
 	t.Helper()
 	inventory, err := discovery.Scan(simtest.Boot(t, gpus...).DRM())
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	set, findings := offer.Build(inventory, nil, func(string) bool { return false }, config, offer.Features{Sharing: true, Taints: true, VFIO: true})
 	for _, finding := range findings {
 		if reasons += " " + finding.Reason; finding.PCIAddress == "" || finding.Cause == "" || finding.Cure == "" {

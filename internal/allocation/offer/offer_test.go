@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -39,7 +40,7 @@ type machine struct {
 func (m machine) build(t *testing.T) offer.Set {
 	t.Helper()
 	inventory, err := discovery.Scan(simtest.Boot(t, m.gpus...).DRM())
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	if m.noSize {
 		inventory.GPUs[0].MemoryMiB = nil
 	}

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -34,7 +34,7 @@ func book(t *testing.T, quota *v1alpha2.GpuQuota, changes ...Change) {
 	t.Helper()
 	for _, change := range changes {
 		status, err := Admit(quota, change, noon())
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 		quota.Status = status
 	}
 }

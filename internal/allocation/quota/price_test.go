@@ -14,8 +14,8 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -50,7 +50,7 @@ func (m market) prices() *Prices {
 // specOf fills in what the API server would.
 func specOf(t *testing.T, requests string) (spec resourceapi.ResourceClaimSpec) {
 	t.Helper()
-	simtest.Must(t, yaml.UnmarshalStrict([]byte("["+requests+"]"), &spec.Devices.Requests))
+	assert.NoError(t, yaml.UnmarshalStrict([]byte("["+requests+"]"), &spec.Devices.Requests))
 	for i := range spec.Devices.Requests {
 		request := &spec.Devices.Requests[i]
 		if request.Name = fmt.Sprint("r", i); request.Exactly != nil && request.Exactly.AllocationMode == "" {

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/certs"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 
 const (
@@ -35,11 +35,11 @@ func TestTrustHasNoGapForYearsThoughEitherSideLagsByDays(t *testing.T) {
 	for today := range 3 * 360 {
 		now := start().Add(time.Duration(today) * day)
 		next, bundle, err := stored.Renew(host, now)
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 		stored, sets, bundles = next, append(sets, next), append(bundles, bundle)
 		earlier := max(0, today-lag)
-		simtest.Must(t, verify(stored, bundles[earlier], host, now))
-		simtest.Must(t, verify(sets[earlier], bundle, host, now))
+		assert.NoError(t, verify(stored, bundles[earlier], host, now))
+		assert.NoError(t, verify(sets[earlier], bundle, host, now))
 		for name := range stored {
 			issued[name] = true
 		}
@@ -51,7 +51,7 @@ func TestTrustHasNoGapForYearsThoughEitherSideLagsByDays(t *testing.T) {
 
 func TestAUselessCertificateIsReplaced(t *testing.T) {
 	good, _, err := certs.Stored{}.Renew(host, start())
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	for name, c := range map[string]struct {
 		stored certs.Stored
 		host   string
@@ -67,8 +67,8 @@ func TestAUselessCertificateIsReplaced(t *testing.T) {
 				t.Error("it is served")
 			}
 			next, bundle, err := c.stored.Renew(c.host, c.now)
-			simtest.Must(t, err)
-			simtest.Must(t, verify(next, bundle, c.host, c.now))
+			assert.NoError(t, err)
+			assert.NoError(t, verify(next, bundle, c.host, c.now))
 			if len(next) != 1 {
 				t.Errorf("kept %d certificates, want 1", len(next))
 			}

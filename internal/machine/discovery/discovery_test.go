@@ -5,6 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -15,7 +16,7 @@ func TestScanAgreesWithTheMachine(t *testing.T) {
 		gpu.NUMANode = new(1)
 		machine := simtest.Boot(t, gpu)
 		inventory, err := discovery.Scan(machine.DRM())
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 		truth := machine.Status().GPUs
 		if len(inventory.GPUs) != len(truth) || len(inventory.Skipped) > 0 || machine.Writes() > 0 {
 			t.Fatalf("got %+v after %d writes", inventory, machine.Writes())
@@ -41,7 +42,7 @@ func TestScanListsExistingVFs(t *testing.T) {
 		// With more than ten, the links do not sort by number.
 		machine := simtest.Boot(t, sim.GPU{Preset: "flex-170", ExistingVFs: 12})
 		inventory, err := discovery.Scan(machine.DRM())
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 		if len(inventory.GPUs) != 13 || inventory.GPUs[0].NumVFs != 12 {
 			t.Fatalf("got %+v", inventory)
 		}

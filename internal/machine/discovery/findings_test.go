@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
@@ -81,16 +82,16 @@ func TestFindingHasItsCauseAndCure(t *testing.T) {
 			kernel := simtest.BootMachine(t, test.machine)
 			machine := kernel.DRM()
 			if test.fault != "" {
-				simtest.Must(t, kernel.Inject(sim.Fault{Kind: test.fault, Address: simtest.First}))
+				assert.NoError(t, kernel.Inject(sim.Fault{Kind: test.fault, Address: simtest.First}))
 			}
 			if test.change != nil {
-				simtest.Must(t, test.change(&machine))
+				assert.NoError(t, test.change(&machine))
 			}
 			inventory, err := discovery.Scan(machine)
-			simtest.Must(t, err)
+			assert.NoError(t, err)
 			inventory.ExplainVFIO()
 			var table, document strings.Builder
-			simtest.Must(t, errors.Join(inventory.WriteTable(&table), inventory.WriteJSON(&document)))
+			assert.NoError(t, errors.Join(inventory.WriteTable(&table), inventory.WriteJSON(&document)))
 			_, explanation, _ := strings.Cut(table.String(), test.cause)
 			if _, cure, _ := strings.Cut(explanation, "Cure: "); !strings.Contains(cure, test.cure) {
 				t.Errorf("the table is:\n%s", &table)
@@ -107,10 +108,10 @@ func TestRescanLetsAGPUSleep(t *testing.T) {
 		machine := simtest.Boot(t, sim.GPU{Preset: "arc-pro-b60"})
 		scanner := discovery.NewScanner(machine.DRM(), clock.RealClock{})
 		_, err := scanner.Scan()
-		simtest.Must(t, err)
-		simtest.Must(t, machine.Inject(sim.Fault{Kind: sim.FaultSuspended, Address: simtest.First}))
+		assert.NoError(t, err)
+		assert.NoError(t, machine.Inject(sim.Fault{Kind: sim.FaultSuspended, Address: simtest.First}))
 		inventory, err := scanner.Scan()
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 		if *inventory.GPUs[0].MemoryMiB != 24480 || machine.Status().Wakeups > 0 {
 			t.Errorf("got %+v after %d wake-ups", inventory, machine.Status().Wakeups)
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -32,14 +33,14 @@ func writeDevice(t *testing.T, root, address string, changes files) {
 	maps.Copy(all, changes)
 	for name, content := range all {
 		name = filepath.Join(root, "bus/pci/devices", address, name)
-		simtest.Must(t, os.MkdirAll(filepath.Dir(name), 0o755))
+		assert.NoError(t, os.MkdirAll(filepath.Dir(name), 0o755))
 		switch target, isLink := strings.CutPrefix(content, "->"); {
 		case isLink:
-			simtest.Must(t, os.Symlink(target, name))
+			assert.NoError(t, os.Symlink(target, name))
 		case content == directory:
-			simtest.Must(t, os.Mkdir(name, 0o755))
+			assert.NoError(t, os.Mkdir(name, 0o755))
 		case content != absent:
-			simtest.Must(t, os.WriteFile(name, []byte(content+"\n"), 0o644))
+			assert.NoError(t, os.WriteFile(name, []byte(content+"\n"), 0o644))
 		}
 	}
 }
@@ -90,12 +91,12 @@ func TestOddDevices(t *testing.T) {
 			}
 			writeDevice(t, sys, test.address, test.files)
 			writeDevice(t, sys, healthy, nil)
-			simtest.Must(t, os.MkdirAll(filepath.Join(dev, "dri/renderD128"), 0o755))
+			assert.NoError(t, os.MkdirAll(filepath.Join(dev, "dri/renderD128"), 0o755))
 			machine, err := drm.Open(sys, dev)
-			simtest.Must(t, err)
+			assert.NoError(t, err)
 			machine.Querier = noQuery{}
 			inventory, err := discovery.Scan(machine)
-			simtest.Must(t, err)
+			assert.NoError(t, err)
 			if got := verdict(inventory, test.address); !strings.Contains(got, test.want) {
 				t.Errorf("got %q, want %q", got, test.want)
 			}

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 )
 
@@ -72,7 +73,7 @@ func readEverything() {
 func cpuTime(b *testing.B, work func()) float64 {
 	now := func() float64 {
 		var usage syscall.Rusage
-		must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		assert.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
 	}
 	began := now()
@@ -87,30 +88,23 @@ func startPods(b *testing.B) (uids []string) {
 		hierarchy += "/freezer"
 	}
 	root, err := os.MkdirTemp(hierarchy, "fdinfo-benchmark-") //nolint:usetesting // It is a cgroup.
-	must(b, err)
-	b.Cleanup(func() { must(b, os.Remove(root)) })
+	assert.NoError(b, err)
+	b.Cleanup(func() { assert.NoError(b, os.Remove(root)) })
 	output, err := os.Create(filepath.Join(b.TempDir(), "output"))
-	must(b, err)
-	b.Cleanup(func() { must(b, output.Close()) })
+	assert.NoError(b, err)
+	b.Cleanup(func() { assert.NoError(b, output.Close()) })
 	for pod := range processes / processesPerPod {
 		uids = append(uids, fmt.Sprintf("%08d-0000-0000-0000-000000000000", pod))
 		cgroup := filepath.Join(root, "pod"+uids[pod])
-		must(b, os.Mkdir(cgroup, 0o700))
-		b.Cleanup(func() { must(b, os.Remove(cgroup)) })
+		assert.NoError(b, os.Mkdir(cgroup, 0o700))
+		b.Cleanup(func() { assert.NoError(b, os.Remove(cgroup)) })
 		for range processesPerPod {
 			sleeper := exec.Command("sleep", "3600")
 			sleeper.Stdout, sleeper.Stderr, sleeper.SysProcAttr = output, output, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-			must(b, sleeper.Start())
+			assert.NoError(b, sleeper.Start())
 			b.Cleanup(func() { _ = sleeper.Process.Kill(); _ = sleeper.Wait() })
-			must(b, os.WriteFile(filepath.Join(cgroup, "cgroup.procs"), []byte(strconv.Itoa(sleeper.Process.Pid)), 0))
+			assert.NoError(b, os.WriteFile(filepath.Join(cgroup, "cgroup.procs"), []byte(strconv.Itoa(sleeper.Process.Pid)), 0))
 		}
 	}
 	return uids
-}
-
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
 }

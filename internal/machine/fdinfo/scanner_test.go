@@ -14,10 +14,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 
 const podA, podB = "aaaaaaaa-0000-0000-0000-000000000000", "bbbbbbbb-0000-0000-0000-000000000000"
@@ -63,8 +63,8 @@ func TestOnlyDeviceNodesAreRead(t *testing.T) {
 	r := newRig(t)
 	r.Set(10, proctest.InPod(podA), client(1), client(2))
 	link := filepath.Join(r.Root, "10/fd/1")
-	simtest.Must(t, os.Remove(link))
-	simtest.Must(t, os.Symlink("../cgroup", link))
+	assert.NoError(t, os.Remove(link))
+	assert.NoError(t, os.Symlink("../cgroup", link))
 	r.expect(map[string]string{podA: "1"})
 }
 
@@ -79,7 +79,7 @@ func TestAProcessIsChargedToThePodThatItIsIn(t *testing.T) {
 	// What is remembered of the PID is now wrong.
 	r.Set(10, proctest.InPod(podB), client(1))
 	r.expect(map[string]string{podA: "0"})
-	simtest.Must(t, os.Rename(filepath.Join(r.Root, "10"), filepath.Join(r.Root, "ended")))
+	assert.NoError(t, os.Rename(filepath.Join(r.Root, "10"), filepath.Join(r.Root, "ended")))
 	r.Set(10, proctest.InPod(podB), client(2))
 	r.expect(map[string]string{podB: "1"})
 }
@@ -114,14 +114,14 @@ func TestAReadThatHangsIsLeftBehind(t *testing.T) {
 	r := newRig(t)
 	r.Set(10, proctest.InPod(podA), client(1))
 	pipe := filepath.Join(r.Root, "10/fdinfo/0")
-	simtest.Must(t, os.Remove(pipe))
-	simtest.Must(t, syscall.Mkfifo(pipe, 0o600))
+	assert.NoError(t, os.Remove(pipe))
+	assert.NoError(t, syscall.Mkfifo(pipe, 0o600))
 	scanned := make(chan struct{})
 	go func() { r.expect(map[string]string{podA: "0+"}); close(scanned) }()
 	// This returns once the scanner has the other end.
 	writer, err := os.OpenFile(pipe, os.O_WRONLY, 0)
-	simtest.Must(t, err)
-	defer func() { simtest.Must(t, writer.Close()) }()
+	assert.NoError(t, err)
+	defer func() { assert.NoError(t, writer.Close()) }()
 	for waiting := true; waiting; {
 		select {
 		case <-scanned:
@@ -136,19 +136,19 @@ func TestAReadThatHangsIsLeftBehind(t *testing.T) {
 
 func TestAWrongRootIsAnError(t *testing.T) {
 	r := newRig(t)
-	simtest.Must(t, os.Remove(r.Root))
+	assert.NoError(t, os.Remove(r.Root))
 	_, err := r.scanner.Scan(r.pods)
-	simtest.WantError(t, err, "no such file")
+	assert.ErrorContains(t, err, "no such file")
 }
 
 func TestAProcessThatCannotBeReadIsNotTakenForEnded(t *testing.T) {
 	tree := proctest.New(t)
 	tree.Set(1, proctest.InPod(podA))
-	simtest.Must(t, os.Mkdir(filepath.Join(tree.Root, "2"), 0o700))
+	assert.NoError(t, os.Mkdir(filepath.Join(tree.Root, "2"), 0o700))
 	if running, err := tree.Running(fdinfo.Pods{podB: podB}); len(running) > 0 || err != nil {
 		t.Errorf("beside a process that has ended: got %v, %v", running, err)
 	}
-	simtest.Must(t, os.Mkdir(filepath.Join(tree.Root, "2", "cgroup"), 0o700))
+	assert.NoError(t, os.Mkdir(filepath.Join(tree.Root, "2", "cgroup"), 0o700))
 	if _, err := tree.Running(fdinfo.Pods{podB: podB}); !errors.Is(err, syscall.EISDIR) {
 		t.Errorf("got %v", err)
 	}
@@ -160,7 +160,7 @@ func TestScansOfManyProcessesAreSpreadOut(t *testing.T) {
 	r.expect(map[string]string{podA: "0"})
 	few := r.scanner.Rest(time.Second)
 	for pid := 2; pid <= 1500; pid++ {
-		simtest.Must(t, os.Symlink("1", filepath.Join(r.Root, fmt.Sprint(pid))))
+		assert.NoError(t, os.Symlink("1", filepath.Join(r.Root, fmt.Sprint(pid))))
 	}
 	r.expect(map[string]string{podA: "0"})
 	if many := r.scanner.Rest(time.Second); few != time.Second || many != 1500*time.Millisecond {

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd"
@@ -69,8 +70,8 @@ func (w *ward) want(duration time.Duration, want string) {
 
 func (w *ward) suffer(fault sim.Fault) (cure func()) {
 	fault.Address = simtest.First
-	simtest.Must(w.t, w.Inject(fault))
-	return func() { simtest.Must(w.t, w.Clear(fault)) }
+	assert.NoError(w.t, w.Inject(fault))
+	return func() { assert.NoError(w.t, w.Clear(fault)) }
 }
 
 func TestReasonComesAndClearsWithoutFlapping(t *testing.T) {

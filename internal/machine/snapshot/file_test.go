@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 
@@ -14,12 +15,12 @@ func TestHowTheFileWasSavedDoesNotMatter(t *testing.T) {
 	original := boot(t, "gpus: [{preset: arc-pro-b60, existingVFs: 2}]")
 	clean := marshal(t, original.take())
 	asJSON, err := yaml.YAMLToJSON([]byte(clean))
-	must(t, err)
+	assert.NoError(t, err)
 	// This is what Helm does to a value.
 	var value map[string]any
-	must(t, yaml.Unmarshal([]byte(clean), &value))
+	assert.NoError(t, yaml.Unmarshal([]byte(clean), &value))
 	asValue, err := yaml.Marshal(value)
-	must(t, err)
+	assert.NoError(t, err)
 	for name, file := range map[string]string{
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
 		"byte order mark": "\ufeff" + clean,
@@ -42,7 +43,7 @@ func TestEditedFilesBootOrAreRefused(t *testing.T) {
 				file := strings.Join(slices.Concat(lines[:i], []string{edited}, lines[i+1:]), "\n")
 				if machine, err := sim.ParseMachine([]byte(file)); err == nil {
 					k, err := sim.New(machine, sim.Options{})
-					must(t, err)
+					assert.NoError(t, err)
 					rig{Kernel: k, t: t}.scan()
 				}
 			}

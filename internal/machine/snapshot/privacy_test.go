@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
@@ -32,17 +33,17 @@ func TestNothingIdentifiesTheMachine(t *testing.T) {
 		files[path.Join(device, name)] = secret
 	}
 	for name, content := range files {
-		must(t, os.MkdirAll(filepath.Join(root, path.Dir(name)), 0o755))
-		must(t, os.WriteFile(filepath.Join(root, name), []byte(content+"\n"), 0o644))
+		assert.NoError(t, os.MkdirAll(filepath.Join(root, path.Dir(name)), 0o755))
+		assert.NoError(t, os.WriteFile(filepath.Join(root, name), []byte(content+"\n"), 0o644))
 	}
-	must(t, os.MkdirAll(filepath.Join(root, sysfs.PCIDevices), 0o755))
-	must(t, os.Symlink("../../../"+device, filepath.Join(root, sysfs.Device(pf))))
-	must(t, os.Symlink("/"+secret+"/xe", filepath.Join(root, device, "driver")))
+	assert.NoError(t, os.MkdirAll(filepath.Join(root, sysfs.PCIDevices), 0o755))
+	assert.NoError(t, os.Symlink("../../../"+device, filepath.Join(root, sysfs.Device(pf))))
+	assert.NoError(t, os.Symlink("/"+secret+"/xe", filepath.Join(root, device, "driver")))
 
 	machine, err := drm.Open(root, root)
-	must(t, err)
+	assert.NoError(t, err)
 	taken, err := snapshot.Take(machine)
-	must(t, err)
+	assert.NoError(t, err)
 	text := marshal(t, taken)
 	if strings.Contains(text, secret) || !strings.Contains(text, "0xe211") {
 		t.Errorf("want the GPU without %s, got:\n%s", secret, text)
@@ -74,7 +75,7 @@ func TestNoFileBlocksOrWakesTheGPU(t *testing.T) {
 	machine := r.drm()
 	machine.Sysfs = spy{r.Sysfs(), &read}
 	_, err := snapshot.Take(machine)
-	must(t, err)
+	assert.NoError(t, err)
 	for _, name := range []string{"sriov_numvfs", "driver_override", "reset", "temp2_input", "temp2_crit", "gpu_health", "vram_quota"} {
 		equal(t, name+" was read", slices.Contains(read, name), false)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot"
@@ -30,9 +31,9 @@ type rig struct {
 func boot(t *testing.T, file string) rig {
 	t.Helper()
 	machine, err := sim.ParseMachine([]byte(file))
-	must(t, err)
+	assert.NoError(t, err)
 	k, err := sim.New(machine, sim.Options{})
-	must(t, err)
+	assert.NoError(t, err)
 	return rig{k, t, machine}
 }
 
@@ -43,44 +44,37 @@ func (r rig) drm() drm.Machine {
 func (r rig) take() *record.Snapshot {
 	r.t.Helper()
 	s, err := snapshot.Take(r.drm())
-	must(r.t, err)
+	assert.NoError(r.t, err)
 	return s
 }
 
 func (r rig) scan() discovery.Inventory {
 	r.t.Helper()
 	inventory, err := discovery.Scan(r.drm())
-	must(r.t, err)
+	assert.NoError(r.t, err)
 	return inventory
 }
 
 func (r rig) write(address, file, value string) {
 	r.t.Helper()
-	must(r.t, r.Sysfs().WriteFile(sysfs.Device(address, file), []byte(value)))
+	assert.NoError(r.t, r.Sysfs().WriteFile(sysfs.Device(address, file), []byte(value)))
 }
 
 func (r rig) inject(kind sim.FaultKind, address string) {
 	r.t.Helper()
-	must(r.t, r.Inject(sim.Fault{Kind: kind, Address: address}))
+	assert.NoError(r.t, r.Inject(sim.Fault{Kind: kind, Address: address}))
 }
 
 func (r rig) rebind(address, driver string) {
 	r.t.Helper()
-	must(r.t, r.drm().Function(address).Rebind(driver, driver))
+	assert.NoError(r.t, r.drm().Function(address).Rebind(driver, driver))
 }
 
 func marshal(t *testing.T, s *record.Snapshot) string {
 	t.Helper()
 	text, err := s.Marshal()
-	must(t, err)
+	assert.NoError(t, err)
 	return string(text)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func equal[T any](t *testing.T, what string, got, want T) {

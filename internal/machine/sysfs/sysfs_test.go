@@ -9,19 +9,19 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 
 func TestWriteFile(t *testing.T) {
 	root := t.TempDir()
 	// A machine with no PCI bus has a sysfs too.
-	simtest.Must(t, os.CopyFS(root, fstest.MapFS{"bus/cpu/devices/cpu0": {}, "count": {Data: []byte("1000\n")}}))
-	simtest.Must(t, os.WriteFile(filepath.Join(root, "reset"), nil, 0o200))
+	assert.NoError(t, os.CopyFS(root, fstest.MapFS{"bus/cpu/devices/cpu0": {}, "count": {Data: []byte("1000\n")}}))
+	assert.NoError(t, os.WriteFile(filepath.Join(root, "reset"), nil, 0o200))
 	tree, err := sysfs.Open(root)
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 
-	simtest.Must(t, tree.WriteFile("count", []byte("7")))
+	assert.NoError(t, tree.WriteFile("count", []byte("7")))
 	if got, err := sysfs.ReadUint(tree, "count"); got != 7 || err != nil {
 		t.Errorf("read back %d, %v", got, err)
 	}

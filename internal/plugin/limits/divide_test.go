@@ -4,20 +4,13 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 const (
 	gpu, twoTiles      = "0000:03:00.0", "0000:04:00.0"
 	vram, tile0, tile1 = "drm/" + gpu + "/vram0", "drm/" + twoTiles + "/vram0", "drm/" + twoTiles + "/vram1"
 )
-
-func check[T any](t *testing.T, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
-	}
-}
 
 // sharesNamed takes a letter for each share.
 func sharesNamed(ids string) map[string]Share {
@@ -49,7 +42,7 @@ func TestDivide(t *testing.T) {
 		"tiles get parts by their sizes":        {[]Holder{holder("at", 0)}, []Amounts{{vram: 90, tile0: 3 << 34, tile1: 1 << 34}}},
 		"a GPU with no region gets no limit":    {[]Holder{holder("i", 0)}, []Amounts{{}}},
 	} {
-		t.Run(name, func(t *testing.T) { check(t, test.want, Divide(test.holders, regions)) })
+		t.Run(name, func(t *testing.T) { assert.Equal(t, test.want, Divide(test.holders, regions)) })
 	}
 }
 
@@ -74,7 +67,7 @@ func TestThePartsNeverAddUpToMoreThanTheShare(t *testing.T) {
 }
 
 func TestCgroupDir(t *testing.T) {
-	check(t, "/kubepods/pod1/abc", cgroupDir("/kubepods/pod1/abc"))
-	check(t, "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1_2.slice/cri-containerd-abc.scope",
+	assert.Equal(t, "/kubepods/pod1/abc", cgroupDir("/kubepods/pod1/abc"))
+	assert.Equal(t, "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1_2.slice/cri-containerd-abc.scope",
 		cgroupDir("kubepods-burstable-pod1_2.slice:cri-containerd:abc"))
 }

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/limits/nritest"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 
 // rig has a runtime and a cgroup tree. A container's CDI device names its shares, as in sharesNamed.
@@ -39,9 +39,9 @@ func newRig(t *testing.T, controllers string) *rig {
 
 func (r *rig) write(name, text string) {
 	file := filepath.Join(r.sysfs, cgroupRoot, name)
-	simtest.Must(r.t, os.MkdirAll(filepath.Dir(file), 0o700))
-	simtest.Must(r.t, os.WriteFile(file+".new", []byte(text), 0o600))
-	simtest.Must(r.t, os.Rename(file+".new", file))
+	assert.NoError(r.t, os.MkdirAll(filepath.Dir(file), 0o700))
+	assert.NoError(r.t, os.WriteFile(file+".new", []byte(text), 0o600))
+	assert.NoError(r.t, os.Rename(file+".new", file))
 }
 
 // start returns once the plugin reports a state and, if that is "on", the runtime counts on it.
@@ -101,22 +101,22 @@ func (r *rig) awaitLimits(bytes map[string]int) {
 
 func (r *rig) create(name, shares string) {
 	r.t.Helper()
-	simtest.Must(r.t, r.Create(r.t.Context(), "ml", "pod", "uid", name, shares))
+	assert.NoError(r.t, r.Create(r.t.Context(), "ml", "pod", "uid", name, shares))
 }
 
 func TestALimitFollowsTheContainersOfItsShare(t *testing.T) {
 	r := newRig(t, "cpu dmem")
-	simtest.Must(t, r.Listen())
+	assert.NoError(t, r.Listen())
 	stop := r.start("on")
 	r.create("tiles", "t")
-	check(t, fmt.Sprint(tile0, " ", 1<<35, "\n", tile1, " ", 1<<35), r.Limits()["pod/tiles"])
-	simtest.Must(t, r.Stop(t.Context(), "pod/tiles"))
+	assert.Equal(t, fmt.Sprint(tile0, " ", 1<<35, "\n", tile1, " ", 1<<35), r.Limits()["pod/tiles"])
+	assert.NoError(t, r.Stop(t.Context(), "pod/tiles"))
 
 	r.create("one", "a")
 	r.create("plain", "")
 	r.create("two", "a")
 	r.awaitLimits(map[string]int{"one": 45, "two": 45, "plain": -1})
-	simtest.Must(t, r.Stop(t.Context(), "pod/one"))
+	assert.NoError(t, r.Stop(t.Context(), "pod/one"))
 	r.awaitLimits(map[string]int{"two": 90, "plain": -1})
 
 	stop()
@@ -128,7 +128,7 @@ func TestALimitFollowsTheContainersOfItsShare(t *testing.T) {
 
 func TestWhatAContainerHoldsIsNotGivenAway(t *testing.T) {
 	r := newRig(t, "dmem")
-	simtest.Must(t, r.Listen())
+	assert.NoError(t, r.Listen())
 	r.start("on")
 	r.create("one", "a")
 	r.write("pod.slice/test-one.scope/dmem.current", vram+" 80\n"+tile0+" 0\n")
@@ -142,9 +142,9 @@ func TestALimitThatTheKernelIgnoredIsSentAgain(t *testing.T) {
 	r := newRig(t, "dmem")
 	c := &containers{sysfs: os.DirFS(r.sysfs), byID: map[string]*container{"id": {cgroup: "c", shares: sharesNamed("a"), sent: Amounts{vram: 90}}}}
 	r.write("c/dmem.max", vram+" 90\n"+tile0+" max\n")
-	check(t, map[string]Amounts{}, c.plan())
+	assert.Equal(t, map[string]Amounts{}, c.plan())
 	r.write("c/dmem.max", vram+" max\n"+tile0+" max\n")
-	check(t, map[string]Amounts{"id": {vram: 90}}, c.plan())
+	assert.Equal(t, map[string]Amounts{"id": {vram: 90}}, c.plan())
 }
 
 func TestWithoutTheControllerOrNRIContainersStartAsBefore(t *testing.T) {
@@ -154,7 +154,7 @@ func TestWithoutTheControllerOrNRIContainersStartAsBefore(t *testing.T) {
 	r.write("cgroup.controllers", "dmem")
 	r.awaitState("failing")
 	r.awaitLimits(map[string]int{"one": -1})
-	simtest.Must(t, r.Listen())
+	assert.NoError(t, r.Listen())
 	r.awaitLimits(map[string]int{"one": 90})
 
 	r.write("dmem.capacity", "")
@@ -165,14 +165,14 @@ func TestWithoutTheControllerOrNRIContainersStartAsBefore(t *testing.T) {
 
 func TestASlowPluginIsDroppedAndComesBack(t *testing.T) {
 	r := newRig(t, "dmem")
-	simtest.Must(t, r.Listen())
+	assert.NoError(t, r.Listen())
 	r.start("on")
 	r.hold.Lock()
 	impatient, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	err := r.Create(impatient, "ml", "pod", "uid", "one", "a")
-	check(t, map[string]string{"pod/one": ""}, r.Limits())
+	assert.Equal(t, map[string]string{"pod/one": ""}, r.Limits())
 	r.hold.Unlock()
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	r.awaitLimits(map[string]int{"one": 90})
 }

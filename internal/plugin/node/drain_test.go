@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -24,8 +25,8 @@ func TestDrain(t *testing.T) {
 		r.Reserve("reserved", r.OneOf(0, reserved, 0, 0))
 		r.Run("a", r.OneOf(0, r.Status().GPUs[0].Address, 0, 0), r.OneOf(0, lingering, 0, 0), forVM(r.Whole(returning)))
 		r.Release("a")
-		must(t, os.WriteFile(r.SpecFile("stray"), nil, 0o600))
-		must(t, drain(t, r))
+		assert.NoError(t, os.WriteFile(r.SpecFile("stray"), nil, 0o600))
+		assert.NoError(t, drain(t, r))
 		r.WantClean()
 		wantDriver(t, r, returning, "xe")
 		if files, err := os.ReadDir(r.CDIRoot); err != nil || len(files) > 0 {
@@ -41,7 +42,7 @@ func TestDrain(t *testing.T) {
 		r := nodetest.Start(t, twoFlex)
 		claim, _ := r.Run("a", r.OneOf(0, first, 0, 0), forVM(r.Whole(second)))
 		writes := r.Writes()
-		must(t, drain(t, r))
+		assert.NoError(t, drain(t, r))
 		if r.Settle(); r.Writes() != writes || len(r.Containers(claim)) != 2 {
 			t.Error("the hardware changed")
 		}
@@ -49,7 +50,7 @@ func TestDrain(t *testing.T) {
 	simtest.Run(t, "says what is in its way", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		r.Run("vm", forVM(r.OneOf(0, first, 0, 0)))
-		must(t, r.Node.Unprepare("vm"))
-		simtest.WantError(t, drain(t, r), "a VM still has it open")
+		assert.NoError(t, r.Node.Unprepare("vm"))
+		assert.ErrorContains(t, drain(t, r), "a VM still has it open")
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
@@ -39,7 +40,7 @@ func TestAnExpectedClaim(t *testing.T) {
 	simtest.Run(t, "is prepared without the disk, which the next scan brings up to date", func(t *testing.T) {
 		r, claim, full := start(t)
 		full.Store(true)
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Prepare(claim))
 		r.Enter(claim)
 		full.Store(false)
 		r.Rescan()
@@ -59,12 +60,12 @@ func TestAnExpectedClaim(t *testing.T) {
 	for name, fault := range map[string]func(*testing.T, *nodetest.Rig){
 		"a restart":                func(*testing.T, *nodetest.Rig) {},
 		"a power cut":              func(_ *testing.T, r *nodetest.Rig) { r.Reboot() },
-		"the checkpoint's loss":    func(t *testing.T, r *nodetest.Rig) { must(t, os.Remove(r.Checkpoint.Path)) },
-		"an emptied CDI directory": func(t *testing.T, r *nodetest.Rig) { must(t, os.RemoveAll(r.CDIRoot)) },
+		"the checkpoint's loss":    func(t *testing.T, r *nodetest.Rig) { assert.NoError(t, os.Remove(r.Checkpoint.Path)) },
+		"an emptied CDI directory": func(t *testing.T, r *nodetest.Rig) { assert.NoError(t, os.RemoveAll(r.CDIRoot)) },
 	} {
 		simtest.Run(t, "keeps its GPU from a wrong ledger after Prepare and "+name, func(t *testing.T) {
 			r, claim, _ := start(t)
-			must(t, r.Prepare(claim))
+			assert.NoError(t, r.Prepare(claim))
 			r.Stop()
 			fault(t, r)
 			r.Deallocate("a")
@@ -75,7 +76,7 @@ func TestAnExpectedClaim(t *testing.T) {
 			if err := r.Prepare(rival); err == nil || !strings.Contains(err.Error(), "test/a") {
 				t.Errorf("the rival got %v", err)
 			}
-			must(t, r.Prepare(claim))
+			assert.NoError(t, r.Prepare(claim))
 			r.Enter(claim)
 		})
 	}
@@ -84,14 +85,14 @@ func TestAnExpectedClaim(t *testing.T) {
 		r.Restart()
 		r.Restart()
 		r.Deallocate("a")
-		must(t, r.Node.Abandon("a"))
+		assert.NoError(t, r.Node.Abandon("a"))
 		r.WantNothingLeft()
 	})
 	simtest.Run(t, "cannot be abandoned after Prepare and a restart", func(t *testing.T) {
 		r, claim, _ := start(t)
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Prepare(claim))
 		r.Restart()
-		must(t, r.Node.Abandon("a"))
+		assert.NoError(t, r.Node.Abandon("a"))
 		wantSaved(t, r, "prepared [a], expected []")
 	})
 	simtest.Run(t, "holds nothing, and goes with its reservation", func(t *testing.T) {
@@ -108,7 +109,7 @@ func TestAnExpectedClaim(t *testing.T) {
 		rival := nodetest.Claim("rival", r.Whole(first))
 		r.Node.Expect(rival)
 		wantSaved(t, r, "prepared [], expected [a]")
-		must(t, r.Prepare(rival))
+		assert.NoError(t, r.Prepare(rival))
 		wantSaved(t, r, "prepared [rival], expected []")
 	})
 	simtest.Run(t, "must be reserved, and change no hardware", func(t *testing.T) {

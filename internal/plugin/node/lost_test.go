@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -22,7 +23,7 @@ func passNumbersOn(t *testing.T, r *nodetest.Rig) ledger.Claim {
 	t.Helper()
 	_, had := r.Run("a", r.Whole(first))
 	r.Idle("a")
-	must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
+	assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
 	return takeNumbers(t, r, had[0])
 }
 
@@ -69,7 +70,7 @@ func TestARebootForgetsFormerNumbers(t *testing.T) {
 			t.Fatalf("lost before the reboot: %v", lost)
 		}
 		r.Reboot()
-		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
+		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
 		r.Restart()
 		if lost := r.Rescan().Lost; len(lost) > 0 {
 			t.Errorf("lost after the reboot: %v", lost)
@@ -88,7 +89,7 @@ func TestASpecThatOutlivesARebootLosesNoClaim(t *testing.T) {
 		full.Store(true)
 		r.Restart()
 		full.Store(false)
-		must(t, errors.Join(r.Prepare(a), r.Prepare(b)))
+		assert.NoError(t, errors.Join(r.Prepare(a), r.Prepare(b)))
 		if got := r.Enter(a); slices.Equal(got[0].Nodes, had[0].Nodes) {
 			t.Fatalf("the reboot did not renumber %v", had[0].Nodes)
 		}
@@ -131,15 +132,15 @@ func TestASpecThatCannotBeWrittenForgetsNoNumber(t *testing.T) {
 		r.Run("a", r.Whole(first))
 		r.Exit("a")
 		unbound := sim.Fault{Kind: sim.FaultUnbind, Address: first}
-		must(t, r.Inject(unbound))
+		assert.NoError(t, r.Inject(unbound))
 		r.Rescan()
 
 		full.Store(true)
-		must(t, r.Clear(unbound))
+		assert.NoError(t, r.Clear(unbound))
 		if err := r.Node.Rescan(nil); !errors.Is(err, unix.ENOSPC) {
 			t.Fatalf("the spec was written: %v", err)
 		}
-		must(t, r.Inject(unbound))
+		assert.NoError(t, r.Inject(unbound))
 		r.Reserve("b", r.OneOf(0, second, 0, 0))
 		r.Settle()
 		if lost := r.Rescan().Lost; lost["a"].StartedBefore == nil {

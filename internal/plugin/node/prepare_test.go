@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -27,7 +28,6 @@ const (
 )
 
 var (
-	must    = simtest.Must
 	flex    = sim.GPU{Preset: "flex-170"}
 	twoFlex = sim.GPU{Preset: "flex-170", Count: 2}
 )
@@ -106,7 +106,7 @@ func TestPrepare(t *testing.T) {
 		r.Settle()
 		wantNoSpec(t, r, "a")
 		writes := r.Writes()
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Prepare(claim))
 		if r.Writes() != writes || len(r.Saved().Claims) != 1 {
 			t.Errorf("Prepare made %d writes and saved %v", r.Writes()-writes, r.Saved().Claims)
 		}
@@ -116,12 +116,12 @@ func TestPrepare(t *testing.T) {
 		claim := nodetest.Claim("a", r.Whole(first))
 		done := inBackground(t, r, claim)
 		r.Reserve("a", claim.Held...)
-		must(t, <-done)
+		assert.NoError(t, <-done)
 	})
 	simtest.Run(t, "takes no reservation that is for another allocation", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		r.Reserve("a", r.Share(first, 0, 1))
-		simtest.WantError(t, r.Prepare(nodetest.Claim("a", r.Share(first, 0, 1))), "has not reserved")
+		assert.ErrorContains(t, r.Prepare(nodetest.Claim("a", r.Share(first, 0, 1))), "has not reserved")
 		wantNoSpec(t, r, "a")
 	})
 	simtest.Run(t, "can be repeated without a reservation", func(t *testing.T) {
@@ -129,7 +129,7 @@ func TestPrepare(t *testing.T) {
 		claim, _ := r.Run("a", r.OneOf(0, first, 0, 0))
 		r.Node.SetReservations(nil)
 		writes := r.Writes()
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Prepare(claim))
 		if nodetest.Wait(2 * nodetest.Linger); r.Writes() != writes {
 			t.Error("the hardware changed")
 		}
@@ -151,10 +151,10 @@ func TestPrepare(t *testing.T) {
 	simtest.Run(t, "hands nothing over once the claim is unprepared", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		hang := sim.Fault{Kind: sim.FaultWriteHangs, Path: "bind"}
-		must(t, r.Inject(hang))
+		assert.NoError(t, r.Inject(hang))
 		done := inBackground(t, r, r.Reserve("a", r.OneOf(0, first, 0, 0)))
-		must(t, r.Node.Unprepare("a"))
-		must(t, r.Clear(hang))
+		assert.NoError(t, r.Node.Unprepare("a"))
+		assert.NoError(t, r.Clear(hang))
 		if err := <-done; err == nil {
 			t.Error("Prepare succeeded")
 		}
@@ -174,8 +174,8 @@ func TestUnprepare(t *testing.T) {
 		r := nodetest.Start(t, gpu)
 		claim, _ := r.Run("a", r.OneOf(0, r.Status().GPUs[0].Address, 0, 0))
 		r.Exit("a")
-		must(t, r.Node.Unprepare("a"))
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Node.Unprepare("a"))
+		assert.NoError(t, r.Prepare(claim))
 		if r.Enter(claim)[0].VF.Dirty {
 			t.Error("the claim's next pod got the last one's data")
 		}
@@ -205,7 +205,7 @@ func TestCheckpointOverrulesTheLedger(t *testing.T) {
 			r.Deallocate("holder")
 			r.Allocate(newcomer)
 			r.Ledger.Spec.PreparedClaims = nil
-			must(t, r.Decide().Refused["newcomer"])
+			assert.NoError(t, r.Decide().Refused["newcomer"])
 			r.Deliver()
 			done := inBackground(t, r, newcomer)
 			if r.Writes() != writes {
@@ -214,8 +214,8 @@ func TestCheckpointOverrulesTheLedger(t *testing.T) {
 
 			// The waiting Prepare must not block the Unprepare that it needs.
 			r.Exit("holder")
-			must(t, r.Node.Unprepare("holder"))
-			must(t, <-done)
+			assert.NoError(t, r.Node.Unprepare("holder"))
+			assert.NoError(t, <-done)
 			r.Enter(newcomer)
 		})
 	}
@@ -229,7 +229,7 @@ func TestAdminAccess(t *testing.T) {
 		return claim
 	}
 	simtest.Run(t, "waits for the controller, which knows who may use the class", func(t *testing.T) {
-		simtest.WantError(t, nodetest.Start(t, flex).Prepare(ledger.Claim{UID: "a", Admin: []ledger.Result{nodetest.Monitor()}}), "has not reserved")
+		assert.ErrorContains(t, nodetest.Start(t, flex).Prepare(ledger.Claim{UID: "a", Admin: []ledger.Result{nodetest.Monitor()}}), "has not reserved")
 	})
 	simtest.Run(t, "is needed for the monitor", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
@@ -242,7 +242,7 @@ func TestAdminAccess(t *testing.T) {
 		r.Run("whole", r.Whole(first))
 		r.Run("vf", r.OneOf(0, second, 0, 0))
 		claim := withAdminAccess(r, nodetest.Monitor())
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Prepare(claim))
 		got := slices.Sorted(slices.Values(r.Containers(claim)[0].Nodes))
 		if want := []string{"dri/card1", "dri/card2", "dri/renderD128", "dri/renderD129", "mei0", "mei1", "mei2", "mei3"}; !slices.Equal(got, want) {
 			t.Errorf("got %v", got)
@@ -252,7 +252,7 @@ func TestAdminAccess(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		r.Run("vm", forVM(r.Whole(first)))
 		claim := withAdminAccess(r, nodetest.Monitor())
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Prepare(claim))
 		during := r.Containers(claim)[0].Nodes
 		r.Release("vm")
 		r.Settle()
@@ -262,7 +262,7 @@ func TestAdminAccess(t *testing.T) {
 	})
 	simtest.Run(t, "neither provisions nor holds", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
-		must(t, r.Prepare(withAdminAccess(r, r.OneOf(0, first, 0, 0))))
+		assert.NoError(t, r.Prepare(withAdminAccess(r, r.OneOf(0, first, 0, 0))))
 		if r.Settle(); r.Writes() > 0 {
 			t.Error("the hardware changed")
 		}
@@ -287,7 +287,7 @@ func TestConcurrentCalls(t *testing.T) {
 					})
 				}
 				time.Sleep(30 * time.Millisecond)
-				must(t, r.Node.Rescan(nil))
+				assert.NoError(t, r.Node.Rescan(nil))
 			}
 			group.Wait()
 			taken := map[string]bool{}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -18,10 +19,10 @@ const exposedToA = "/a can open"
 func strayWrites(t *testing.T, r *nodetest.Rig) {
 	t.Helper()
 	vf, err := r.Function(r.VF(second, 0).Address)
-	must(t, err)
+	assert.NoError(t, err)
 	file, err := r.Open(vf.Nodes[0], "a")
-	must(t, err)
-	must(t, file.Close())
+	assert.NoError(t, err)
+	assert.NoError(t, file.Close())
 }
 
 // enterClean starts a claim's pod, and fails the test if that finds another's data.
@@ -49,7 +50,7 @@ func TestAVFIsNotHandedOverWhileAnothersPodCanOpenIt(t *testing.T) {
 			r := nodetest.Start(t, twoFlex)
 			b := passNumbersOn(t, r)
 			r.Rescan()
-			simtest.WantError(t, r.Prepare(b), exposedToA)
+			assert.ErrorContains(t, r.Prepare(b), exposedToA)
 			strayWrites(t, r)
 
 			if !c.early {
@@ -61,7 +62,7 @@ func TestAVFIsNotHandedOverWhileAnothersPodCanOpenIt(t *testing.T) {
 				nodetest.Wait(time.Second)
 				c.end(r)
 			}
-			must(t, <-prepared)
+			assert.NoError(t, <-prepared)
 			enterClean(t, r, b)
 		})
 	}
@@ -72,14 +73,14 @@ func TestASpecThatNoScanHasCorrectedHoldsUpTheNextClaim(t *testing.T) {
 		r := nodetest.Start(t, twoFlex)
 		b := passNumbersOn(t, r)
 		r.Exit("a")
-		simtest.WantError(t, r.Prepare(b), exposedToA)
+		assert.ErrorContains(t, r.Prepare(b), exposedToA)
 
 		strayWrites(t, r)
 		prepared := make(chan error)
 		go func() { prepared <- r.Prepare(b) }()
 		nodetest.Wait(time.Second)
 		r.Release("a")
-		must(t, <-prepared)
+		assert.NoError(t, <-prepared)
 		enterClean(t, r, b)
 	})
 }
@@ -91,17 +92,17 @@ func TestAWholeGPUIsNotHandedOverWhileAnothersPodCanOpenIt(t *testing.T) {
 		r.Idle("a")
 		b := r.Reserve("b", r.Whole(second))
 		r.Node.Expect(b)
-		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
+		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
 		rebound := sim.Fault{Kind: sim.FaultUnbind, Address: second}
-		must(t, r.Inject(rebound))
-		must(t, r.Clear(rebound))
+		assert.NoError(t, r.Inject(rebound))
+		assert.NoError(t, r.Clear(rebound))
 		r.Rescan()
-		simtest.WantError(t, r.Prepare(b), exposedToA)
+		assert.ErrorContains(t, r.Prepare(b), exposedToA)
 		// This turns an expected claim into a dormant one.
 		r.Restart()
-		simtest.WantError(t, r.Prepare(b), exposedToA)
+		assert.ErrorContains(t, r.Prepare(b), exposedToA)
 		r.Exit("a")
-		must(t, r.Prepare(b))
+		assert.NoError(t, r.Prepare(b))
 	})
 }
 
@@ -110,11 +111,11 @@ func TestAPodThatStartedWithTheNewNumbersHoldsUpNobody(t *testing.T) {
 		r := nodetest.Start(t, twoFlex)
 		b := passNumbersOn(t, r)
 		r.Exit("a")
-		must(t, r.Clear(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
+		assert.NoError(t, r.Clear(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
 		r.Rescan()
 		r.Settle()
 		r.Enter(nodetest.Claim("a", r.Whole(first)))
-		must(t, r.Prepare(b))
+		assert.NoError(t, r.Prepare(b))
 	})
 }
 
@@ -124,10 +125,10 @@ func TestAVFThatIsHandedOverIsNotScrubbedAgain(t *testing.T) {
 		b := passNumbersOn(t, r)
 		r.Rescan()
 		r.Exit("a")
-		must(t, r.Prepare(b))
+		assert.NoError(t, r.Prepare(b))
 		r.Enter(b)
 		resets := r.VF(second, 0).Resets
-		must(t, r.Prepare(b))
+		assert.NoError(t, r.Prepare(b))
 		r.Release("a")
 		r.Settle()
 		if now := r.VF(second, 0).Resets; now != resets {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -19,7 +20,7 @@ func TestReboot(t *testing.T) {
 		claim, before := r.Run("a", r.OneOf(0, r.Status().GPUs[0].Address, 0, 0))
 		r.Reboot()
 		r.Restart()
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Prepare(claim))
 		if after := r.Enter(claim); after[0].MemoryMiB != before[0].MemoryMiB {
 			t.Errorf("the VF had %d MiB and has %d", before[0].MemoryMiB, after[0].MemoryMiB)
 		}
@@ -32,7 +33,7 @@ func TestReboot(t *testing.T) {
 		r.Run("gone", r.Whole(second))
 		r.Reboot()
 		r.Restart()
-		must(t, errors.Join(r.Prepare(back), r.Node.Abandon("back"), r.Node.Abandon("gone")))
+		assert.NoError(t, errors.Join(r.Prepare(back), r.Node.Abandon("back"), r.Node.Abandon("gone")))
 		if claims := r.Saved().Claims; len(claims) != 1 || claims["back"].Name == "" {
 			t.Errorf("the claims are %v", claims)
 		}
@@ -77,7 +78,7 @@ func TestRebootInAnyOrderWithoutTheController(t *testing.T) {
 				}
 				renumbered := false
 				for _, i := range order {
-					must(t, r.Prepare(claims[i]))
+					assert.NoError(t, r.Prepare(claims[i]))
 					after := r.Enter(claims[i])[0]
 					if size(after) != size(before[i]) {
 						t.Errorf("claim %d had %s and has %s", i, size(before[i]), size(after))

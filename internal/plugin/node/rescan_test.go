@@ -14,6 +14,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
@@ -43,14 +44,14 @@ func TestAllocatedOfferStaysPublished(t *testing.T) {
 			want := published()
 			want[0].Retired = true
 
-			must(t, change(r))
+			assert.NoError(t, change(r))
 			r.Restart()
-			must(t, r.Node.Rescan(r.Node.Report().Offers.Retired()))
+			assert.NoError(t, r.Node.Rescan(r.Node.Report().Offers.Retired()))
 			if diff := cmp.Diff(want, published()); diff != "" {
 				t.Error(diff)
 			}
 			r.Release("a")
-			must(t, r.Node.Rescan(r.Node.Report().Unclaimed))
+			assert.NoError(t, r.Node.Rescan(r.Node.Report().Unclaimed))
 			if retired := r.Node.Report().Offers.Retired(); len(retired) > 0 {
 				t.Errorf("%v outlived the claim", retired)
 			}
@@ -64,11 +65,11 @@ func TestSpecFollowsRenumberedNodes(t *testing.T) {
 		r := nodetest.Start(t, twoFlex)
 		claim, before := r.Run("a", r.OneOf(0, first, 0, 0))
 		r.Exit("a")
-		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: before[0].VF.Address}))
+		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: before[0].VF.Address}))
 		takeNumbers(t, r, before[0])
-		must(t, r.Node.Rescan(nil))
+		assert.NoError(t, r.Node.Rescan(nil))
 		r.Settle()
-		must(t, r.Node.Rescan(nil))
+		assert.NoError(t, r.Node.Rescan(nil))
 		r.Enter(claim)
 		if lost := r.Node.Report().Lost; len(lost) != 1 || lost["a"].StartedBefore == nil {
 			t.Errorf("the containers with the old numbers are not reported: %v", lost)
@@ -83,11 +84,11 @@ func TestSpecGoesWithItsDevice(t *testing.T) {
 		claim, before := r.Run("a", r.Whole(first))
 		r.Exit("a")
 		fault := sim.Fault{Kind: sim.FaultVanish, Address: first}
-		must(t, r.Inject(fault))
+		assert.NoError(t, r.Inject(fault))
 		takeNumbers(t, r, before[0])
 		r.Rescan()
 		wantNoSpec(t, r, "a")
-		must(t, r.Clear(fault))
+		assert.NoError(t, r.Clear(fault))
 		r.Rescan()
 		r.Enter(claim)
 	})
@@ -99,9 +100,9 @@ func TestWhatIsLost(t *testing.T) {
 		r.Run("a", r.Whole(first))
 		r.Exit("a")
 		fault := sim.Fault{Kind: sim.FaultUnbind, Address: first}
-		must(t, r.Inject(fault))
+		assert.NoError(t, r.Inject(fault))
 		away := r.Rescan().Lost
-		must(t, r.Clear(fault))
+		assert.NoError(t, r.Clear(fault))
 		if back := r.Rescan().Lost; len(away)+len(back) > 0 {
 			t.Errorf("got %v, and then %v", away, back)
 		}
@@ -110,7 +111,7 @@ func TestWhatIsLost(t *testing.T) {
 		r := nodetest.Start(t, b60)
 		_, got := r.Run("a", r.OneOf(0, first, 0, 0))
 		r.Run("sibling", r.OneOf(0, first, 0, 0))
-		must(t, r.Inject(sim.Fault{Kind: sim.FaultWedged, Address: got[0].VF.Address}))
+		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultWedged, Address: got[0].VF.Address}))
 		if report := r.Rescan(); len(report.Wedged) != 1 || !strings.Contains(report.Wedged["a"].Cause, "wedged") || len(report.Lost) > 0 {
 			t.Errorf("lost: %v, wedged: %v", report.Lost, report.Wedged)
 		}
@@ -123,11 +124,11 @@ func TestWhatIsLost(t *testing.T) {
 		r := nodetest.Start(t, sim.GPU{Preset: b60.Preset, Count: 2})
 		_, got := r.Run("a", r.OneOf(0, first, 0, 0))
 		r.Exit("a")
-		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: got[0].VF.Address}))
+		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: got[0].VF.Address}))
 		takeNumbers(t, r, got[0])
 		r.Rescan()
 		r.Settle()
-		must(t, r.Inject(sim.Fault{Kind: sim.FaultWedged, Address: got[0].VF.Address}))
+		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultWedged, Address: got[0].VF.Address}))
 		if report := r.Rescan(); report.Lost["a"].StartedBefore == nil || report.Wedged["a"].Cause == "" {
 			t.Errorf("lost: %v, wedged: %v", report.Lost, report.Wedged)
 		}
@@ -183,12 +184,12 @@ func TestInventoryFollowsTheMachine(t *testing.T) {
 		fault := sim.Fault{Kind: kind, Address: first}
 		simtest.Run(t, "late after "+string(kind), func(t *testing.T) {
 			r := nodetest.New(t, b60)
-			must(t, r.Inject(fault))
+			assert.NoError(t, r.Inject(fault))
 			r.Restart()
 			if report := r.Node.Report(); len(report.Offers) > 0 || strings.Join(reasons(report), "") != finding {
 				t.Errorf("at first: %+v", report)
 			}
-			must(t, r.Clear(fault))
+			assert.NoError(t, r.Clear(fault))
 			if report := r.Rescan(); len(report.Findings) > 0 {
 				t.Errorf("later: %+v", report.Findings)
 			}
@@ -198,7 +199,7 @@ func TestInventoryFollowsTheMachine(t *testing.T) {
 			r := nodetest.Start(t, b60, flex)
 			offers := r.Node.Report().Offers
 			claim, before := r.Run("a", r.OneOf(0, first, 2048, 0))
-			must(t, r.Inject(fault))
+			assert.NoError(t, r.Inject(fault))
 			r.Rescan()
 			if report := r.Rescan(); !report.Missing.Has(b60UID) || len(report.Missing) != 1 || strings.Join(reasons(report), "") != finding ||
 				!slices.Equal(sets.List(report.Offers.Retired()), []string{claim.Held[0].Device}) {
@@ -207,7 +208,7 @@ func TestInventoryFollowsTheMachine(t *testing.T) {
 			r.Exit("a")
 			r.Run("other", r.OneOf(0, second, 0, 0))
 
-			must(t, r.Clear(fault))
+			assert.NoError(t, r.Clear(fault))
 			r.Rescan()
 			r.Settle()
 			report := r.Rescan()
@@ -228,7 +229,7 @@ func TestInventoryFollowsTheMachine(t *testing.T) {
 		simtest.Run(t, "gone for good with "+name, func(t *testing.T) {
 			r := nodetest.Start(t, b60)
 			r.Run("a", result(r))
-			must(t, r.Inject(sim.Fault{Kind: sim.FaultVanish, Address: first}))
+			assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultVanish, Address: first}))
 			r.Rescan()
 			r.Release("a")
 			r.Settle()

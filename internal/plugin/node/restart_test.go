@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -48,13 +49,13 @@ func TestRestartChangesNoHardware(t *testing.T) {
 				claim, _ := r.Run("a", r.OneOf(0, other, 0, 0), r.Share(first, 1024, 100))
 				containers, offers, writes := r.Containers(claim), r.Node.Report().Offers, r.Writes()
 				r.Stop()
-				must(t, test.meanwhile(r))
+				assert.NoError(t, test.meanwhile(r))
 				r.Restart()
 				nodetest.Wait(2 * nodetest.Linger)
 				if diff := cmp.Diff(containers, r.Containers(claim)) + cmp.Diff(offers, r.Node.Report().Offers); diff != "" {
 					t.Error(diff)
 				}
-				must(t, r.Prepare(claim))
+				assert.NoError(t, r.Prepare(claim))
 				if r.Writes() != writes || slices.Contains(r.Warnings(), node.ReasonCheckpointRebuilt) != test.rebuilt {
 					t.Errorf("made %d writes and warned of %v", r.Writes()-writes, r.Warnings())
 				}
@@ -76,7 +77,7 @@ func TestRestartInTheMiddleOfAHandover(t *testing.T) {
 			claim := r.Reserve("later", r.OneOf(0, address, 0, 0))
 			nodetest.Wait(delay * time.Millisecond)
 			r.Restart()
-			must(t, r.Prepare(claim))
+			assert.NoError(t, r.Prepare(claim))
 			r.Enter(claim)
 			r.Release("later")
 		}
@@ -88,9 +89,9 @@ func TestRestartInTheMiddleOfAHandover(t *testing.T) {
 func TestStart(t *testing.T) {
 	simtest.Run(t, "refuses the checkpoint of a later release", func(t *testing.T) {
 		r := nodetest.New(t, flex)
-		must(t, os.WriteFile(r.Checkpoint.Path, []byte(`{"version":99}`), 0o600))
+		assert.NoError(t, os.WriteFile(r.Checkpoint.Path, []byte(`{"version":99}`), 0o600))
 		_, err := r.OpenNode()
-		simtest.WantError(t, err, "later release")
+		assert.ErrorContains(t, err, "later release")
 	})
 	simtest.Run(t, "knows lingering VFs for its own without a checkpoint", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
@@ -98,13 +99,13 @@ func TestStart(t *testing.T) {
 		r.Release("a")
 		r.Settle()
 		r.Stop()
-		must(t, errors.Join(os.Remove(r.Checkpoint.Path), os.Remove(r.Checkpoint.Spare)))
+		assert.NoError(t, errors.Join(os.Remove(r.Checkpoint.Path), os.Remove(r.Checkpoint.Spare)))
 		r.Restart()
 		r.Run("b", r.Whole(first))
 	})
 	simtest.Run(t, "sets a damaged checkpoint aside", func(t *testing.T) {
 		r := nodetest.New(t, flex)
-		must(t, os.WriteFile(r.Checkpoint.Path, []byte("evidence"), 0o600))
+		assert.NoError(t, os.WriteFile(r.Checkpoint.Path, []byte("evidence"), 0o600))
 		r.Restart()
 		if kept, err := os.ReadFile(r.Checkpoint.Path + ".damaged"); string(kept) != "evidence" {
 			t.Errorf("kept %q, error %v", kept, err)
@@ -114,26 +115,26 @@ func TestStart(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		running, _ := r.Run("running", r.OneOf(0, first, 1024, 0))
 		r.Stop()
-		must(t, os.Truncate(r.Checkpoint.Path, 0))
+		assert.NoError(t, os.Truncate(r.Checkpoint.Path, 0))
 		full := r.FullDisk("fill checkpoint")
 		full.Store(true)
 		writes := r.Writes()
 		r.Restart()
-		must(t, r.Prepare(running))
+		assert.NoError(t, r.Prepare(running))
 		later := r.Reserve("later", r.OneOf(0, first, 2048, 0))
-		simtest.WantError(t, r.Prepare(later), "no space left")
+		assert.ErrorContains(t, r.Prepare(later), "no space left")
 		if r.Writes() != writes || !slices.Contains(r.Warnings(), node.ReasonCheckpointNotSaved) {
 			t.Errorf("made %d writes and warned of %v", r.Writes()-writes, r.Warnings())
 		}
 		full.Store(false)
 		nodetest.Wait(nodetest.LastRetry)
-		must(t, r.Prepare(later))
+		assert.NoError(t, r.Prepare(later))
 		r.Release("running", "later")
 		r.WantNothingLeft()
 	})
 	simtest.Run(t, "removes the spec of an unknown claim", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
-		must(t, os.WriteFile(r.SpecFile("stray"), nil, 0o600))
+		assert.NoError(t, os.WriteFile(r.SpecFile("stray"), nil, 0o600))
 		r.Restart()
 		wantNoSpec(t, r, "stray")
 	})

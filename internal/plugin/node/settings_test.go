@@ -7,6 +7,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/settings"
@@ -19,7 +20,7 @@ import (
 func apply(t *testing.T, r *nodetest.Rig, rule string) node.Report {
 	t.Helper()
 	parsed, err := settings.Parse("rules: [{" + rule + "}]")
-	must(t, err)
+	assert.NoError(t, err)
 	rules := parsed.On(nil, offer.Config{Sizing: sriov.Exact, Policy: offer.Packed})
 	r.Configure = func(config *node.Config) { config.Offers = rules }
 	r.Node.SetRules(rules)
@@ -45,15 +46,15 @@ func TestSettingsChangeUnderRunningClaims(t *testing.T) {
 				t.Errorf("retired are %v", got)
 			}
 			r.Restart()
-			must(t, r.Sync().Refused["a"])
-			must(t, r.Prepare(claim))
+			assert.NoError(t, r.Sync().Refused["a"])
+			assert.NoError(t, r.Prepare(claim))
 			if diff := cmp.Diff(containers, r.Containers(claim)); diff != "" || r.Writes() != writes {
 				t.Errorf("made %d writes: %s", r.Writes()-writes, diff)
 			}
 
 			r.Reboot()
 			r.Restart()
-			must(t, r.Prepare(claim))
+			assert.NoError(t, r.Prepare(claim))
 			r.Enter(claim)
 
 			r.Release("a")
@@ -81,7 +82,7 @@ func TestSettingsChangeUnderRunningClaims(t *testing.T) {
 func wantRefused(t *testing.T, r *nodetest.Rig, result ledger.Result, text string) {
 	t.Helper()
 	r.Allocate(nodetest.Claim("refused", result))
-	simtest.WantError(t, r.Sync().Refused["refused"], text)
+	assert.ErrorContains(t, r.Sync().Refused["refused"], text)
 	r.Deallocate("refused")
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -110,7 +111,7 @@ func (tr *trial) step(call func() error) bool {
 	tr.t.Helper()
 	err := call()
 	if tr.recovered || tr.trap.struck() == "" {
-		must(tr.t, err)
+		assert.NoError(tr.t, err)
 		tr.Sync()
 		return true
 	}
@@ -122,7 +123,7 @@ func (tr *trial) step(call func() error) bool {
 	if tr.restarts {
 		tr.Stop()
 		if tr.checkpointLost {
-			must(tr.t, os.Remove(tr.Checkpoint.Path))
+			assert.NoError(tr.t, os.Remove(tr.Checkpoint.Path))
 		}
 		tr.restart()
 	}
@@ -134,7 +135,7 @@ func (tr *trial) step(call func() error) bool {
 func (tr *trial) start(claim ledger.Claim) {
 	tr.t.Helper()
 	spec, err := os.ReadFile(tr.SpecFile(claim.UID))
-	must(tr.t, err)
+	assert.NoError(tr.t, err)
 	tr.specs[claim.UID], tr.running[claim.UID] = string(spec), tr.Enter(claim)
 	for i, got := range tr.running[claim.UID] {
 		if booked := tr.Ledger.Spec.AllocatedClaims[claim.UID].Gpus[i]; uint64(got.MemoryMiB) < booked.Memory || got.VF != nil && len(got.VF.Tenants) > 0 {
@@ -170,7 +171,7 @@ func (tr *trial) checkRunning() {
 				address = got.VF.Address
 			}
 			now, err := tr.Function(address)
-			must(tr.t, err)
+			assert.NoError(tr.t, err)
 			if !slices.Equal(now.Nodes, got.Nodes) || now.MemoryMiB != got.MemoryMiB || now.VF == nil && now.GPU.NumVFs > 0 ||
 				now.VF != nil && (now.VF.QuantumMs != got.VF.QuantumMs || !slices.Equal(now.VF.Tenants, []string{uid})) {
 				tr.t.Errorf("%s had %+v and has %+v", uid, got, now)
@@ -312,7 +313,7 @@ func (tr *trial) settledState() string {
 	tr.Sync()
 	tr.checkRunning()
 	files, err := os.ReadDir(tr.CDIRoot)
-	must(tr.t, err)
+	assert.NoError(tr.t, err)
 	saved, status := tr.Saved(), tr.Status()
 	var drivers []string
 	for _, gpu := range status.GPUs {

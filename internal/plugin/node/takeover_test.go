@@ -15,6 +15,7 @@ import (
 	cdiapi "tags.cncf.io/container-device-interface/pkg/cdi"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/nodetest"
@@ -50,13 +51,13 @@ func newEstate(t *testing.T) *estate {
 		r.Allocate(e.claims[i])
 	}
 	fixture, err := os.ReadFile("takeover/testdata/preparedClaims.json")
-	must(t, errors.Join(err, os.WriteFile(e.file, fixture, 0o600), os.Mkdir(r.CDIRoot, 0o755)))
+	assert.NoError(t, errors.Join(err, os.WriteFile(e.file, fixture, 0o600), os.Mkdir(r.CDIRoot, 0o755)))
 	for name, spec := range map[string][2]string{
 		"intel.com-gpu.yaml": {"intel.com/gpu", "0000-03-00-0-0x56c0"},
 		"gpu.intel.com_metadata_" + e.claims[0].UID + "_gpu.json": {"gpu.intel.com/metadata", "a"},
 	} {
 		const form = `{"cdiVersion":"0.5.0","kind":%q,"devices":[{"name":%q,"containerEdits":{"env":["A=b"]}}]}`
-		must(t, os.WriteFile(filepath.Join(r.CDIRoot, name), fmt.Appendf(nil, form, spec[0], spec[1]), 0o600))
+		assert.NoError(t, os.WriteFile(filepath.Join(r.CDIRoot, name), fmt.Appendf(nil, form, spec[0], spec[1]), 0o600))
 	}
 	e.bindToVFIO()
 	// VMs keep their GPUs even where no new ones are admitted.
@@ -66,14 +67,14 @@ func newEstate(t *testing.T) *estate {
 
 func (e *estate) bindToVFIO() {
 	for _, address := range []string{second, vfOfVM} {
-		must(e.t, e.DRM().Function(address).Rebind("vfio-pci", "vfio-pci"))
+		assert.NoError(e.t, e.DRM().Function(address).Rebind("vfio-pci", "vfio-pci"))
 	}
 }
 
 // resolve returns the nodes that a runtime gives for a CDI ID.
 func (e *estate) resolve(id string) (nodes []string, err error) {
 	cache, err := cdiapi.NewCache(cdiapi.WithSpecDirs(e.CDIRoot), cdiapi.WithAutoRefresh(false))
-	must(e.t, err)
+	assert.NoError(e.t, err)
 	config := &oci.Spec{Process: &oci.Process{}, Linux: &oci.Linux{}}
 	_, err = cache.InjectDevices(config, id)
 	for _, device := range config.Linux.Devices {
@@ -138,11 +139,11 @@ func TestTakeover(t *testing.T) {
 			e.Restart()
 			e.wantAdopted()
 			e.Stop()
-			must(t, meanwhile(e))
+			assert.NoError(t, meanwhile(e))
 			e.Restart()
 			e.wantAdopted()
 			for _, claim := range e.claims {
-				must(t, e.Prepare(claim))
+				assert.NoError(t, e.Prepare(claim))
 				e.Enter(claim)
 			}
 			if e.wantAdopted(); e.Writes() != writes {
@@ -157,7 +158,7 @@ func TestTakeover(t *testing.T) {
 		e.Reboot()
 		e.Restart()
 		for _, claim := range e.claims {
-			must(t, e.Prepare(claim))
+			assert.NoError(t, e.Prepare(claim))
 		}
 		e.wantAdopted()
 		e.release()
@@ -169,7 +170,7 @@ func TestTakeover(t *testing.T) {
 		e.bindToVFIO()
 		e.Restart()
 		for _, claim := range e.claims {
-			must(t, e.Prepare(claim))
+			assert.NoError(t, e.Prepare(claim))
 		}
 		e.wantAdopted()
 		e.Release(e.claims[1].UID)
@@ -192,7 +193,7 @@ func TestTakeover(t *testing.T) {
 		}
 		e.Release(e.claims[4].UID)
 		_, err := e.resolve(id)
-		simtest.WantError(t, err, "unresolvable")
+		assert.ErrorContains(t, err, "unresolvable")
 	})
 	simtest.Run(t, "happens once, even if the file cannot be renamed", func(t *testing.T) {
 		e := newEstate(t)
@@ -213,7 +214,7 @@ func TestTakeover(t *testing.T) {
 		e.Restart()
 		e.release()
 		e.Stop()
-		must(t, os.Remove(e.Checkpoint.Path))
+		assert.NoError(t, os.Remove(e.Checkpoint.Path))
 		e.Restart()
 		e.WantNothingLeft()
 	})
@@ -221,9 +222,9 @@ func TestTakeover(t *testing.T) {
 		e := newEstate(t)
 		const parent = "0000:05:00.0"
 		claim := ledger.Claim{UID: "a", Held: []ledger.Result{intelResult("gpu", parent)}}
-		must(t, os.WriteFile(e.file, []byte(`{"a":{"Devices":[{"Requests":["gpu"],"DeviceName":"0000-05-00-0-0x56c0"}]}}`), 0o600))
+		assert.NoError(t, os.WriteFile(e.file, []byte(`{"a":{"Devices":[{"Requests":["gpu"],"DeviceName":"0000-05-00-0-0x56c0"}]}}`), 0o600))
 		e.Restart()
-		must(t, e.Prepare(claim))
+		assert.NoError(t, e.Prepare(claim))
 		e.Enter(claim)
 		offered := func() bool { e.Rescan(); return len(e.Rescan().Offers["0000:05:00.1-0x56c0"].Offers) > 0 }
 		during := offered()
@@ -233,7 +234,7 @@ func TestTakeover(t *testing.T) {
 	})
 	simtest.Run(t, "says so once if the file is damaged", func(t *testing.T) {
 		e := newEstate(t)
-		must(t, os.Truncate(e.file, 100))
+		assert.NoError(t, os.Truncate(e.file, 100))
 		e.Restart()
 		if e.Restart(); !slices.Equal(e.Warnings(), []string{node.ReasonTakeoverFailed}) {
 			t.Errorf("warned of %v", e.Warnings())

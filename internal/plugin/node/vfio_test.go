@@ -9,6 +9,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
@@ -95,15 +96,15 @@ func TestWholeGPUForAVM(t *testing.T) {
 	simtest.Run(t, "keeps its driver while VFIO fails, and says why", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		fault := sim.Fault{Kind: sim.FaultWriteFails, Path: "vfio-pci/bind"}
-		must(t, r.Inject(fault))
+		assert.NoError(t, r.Inject(fault))
 		claim := r.Reserve("vm", forVM(r.Whole(first)))
-		simtest.WantError(t, r.Prepare(claim), "bind 0000:03:00.0 to vfio-pci")
+		assert.ErrorContains(t, r.Prepare(claim), "bind 0000:03:00.0 to vfio-pci")
 		wantDriver(t, r, first, "i915")
 		if r.Writes() > 100 {
 			t.Errorf("made %d writes", r.Writes())
 		}
-		must(t, r.Clear(fault))
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Clear(fault))
+		assert.NoError(t, r.Prepare(claim))
 		r.Enter(claim)
 	})
 	simtest.Each(t, []sim.GPU{{Preset: "flex-170", ExistingVFs: 2}, {Preset: "arc-pro-b60", ExistingVFs: 4}}, func(t *testing.T, gpu sim.GPU) {
@@ -161,12 +162,12 @@ func TestVMOutlivesItsClaim(t *testing.T) {
 			r := nodetest.Start(t, b60)
 			r.Run("vm", forVM(test.vm(r)))
 			writes := r.Writes()
-			must(t, r.Node.Unprepare("vm"))
+			assert.NoError(t, r.Node.Unprepare("vm"))
 			r.Deallocate("vm")
 			r.Sync()
 			nodetest.Wait(2 * nodetest.Linger)
 			next := r.Reserve("next", test.next(r))
-			simtest.WantError(t, r.Prepare(next), "a VM still has it open")
+			assert.ErrorContains(t, r.Prepare(next), "a VM still has it open")
 			if r.Writes() != writes || !slices.Contains(r.Warnings(), node.ReasonChangeFailed) {
 				t.Errorf("made %d writes, and warned of %v", r.Writes()-writes, r.Warnings())
 			}
@@ -174,7 +175,7 @@ func TestVMOutlivesItsClaim(t *testing.T) {
 			r.Exit("vm")
 			nodetest.Wait(nodetest.LastRetry)
 			r.Settle()
-			must(t, r.Prepare(next))
+			assert.NoError(t, r.Prepare(next))
 			r.Enter(next)
 			r.Release("next")
 			r.WantNothingLeft()
@@ -184,7 +185,7 @@ func TestVMOutlivesItsClaim(t *testing.T) {
 		r := nodetest.Start(t, b60)
 		r.Run("a", vf(r))
 		r.Run("vm", forVM(vf(r)))
-		must(t, r.Node.Unprepare("vm"))
+		assert.NoError(t, r.Node.Unprepare("vm"))
 		r.Deallocate("vm")
 		r.Release("a")
 		r.Run("b", vf(r))
@@ -223,7 +224,7 @@ func TestVMIsRefused(t *testing.T) {
 				t.Errorf("the findings are %q", got)
 			}
 			r.Allocate(nodetest.Claim("a", forVM(r.Whole(first))))
-			simtest.WantError(t, r.Sync().Refused["a"], "cannot be given to a VM")
+			assert.ErrorContains(t, r.Sync().Refused["a"], "cannot be given to a VM")
 			r.Allocate(nodetest.Claim("a", forVM(r.OneOf(0, first, 0, 0))))
 			if err := r.Sync().Refused["a"]; (err == nil) != test.vfIsGiven {
 				t.Errorf("for a VF, got %v", err)
@@ -233,7 +234,7 @@ func TestVMIsRefused(t *testing.T) {
 	simtest.Run(t, "a VF whose scrub cannot be awaited", func(t *testing.T) {
 		r := nodetest.Start(t, sim.GPU{Preset: "arc-pro-b60", Kernel: sim.KernelXe618})
 		r.Allocate(nodetest.Claim("a", forVM(r.OneOf(0, first, 0, 0))))
-		simtest.WantError(t, r.Sync().Refused["a"], "cannot be given to a VM")
+		assert.ErrorContains(t, r.Sync().Refused["a"], "cannot be given to a VM")
 		if got := reasons(r.Node.Report()); !slices.Equal(got, []string{discovery.NoVFIODriver}) {
 			t.Errorf("the findings are %v", got)
 		}
@@ -241,9 +242,9 @@ func TestVMIsRefused(t *testing.T) {
 	simtest.Run(t, "a shared IOMMU group", func(t *testing.T) {
 		r := nodetest.Start(t, sim.GPU{Preset: "arc-pro-b60", SharedIOMMUGroup: true})
 		r.Allocate(nodetest.Claim("a", forVM(r.Whole(first))))
-		simtest.WantError(t, r.Sync().Refused["a"], "cannot be given to a VM")
+		assert.ErrorContains(t, r.Sync().Refused["a"], "cannot be given to a VM")
 		r.Allocate(nodetest.Claim("a", forVM(r.OneOf(7, first, 0, 0))))
-		simtest.WantError(t, r.Sync().Refused["a"], "cannot be given to a VM")
+		assert.ErrorContains(t, r.Sync().Refused["a"], "cannot be given to a VM")
 		r.Run("a", r.OneOf(7, first, 0, 0))
 		r.Release("a")
 		r.WantNothingLeft()

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
@@ -56,7 +57,7 @@ func TestIdleVFs(t *testing.T) {
 	})
 	simtest.Run(t, "go even if the first attempts fail", func(t *testing.T) {
 		r := released(t)
-		must(t, r.Inject(sim.Fault{Kind: sim.FaultWriteFails, Path: "sriov_numvfs", Times: 3}))
+		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultWriteFails, Path: "sriov_numvfs", Times: 3}))
 		r.WantNothingLeft()
 	})
 }
@@ -65,19 +66,19 @@ func TestHungGPUHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := nodetest.Start(t, twoFlex)
 		hang := sim.Fault{Kind: sim.FaultWriteHangs, Address: first, Path: "sriov_numvfs"}
-		must(t, r.Inject(hang))
+		assert.NoError(t, r.Inject(hang))
 		done := inBackground(t, r, r.Reserve("stuck", r.OneOf(0, first, 0, 0)))
 		if vfs := r.Saved().VFs[first+"-0x56c0"]; vfs.BootID != r.Status().BootID || vfs.Slots[0].Claim != "stuck" || vfs.Slots[0].Ready {
 			t.Errorf("the intent is recorded as %+v", vfs)
 		}
 		r.Run("free", r.OneOf(0, second, 0, 0))
-		must(t, r.Node.Rescan(nil))
+		assert.NoError(t, r.Node.Rescan(nil))
 		r.Release("free")
-		simtest.WantError(t, <-done, "not ready yet")
+		assert.ErrorContains(t, <-done, "not ready yet")
 		if nodetest.Wait(2 * time.Minute); !strings.Contains(r.Node.Report().FailedClaims["stuck"], "does not answer") {
 			t.Errorf("the failed claims are %v", r.Node.Report().FailedClaims)
 		}
-		must(t, r.Clear(hang))
+		assert.NoError(t, r.Clear(hang))
 	})
 }
 
@@ -85,22 +86,22 @@ func TestFailingVF(t *testing.T) {
 	simtest.Run(t, "is never handed over too small, says why, and recovers", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		fault := sim.Fault{Kind: sim.FaultShortQuota, Address: first}
-		must(t, r.Inject(fault))
+		assert.NoError(t, r.Inject(fault))
 		claim := r.Reserve("a", r.OneOf(0, first, 2048, 0))
-		simtest.WantError(t, r.Prepare(claim), "the kernel gave only 1024 MiB")
+		assert.ErrorContains(t, r.Prepare(claim), "the kernel gave only 1024 MiB")
 		if got := r.Warnings(); !slices.Equal(got, []string{node.ReasonChangeFailed}) {
 			t.Errorf("warned of %v", got)
 		}
-		must(t, r.Clear(fault))
+		assert.NoError(t, r.Clear(fault))
 		r.Settle()
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Prepare(claim))
 	})
 	simtest.Run(t, "is reported, leaves the other modes alone, and is tried again", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		fault := sim.Fault{Kind: sim.FaultNoVFSpace, Address: first}
-		must(t, r.Inject(fault))
+		assert.NoError(t, r.Inject(fault))
 		began := time.Now()
-		simtest.WantError(t, r.Prepare(r.Reserve("a", r.OneOf(0, first, 0, 0))), "cannot allocate memory")
+		assert.ErrorContains(t, r.Prepare(r.Reserve("a", r.OneOf(0, first, 0, 0))), "cannot allocate memory")
 		if report := r.Node.Report(); !strings.Contains(report.FailedClaims["a"], "cannot allocate memory") || report.FailingGPUs[flexUID] == "" ||
 			time.Since(began) >= nodetest.PrepareTimeout {
 			t.Errorf("after %s, the node reports %+v", time.Since(began), report)
@@ -117,23 +118,23 @@ func TestFailingVF(t *testing.T) {
 
 		claim := r.Reserve("b", r.OneOf(0, first, 0, 0))
 		r.Settle()
-		must(t, r.Clear(fault))
+		assert.NoError(t, r.Clear(fault))
 		if nodetest.Wait(nodetest.LastRetry); len(r.Node.Report().FailedClaims) > 0 {
 			t.Error("the claim was not tried again")
 		}
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Prepare(claim))
 	})
 	simtest.Run(t, "takes no sibling down", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		r.Run("running", r.OneOf(0, first, 0, 0))
-		must(t, r.Inject(sim.Fault{Kind: sim.FaultProbeFails, Address: "0000:03:00.2"}))
+		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultProbeFails, Address: "0000:03:00.2"}))
 		bad, good := nodetest.Claim("bad", r.OneOf(0, first, 0, 0)), nodetest.Claim("good", r.OneOf(0, first, 0, 0))
 		r.Allocate(bad)
 		r.Allocate(good)
 		r.Sync()
-		must(t, r.Prepare(good))
+		assert.NoError(t, r.Prepare(good))
 		r.Enter(good)
-		simtest.WantError(t, r.Prepare(bad), "bind VF 1")
+		assert.ErrorContains(t, r.Prepare(bad), "bind VF 1")
 		if failed := r.Node.Report().FailedClaims; len(failed) != 1 || failed["bad"] == "" {
 			t.Errorf("the failed claims are %v", failed)
 		}
@@ -144,8 +145,8 @@ func TestFailingVF(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		claim := r.Reserve("a", r.OneOf(0, first, 0, 0))
 		r.Settle()
-		must(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: r.VF(first, 0).Address}))
-		must(t, r.Prepare(claim))
+		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: r.VF(first, 0).Address}))
+		assert.NoError(t, r.Prepare(claim))
 		r.Enter(claim)
 	})
 }
@@ -163,9 +164,9 @@ func TestForeignVFs(t *testing.T) {
 	simtest.Run(t, "block claims on their parent before a scan has seen them", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		r.Write(sysfs.Device(first, "sriov_numvfs"), "16")
-		simtest.WantError(t, r.Prepare(r.Reserve("a", r.Whole(first))), "someone else")
+		assert.ErrorContains(t, r.Prepare(r.Reserve("a", r.Whole(first))), "someone else")
 		r.Release("a")
-		simtest.WantError(t, r.Prepare(r.Reserve("b", r.OneOf(16, first, 0, 0))), "someone else")
+		assert.ErrorContains(t, r.Prepare(r.Reserve("b", r.OneOf(16, first, 0, 0))), "someone else")
 		if r.Writes() != 1 {
 			t.Error("the hardware changed")
 		}
@@ -192,15 +193,15 @@ func TestNothingHappensThatCannotBeRecorded(t *testing.T) {
 		r.Restart()
 		full.Store(true)
 		vf, whole := r.Reserve("vf", r.OneOf(0, first, 0, 0)), r.Reserve("whole", r.Whole(second))
-		simtest.WantError(t, r.Prepare(whole), "disk is full")
-		simtest.WantError(t, r.Prepare(vf), "disk is full")
+		assert.ErrorContains(t, r.Prepare(whole), "disk is full")
+		assert.ErrorContains(t, r.Prepare(vf), "disk is full")
 		wantNoSpec(t, r, "whole")
 		if r.Writes() > 0 {
 			t.Error("the hardware changed")
 		}
 		full.Store(false)
 		r.Settle()
-		must(t, r.Prepare(vf))
+		assert.NoError(t, r.Prepare(vf))
 	})
 }
 
@@ -209,7 +210,7 @@ func TestVFsUnderLockdown(t *testing.T) {
 		simtest.Run(t, kernel, func(t *testing.T) {
 			r := nodetest.NewOn(t, sim.Machine{Lockdown: true, GPUs: []sim.GPU{{Preset: "arc-pro-b60", Kernel: kernel}}})
 			r.Restart()
-			simtest.WantError(t, r.Sysfs().WriteFile("kernel/debug/dri/"+first+"/sriov/vf1/reset", []byte("1")), "not permitted")
+			assert.ErrorContains(t, r.Sysfs().WriteFile("kernel/debug/dri/"+first+"/sriov/vf1/reset", []byte("1")), "not permitted")
 			for _, uid := range []string{"a", "b"} {
 				r.Run(uid, r.OneOf(0, first, 0, 0))
 				r.Release(uid)

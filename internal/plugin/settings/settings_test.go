@@ -8,9 +8,9 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/settings"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
@@ -53,7 +53,7 @@ func TestEverySettingIsReadInAnyForm(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			parsed, err := settings.Parse(text)
-			simtest.Must(t, err)
+			assert.NoError(t, err)
 			effects := map[string]resourceapi.DeviceTaintEffect{"HardwareOverheated": resourceapi.DeviceTaintEffectNoExecute}
 			if diff := cmp.Diff(want, parsed.On(labels, defaults).For(flex)) + cmp.Diff(effects, parsed.TaintEffects); diff != "" {
 				t.Error(diff)
@@ -133,7 +133,7 @@ func TestBadSettingIsRefusedWithItsPath(t *testing.T) {
 		}
 	}
 	_, err := settings.Parse(strings.Repeat(" ", 1<<20+1))
-	simtest.WantError(t, err, "larger than")
+	assert.ErrorContains(t, err, "larger than")
 }
 
 func FuzzParse(f *testing.F) {

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -20,13 +20,6 @@ const (
 	gpu      = "0000:03:00.0"
 	interval = 10 * time.Second
 )
-
-func check[T any](t *testing.T, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
-	}
-}
 
 func share(claim string, mib uint64) usage.Device {
 	return usage.Device{ID: claim, ClaimUID: claim, ClaimName: claim, AllocatedGpu: v1alpha2.AllocatedGpu{UID: gpu + "-0xe211", Mode: v1alpha2.ModeShared, Memory: mib}}
@@ -69,12 +62,12 @@ func TestMemory(t *testing.T) {
 	elsewhere.Address, silent.Memory = "0000:04:00.0", nil
 
 	// A buffer that two clients share counts once, and another GPU's not at all.
-	check(t, "0 53", measure(readings{"b": reading(client(1, 1, 50), client(2, 2, 50), elsewhere)}))
+	assert.Equal(t, "0 53", measure(readings{"b": reading(client(1, 1, 50), client(2, 2, 50), elsewhere)}))
 	// A client that is passed on stays with its pod while that has it.
-	check(t, "0 10", measure(readings{"a": reading(client(1, 10, 0)), "b": reading(client(1, 10, 0))}))
-	check(t, "10 0", measure(readings{"a": reading(client(1, 10, 0))}))
-	check(t, "5 0", measure(readings{"a": reading(client(9, 5, 0)), "b": reading(client(9, 5, 0))}))
-	check(t, "? ?", measure(readings{"a": reading(client(1, 10, 0), silent), "b": {Partial: true}}))
+	assert.Equal(t, "0 10", measure(readings{"a": reading(client(1, 10, 0)), "b": reading(client(1, 10, 0))}))
+	assert.Equal(t, "10 0", measure(readings{"a": reading(client(1, 10, 0))}))
+	assert.Equal(t, "5 0", measure(readings{"a": reading(client(9, 5, 0)), "b": reading(client(9, 5, 0))}))
+	assert.Equal(t, "? ?", measure(readings{"a": reading(client(1, 10, 0), silent), "b": {Partial: true}}))
 }
 
 func TestEngineTime(t *testing.T) {
@@ -113,7 +106,7 @@ func TestEngineTime(t *testing.T) {
 					got = append(got, "?")
 				}
 			}
-			check(t, test.want, strings.Join(got, " "))
+			assert.Equal(t, test.want, strings.Join(got, " "))
 		})
 	}
 }
@@ -151,7 +144,7 @@ func TestWhoIsOver(t *testing.T) {
 			for _, verdict := range standing {
 				got += verdict.Pod
 			}
-			check(t, test.want, got)
+			assert.Equal(t, test.want, got)
 		})
 	}
 }
@@ -161,13 +154,13 @@ func TestOnlyAPodThatStaysOverIsReported(t *testing.T) {
 	for i, mib := range []uint64{91, 91, 90, 91, 92, 93, 94, 90, 91} {
 		uses := new(usage.Meter).Measure([]usage.Tenant{tenant("a", share("x", 90))}, readings{"a": reading(client(1, mib, 0))}, at(i))
 		standing, news := judge.Note(uses, at(i))
-		check(t, len(standing) > 0, uses[0].Over)
+		assert.Equal(t, len(standing) > 0, uses[0].Over)
 		for _, verdict := range standing {
-			check(t, "claim x has been over its memory for 20s: the pod uses 93 MiB of GPU "+gpu+" and asked for 90 MiB", verdict.Cause)
+			assert.Equal(t, "claim x has been over its memory for 20s: the pod uses 93 MiB of GPU "+gpu+" and asked for 90 MiB", verdict.Cause)
 		}
 		got += fmt.Sprint(len(standing) + len(news))
 	}
-	check(t, "000002100", got)
+	assert.Equal(t, "000002100", got)
 }
 
 func TestTenants(t *testing.T) {
@@ -198,14 +191,14 @@ func TestTenants(t *testing.T) {
 		return all
 	}
 	for container, want := range map[string]string{"init": "=u1-0=u1-1", "main": "=u1-0", "old": "=u2-0", "plain": ""} {
-		check(t, want, ids(claims.OfContainer(pod, container)))
+		assert.Equal(t, want, ids(claims.OfContainer(pod, container)))
 	}
 
 	stranger, ended := pod.DeepCopy(), pod.DeepCopy()
 	stranger.Namespace, stranger.UID, stranger.Status.ContainerStatuses = "other", "stranger", nil
 	ended.Status.Phase, ended.UID, ended.Status.ContainerStatuses = corev1.PodFailed, "ended", nil
 	tenants, index := claims.Tenants([]*corev1.Pod{pod, stranger, ended})
-	check(t, fdinfo.Pods{"pod": "pod", "abc": "pod", "stranger": "", "ended": ""}, index)
-	check(t, 1, len(tenants))
-	check(t, "=u1-0=u1-1=u2-0", ids(tenants[0].Devices))
+	assert.Equal(t, fdinfo.Pods{"pod": "pod", "abc": "pod", "stranger": "", "ended": ""}, index)
+	assert.Equal(t, 1, len(tenants))
+	assert.Equal(t, "=u1-0=u1-1=u2-0", ids(tenants[0].Devices))
 }

@@ -11,16 +11,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/control"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestClient(t *testing.T) {
 	ctx, dir := t.Context(), t.TempDir()
@@ -32,27 +26,27 @@ func TestClient(t *testing.T) {
 	}
 
 	k, err := sim.New(sim.Machine{GPUs: []sim.GPU{{Preset: "flex-170", ExistingVFs: 1}}}, sim.Options{})
-	must(t, err)
+	assert.NoError(t, err)
 	server := httptest.NewUnstartedServer(control.Handler(k, func() {}))
-	must(t, server.Listener.Close())
+	assert.NoError(t, server.Listener.Close())
 	server.Listener, err = (&net.ListenConfig{}).Listen(ctx, "unix", control.SocketPath(dir))
-	must(t, err)
+	assert.NoError(t, err)
 	server.Start()
 	defer server.Close()
-	must(t, client.Wait(ctx))
+	assert.NoError(t, client.Wait(ctx))
 
 	bootID := k.Status().BootID
-	must(t, client.Reboot(ctx))
+	assert.NoError(t, client.Reboot(ctx))
 	status, err := client.Status(ctx)
-	must(t, err)
+	assert.NoError(t, err)
 	if diff := cmp.Diff(k.Status(), status); diff != "" || status.BootID == bootID {
 		t.Errorf("status after a reboot from %s is %+v (-want +got):\n%s", bootID, status, diff)
 	}
 
 	vanish := sim.Fault{Kind: sim.FaultVanish, Address: "0000:03:00.0"}
-	must(t, client.Inject(ctx, vanish))
+	assert.NoError(t, client.Inject(ctx, vanish))
 	gone := k.Status().GPUs[0].Vanished
-	must(t, client.Clear(ctx, vanish))
+	assert.NoError(t, client.Clear(ctx, vanish))
 	if !gone || k.Status().GPUs[0].Vanished {
 		t.Error("the GPU did not vanish and return")
 	}

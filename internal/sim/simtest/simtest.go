@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
@@ -33,7 +34,7 @@ func Boot(t *testing.T, gpus ...sim.GPU) *Machine {
 func BootMachine(t *testing.T, machine sim.Machine) *Machine {
 	t.Helper()
 	kernel, err := sim.New(machine, sim.Options{Delays: sim.RealDelays()})
-	Must(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(func() {
 		for _, violation := range kernel.Violations() {
 			t.Errorf("violation: %s", violation)
@@ -74,7 +75,7 @@ type Function struct {
 func (m *Machine) GPU(address string) sim.GPUStatus {
 	m.t.Helper()
 	function, err := m.Function(address)
-	Must(m.t, err)
+	assert.NoError(m.t, err)
 	return function.GPU
 }
 
@@ -92,7 +93,7 @@ func (m *Machine) VF(address string, index int) sim.VFStatus {
 // Write writes to sysfs, as an admin would.
 func (m *Machine) Write(name, value string) {
 	m.t.Helper()
-	Must(m.t, m.Sysfs().WriteFile(name, []byte(value)))
+	assert.NoError(m.t, m.Sysfs().WriteFile(name, []byte(value)))
 }
 
 // WantClean fails the test if the machine is not as it was at boot.
@@ -141,20 +142,4 @@ func Each(t *testing.T, gpus []sim.GPU, test func(*testing.T, sim.GPU)) {
 // Run runs a subtest in a bubble of its own.
 func Run(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
-}
-
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// WantError ends the test unless err has text in it.
-func WantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Fatalf("got error %v, want one with %q", err, text)
-	}
 }

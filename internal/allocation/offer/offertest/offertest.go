@@ -11,10 +11,10 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -45,9 +45,9 @@ func New(t testing.TB, sizing sriov.Sizing, gpus ...sim.GPU) *Node {
 func WithConfig(t testing.TB, config offer.Config, gpus ...sim.GPU) *Node {
 	t.Helper()
 	kernel, err := sim.New(sim.Machine{GPUs: gpus}, sim.Options{})
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	inventory, err := discovery.Scan(drm.Machine{Sysfs: kernel.Sysfs(), Devfs: kernel.Devfs(), Querier: kernel})
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	offers, _ := offer.Build(inventory, nil, func(string) bool { return false }, config, offer.Features{Sharing: true})
 	return &Node{Scheduler: NewScheduler(cachedExpressions), Offers: offers, held: NewHeld(), usage: map[string]offer.Usage{}}
 }
@@ -56,7 +56,7 @@ func WithConfig(t testing.TB, config offer.Config, gpus ...sim.GPU) *Node {
 func FromList(t testing.TB, gpus string, sizing sriov.Sizing) *Node {
 	t.Helper()
 	machine, err := sim.ParseGPUList(gpus)
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	return New(t, sizing, machine.GPUs...)
 }
 
@@ -104,6 +104,6 @@ func (n *Node) Allocate(t testing.TB, spec resourceapi.ResourceClaimSpec) (*reso
 		return claim, nil
 	}
 	devices, err := ledger.NewBook(n.Offers.Allocatable()).Reserve(here)
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	return claim, devices
 }

@@ -16,8 +16,8 @@ import (
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 
 // Scheduler is Kubernetes' allocator in a cluster with some classes.
@@ -68,12 +68,12 @@ func (s Scheduler) Place(ctx context.Context, t testing.TB, pool []*resourceapi.
 	t.Helper()
 	features := structured.Features{AdminAccess: true, ConsumableCapacity: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true}
 	allocator, err := structured.NewAllocator(t.Context(), features, structured.AllocatedState(held), s, pool, s.expressions)
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	allocations, err := allocator.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: *pool[0].Spec.NodeName}}, []*resourceapi.ResourceClaim{claim})
 	if ctx.Err() != nil {
 		return nil
 	}
-	if simtest.Must(t, err); len(allocations) == 0 {
+	if assert.NoError(t, err); len(allocations) == 0 {
 		return nil
 	}
 	return &allocations[0]

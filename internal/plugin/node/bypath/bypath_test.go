@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/bypath"
 )
 
@@ -22,13 +23,13 @@ type container struct{ bundle, root string }
 func newContainer(t *testing.T) container {
 	c := container{bundle: t.TempDir()}
 	c.root = filepath.Join(c.bundle, "rootfs")
-	must(t, os.Mkdir(c.root, 0o755))
+	assert.NoError(t, os.Mkdir(c.root, 0o755))
 	c.configure(t, `{"root": {"path": "rootfs"}}`)
 	return c
 }
 
 func (c container) configure(t *testing.T, config string) {
-	must(t, os.WriteFile(filepath.Join(c.bundle, "config.json"), []byte(config), 0o600))
+	assert.NoError(t, os.WriteFile(filepath.Join(c.bundle, "config.json"), []byte(config), 0o600))
 }
 
 func (c container) run(args ...string) error {
@@ -42,17 +43,10 @@ func (c container) checkLink(t *testing.T, name, want string) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestLinksOfSeveralClaimsAddUp(t *testing.T) {
 	c := newContainer(t)
-	must(t, c.run(argument))
-	must(t, c.run(argument, "pci-0000:04:00.0-card=card2"))
+	assert.NoError(t, c.run(argument))
+	assert.NoError(t, c.run(argument, "pci-0000:04:00.0-card=card2"))
 	c.checkLink(t, link, "../renderD128")
 	c.checkLink(t, "pci-0000:04:00.0-card", "../card2")
 }
@@ -60,14 +54,14 @@ func TestLinksOfSeveralClaimsAddUp(t *testing.T) {
 func TestTheRootMayLieOutsideTheBundle(t *testing.T) {
 	c := container{bundle: t.TempDir(), root: t.TempDir()}
 	c.configure(t, fmt.Sprintf(`{"root": {"path": %q}}`, c.root))
-	must(t, c.run(argument))
+	assert.NoError(t, c.run(argument))
 	c.checkLink(t, link, "../renderD128")
 }
 
 func TestAnExistingLinkIsKept(t *testing.T) {
 	c := newContainer(t)
-	must(t, c.run(link+"=renderD200"))
-	must(t, c.run(argument))
+	assert.NoError(t, c.run(link+"=renderD200"))
+	assert.NoError(t, c.run(argument))
 	c.checkLink(t, link, "../renderD200")
 }
 
@@ -83,10 +77,10 @@ func TestNothingIsWrittenOutsideTheRoot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newContainer(t)
 			outside := filepath.Join(c.bundle, "outside")
-			must(t, os.Mkdir(outside, 0o755))
+			assert.NoError(t, os.Mkdir(outside, 0o755))
 			if planted := filepath.Join(c.root, test.planted); test.planted != "" {
-				must(t, os.MkdirAll(filepath.Dir(planted), 0o755))
-				must(t, os.Symlink(cmp.Or(test.target, outside), planted))
+				assert.NoError(t, os.MkdirAll(filepath.Dir(planted), 0o755))
+				assert.NoError(t, os.Symlink(cmp.Or(test.target, outside), planted))
 			}
 			err := c.run(test.argument)
 			if written, _ := os.ReadDir(outside); err == nil || len(written) > 0 {

@@ -11,8 +11,8 @@ import (
 	oci "github.com/opencontainers/runtime-spec/specs-go"
 	cdiapi "tags.cncf.io/container-device-interface/pkg/cdi"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -35,14 +35,14 @@ func inject(t *testing.T, byPath cdi.ByPath, devices []cdi.Device, indexes ...in
 	t.Helper()
 	root := filepath.Join(t.TempDir(), "cdi")
 	dir, err := cdi.Open(root, byPath, "/opt/hook")
-	simtest.Must(t, err)
-	simtest.Must(t, dir.Write(uid, devices))
+	assert.NoError(t, err)
+	assert.NoError(t, dir.Write(uid, devices))
 	cache, err := cdiapi.NewCache(cdiapi.WithSpecDirs(root), cdiapi.WithAutoRefresh(false))
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	config := &oci.Spec{Process: &oci.Process{}}
 	for _, index := range indexes {
 		_, err = cache.InjectDevices(config, cdi.ID(uid, index))
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 	}
 	return config
 }
@@ -102,15 +102,15 @@ func TestEnvironmentDescribesEveryDevice(t *testing.T) {
 func TestDirListsOnlyItsOwnSpecs(t *testing.T) {
 	root := t.TempDir()
 	dir, err := cdi.Open(root, cdi.None, "")
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	for _, name := range []string{"other.com-claim_a.json", "gpu.intel.com-claim_b.json.tmp"} {
-		simtest.Must(t, os.WriteFile(filepath.Join(root, name), nil, 0o600))
+		assert.NoError(t, os.WriteFile(filepath.Join(root, name), nil, 0o600))
 	}
 	for _, claim := range []string{uid, "removed", "removed"} {
-		simtest.Must(t, dir.Write(claim, []cdi.Device{vf(function(1))}))
+		assert.NoError(t, dir.Write(claim, []cdi.Device{vf(function(1))}))
 	}
-	simtest.Must(t, dir.Remove("removed"))
-	simtest.Must(t, dir.Remove("removed"))
+	assert.NoError(t, dir.Remove("removed"))
+	assert.NoError(t, dir.Remove("removed"))
 	if got, err := dir.Claims(); err != nil || !slices.Equal(got, []string{uid}) {
 		t.Errorf("got %v, %v", got, err)
 	}
@@ -119,12 +119,12 @@ func TestDirListsOnlyItsOwnSpecs(t *testing.T) {
 func TestRemoveTakesHalfWrittenMetadataToo(t *testing.T) {
 	root := t.TempDir()
 	dir, err := cdi.Open(root, cdi.None, "")
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	const others = "gpu.intel.com_metadata_other_gpu.json"
 	for _, name := range []string{others, "gpu.intel.com_metadata_" + uid + "_gpu.json", ".gpu.intel.com_metadata_" + uid + "_gpu.json.2406342214.tmp"} {
-		simtest.Must(t, os.WriteFile(filepath.Join(root, name), nil, 0o600))
+		assert.NoError(t, os.WriteFile(filepath.Join(root, name), nil, 0o600))
 	}
-	simtest.Must(t, dir.Remove(uid))
+	assert.NoError(t, dir.Remove(uid))
 	if left, err := os.ReadDir(root); err != nil || len(left) != 1 || left[0].Name() != others {
 		t.Errorf("left %v, error %v", left, err)
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -40,7 +40,7 @@ func state() checkpoint.State {
 func wantState(t *testing.T, file checkpoint.File, want checkpoint.State) {
 	t.Helper()
 	got, err := file.Load()
-	simtest.Must(t, err)
+	assert.NoError(t, err)
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
@@ -51,7 +51,7 @@ func TestRoundTrip(t *testing.T) {
 	if _, err := file.Load(); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a missing file gives %v", err)
 	}
-	simtest.Must(t, file.Save(state()))
+	assert.NoError(t, file.Save(state()))
 	wantState(t, file, state())
 }
 
@@ -75,11 +75,11 @@ func leaves(found map[string]string, path string, document json.RawMessage) map[
 func TestStoredFormatsOpenWhole(t *testing.T) {
 	for _, name := range []string{"testdata/format-1.json", "testdata/former-nodes.json"} {
 		stored, err := os.ReadFile(name)
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 		state, err := checkpoint.File{Path: name}.Load()
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 		opened, err := json.Marshal(state)
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 		got := leaves(map[string]string{}, "/state", opened)
 		for path, want := range leaves(map[string]string{}, "", stored) {
 			if strings.HasPrefix(path, "/state/") && got[path] != want {
@@ -96,14 +96,14 @@ func FuzzLoad(f *testing.F) {
 	f.Add([]byte(`{"vfs":{"gpu":{"slots":null}},"claims":null}`))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		file := checkpoint.In(t.TempDir())
-		simtest.Must(t, os.WriteFile(file.Path, fmt.Appendf(nil, `{"version":1,"sha256":"%x","state":%s}`, sha256.Sum256(content), content), 0o600))
+		assert.NoError(t, os.WriteFile(file.Path, fmt.Appendf(nil, `{"version":1,"sha256":"%x","state":%s}`, sha256.Sum256(content), content), 0o600))
 		loaded, err := file.Load()
 		if err != nil {
 			return
 		}
-		simtest.Must(t, file.Save(loaded))
+		assert.NoError(t, file.Save(loaded))
 		again, err := file.Load()
-		simtest.Must(t, err)
+		assert.NoError(t, err)
 		if diff := cmp.Diff(loaded, again, cmpopts.EquateEmpty()); diff != "" {
 			t.Error(diff)
 		}
@@ -119,7 +119,7 @@ func TestAbsentAndUnknownFields(t *testing.T) {
 		"offers":{"gpu":{"uid":"gpu","deviceID":"0x56c0","numaNode":0,"offers":[{"name":"a","memoryMiB":{"total":8},"retired":true}]}},
 		"fieldOfALaterRelease":1}`
 	file := checkpoint.In(t.TempDir())
-	simtest.Must(t, os.WriteFile(file.Path, fmt.Appendf(nil, `{"version":1,"sha256":"%x","state":%s}`, sha256.Sum256([]byte(content)), content), 0o600))
+	assert.NoError(t, os.WriteFile(file.Path, fmt.Appendf(nil, `{"version":1,"sha256":"%x","state":%s}`, sha256.Sum256([]byte(content)), content), 0o600))
 	wantState(t, file, state())
 }
 
@@ -136,10 +136,10 @@ func TestLoadRefuses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			file := checkpoint.In(t.TempDir())
-			simtest.Must(t, file.Save(state()))
+			assert.NoError(t, file.Save(state()))
 			data, err := os.ReadFile(file.Path)
-			simtest.Must(t, err)
-			simtest.Must(t, os.WriteFile(file.Path, test.edit(data), 0o600))
+			assert.NoError(t, err)
+			assert.NoError(t, os.WriteFile(file.Path, test.edit(data), 0o600))
 			if _, err := file.Load(); err == nil || errors.Is(err, checkpoint.ErrDamaged) != test.damaged {
 				t.Errorf("got %v", err)
 			}

@@ -15,6 +15,7 @@ import (
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
@@ -40,7 +41,7 @@ func (r *Rig) Containers(claim ledger.Claim) []Container {
 	var containers []Container
 	var spec cdispec.Spec
 	data, err := os.ReadFile(r.SpecFile(claim.UID))
-	simtest.Must(r.t, cmp.Or(err, json.Unmarshal(data, &spec)))
+	assert.NoError(r.t, cmp.Or(err, json.Unmarshal(data, &spec)))
 	for i := range len(claim.Held) + len(claim.Admin) {
 		_, name, _ := strings.Cut(cdi.ID(claim.UID, i), "=")
 		at := slices.IndexFunc(spec.Devices, func(device cdispec.Device) bool { return device.Name == name })
@@ -49,7 +50,7 @@ func (r *Rig) Containers(claim ledger.Claim) []Container {
 		}
 		config := oci.Spec{Process: &oci.Process{}, Linux: &oci.Linux{}}
 		edits := cdiapi.ContainerEdits{ContainerEdits: &spec.Devices[at].ContainerEdits}
-		simtest.Must(r.t, cmp.Or(edits.Validate(), edits.Apply(&config)))
+		assert.NoError(r.t, cmp.Or(edits.Validate(), edits.Apply(&config)))
 		container := Container{Env: map[string]string{}}
 		for _, node := range config.Linux.Devices {
 			container.Nodes = append(container.Nodes, strings.TrimPrefix(node.Path, "/dev/"))
@@ -75,7 +76,7 @@ func (r *Rig) Enter(claim ledger.Claim) []simtest.Function {
 	var functions []simtest.Function
 	for _, container := range r.Containers(claim)[:len(claim.Held)] {
 		function, err := r.Function(container.Env["PCI_ADDRESS"])
-		simtest.Must(r.t, err)
+		assert.NoError(r.t, err)
 		var nodes []string
 		for _, node := range container.Nodes {
 			// All VMs have these two.
@@ -94,7 +95,7 @@ func (r *Rig) Enter(claim ledger.Claim) []simtest.Function {
 		}
 		for _, node := range nodes {
 			file, err := r.Open(node, tenant)
-			simtest.Must(r.t, err)
+			assert.NoError(r.t, err)
 			r.open[claim.UID] = append(r.open[claim.UID], file)
 		}
 		functions = append(functions, function)
@@ -116,7 +117,7 @@ func (r *Rig) runsSince(uid string, latest time.Time) bool {
 func (r *Rig) Idle(uid string) {
 	r.t.Helper()
 	for _, file := range r.open[uid] {
-		simtest.Must(r.t, file.Close())
+		assert.NoError(r.t, file.Close())
 	}
 	delete(r.open, uid)
 }
@@ -134,7 +135,7 @@ func (r *Rig) Exit(uid string) {
 func (r *Rig) Run(uid string, results ...ledger.Result) (ledger.Claim, []simtest.Function) {
 	r.t.Helper()
 	claim := r.Reserve(uid, results...)
-	simtest.Must(r.t, r.Prepare(claim))
+	assert.NoError(r.t, r.Prepare(claim))
 	r.Sync()
 	return claim, r.Enter(claim)
 }
@@ -144,7 +145,7 @@ func (r *Rig) Release(uids ...string) {
 	r.t.Helper()
 	for _, uid := range uids {
 		r.Exit(uid)
-		simtest.Must(r.t, r.Node.Unprepare(uid))
+		assert.NoError(r.t, r.Node.Unprepare(uid))
 		r.Deallocate(uid)
 	}
 	r.Sync()

@@ -19,6 +19,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
@@ -128,7 +129,7 @@ func (r *Rig) Restart() {
 	r.t.Helper()
 	r.Stop()
 	n, err := r.OpenNode()
-	simtest.Must(r.t, err)
+	assert.NoError(r.t, err)
 	ctx, cancel := context.WithCancel(klog.NewContext(r.t.Context(), logr.Discard()))
 	r.mu.Lock()
 	r.Node, r.running, r.cancel = n, ctx, cancel
@@ -159,13 +160,13 @@ func (r *Rig) Reboot() {
 	r.mu.Lock()
 	clear(r.entered)
 	r.mu.Unlock()
-	simtest.Must(r.t, os.RemoveAll(r.CDIRoot))
+	assert.NoError(r.t, os.RemoveAll(r.CDIRoot))
 }
 
 // Rescan has the node read the machine, withdraw the retired offers that it can, and publish.
 func (r *Rig) Rescan() node.Report {
 	r.t.Helper()
-	simtest.Must(r.t, r.Node.Rescan(r.Node.Report().Unclaimed))
+	assert.NoError(r.t, r.Node.Rescan(r.Node.Report().Unclaimed))
 	r.Publish()
 	return r.Node.Report()
 }
@@ -190,7 +191,7 @@ func (r *Rig) Warnings() []string {
 func (r *Rig) Saved() checkpoint.State {
 	r.t.Helper()
 	state, err := r.Checkpoint.Load()
-	simtest.Must(r.t, err)
+	assert.NoError(r.t, err)
 	return state
 }
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/takeover"
-	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
 
 const (
@@ -51,9 +51,9 @@ func TestParse(t *testing.T) {
 				t.Error(diff)
 			}
 			if test.problem == "" {
-				simtest.Must(t, err)
+				assert.NoError(t, err)
 			} else {
-				simtest.WantError(t, err, test.problem)
+				assert.ErrorContains(t, err, test.problem)
 			}
 		})
 	}
