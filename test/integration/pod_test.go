@@ -33,7 +33,7 @@ func (u tenant) podWithClaim(n *node, claim string) pod {
 func (u tenant) podAsking(n *node, limit string, fields ...string) pod {
 	u.t.Helper()
 	p := pod{u, uniqueName("pod")}
-	spec := append(fields, "nodeSelector: {kubernetes.io/hostname: "+n.name+"}", "containers:")
+	spec := slices.Concat(fields, []string{"nodeSelector: {kubernetes.io/hostname: " + n.name + "}", "containers:"})
 	assert.NoError(u.t, post(shared.Clients, u.podsPath(), strings.Replace(podWithResource(p.name, limit), "containers:", strings.Join(spec, ", "), 1)).Do(u.t.Context()).Error())
 	return p
 }
