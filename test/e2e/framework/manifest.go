@@ -43,7 +43,7 @@ func (f *Framework) Apply(file string) []*Pod {
 	return pods
 }
 
-// HoldDevices makes a container from a manifest keep its devices open, as the builder's do.
+// HoldDevices makes an idle container, or one from a manifest, keep its devices open.
 func (p *Pod) HoldDevices(container string) {
 	p.f.t.Helper()
 	_, err := p.Exec(container, holdDevices)
