@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 // NoError ends the test on an error.
@@ -25,10 +24,10 @@ func ErrorContains(t testing.TB, err error, text string) {
 	}
 }
 
-// Equal fails the test if the values differ. A nil slice or map equals an empty one.
-func Equal[T any](t testing.TB, want, got T) {
+// Equal fails the test if the values differ.
+func Equal[T any](t testing.TB, want, got T, options ...cmp.Option) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(want, got, options...); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
 }

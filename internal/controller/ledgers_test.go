@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clocktesting "k8s.io/utils/clock/testing"
 
@@ -36,7 +37,7 @@ func TestWithHeldTaints(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cached := v1alpha2.GpuAllocationStateSpec{TaintedDevices: c.taints}
 			before := cached.DeepCopy()
-			assert.Equal(t, c.want, v1alpha2.TaintedDevices(withHeldTaints(c.taints, c.held)))
+			assert.Equal(t, c.want, v1alpha2.TaintedDevices(withHeldTaints(c.taints, c.held)), cmpopts.EquateEmpty())
 			assert.Equal(t, *before, cached)
 		})
 	}

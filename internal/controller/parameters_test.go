@@ -19,7 +19,7 @@ func TestChildSync(t *testing.T) {
 	spec := &resourceapi.ResourceClaimSpec{}
 	edited := &resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Name: "gpu"}}}}
 	var generated metav1.ObjectMeta
-	assert.Equal(t, nil, child{create: func(created metav1.ObjectMeta) error { generated = created; return nil }}.sync(t.Context(), params, spec))
+	assert.NoError(t, child{create: func(created metav1.ObjectMeta) error { generated = created; return nil }}.sync(t.Context(), params, spec))
 	ownedBy := func(kind, name string, uid types.UID) *metav1.ObjectMeta {
 		object := generated.DeepCopy()
 		object.OwnerReferences[0].Kind, object.OwnerReferences[0].Name, object.OwnerReferences[0].UID = kind, name, uid
@@ -58,7 +58,7 @@ func TestChildSync(t *testing.T) {
 			if cause, ok := errors.AsType[*notReady](err); ok {
 				got, err = append(got, cause.reason), nil
 			}
-			assert.Equal(t, nil, err)
+			assert.NoError(t, err)
 			assert.Equal(t, c.want, got)
 		})
 	}

@@ -43,12 +43,12 @@ func TestWhatMayHaveLostItsAmountsIsReplacedOnceSharingWorks(t *testing.T) {
 			var replaced bool
 			generated := child{wholeOnly: true, remove: func(context.Context, string, metav1.DeleteOptions) error { replaced = true; return nil }}
 			generated.create = func(created metav1.ObjectMeta) error { generated.existing = &created; return nil }
-			assert.Equal(t, nil, generated.sync(t.Context(), params, spec))
-			assert.Equal(t, nil, generated.sync(t.Context(), params, spec))
+			assert.NoError(t, generated.sync(t.Context(), params, spec))
+			assert.NoError(t, generated.sync(t.Context(), params, spec))
 			assert.Equal(t, false, replaced)
 
 			generated.wholeOnly = false
-			assert.Equal(t, nil, generated.sync(t.Context(), params, spec))
+			assert.NoError(t, generated.sync(t.Context(), params, spec))
 			assert.Equal(t, c.replaced, replaced)
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/google/go-cmp/cmp/cmpopts"
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
@@ -63,7 +64,7 @@ func TestClaimGets(t *testing.T) {
 			c := newCluster(t, cmp.Or(test.sizing, sriov.Exact), test.gpus...)
 			claim, err := compile.Claim("ml", test.spec, c)
 			assert.NoError(t, err)
-			assert.Equal(t, test.want, c.allocate(t, claim.Spec))
+			assert.Equal(t, test.want, c.allocate(t, claim.Spec), cmpopts.EquateEmpty())
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp/cmpopts"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -77,7 +78,7 @@ func TestClassAdmits(t *testing.T) {
 					got.Insert(strings.TrimSpace(*device.Attributes["model"].StringValue + " " + *device.Attributes["mode"].StringValue))
 				}
 			}
-			assert.Equal(t, test.want, sets.List(got))
+			assert.Equal(t, test.want, sets.List(got), cmpopts.EquateEmpty())
 			assert.Equal(t, false, matches(t, test.spec, cel.Device{Driver: "nic.example.com"}))
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
@@ -81,7 +82,7 @@ func TestDecide(t *testing.T) {
 
 			got := ledger.Decide(state, c.claims)
 			assert.Equal(t, entries(c.want), got.Reservations)
-			assert.Equal(t, c.wantStranded, sets.List(got.Stranded))
+			assert.Equal(t, c.wantStranded, sets.List(got.Stranded), cmpopts.EquateEmpty())
 			assert.Equal(t, len(c.wantRefused), len(got.Refused))
 			for uid, want := range c.wantRefused {
 				checkError(t, want, got.Refused[uid])

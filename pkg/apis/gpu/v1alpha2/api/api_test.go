@@ -3,32 +3,24 @@ package api_test
 import (
 	"testing"
 
-	gocmp "github.com/google/go-cmp/cmp"
-
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
-func check(t *testing.T, want, got any) {
-	t.Helper()
-	if diff := gocmp.Diff(want, got); diff != "" {
-		t.Errorf("-want +got:\n%s", diff)
-	}
-}
-
 func TestConstantsKeepTheirValues(t *testing.T) {
-	check(t,
+	assert.Equal(t,
 		[]string{"gpu.resource.intel.com", "v1alpha2", "gpu", "vf", "any", "unknown", "monitor", "GpuClaimParameters", "GpuClassParameters", "Ready", "NotReady", ""},
 		[]string{
 			api.APIGroupName, api.APIVersion, api.GpuDeviceType, api.VfDeviceType, api.AnyDeviceType, api.UnknownDeviceType, api.MonitorAllocType,
 			api.GpuClaimParametersKind, api.GpuClassParametersKind, api.GpuAllocationStateStatusReady, api.GpuAllocationStateStatusNotReady, api.NewVFUID,
 		})
-	check(t, []v1alpha2.GpuType{"gpu", "vf", "any", "unknown", "monitor"},
+	assert.Equal(t, []v1alpha2.GpuType{"gpu", "vf", "any", "unknown", "monitor"},
 		[]v1alpha2.GpuType{api.GpuDeviceType, api.VfDeviceType, api.AnyDeviceType, api.UnknownDeviceType, api.MonitorAllocType})
 }
 
 func TestAliasesAreTheTypesThemselves(t *testing.T) {
-	check(t,
+	assert.Equal(t,
 		[]any{
 			v1alpha2.AllocatableGpu{}, v1alpha2.AllocatedGpu{}, v1alpha2.AllocatedGpus{}, v1alpha2.AllocatedClaim{}, v1alpha2.AllocatedClaims{},
 			v1alpha2.PreparedClaim{}, v1alpha2.PreparedClaims{}, v1alpha2.TaintedGpu{}, v1alpha2.TaintedDevices{}, v1alpha2.DeviceSelector{},
@@ -44,13 +36,13 @@ func TestAliasesAreTheTypesThemselves(t *testing.T) {
 }
 
 func TestDefaults(t *testing.T) {
-	check(t, &api.GpuClaimParametersSpec{Count: 1, Type: "gpu"}, api.DefaultGpuClaimParametersSpec())
-	check(t, &api.GpuClassParametersSpec{DeviceSelector: []api.DeviceSelector{{Type: "gpu", Name: "*"}}}, api.DefaultGpuClassParametersSpec())
+	assert.Equal(t, &api.GpuClaimParametersSpec{Count: 1, Type: "gpu"}, api.DefaultGpuClaimParametersSpec())
+	assert.Equal(t, &api.GpuClassParametersSpec{DeviceSelector: []api.DeviceSelector{{Type: "gpu", Name: "*"}}}, api.DefaultGpuClassParametersSpec())
 }
 
 func TestOnlyASharedDeviceIsBookedAtTheClaimsAmounts(t *testing.T) {
 	source := &api.AllocatableGpu{UID: "vf", ParentUID: "gpu", Type: "vf", Memory: 4000, Millicores: 250, VFIndex: 3}
 	claim := &api.GpuClaimParametersSpec{Type: "any", Memory: 100, Millicores: 10}
-	check(t, api.AllocatedGpu{UID: "vf", ParentUID: "gpu", Type: "vf", Memory: 100, Millicores: 10}, api.AllocatedFromAllocatable(source, claim, true))
-	check(t, api.AllocatedGpu{UID: "vf", ParentUID: "gpu", Type: "vf", Memory: 4000, Millicores: 250}, api.AllocatedFromAllocatable(source, claim, false))
+	assert.Equal(t, api.AllocatedGpu{UID: "vf", ParentUID: "gpu", Type: "vf", Memory: 100, Millicores: 10}, api.AllocatedFromAllocatable(source, claim, true))
+	assert.Equal(t, api.AllocatedGpu{UID: "vf", ParentUID: "gpu", Type: "vf", Memory: 4000, Millicores: 250}, api.AllocatedFromAllocatable(source, claim, false))
 }

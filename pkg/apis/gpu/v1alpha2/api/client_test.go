@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/generated/clientset/versioned/fake"
@@ -45,11 +46,11 @@ func verbs(clientset *fake.Clientset) (all []string) {
 func TestNewSetsTheIdentityWithoutIO(t *testing.T) {
 	clientset, owner := fake.NewSimpleClientset(), metav1.OwnerReference{Kind: "Node", Name: "node"}
 	state := api.NewGpuAllocationState(&api.GpuAllocationStateConfig{Name: "node", Namespace: "driver", Owner: &owner}, clientset)
-	check(t, metav1.ObjectMeta{Name: "node", Namespace: "driver", OwnerReferences: []metav1.OwnerReference{owner}}, state.ObjectMeta)
-	check(t, map[string]*api.AllocatableGpu{}, state.Available)
-	check(t, map[string]*api.AllocatableGpu{}, state.Consumed)
-	check(t, 0, len(hold(clientset).OwnerReferences))
-	check(t, 0, len(clientset.Actions()))
+	assert.Equal(t, metav1.ObjectMeta{Name: "node", Namespace: "driver", OwnerReferences: []metav1.OwnerReference{owner}}, state.ObjectMeta)
+	assert.Equal(t, map[string]*api.AllocatableGpu{}, state.Available)
+	assert.Equal(t, map[string]*api.AllocatableGpu{}, state.Consumed)
+	assert.Equal(t, 0, len(hold(clientset).OwnerReferences))
+	assert.Equal(t, 0, len(clientset.Actions()))
 }
 
 func TestCallsHoldTheReplyOrChangeNothing(t *testing.T) {
@@ -67,27 +68,27 @@ func TestCallsHoldTheReplyOrChangeNothing(t *testing.T) {
 			reply.Spec.AllocatableDevices = map[string]api.AllocatableGpu{"gpu": {Type: "gpu"}}
 			state := hold(answering(reply, nil))
 			object := state.GpuAllocationState
-			check(t, nil, call(state, t.Context()))
-			check(t, reply, object)
-			check(t, 0, len(state.Available)+len(state.Consumed))
+			assert.NoError(t, call(state, t.Context()))
+			assert.Equal(t, reply, object)
+			assert.Equal(t, 0, len(state.Available)+len(state.Consumed))
 		})
 		t.Run(name+" returns a conflict as it is, after one request", func(t *testing.T) {
 			conflict := apierrors.NewConflict(v1alpha2.Resource("gpuallocationstates"), "node", errServer)
 			clientset := answering(stored("driver", "node"), conflict)
 			state := hold(clientset)
 			before := state.DeepCopy()
-			check(t, true, call(state, t.Context()) == error(conflict)) //nolint:errorlint // It must not be wrapped.
-			check(t, before, state.GpuAllocationState)
-			check(t, 1, len(clientset.Actions()))
+			assert.Equal(t, true, call(state, t.Context()) == error(conflict)) //nolint:errorlint // It must not be wrapped.
+			assert.Equal(t, before, state.GpuAllocationState)
+			assert.Equal(t, 1, len(clientset.Actions()))
 		})
 	}
 }
 
 func TestGetOrCreateCreatesOnlyWhatIsMissing(t *testing.T) {
 	clientset := fake.NewSimpleClientset()
-	check(t, nil, hold(clientset).GetOrCreate(t.Context()))
-	check(t, nil, hold(clientset).GetOrCreate(t.Context()))
-	check(t, []string{"get", "create", "get"}, verbs(clientset))
+	assert.NoError(t, hold(clientset).GetOrCreate(t.Context()))
+	assert.NoError(t, hold(clientset).GetOrCreate(t.Context()))
+	assert.Equal(t, []string{"get", "create", "get"}, verbs(clientset))
 }
 
 func TestUpdatesSendTheWholeHeldObject(t *testing.T) {
@@ -97,13 +98,13 @@ func TestUpdatesSendTheWholeHeldObject(t *testing.T) {
 		clientset := answering(stored("driver", "node"), nil)
 		state := hold(clientset)
 		state.ResourceVersion, state.Status = "7", "stored"
-		check(t, nil, update(state))
-		check(t, []string{"update"}, verbs(clientset))
+		assert.NoError(t, update(state))
+		assert.Equal(t, []string{"update"}, verbs(clientset))
 		return clientset.Actions()[0].(clienttesting.UpdateAction).GetObject()
 	}
-	check(t, want, sent(func(state *api.GpuAllocationState) error { return state.Update(t.Context(), &newSpec) }))
+	assert.Equal[runtime.Object](t, want, sent(func(state *api.GpuAllocationState) error { return state.Update(t.Context(), &newSpec) }))
 	want.Status = "unchecked"
-	check(t, want, sent(func(state *api.GpuAllocationState) error {
+	assert.Equal[runtime.Object](t, want, sent(func(state *api.GpuAllocationState) error {
 		state.Spec = newSpec
 		return state.UpdateStatus(t.Context(), "unchecked")
 	}))
@@ -111,18 +112,18 @@ func TestUpdatesSendTheWholeHeldObject(t *testing.T) {
 
 func TestDeleteIsInTheForegroundAndForgivesOnlyNotFound(t *testing.T) {
 	clientset := fake.NewSimpleClientset(stored("driver", "node"))
-	check(t, nil, hold(clientset).Delete(t.Context()))
-	check(t, new(metav1.DeletePropagationForeground), clientset.Actions()[0].(clienttesting.DeleteAction).GetDeleteOptions().PropagationPolicy)
-	check(t, true, apierrors.IsNotFound(hold(clientset).Get(t.Context())))
-	check(t, nil, hold(clientset).Delete(t.Context()))
-	check(t, true, errors.Is(hold(answering(nil, errServer)).Delete(t.Context()), errServer))
+	assert.NoError(t, hold(clientset).Delete(t.Context()))
+	assert.Equal(t, new(metav1.DeletePropagationForeground), clientset.Actions()[0].(clienttesting.DeleteAction).GetDeleteOptions().PropagationPolicy)
+	assert.Equal(t, true, apierrors.IsNotFound(hold(clientset).Get(t.Context())))
+	assert.NoError(t, hold(clientset).Delete(t.Context()))
+	assert.Equal(t, true, errors.Is(hold(answering(nil, errServer)).Delete(t.Context()), errServer))
 }
 
 func TestListNamesKeepsToItsNamespaceAndIsNeverNil(t *testing.T) {
 	listed, err := hold(fake.NewSimpleClientset(stored("driver", "a"), stored("driver", "b"), stored("other", "c"))).ListNames(t.Context())
-	check(t, nil, err)
-	check(t, []string{"a", "b"}, slices.Sorted(slices.Values(listed)))
+	assert.NoError(t, err)
+	assert.Equal(t, []string{"a", "b"}, slices.Sorted(slices.Values(listed)))
 	listed, err = hold(answering(nil, errServer)).ListNames(t.Context())
-	check(t, true, errors.Is(err, errServer))
-	check(t, []string{}, listed)
+	assert.Equal(t, true, errors.Is(err, errServer))
+	assert.Equal(t, []string{}, listed)
 }

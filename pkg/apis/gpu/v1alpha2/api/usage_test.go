@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
@@ -45,7 +46,7 @@ func TestDeviceIsAllocated(t *testing.T) {
 		"the empty UID matches a planned VF": {holdings{plannedVF}, "", true},
 		"the empty UID matches nothing else": {holdings{share, heldVF}, "", false},
 	} {
-		t.Run(name, func(t *testing.T) { check(t, c.want, stateOf(nil, c.held).DeviceIsAllocated(c.uid)) })
+		t.Run(name, func(t *testing.T) { assert.Equal(t, c.want, stateOf(nil, c.held).DeviceIsAllocated(c.uid)) })
 	}
 }
 
@@ -61,7 +62,7 @@ func TestGpuHasVFs(t *testing.T) {
 		"another GPU's VF does not":     {devices{gpu, {UID: "x", Type: "vf", ParentUID: "other"}}, holdings{{Type: "vf", ParentUID: "other"}}, false},
 		"an unlisted GPU never has any": {devices{vf0}, holdings{heldVF}, false},
 	} {
-		t.Run(name, func(t *testing.T) { check(t, c.want, stateOf(c.listed, c.held).GpuHasVFs("gpu")) })
+		t.Run(name, func(t *testing.T) { assert.Equal(t, c.want, stateOf(c.listed, c.held).GpuHasVFs("gpu")) })
 	}
 }
 
@@ -104,8 +105,8 @@ func TestUpdateAvailableAndConsumed(t *testing.T) {
 			state.Spec.TaintedDevices = c.taints
 			state.Available["stale"], state.Consumed["stale"] = &api.AllocatableGpu{}, &api.AllocatableGpu{}
 			state.UpdateAvailableAndConsumed()
-			check(t, byUID(c.wantAvailable), state.Available)
-			check(t, byUID(c.wantConsumed), state.Consumed)
+			assert.Equal(t, byUID(c.wantAvailable), state.Available)
+			assert.Equal(t, byUID(c.wantConsumed), state.Consumed)
 		})
 	}
 }
