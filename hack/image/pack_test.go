@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 func TestOnlyContentChangesTheArchive(t *testing.T) {
@@ -14,16 +16,10 @@ func TestOnlyContentChangesTheArchive(t *testing.T) {
 		t.Helper()
 		root := t.TempDir()
 		path := filepath.Join(root, "program")
-		if err := os.WriteFile(path, []byte(content), mode); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.Chtimes(path, modified, modified); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, os.WriteFile(path, []byte(content), mode))
+		assert.NoError(t, os.Chtimes(path, modified, modified))
 		archive, err := pack("localhost/test:1", map[string]string{"amd64": root, "arm64": root}, recipe{compress: true})
-		if err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, err)
 		return archive
 	}
 

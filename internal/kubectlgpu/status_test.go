@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -42,9 +43,7 @@ node-1 is not Ready, so its rows may be out of date: it has stopped
 node-1 does not offer d: no driver
 `
 	var state v1alpha2.GpuAllocationState
-	if err := yaml.Unmarshal([]byte(ledgerOfANode), &state); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, yaml.Unmarshal([]byte(ledgerOfANode), &state))
 	for _, coloured := range []bool{false, true} {
 		var out strings.Builder
 		err := statusView{coloured: coloured}.write(&out, []*v1alpha2.GpuAllocationState{&state})

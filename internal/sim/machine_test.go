@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 
@@ -63,9 +64,7 @@ func TestParseMachineNamesWhatIsWrong(t *testing.T) {
 
 func TestParseGPUList(t *testing.T) {
 	got, err := sim.ParseGPUList(" Flex-170: 2, igpu,")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	equal(t, "machine", got.GPUs, []sim.GPU{{Preset: "flex-170", Count: 2}, {Preset: "igpu", Count: 1}})
 	for _, bad := range []string{"", "flex-170:0", "flex-170:", "flex-170:33", "flex170"} {
 		if _, err := sim.ParseGPUList(bad); err == nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 
@@ -78,13 +79,9 @@ func newRig(t *testing.T, gpus string, delays sim.Delays) rig {
 func bootRig(t *testing.T, machine string, delays sim.Delays) rig {
 	t.Helper()
 	m, err := sim.ParseMachine([]byte(machine))
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	k, err := sim.New(m, sim.Options{Delays: delays})
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return rig{k, t}
 }
 
@@ -97,9 +94,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 
 func (r rig) must(err error) {
 	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	assert.NoError(r.t, err)
 }
 
 func (r rig) is(err error, want syscall.Errno) {

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 func TestOnlyContentAndTheRightToRunChangeAnArchive(t *testing.T) {
@@ -16,16 +18,10 @@ func TestOnlyContentAndTheRightToRunChangeAnArchive(t *testing.T) {
 				t.Helper()
 				dir := t.TempDir()
 				path := filepath.Join(dir, "program")
-				if err := os.WriteFile(path, []byte(content), mode); err != nil {
-					t.Fatal(err)
-				}
-				if err := os.Chtimes(path, modified, modified); err != nil {
-					t.Fatal(err)
-				}
+				assert.NoError(t, os.WriteFile(path, []byte(content), mode))
+				assert.NoError(t, os.Chtimes(path, modified, modified))
 				archive, err := pack(dir)
-				if err != nil {
-					t.Fatal(err)
-				}
+				assert.NoError(t, err)
 				return archive
 			}
 

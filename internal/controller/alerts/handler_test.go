@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/generated/clientset/versioned/fake"
@@ -37,9 +38,7 @@ func newRig(t *testing.T, args ...string) *rig {
 	var options Options
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	options.AddTo(flags)
-	if err := flags.Parse(args); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, flags.Parse(args))
 	r := &rig{t: t, client: fake.NewSimpleClientset(), events: record.NewFakeRecorder(10), tokenFile: filepath.Join(t.TempDir(), "token")}
 	states := r.client.GpuV1alpha2().GpuAllocationStates("dra")
 	for _, node := range []string{"n1", "n2"} {
@@ -54,9 +53,7 @@ func newRig(t *testing.T, args ...string) *rig {
 }
 
 func (r *rig) setToken(token string) {
-	if err := os.WriteFile(r.tokenFile, []byte(token), 0o600); err != nil {
-		r.t.Fatal(err)
-	}
+	assert.NoError(r.t, os.WriteFile(r.tokenFile, []byte(token), 0o600))
 }
 
 // post gives no length, as a chunked request does not.

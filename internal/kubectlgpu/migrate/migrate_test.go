@@ -13,14 +13,13 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/migrate"
 )
 
 func load(t testing.TB, name string) string {
 	data, err := os.ReadFile("testdata/" + name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return string(data)
 }
 
@@ -148,9 +147,7 @@ func TestMeaning(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, err := convert(t, c.files...)
-			if err != nil {
-				t.Fatal(err)
-			}
+			assert.NoError(t, err)
 			if diff := cmp.Diff(objects(t, strings.Join(c.want, "\n---\n")), objects(t, got.Manifests)); diff != "" {
 				t.Error(diff)
 			}

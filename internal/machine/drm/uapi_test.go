@@ -12,6 +12,8 @@ import (
 	"unsafe"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 func TestUAPI(t *testing.T) {
@@ -27,9 +29,7 @@ func TestUAPI(t *testing.T) {
 		for line := range strings.Lines(string(outputOf(t, program))) {
 			name, text, _ := strings.Cut(strings.TrimSpace(line), "\t")
 			value, err := strconv.ParseUint(text, 10, 64)
-			if err != nil {
-				t.Fatal(err)
-			}
+			assert.NoError(t, err)
 			headers[name] = uintptr(value)
 		}
 		if diff := cmp.Diff(headers, requestLayouts()); diff != "" {

@@ -6,11 +6,11 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
@@ -18,9 +18,7 @@ func parse(t *testing.T, args ...string) *kube.Flags {
 	t.Helper()
 	flags, set := &kube.Flags{}, pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.AddTo(set)
-	if err := set.Parse(args); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, set.Parse(args))
 	return flags
 }
 
@@ -45,18 +43,13 @@ func TestClientsFollowTheKubeconfigFlag(t *testing.T) {
 	defer server.Close()
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	flags := parse(t, "--kubeconfig="+path)
-	if _, err := flags.Clients(); err == nil || !strings.Contains(err.Error(), path) {
-		t.Fatalf("got %v, want the missing file named", err)
-	}
+	_, err := flags.Clients()
+	assert.ErrorContains(t, err, path)
 
 	config := "current-context: a\ncontexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: '" + server.URL + "'}}]"
-	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, os.WriteFile(path, []byte(config), 0o600))
 	clients, err := flags.Clients()
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	if info, err := clients.GPU.Discovery().ServerVersion(); err != nil || info.GitVersion != "v9" {
 		t.Errorf("got %v, %v; want the server's version", info, err)
 	}

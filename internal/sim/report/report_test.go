@@ -5,18 +5,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/report"
 )
 
 func TestStatus(t *testing.T) {
 	k, err := sim.New(sim.Machine{GPUs: []sim.GPU{{Preset: "arc-pro-b60"}}}, sim.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := k.Sysfs().WriteFile("bus/pci/devices/0000:03:00.0/sriov_numvfs", []byte("1")); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
+	assert.NoError(t, k.Sysfs().WriteFile("bus/pci/devices/0000:03:00.0/sriov_numvfs", []byte("1")))
 	if _, err := k.Open("card2", "train"); err != nil {
 		t.Fatal(err)
 	}

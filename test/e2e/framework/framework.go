@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 // Framework is one test's view of the cluster, with a namespace of its own.
@@ -63,9 +65,7 @@ func Parallel(t *testing.T, models ...Model) (*Framework, []GPU) {
 	t.Helper()
 	t.Parallel()
 	gpus, err := pool.take(models)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	t.Cleanup(func() { pool.giveBack(gpus) })
 	return Exclusive(t), gpus
 }

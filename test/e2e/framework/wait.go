@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 const (
@@ -55,9 +57,7 @@ func (f *Framework) Consistently(duration time.Duration, check func() error) {
 // Must ends the test on an error.
 func (f *Framework) Must(err error) {
 	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
+	assert.NoError(f.t, err)
 }
 
 // Differ returns an error that shows how got differs from want, or nil.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -320,9 +321,7 @@ func TestOnlyAFaultMakesACasualty(t *testing.T) {
 func TestItSharesNoCodeWithTheDriversDecisions(t *testing.T) {
 	const module = "github.com/intelgpudra/intel-gpu-dra/"
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	imports := strings.Fields(string(out))
 	if !slices.Contains(imports, module+"internal/sim") {
 		t.Fatalf("The simulator is not among %v", imports)

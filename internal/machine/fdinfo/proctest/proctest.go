@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 )
 
@@ -39,9 +40,7 @@ func (p Tree) Set(pid int, cgroups string, fdinfos ...string) {
 			err = errors.Join(err, linking)
 		}
 	}
-	if err != nil {
-		p.t.Fatal(err)
-	}
+	assert.NoError(p.t, err)
 }
 
 // InPod returns the cgroup file of a pod's process.
@@ -55,7 +54,5 @@ func Client(address string, id, memoryMiB int) string {
 // End removes a process.
 func (p Tree) End(pid int) {
 	p.t.Helper()
-	if err := os.RemoveAll(filepath.Join(p.Root, strconv.Itoa(pid))); err != nil {
-		p.t.Fatal(err)
-	}
+	assert.NoError(p.t, os.RemoveAll(filepath.Join(p.Root, strconv.Itoa(pid))))
 }

@@ -10,6 +10,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 // Daemon serves WatchDeviceHealth. Like the real one, it is silent until it has a report, and then
@@ -30,9 +32,7 @@ type Daemon struct {
 func New(t testing.TB) *Daemon {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "xpumd") //nolint:usetesting // A test's name can overflow a socket's 108 bytes.
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	d := &Daemon{Socket: filepath.Join(dir, "intelxpuinfo.sock"), t: t, changed: make(chan struct{})}
 	d.Start()
 	t.Cleanup(func() {
@@ -46,9 +46,7 @@ func New(t testing.TB) *Daemon {
 func (d *Daemon) Start() {
 	d.t.Helper()
 	listener, err := net.Listen("unix", d.Socket)
-	if err != nil {
-		d.t.Fatal(err)
-	}
+	assert.NoError(d.t, err)
 	server := grpc.NewServer()
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: "deviceinfo.DeviceInfo",

@@ -15,6 +15,8 @@ import (
 
 	"github.com/containerd/nri/pkg/adaptation"
 	"github.com/containerd/nri/pkg/api"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 const maxFile = "dmem.max"
@@ -34,9 +36,7 @@ type Runtime struct {
 func New(t *testing.T) *Runtime {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "nri") //nolint:usetesting // t.TempDir is too long for a socket's path.
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	r := &Runtime{Socket: filepath.Join(dir, "nri.sock"), pods: map[string]*api.PodSandbox{}, containers: map[string]*api.Container{}, limits: map[string]string{}}
 	t.Cleanup(func() {
 		if r.nri != nil {

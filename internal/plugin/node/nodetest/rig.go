@@ -174,7 +174,7 @@ func (r *Rig) Rescan() node.Report {
 // Settle lets the node finish what it is doing. VFs still linger afterwards.
 func (r *Rig) Settle() { Wait(settleTime) }
 
-// Wait lets time pass, and all that falls due in it happen.
+// Wait moves the bubble's fake clock on, and lets all that falls due happen. No real time passes.
 func Wait(duration time.Duration) {
 	time.Sleep(duration)
 	synctest.Wait()

@@ -61,9 +61,7 @@ func TestParse(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	fixture, err := os.ReadFile("testdata/preparedClaims.json")
-	if err != nil {
-		f.Fatal(err)
-	}
+	assert.NoError(f, err)
 	for _, seed := range []string{string(fixture), versioned(claim("a", device)), unversioned, "null"} {
 		f.Add([]byte(seed))
 	}
