@@ -109,12 +109,7 @@ func (b *builder) build(foreignVFs bool) {
 		b.addWhole(memory)
 	}
 	if b.features.Sharing && b.config.allows(UseShared) {
-		shared := Offer{Mode: v1alpha2.ModeShared, MaxShares: b.config.MaxShares}
-		shared.MemoryMiB, shared.Millicores = shareRanges(min(memory, cmp.Or(b.config.MemoryBudgetMiB, memory)), b.gpu.Millicores)
-		if count := min(b.config.SharedDevNum, b.gpu.Millicores); count > 1 {
-			b.gpu.SharedDevNum, shared = count, inParts(shared, count)
-		}
-		b.add("-shared", shared)
+		b.addShared(memory)
 	}
 	if b.features.Sharing && !b.features.NoVFs && b.config.allows(UseVF) && b.gpu.MemoryKnown && b.found.MaxVFs > 0 {
 		b.addVFs(forVMs && b.found.NoVFIOForVFs == nil)
@@ -126,23 +121,6 @@ func (b *builder) addWhole(memoryMiB uint64) {
 		Mode: v1alpha2.ModeWhole, VFIO: b.gpu.VFIODriver != "",
 		MemoryMiB: sriov.Range{Total: memoryMiB}, Millicores: sriov.Range{Total: b.gpu.Millicores},
 	})
-}
-
-// shareRanges has a share book at least a millicore: before 1.37, one that consumes nothing pays the
-// counter again.
-func shareRanges(memoryMiB, millicores uint64) (memory, time sriov.Range) {
-	return sriov.Range{Total: memoryMiB, Max: memoryMiB, Step: 1}, sriov.Range{Total: millicores, Default: 1, Min: 1, Max: millicores, Step: 1}
-}
-
-// inParts lets just count shares of the default size fit. An extended resource can name no amount,
-// so the default is all that sizes it.
-func inParts(shared Offer, count uint64) Offer {
-	shared.Millicores.Default = shared.Millicores.Total / count
-	// Rounding down can leave room for more.
-	if shared.Millicores.Total/shared.Millicores.Default > count {
-		shared.MaxShares = min(cmp.Or(shared.MaxShares, count), count)
-	}
-	return shared
 }
 
 func (b *builder) add(suffix string, offer Offer) {
