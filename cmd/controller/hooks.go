@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,6 +42,7 @@ func newUninstallCommand() *cobra.Command {
 			return uninstall.Run(ctx)
 		})
 	command.Flags().StringVar(&uninstall.SettingsConfigMap, "settings-configmap", "intel-gpu-dra-kubelet-plugin", "the ConfigMap that the plugins watch")
+	command.Flags().StringVar(&uninstall.Job, "job", os.Getenv("JOB_NAME"), "the Job that runs this, which does nothing if kubectl made it; by default $JOB_NAME")
 	command.Flags().DurationVar(&uninstall.Timeout, "timeout", 2*time.Minute, "how long the plugins may take")
 	return command
 }

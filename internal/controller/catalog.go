@@ -13,8 +13,12 @@ import (
 	resourceinformers "k8s.io/client-go/informers/resource/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/utils/ptr"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // encodedOffer is a device without its taints. The nodes of a fleet have the same few, which are kept once.
@@ -29,41 +33,81 @@ type digest struct {
 }
 
 // catalog knows the cluster's offers. It starts to watch them when it is first asked, so a cluster with
-// no quota pays nothing for it.
+// neither parameters nor a quota pays nothing for it.
 type catalog struct {
 	informer cache.SharedIndexInformer
 	synced   cache.DoneChecker
 	start    func()
+	cel      *cel.Cache
+	// listeners are all added before the first question.
+	listeners []func()
 
 	mu sync.Mutex
-	// nodes is nil while it is out of date.
+	// current is nil while it is out of date.
+	current *offerList
+}
+
+// offerList has the offers of each node at one moment, and nodes that are alike once.
+type offerList struct {
+	nodes [][]*resourceapi.Device
+	cel   *cel.Cache
+
+	mu      sync.Mutex
+	byClass map[string]classOffers
+}
+
+type classOffers struct {
+	class *resourceapi.DeviceClass
 	nodes [][]*resourceapi.Device
 }
 
-func newCatalog(ctx context.Context, client kubernetes.Interface, changed func()) (*catalog, error) {
+// of returns the part that a class admits.
+func (l *offerList) of(ctx context.Context, class *resourceapi.DeviceClass) [][]*resourceapi.Device {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byClass[class.Name].class != class {
+		l.byClass[class.Name] = classOffers{class, compile.Admitted(ctx, l.cel, class, l.nodes)}
+	}
+	return l.byClass[class.Name].nodes
+}
+
+func newCatalog(ctx context.Context, client kubernetes.Interface) (*catalog, error) {
 	c := &catalog{informer: resourceinformers.NewFilteredResourceSliceInformer(client, 0, nil, func(options *metav1.ListOptions) {
 		options.FieldSelector = resourceapi.ResourceSliceSelectorDriver + "=" + names.Driver
 	})}
+	c.cel = cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true})
 	c.start = sync.OnceFunc(func() { go c.informer.RunWithContext(ctx) })
 	if err := c.informer.SetTransform(digestOf); err != nil {
 		return nil, err
 	}
-	outdate := func(any) {
-		c.mu.Lock()
-		c.nodes = nil
-		c.mu.Unlock()
-		changed()
-	}
-	registration, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: outdate, DeleteFunc: outdate, UpdateFunc: func(before, after any) {
-		if !slices.Equal(before.(*digest).offers, after.(*digest).offers) {
-			outdate(after)
-		}
-	}})
+	registration, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(any) { c.outdate() }, DeleteFunc: func(any) { c.outdate() },
+		UpdateFunc: func(before, after any) {
+			if !slices.Equal(before.(*digest).offers, after.(*digest).offers) {
+				c.outdate()
+			}
+		},
+	})
 	if err != nil {
 		return nil, err
 	}
 	c.synced = registration.HasSyncedChecker()
 	return c, nil
+}
+
+// onChange has a function called when an answer that was given may no longer hold.
+func (c *catalog) onChange(listener func()) { c.listeners = append(c.listeners, listener) }
+
+func (c *catalog) outdate() {
+	c.mu.Lock()
+	answered := c.current != nil
+	c.current = nil
+	c.mu.Unlock()
+	if answered {
+		for _, listener := range c.listeners {
+			listener()
+		}
+	}
 }
 
 func digestOf(object any) (any, error) {
@@ -79,6 +123,10 @@ func digestOf(object any) (any, error) {
 	for _, name := range sets.List(sets.KeySet(byName)) {
 		device := byName[name]
 		device.Taints = nil
+		// A default short of all memory follows what is booked, and costs a share nothing.
+		if memory := device.Capacity[names.Memory]; isShare(device) && memory.RequestPolicy != nil && memory.RequestPolicy.Default.Cmp(memory.Value) < 0 {
+			memory.RequestPolicy.Default = new(names.MiB(0))
+		}
 		encoded, err := device.Marshal()
 		if err != nil {
 			return nil, err
@@ -88,15 +136,18 @@ func digestOf(object any) (any, error) {
 	return d, nil
 }
 
-// offers returns those of each node, and nodes that are alike once.
-func (c *catalog) offers(ctx context.Context) ([][]*resourceapi.Device, error) {
+func isShare(device resourceapi.Device) bool {
+	return ptr.Deref(device.Attributes[names.AttrMode].StringValue, "") == string(v1alpha2.ModeShared)
+}
+
+func (c *catalog) offers(ctx context.Context) (*offerList, error) {
 	if c.start(); !cache.WaitFor(ctx, "", c.synced) {
 		return nil, fmt.Errorf("read the ResourceSlices: %w", context.Cause(ctx))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.nodes != nil {
-		return c.nodes, nil
+	if c.current != nil {
+		return c.current, nil
 	}
 	decoded, byNode := map[encodedOffer]*resourceapi.Device{}, map[string][]*resourceapi.Device{}
 	for _, object := range c.informer.GetStore().List() {
@@ -111,10 +162,11 @@ func (c *catalog) offers(ctx context.Context) ([][]*resourceapi.Device, error) {
 			byNode[slice.node] = append(byNode[slice.node], decoded[encoded])
 		}
 	}
+	c.current = &offerList{cel: c.cel, byClass: map[string]classOffers{}}
 	for _, offers := range byNode {
-		if !slices.ContainsFunc(c.nodes, func(other []*resourceapi.Device) bool { return slices.Equal(other, offers) }) {
-			c.nodes = append(c.nodes, offers)
+		if !slices.ContainsFunc(c.current.nodes, func(other []*resourceapi.Device) bool { return slices.Equal(other, offers) }) {
+			c.current.nodes = append(c.current.nodes, offers)
 		}
 	}
-	return c.nodes, nil
+	return c.current, nil
 }

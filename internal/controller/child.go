@@ -3,16 +3,11 @@ package controller
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -29,8 +24,10 @@ type child struct {
 	// existing is nil if there is none.
 	existing metav1.Object
 	inUse    bool
-	// equivalent means that it is in use and asks for what is wanted, though perhaps with other shortcuts.
+	// equivalent means that it is in use and asks for what is wanted, though perhaps in other words.
 	equivalent bool
+	// outdated means that it lacks something which its hash does not cover.
+	outdated bool
 	// wholeOnly means that the API server may drop capacity requests.
 	wholeOnly bool
 	create    func(metav1.ObjectMeta) error
@@ -40,11 +37,13 @@ type child struct {
 func (p claimParameters) syncTemplate(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
 	client := p.Clients.Core.ResourceV1().ResourceClaimTemplates(params.Namespace)
 	c := child{kind: "ResourceClaimTemplate", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
-		_, err := client.Create(ctx, &resourceapi.ResourceClaimTemplate{ObjectMeta: meta, Spec: resourceapi.ResourceClaimTemplateSpec{Spec: *want}}, metav1.CreateOptions{})
+		spec := resourceapi.ResourceClaimTemplateSpec{Spec: *want}
+		spec.Annotations = map[string]string{parametersAnnotation: params.Name, hashAnnotation: meta.Annotations[hashAnnotation]}
+		_, err := client.Create(ctx, &resourceapi.ResourceClaimTemplate{ObjectMeta: meta, Spec: spec}, metav1.CreateOptions{})
 		return err
 	}}
-	if template, err := p.resources.ResourceClaimTemplates().Lister().ResourceClaimTemplates(params.Namespace).Get(params.Name); err == nil {
-		c.existing = template
+	if template := p.template(params.Namespace, params.Name); template != nil {
+		c.existing, c.outdated = template, !metav1.HasAnnotation(template.Spec.ObjectMeta, parametersAnnotation)
 	}
 	return c.sync(ctx, params, want)
 }
@@ -53,27 +52,18 @@ func (p claimParameters) syncClaim(ctx context.Context, params *v1alpha2.GpuClai
 	client := p.Clients.Core.ResourceV1().ResourceClaims(params.Namespace)
 	c := child{kind: "ResourceClaim", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
 		_, err := client.Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: *want}, metav1.CreateOptions{})
-		if apierrors.IsForbidden(err) {
-			return errors.Join(err, p.tellWaitingPods(ctx, meta, err))
+		if isRefusal(err) {
+			p.tellWaitingPods(meta, err)
 		}
 		return err
 	}}
 	if claim, err := p.resources.ResourceClaims().Lister().ResourceClaims(params.Namespace).Get(params.Name); err == nil {
 		c.existing, c.inUse = claim, claim.Status.Allocation != nil || claim.DeletionTimestamp != nil
-		c.equivalent = c.inUse && want != nil && equality.Semantic.DeepEqual(compile.WithoutShortcuts(claim.Spec.Devices), compile.WithoutShortcuts(want.Devices))
+		// The same parameters compile differently as GPUs come and go, and from one release to the next.
+		c.equivalent = c.inUse && want != nil && (hasReason(params, v1alpha2.ReasonGenerated, v1alpha2.ReasonNoMatchingDevice) ||
+			equality.Semantic.DeepEqual(compile.WithoutShortcuts(claim.Spec.Devices), compile.WithoutShortcuts(want.Devices)))
 	}
 	return c.sync(ctx, params, want)
-}
-
-// tellWaitingPods passes a refusal on. Kubernetes would tell them only that their claim is missing.
-func (p claimParameters) tellWaitingPods(ctx context.Context, claim metav1.ObjectMeta, refusal error) error {
-	pods, err := p.unscheduledPods(ctx, claim.Namespace)
-	for _, pod := range pods {
-		if slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return ptr.Deref(c.ResourceClaimName, "") == claim.Name }) {
-			p.events.Eventf(&pod, corev1.EventTypeWarning, "FailedResourceClaimCreation", "ResourceClaim %s: %v", claim.Name, refusal)
-		}
-	}
-	return err
 }
 
 // sync gives the child the wanted spec, or removes it if that is nil.
@@ -97,7 +87,7 @@ func (c child) sync(ctx context.Context, params *v1alpha2.GpuClaimParameters, wa
 			return nil
 		case !ours:
 			return nameTaken(c.kind, params.Name)
-		case want != nil && metav1.IsControlledBy(c.existing, params) && c.existing.GetDeletionTimestamp() == nil &&
+		case want != nil && !c.outdated && metav1.IsControlledBy(c.existing, params) && c.existing.GetDeletionTimestamp() == nil &&
 			(c.equivalent || c.existing.GetAnnotations()[hashAnnotation] == meta.Annotations[hashAnnotation]):
 			return nil
 		case c.inUse:

@@ -79,7 +79,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		defer func() { _ = listener.Close() }()
 	}
 	clients := c.config.Clients
-	core := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(dropManagedFields))
+	core := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(trim))
 	gpus := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields))
 	states := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields), gpuinformers.WithNamespace(c.config.Namespace))
 	own := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithNamespace(c.config.Namespace), informers.WithTweakListOptions(kube.Named(names.Quota)))
@@ -88,13 +88,21 @@ func (c *Controller) Run(ctx context.Context) error {
 		events: clients.Recorder(ctx, corev1.EventSource{Component: name}), operations: c.operations,
 	}
 
-	queues, serve, err := watchAll(ctx, env, own)
+	var podsErr, catalogErr error
+	env.core = core.Core().V1()
+	env.waitingPods, podsErr = newWaitingPodInformer(clients.Core)
+	env.catalog, catalogErr = newCatalog(ctx, clients.Core)
+	if err := errors.Join(podsErr, catalogErr); err != nil {
+		return err
+	}
+	queues, serve, err := watchAll(env, own)
 	for _, q := range queues {
 		defer q.ShutDown()
 	}
 	if err != nil {
 		return err
 	}
+	go env.waitingPods.RunWithContext(ctx)
 	core.StartWithContext(ctx)
 	own.StartWithContext(ctx)
 	gpus.StartWithContext(ctx)
@@ -123,8 +131,8 @@ func (c *Controller) Run(ctx context.Context) error {
 }
 
 // watchAll returns the leader's queues, and what every replica serves.
-func watchAll(ctx context.Context, env environment, own informers.SharedInformerFactory) (queues []*queue, serve func(context.Context) error, err error) {
-	for _, watch := range []func(environment) (*queue, error){watchClasses, watchParameters, watchLedgers} {
+func watchAll(env environment, own informers.SharedInformerFactory) (queues []*queue, serve func(context.Context) error, err error) {
+	for _, watch := range []func(environment) (*queue, error){watchClasses, watchParameters, watchLedgers, watchDevicePlugins} {
 		q, err := watch(env)
 		if queues = append(queues, q); err != nil {
 			return queues, nil, err
@@ -134,7 +142,7 @@ func watchAll(ctx context.Context, env environment, own informers.SharedInformer
 		return queues, func(context.Context) error { return nil }, nil
 	}
 	webhook, webhookErr := watchRegistration(env, own)
-	quotas, quotaErr := watchQuotas(ctx, env, webhook)
+	quotas, quotaErr := watchQuotas(env, webhook)
 	return append(queues, webhook.queue, quotas.queue), func(ctx context.Context) error {
 		return admission.Serve(ctx, env.Webhook.Listener, webhook.certificate, quotas.admit)
 	}, errors.Join(webhookErr, quotaErr)
@@ -163,6 +171,14 @@ func (c *Controller) lead(ctx context.Context, work func(context.Context)) error
 		return errors.New("lost the lead")
 	}
 	return nil
+}
+
+// trim keeps of a Node only the resources that a device plugin may serve.
+func trim(object any) (any, error) {
+	if node, isNode := object.(*corev1.Node); isNode {
+		return &corev1.Node{ObjectMeta: kube.Identity(node), Status: corev1.NodeStatus{Allocatable: devicePluginResources(node)}}, nil
+	}
+	return dropManagedFields(object)
 }
 
 func dropManagedFields(object any) (any, error) {

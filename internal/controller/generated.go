@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -50,6 +51,16 @@ type parameters interface {
 	runtime.Object
 }
 
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
+// hasReason reports whether the present generation of some parameters has one of these reasons for Ready.
+func hasReason(params *v1alpha2.GpuClaimParameters, reasons ...string) bool {
+	ready := meta.FindStatusCondition(params.Status.Conditions, v1alpha2.ConditionReady)
+	return ready != nil && ready.ObservedGeneration == params.Generation && slices.Contains(reasons, ready.Reason)
+}
+
 // conclude turns the outcome of generating into the Ready condition and, if that changes, an Event.
 // It returns the error to retry on, if any.
 func (e environment) conclude(object parameters, status v1alpha2.ParametersStatus, summary string, outcome error, save func(v1alpha2.ParametersStatus) error) error {
@@ -67,6 +78,8 @@ func (e environment) conclude(object parameters, status v1alpha2.ParametersStatu
 	}
 	if cause, ok := errors.AsType[*notReady](outcome); ok {
 		ready.Reason, outcome = cause.reason, nil
+	} else if isRefusal(outcome) {
+		outcome = errRefused
 	}
 	status.Conditions = slices.Clone(status.Conditions)
 	if !meta.SetStatusCondition(&status.Conditions, ready) {

@@ -21,6 +21,7 @@ func TestConclude(t *testing.T) {
 		"success is said once":                    {nil, nil, []string{"Normal Generated summary"}},
 		"a lasting cause is said and not retried": {&notReady{v1alpha2.ReasonInvalid, "why"}, nil, []string{"Warning Invalid why"}},
 		"a failed write is said and retried":      {refused, refused, []string{"Warning WriteFailed refused"}},
+		"a refusal is said, and waits":            {apierrors.NewBadRequest("no"), errRefused, []string{"Warning WriteFailed no"}},
 		"an old cache is retried in silence":      {conflict, conflict, nil},
 	} {
 		t.Run(name, func(t *testing.T) {

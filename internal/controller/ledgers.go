@@ -97,17 +97,21 @@ func (l *ledgers) reconcile(ctx context.Context, key cache.ObjectName) error {
 
 	decision := ledger.Decide(state, claims)
 	overdue := l.overdue(node, decision.Stranded, state)
-	err = l.write(ctx, state, decision.Reservations, withHeldTaints(state.Spec.TaintedDevices, overdue))
-	if l.noteWaits(node, began, state, claims, decision, err); err != nil {
+	err = l.write(ctx, state, decision.Reservations, withHeldTaints(state.Spec.TaintedDevices, overdue), ledger.Unclaimed(state.Spec.RetiredOffers, claims))
+	passing := l.noteWaits(node, began, state, claims, decision, err)
+	if err != nil {
 		return err
 	}
-	if len(decision.Stranded)+len(state.Spec.FailedClaims) > 0 {
+	if len(decision.Stranded)+len(state.Spec.FailedClaims)+len(passing) > 0 {
 		l.queue.AddAfter(key, troublePoll)
 	} else if len(state.Spec.LostClaims) > 0 {
 		l.queue.AddAfter(key, lostPoll)
 	}
 
 	for _, object := range objects {
+		if passing.Has(string(object.UID)) {
+			continue
+		}
 		refusal := decision.Refused[string(object.UID)]
 		if cause, failed := state.Spec.FailedClaims[string(object.UID)]; failed && refusal == nil {
 			refusal = fmt.Errorf("%w: %s", errVFFailed, cause)
@@ -138,8 +142,9 @@ func (l *ledgers) checkClasses(claim *resourceapi.ResourceClaim) (err error) {
 }
 
 // write sends all of a node's changes at once, and only onto the version that they were decided on.
-func (l *ledgers) write(ctx context.Context, state *v1alpha2.GpuAllocationState, reservations map[string]v1alpha2.AllocatedClaim, taints map[string]v1alpha2.TaintedGpu) error {
+func (l *ledgers) write(ctx context.Context, state *v1alpha2.GpuAllocationState, reservations map[string]v1alpha2.AllocatedClaim, taints map[string]v1alpha2.TaintedGpu, unclaimed map[string]string) error {
 	patch := kube.SetIfChanged(nil, "/spec/allocatedClaims", state.Spec.AllocatedClaims, reservations)
+	patch = kube.SetIfChanged(patch, "/spec/unclaimedOffers", state.Spec.UnclaimedOffers, unclaimed)
 	if patch = kube.SetIfChanged(patch, "/spec/taintedDevices", state.Spec.TaintedDevices, taints); len(patch) == 0 {
 		return nil
 	}

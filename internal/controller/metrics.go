@@ -8,12 +8,16 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // Metrics returns the replica's metrics.
 func (c *Controller) Metrics() prometheus.Gatherer { return c.registry }
+
+// Guard returns what protects the metrics.
+func (c *Controller) Guard() *kube.Guard { return kube.NewGuard(c.config.Clients.Core, c.config.Clock) }
 
 // collect leaves the cluster's gauges to the leader, so that a sum counts each GPU once.
 func (c *Controller) collect(gauge metrics.Gauge) {
@@ -63,6 +67,9 @@ func collectFleet(gauge metrics.Gauge, nodes []fleet.Node) {
 				of("taint", "A reason for which the GPU is tainted.", 1, "reason", reason)
 			}
 			for _, holder := range gpu.Holders {
+				if holder.AdminAccess {
+					continue
+				}
 				key := tenancy{holder.Namespace, gpu.Mode}
 				amounts[key], devices[key] = amounts[key].Plus(holder.Amounts), devices[key]+1
 			}

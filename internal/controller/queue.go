@@ -20,8 +20,11 @@ import (
 const (
 	workers    = 8
 	firstRetry = 5 * time.Millisecond
-	// lastRetry is short because some cures raise no event of ours, such as a namespace's new label.
-	lastRetry = 10 * time.Second
+	lastRetry  = 10 * time.Second
+	// What the API server has refused waits for a change. It is tried once more soon, since admission
+	// may learn of that change later than we do, and then rarely, for causes that we do not watch.
+	secondTry = 2 * time.Second
+	rareTry   = 10 * time.Minute
 )
 
 // queue reconciles objects by name, each on one worker at a time, and retries after an error.
@@ -33,15 +36,26 @@ type queue struct {
 	// may be never.
 	addAll  func()
 	running atomic.Bool
+	// refusals paces the keys that have ended in errRefused.
+	refusals workqueue.TypedRateLimiter[cache.ObjectName]
 }
 
 func newQueue(kind string, clock clock.WithTicker, reconcile func(context.Context, cache.ObjectName) error) *queue {
+	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[cache.ObjectName]{Clock: clock, Queue: newFairQueue()})
 	return &queue{
-		kind: kind, reconcile: reconcile,
+		kind: kind, reconcile: reconcile, refusals: workqueue.NewTypedItemFastSlowRateLimiter[cache.ObjectName](secondTry, rareTry, 1),
 		TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](firstRetry, lastRetry),
-			workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Clock: clock}),
+			workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{
+				DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[cache.ObjectName]{Clock: clock, Queue: fair}),
+			}),
 	}
+}
+
+// retry is Add for a key whose refusal may have been cured.
+func (q *queue) retry(key cache.ObjectName) {
+	q.refusals.Forget(key)
+	q.Add(key)
 }
 
 // Add has a key reconciled.
@@ -72,15 +86,23 @@ func (q *queue) process(ctx context.Context, key cache.ObjectName) {
 	defer q.Done(key)
 	logger := klog.FromContext(ctx).WithValues(q.kind, key)
 	err := q.reconcile(klog.NewContext(ctx, logger), key)
-	if err == nil {
+	switch {
+	case err == nil:
 		q.Forget(key)
-		return
+		q.refusals.Forget(key)
+	case errors.Is(err, errRefused):
+		q.Forget(key)
+		q.AddAfter(key, q.refusals.When(key))
+	default:
+		if !isStale(err) && ctx.Err() == nil {
+			logger.Error(err, "Reconciling failed")
+		}
+		q.AddRateLimited(key)
 	}
-	if !isStale(err) && ctx.Err() == nil {
-		logger.Error(err, "Reconciling failed")
-	}
-	q.AddRateLimited(key)
 }
+
+// errRefused means that the API server has refused a write, and will again until something changes.
+var errRefused = errors.New("refused")
 
 // errStale asks for another try once the cache has caught up.
 var errStale = errors.New("the cache is behind")
@@ -96,6 +118,20 @@ func onChange[T cache.Object](informer cache.TypedSharedIndexInformer[T], change
 	_, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[T]{
 		AddFunc:    changed,
 		UpdateFunc: func(before, after T) { changed(before); changed(after) },
+		DeleteFunc: kube.IfKnown(changed),
+	})
+	return err
+}
+
+// onChangeIf is onChange for only those updates that matter, and only with their outcome.
+func onChangeIf[T cache.Object](informer cache.TypedSharedIndexInformer[T], matters func(before, after T) bool, changed func(T)) error {
+	_, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[T]{
+		AddFunc: changed,
+		UpdateFunc: func(before, after T) {
+			if matters(before, after) {
+				changed(after)
+			}
+		},
 		DeleteFunc: kube.IfKnown(changed),
 	})
 	return err

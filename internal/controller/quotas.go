@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/dynamic-resource-allocation/cel"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
@@ -36,8 +35,6 @@ const (
 type quotas struct {
 	environment
 	queue   *queue
-	catalog *catalog
-	cel     *cel.Cache
 	webhook *registration
 	turns   turns
 	// deleted holds the UIDs of claims that went lately.
@@ -48,16 +45,13 @@ type quotas struct {
 	relaxed sets.Set[string]
 }
 
-func watchQuotas(ctx context.Context, env environment, webhook *registration) (q *quotas, err error) {
-	q = &quotas{
+func watchQuotas(env environment, webhook *registration) (*quotas, error) {
+	q := &quotas{
 		environment: env, webhook: webhook, deleted: utilcache.NewExpiringWithClock(env.Clock), relaxed: sets.New[string](),
 		turns: turns{taken: map[string]chan struct{}{}},
-		cel:   cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true}),
 	}
 	q.queue = newQueue("namespace", env.Clock, q.reconcile)
-	if q.catalog, err = newCatalog(ctx, env.Clients.Core, q.repriceAll); err != nil {
-		return q, err
-	}
+	env.catalog.onChange(q.repriceAll)
 	relax := func(object *v1alpha2.GpuQuota) { q.setRelaxed(object.Namespace, true); q.enqueue(object.Namespace) }
 	_, quotaErr := env.gpus.GpuQuotas().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*v1alpha2.GpuQuota]{
 		AddFunc: relax,
@@ -116,11 +110,14 @@ func (q *quotas) setRelaxed(namespace string, relaxed bool) (was bool) {
 }
 
 func (q *quotas) prices(ctx context.Context) (*quota.Prices, error) {
-	nodes, err := q.catalog.offers(ctx)
-	return &quota.Prices{Nodes: nodes, CEL: q.cel, Class: q.Class, State: func(node string) *v1alpha2.GpuAllocationState {
+	offers, err := q.catalog.offers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &quota.Prices{Nodes: offers.nodes, CEL: offers.cel, Class: q.Class, State: func(node string) *v1alpha2.GpuAllocationState {
 		state, _ := q.states.Lister().GpuAllocationStates(q.Namespace).Get(node)
 		return state
-	}}, err
+	}}, nil
 }
 
 // read goes past the cache, as census does: a replica's caches can be behind another's writes.

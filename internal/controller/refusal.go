@@ -38,7 +38,7 @@ func reasonOf(refusal error) string {
 	switch {
 	case refusal == nil:
 		return reasonReserved
-	case errors.Is(refusal, ledger.ErrMonitorNeedsAdmin):
+	case errors.Is(refusal, ledger.ErrMonitorNeedsAdmin), errors.Is(refusal, ledger.ErrOfferNeedsAdmin):
 		return reasonNeedsAdmin
 	case errors.Is(refusal, compile.ErrClassNotAllowed):
 		return v1alpha2.ReasonClassNotAllowed

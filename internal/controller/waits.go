@@ -2,10 +2,14 @@ package controller
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -23,13 +27,15 @@ type wait struct {
 }
 
 // noteWaits takes a pass over a node, which began at the given time and whose write has ended with err.
-func (l *ledgers) noteWaits(node string, began time.Time, state *v1alpha2.GpuAllocationState, claims []ledger.Claim, decision ledger.Decision, err error) {
+// It returns the claims whose refusal may pass by itself, and so is not worth telling yet: the ledger
+// lags behind a pod's end, and more so while one plugin takes over from another.
+func (l *ledgers) noteWaits(node string, began time.Time, state *v1alpha2.GpuAllocationState, claims []ledger.Claim, decision ledger.Decision, err error) (passing sets.Set[string]) {
 	l.waits.mu.Lock()
 	defer l.waits.mu.Unlock()
 	if err != nil && !isStale(err) {
 		l.operations.Failed(metrics.Reserve)
 	}
-	waiting := map[string]wait{}
+	waiting, passing := map[string]wait{}, sets.New[string]()
 	for _, claim := range claims {
 		if _, reserved := state.Spec.AllocatedClaims[claim.UID]; reserved {
 			continue
@@ -40,6 +46,8 @@ func (l *ledgers) noteWaits(node string, began time.Time, state *v1alpha2.GpuAll
 		case !refused && err == nil:
 			l.operations.Succeeded(metrics.Reserve, l.Clock.Since(w.since))
 			continue
+		case refused && mayPass(decision.Refused[claim.UID]) && began.Sub(w.since) < l.StrandedAfter:
+			passing.Insert(claim.UID)
 		case refused && !w.refused:
 			w.refused = true
 			l.operations.Failed(metrics.Reserve)
@@ -50,4 +58,9 @@ func (l *ledgers) noteWaits(node string, began time.Time, state *v1alpha2.GpuAll
 	if len(waiting) > 0 {
 		l.waits.byNode[node] = waiting
 	}
+	return passing
+}
+
+func mayPass(refusal error) bool {
+	return slices.Contains([]string{reasonUnavailable, names.ReasonNodeNotReady}, reasonOf(refusal))
 }

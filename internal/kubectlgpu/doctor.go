@@ -15,6 +15,8 @@ func (a *app) doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "doctor", Short: "Check the installation, and say how to cure what is wrong", Args: cobra.NoArgs,
 		Long: "Check versions, feature gates, CDI, the controller, each node's plugin and its GPUs. The exit code is 1 if a check fails.",
+		Example: `  # Check everything, and also show what is no fault
+  kubectl gpu doctor -o wide`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			c, err := a.connect(command.Context())
 			if err != nil {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -29,8 +30,14 @@ func (a *app) drainCommand() *cobra.Command {
 	var dryRun bool
 	command := &cobra.Command{
 		Use: "drain NODE [GPU]", Short: "Taint a GPU, and evict its pods",
-		Long: "Taint a GPU, evict its pods and wait until it is free. PodDisruptionBudgets are honoured, and monitors stay.\n\n" + gpuHelp,
+		Long: "Taint a GPU, evict its pods and wait until it is free. Pods with admin access go too. PodDisruptionBudgets\n" +
+			"are honoured, and monitors stay.\n\n" + gpuHelp,
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeNodeAndGPU,
+		Example: `  # See which pods would go
+  kubectl gpu drain node-1 03:00.0 --dry-run
+
+  # Evict them, and wait up to ten minutes
+  kubectl gpu drain node-1 03:00.0 --timeout 10m`,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			ctx := command.Context()
 			d.app, d.node, d.asked, d.seen = a, args[0], sets.New[types.UID](), sets.New[types.UID]()
@@ -48,6 +55,9 @@ func (a *app) drainCommand() *cobra.Command {
 			}
 			if err := d.run(ctx, timeout); err != nil {
 				return fmt.Errorf("%w; the taint stays", err)
+			}
+			if len(d.monitors) > 0 {
+				a.warn("monitors still see the GPU, and would come back if they were evicted: %s", strings.Join(d.monitors, ", "))
 			}
 			a.say("Drained. To undo it: kubectl gpu untaint %s --reason %q", strings.Join(args, " "), d.reason)
 			return nil
@@ -68,6 +78,8 @@ type drain struct {
 	asked sets.Set[types.UID]
 	// seen holds the pods and the claims of earlier passes.
 	seen sets.Set[types.UID]
+	// monitors names those of the node, as of the last pass.
+	monitors []string
 }
 
 func (d *drain) rehearse(ctx context.Context, named []string) error {
@@ -132,11 +144,13 @@ func (d *drain) pass(ctx context.Context) (obstacle string, err error) {
 		}
 	}
 	for _, uid := range sets.List(sets.KeySet(state.Spec.PreparedClaims)) {
-		if obstacle == "" && slices.ContainsFunc(state.Spec.PreparedClaims[uid], func(device v1alpha2.AllocatedGpu) bool { return offers.Has(device.Offer) }) {
-			reservation := state.Spec.AllocatedClaims[uid]
+		reservation := state.Spec.AllocatedClaims[uid]
+		holds := slices.ContainsFunc(state.Spec.PreparedClaims[uid], func(device v1alpha2.AllocatedGpu) bool { return offers.Has(device.Offer) })
+		if obstacle == "" && (holds || offers.HasAny(reservation.AdminAccess...)) {
 			obstacle = fmt.Sprintf("the kubelet has not released claim %s", ledger.Label(uid, reservation.Namespace, reservation.Name))
 		}
 	}
+	d.monitors = few(fleet.Of(state).Monitors)
 	return obstacle, nil
 }
 
@@ -146,7 +160,7 @@ func (d *drain) offers(state *v1alpha2.GpuAllocationState) sets.Set[string] {
 	for _, device := range state.Spec.AllocatableDevices {
 		for _, offer := range device.Offers {
 			if slices.Contains(d.gpus, device.UID) || slices.Contains(d.gpus, device.ParentUID) {
-				offers.Insert(offer.Name)
+				offers.Insert(offer.Name, names.AdminOffer(device.UID))
 			}
 		}
 	}
@@ -177,7 +191,7 @@ func (d *drain) pods(ctx context.Context, offers sets.Set[string]) (pods []corev
 	}
 	var seen []types.UID
 	for _, claim := range pointers(claims.Items) {
-		held := slices.DeleteFunc(ledger.ClaimOn(d.node, claim).Held, func(result ledger.Result) bool { return !offers.Has(result.Device) })
+		held := slices.DeleteFunc(ledger.Results(claim), func(result ledger.Result) bool { return result.Pool != d.node || !offers.Has(result.Device) })
 		for _, pod := range ledger.PodsOf(claim) {
 			switch isLate := len(d.seen) > 0 && !d.seen.Has(pod.UID); {
 			case len(held) == 0 || slices.Contains(pods, pod):

@@ -91,13 +91,52 @@ type cell struct {
 // table lines up cells. text/tabwriter would count the bytes of their colours.
 type table [][]cell
 
-func (t table) render(coloured bool) string {
+// gap is the space after each column.
+const gap = 2
+
+func (t table) widths() map[int]int {
 	widths := map[int]int{}
 	for _, row := range t {
 		for i, c := range row {
 			widths[i] = max(widths[i], utf8.RuneCountInString(c.text))
 		}
 	}
+	return widths
+}
+
+// width returns where a further column would start.
+func (t table) width() (total int) {
+	for _, width := range t.widths() {
+		total += width + gap
+	}
+	return total
+}
+
+// elide cuts from the middle, since names that are made up differ at their end.
+func elide(text string, width int) string {
+	runes := []rune(text)
+	if len(runes) <= width {
+		return text
+	}
+	tail := (width - 1) / 2
+	return string(runes[:width-1-tail]) + "…" + string(runes[len(runes)-tail:])
+}
+
+// wrap joins words into lines of at most some width.
+func wrap(words []string, separator string, width int) (lines []string) {
+	for _, word := range words {
+		word = elide(word, width)
+		if last := len(lines) - 1; last >= 0 && utf8.RuneCountInString(lines[last]+separator+word) <= width {
+			lines[last] += separator + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}
+
+func (t table) render(coloured bool) string {
+	widths := t.widths()
 	var out strings.Builder
 	for _, row := range t {
 		var line strings.Builder
@@ -106,7 +145,7 @@ func (t table) render(coloured bool) string {
 			if coloured && c.colour != "" && text != "" {
 				text = "\x1b[" + string(c.colour) + "m" + text + "\x1b[0m"
 			}
-			line.WriteString(text + strings.Repeat(" ", widths[i]-utf8.RuneCountInString(c.text)+2))
+			line.WriteString(text + strings.Repeat(" ", widths[i]-utf8.RuneCountInString(c.text)+gap))
 		}
 		out.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}

@@ -18,6 +18,8 @@ func (a *app) quotaCommand() *cobra.Command {
 	var everywhere bool
 	command := &cobra.Command{
 		Use: "quota", Short: "Show the use of each GpuQuota, beside its limits", Args: cobra.NoArgs,
+		Example: `  # What namespace ml has used, and has left
+  kubectl gpu quota -n ml`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			namespace, _, err := a.flags.ToRawKubeConfigLoader().Namespace()
 			if err != nil {

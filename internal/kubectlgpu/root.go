@@ -39,6 +39,8 @@ func Run(ctx context.Context, streams genericiooptions.IOStreams, clock clock.Cl
 	a := &app{IOStreams: streams, clock: clock, flags: genericclioptions.NewConfigFlags(true)}
 	root := &cobra.Command{
 		Use: "kubectl-gpu", Short: "Show and manage the cluster's Intel GPUs", Version: version.Version,
+		Example: `  kubectl gpu status
+  kubectl gpu why trainer -n ml`,
 		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl gpu"},
 		SilenceUsage: true, SilenceErrors: true,
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,22 +26,36 @@ const (
 )
 
 func (a *app) taintCommand() *cobra.Command {
-	return a.reasonCommand("taint", "Keep new claims off a GPU", true)
+	return a.reasonCommand("taint", "Keep new claims off a GPU", true, `  # One GPU
+  kubectl gpu taint node-1 03:00.0 --reason Maintenance
+
+  # Every GPU of the node
+  kubectl gpu taint node-1 --reason Maintenance`)
 }
 
 func (a *app) untaintCommand() *cobra.Command {
-	return a.reasonCommand("untaint", "Remove a reason for which a GPU is tainted", false)
+	return a.reasonCommand("untaint", "Remove a reason for which a GPU is tainted", false, `  # Open a GPU to new claims again
+  kubectl gpu untaint node-1 03:00.0 --reason Maintenance
+
+  # Dismiss a GPU that has been taken out for good
+  kubectl gpu untaint node-1 03:00.0 --reason `+names.ReasonVanished)
 }
 
-func (a *app) reasonCommand(verb, short string, on bool) *cobra.Command {
+func (a *app) reasonCommand(verb, short string, on bool, example string) *cobra.Command {
 	var reason string
 	command := &cobra.Command{
-		Use: verb + " NODE [GPU] --reason REASON", Short: short, Long: short + ".\n\n" + gpuHelp,
+		Use: verb + " NODE [GPU] --reason REASON", Short: short, Long: short + ".\n\n" + gpuHelp, Example: example,
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeNodeAndGPU,
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := checkReason(reason); err != nil {
-				return err
+			if on {
+				if err := checkReason(reason); err != nil {
+					return err
+				}
+			} else if names.IsDrivers(reason) && reason != names.ReasonVanished {
+				return errDriversReason(reason)
 			}
+			// The API server has stored each byte that is not UTF-8 as U+FFFD.
+			reason = string([]rune(reason))
 			c, err := a.connect(command.Context())
 			if err == nil {
 				_, err = a.setReason(command.Context(), c, args, reason, on)
@@ -57,10 +72,16 @@ func checkReason(reason string) error {
 	switch {
 	case strings.TrimSpace(reason) == "" || len(reason) > maxReasonBytes:
 		return fmt.Errorf("the reason must have 1 to %d bytes", maxReasonBytes)
+	case plain(reason) != reason || !utf8.ValidString(reason):
+		return fmt.Errorf("the reason %q must be printable UTF-8 text; check the encoding of your terminal or script", reason)
 	case names.IsDrivers(reason):
-		return fmt.Errorf("the driver sets and clears reason %s by itself, as it does all that start with %s", reason, names.HardwarePrefix)
+		return errDriversReason(reason)
 	}
 	return nil
+}
+
+func errDriversReason(reason string) error {
+	return fmt.Errorf("the driver sets and clears reason %s by itself, as it does all that start with %s", reason, names.HardwarePrefix)
 }
 
 // setReason takes the arguments NODE [GPU], and returns the UIDs that they mean.

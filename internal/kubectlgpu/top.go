@@ -15,15 +15,19 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 )
 
 const (
-	pluginPort = "8081"
+	pluginPort        = "8081"
+	usageAccount      = "intel-gpu-dra-usage"
+	shortestTokenLife = 10 * time.Minute
 	// askAtOnce and askTimeout keep a few dead nodes from holding up the answer for long.
 	askAtOnce  = 32
 	askTimeout = 10 * time.Second
@@ -42,6 +46,11 @@ func (a *app) topCommand() *cobra.Command {
 	var everywhere bool
 	command := &cobra.Command{
 		Use: "top [POD...]", Short: "Show what pods use of their GPUs, beside what they asked for",
+		Example: `  # The pods of namespace ml
+  kubectl gpu top -n ml
+
+  # All pods, with each class of engines
+  kubectl gpu top -A -o wide`,
 		RunE: func(command *cobra.Command, pods []string) error {
 			namespace, _, err := a.flags.ToRawKubeConfigLoader().Namespace()
 			if err != nil {
@@ -93,11 +102,20 @@ func (c cluster) top(ctx context.Context) (top, error) {
 	if err := cmp.Or(err, statesErr); err != nil {
 		return top{}, err
 	}
+	request, tokenErr := c.Core.CoreV1().ServiceAccounts(c.namespace).CreateToken(ctx, usageAccount, &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{Audiences: []string{kube.TokenAudience}, ExpirationSeconds: new(int64(shortestTokenLife.Seconds()))},
+	}, metav1.CreateOptions{})
+	if tokenErr != nil {
+		return top{}, fmt.Errorf("get a token for the plugins: %w; it takes the Role intel-gpu-dra-top, and a chart of this release", tokenErr)
+	}
 	reports, failures := make([]usageapi.Report, len(plugins.Items)), make([]error, len(plugins.Items))
 	var group errgroup.Group
 	group.SetLimit(askAtOnce)
 	for i := range plugins.Items {
-		group.Go(func() error { reports[i], failures[i] = c.usageOf(ctx, &plugins.Items[i]); return nil })
+		group.Go(func() error {
+			reports[i], failures[i] = c.usageOf(ctx, &plugins.Items[i], request.Status.Token)
+			return nil
+		})
 	}
 	_ = group.Wait()
 
@@ -120,13 +138,14 @@ func (c cluster) top(ctx context.Context) (top, error) {
 	return t, nil
 }
 
-func (c cluster) usageOf(ctx context.Context, plugin *corev1.Pod) (report usageapi.Report, err error) {
+func (c cluster) usageOf(ctx context.Context, plugin *corev1.Pod, token string) (report usageapi.Report, err error) {
 	if plugin.Status.Phase != corev1.PodRunning {
 		return report, fmt.Errorf("its plugin is %s", plugin.Status.Phase)
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	body, err := c.Core.CoreV1().Pods(c.namespace).ProxyGet("http", plugin.Name, pluginPort, usageapi.Route, nil).DoRaw(ctx)
+	body, err := c.Core.CoreV1().RESTClient().Get().Namespace(c.namespace).Resource("pods").Name(plugin.Name+":"+pluginPort).
+		SubResource("proxy").Suffix(usageapi.Route).SetHeader(kube.TokenHeader, token).DoRaw(ctx)
 	if err != nil && len(body) > 0 {
 		// The error has only the code. The body is the plugin's text, or the API server's Status.
 		status := metav1.Status{Message: strings.TrimSpace(string(body))}

@@ -12,6 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 // topServer has two plugins on node a, one that cannot be reached on b, and none on c.
@@ -21,16 +23,17 @@ func topServer(t *testing.T) string {
 	}
 	const pods = "/api/v1/namespaces/dra/pods"
 	answers := map[string]string{
+		"/api/v1/namespaces/dra/serviceaccounts/intel-gpu-dra-usage/token": `{"status": {"token": "secret"}}`,
 		pods: `{"items": [` + plugin("new", "a") + "," + plugin("old", "a") + "," + plugin("far", "b") + "]}",
 		"/apis/gpu.resource.intel.com/v1alpha2/namespaces/dra/gpuallocationstates": `{"items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "c"}}]}`,
-		pods + "/http:new:8081/proxy/usage": `{"time": "2026-01-01T00:00:00Z", "uses": [
+		pods + "/new:8081/proxy/usage": `{"time": "2026-01-01T00:00:00Z", "uses": [
 			{"namespace": "ml", "pod": "vf", "address": "03.1", "mode": "vf", "claims": ["v"], "askedMemoryBytes": 2097152, "askedMillicores": 250, "clients": 1, "memoryBytes": 1},
 			{"namespace": "ml", "pod": "big", "address": "04.0", "mode": "shared", "claims": ["x\u001b"], "askedMemoryBytes": 1048576, "askedMillicores": 100, "clients": 2,
 				"memoryBytes": 3145728, "over": true, "engines": {"compute": {"busy": 0.4}, "copy": {"busy": 0.1}, "video": {}}},
 			{"namespace": "web", "pod": "idle", "address": "04.0", "mode": "shared", "askedMillicores": 1, "memoryBytes": 0}]}`,
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if answer, known := answers[r.URL.Path]; known {
+		if answer, known := answers[r.URL.Path]; known && strings.Contains(r.URL.Path, "/proxy/") == (r.Header.Get(kube.TokenHeader) == "secret") {
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = w.Write([]byte(answer))
 		} else {

@@ -23,12 +23,19 @@ const (
 	ClassMonitor = "gpu-monitor.intel.com"
 	ClassVFIO    = "gpu-vfio.intel.com"
 	ClassVFVFIO  = "gpu-vf-vfio.intel.com"
+	// ClassAdmin serves the requests with admin access on ClassWhole.
+	ClassAdmin = "gpu-admin.intel.com"
+	// ClassExclusive exists only while ClassWhole gives shares, as Intel's consumable shares do.
+	ClassExclusive = "gpu-whole.intel.com"
 )
 
 // The resources of Intel's device plugin.
 const (
 	ResourceI915 = Driver + "/i915"
 	ResourceXe   = Driver + "/xe"
+	// These two size a unit under Intel's GPU Aware Scheduling. DRA cannot serve them.
+	ResourceMillicores = Driver + "/millicores"
+	ResourceMemory     = Driver + "/memory.max"
 )
 
 // Controller names the controller's Deployment and Lease.
@@ -47,20 +54,45 @@ const UninstallAnnotation = v1alpha2.GroupName + "/uninstalling"
 // NamespacesAnnotation keeps a DeviceClass to some namespaces, separated by commas.
 const NamespacesAnnotation = v1alpha2.GroupName + "/namespaces"
 
+// DevicePluginNodesAnnotation lists the nodes on which a device plugin serves a DeviceClass's extended
+// resource, separated by commas.
+const DevicePluginNodesAnnotation = v1alpha2.GroupName + "/device-plugin-nodes"
+
 // MonitorOffer is the device name of a node's monitor offer.
 const MonitorOffer = "monitor"
 
+// The values of AttrMode that are no mode of a GPU.
+const (
+	// ModeAdmin marks the offer that admin access takes of a GPU whose other offers exclude each other.
+	ModeAdmin = "admin"
+	// ModeVFIO marks the offer of a GPU that an admin has bound to VFIO.
+	ModeVFIO = "vfio"
+)
+
+// AdminOffer returns the device name of a GPU's offer of ModeAdmin.
+func AdminOffer(uid string) string { return Device(uid) + "-" + ModeAdmin }
+
+// IsAdminOffer reports whether a device name is one of those.
+func IsAdminOffer(name string) bool { return strings.HasSuffix(name, "-"+ModeAdmin) }
+
+// IsOfferOf reports whether a device name is that of an offer of a GPU. The monitor is one of every GPU.
+func IsOfferOf(uid, name string) bool {
+	return name == MonitorOffer || strings.HasPrefix(name, Device(uid))
+}
+
 // The attributes that Intel's driver has too.
 const (
-	AttrModel      = "model"
-	AttrFamily     = "family"
-	AttrDriver     = "driver"
-	AttrType       = "type"
-	AttrSRIOV      = "sriov"
-	AttrPCIID      = "pciId"
-	AttrHealth     = "health"
-	AttrPCIAddress = "pciAddress"
-	AttrPCIRoot    = "pciRoot"
+	AttrModel       = "model"
+	AttrFamily      = "family"
+	AttrDriver      = "driver"
+	AttrType        = "type"
+	AttrSRIOV       = "sriov"
+	AttrPCIID       = "pciId"
+	AttrHealth      = "health"
+	AttrPCIAddress  = "pciAddress"
+	AttrPCIRoot     = "pciRoot"
+	AttrSubVendorID = "subVendorId"
+	AttrSubDeviceID = "subDeviceId"
 )
 
 // The attributes of this driver alone.
@@ -75,6 +107,12 @@ const (
 	AttrIndex        = "index"
 	AttrVFIO         = "vfio"
 	AttrSharedDevNum = "sharedDevNum"
+	// AttrDefaultMode is the mode that a claim gets if it names neither a mode nor an amount.
+	AttrDefaultMode = "defaultMode"
+	// AttrAdminAccess is true for the one offer of a GPU that admin access can always take.
+	AttrAdminAccess = "adminAccess"
+	// AttrDrivers, which only the monitor has, lists the kernel drivers of the node's GPUs.
+	AttrDrivers = "drivers"
 	// AttrMemoryEnforced is true if the kernel keeps a claim to the memory that it names.
 	AttrMemoryEnforced = "memoryEnforced"
 )
@@ -107,6 +145,11 @@ const (
 // IsHardware reports whether a taint reason is the plugin's.
 func IsHardware(reason string) bool {
 	return strings.HasPrefix(reason, HardwarePrefix)
+}
+
+// IsDead reports whether a taint reason means that the GPU can run nothing.
+func IsDead(reason string) bool {
+	return reason == ReasonWedged || reason == ReasonSurvivability || reason == ReasonVanished || reason == ReasonUnbound
 }
 
 // Further taint reasons that the driver raises.

@@ -52,7 +52,7 @@ type facts struct {
 func (f facts) view(report node.Report) offer.View {
 	return offer.View{
 		Taints: f.state.Spec.TaintedDevices, Sick: f.sick, Unexamined: report.InVMs, Effects: f.effects,
-		Usage: report.Usage, Features: f.cluster.features, Limited: f.limited,
+		Usage: report.Usage, Features: f.cluster.features,
 	}
 }
 

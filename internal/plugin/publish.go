@@ -21,8 +21,6 @@ const repairDelay = time.Second
 
 // publish keeps the node's ResourceSlices in step with its offers, their use and their taints.
 func (e *environment) publish(ctx context.Context) error {
-	// Otherwise each restart would take memoryEnforced away for a moment.
-	e.awaitFacts(ctx, func(f facts) bool { return f.limitsKnown || e.NRISocket == "" })
 	for ctx.Err() == nil {
 		var uid types.UID
 		if e.awaitFacts(ctx, func(f facts) bool { uid = f.nodeUID; return uid != "" }) {
@@ -75,13 +73,14 @@ type publication struct {
 // equal spares the slices most claims, which change a GPU's usage but not its rank.
 func (p publication) equal(other publication) bool {
 	sameOrder := slices.Equal(p.offers.Ranking(p.view.Usage), other.offers.Ranking(other.view.Usage))
+	sameRoom := p.offers.FullyBooked(p.view.Usage).Equal(other.offers.FullyBooked(other.view.Usage))
 	p.view.Usage, other.view.Usage = nil, nil
-	return sameOrder && reflect.DeepEqual(p, other)
+	return sameOrder && sameRoom && reflect.DeepEqual(p, other)
 }
 
 func (p publication) resources(pool string) *resourceslice.DriverResources {
 	// With no offer left, nothing can be allocated twice.
-	if p.uninstalling {
+	if p.uninstalling || len(p.offers) == 0 {
 		return &resourceslice.DriverResources{}
 	}
 	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{pool: {Slices: p.offers.Slices(p.view)}}}

@@ -48,7 +48,7 @@ func (e *environment) compareUses(ctx context.Context, prepared map[string]v1alp
 	var claims []podresources.Claim
 	for _, uid := range slices.Sorted(maps.Keys(prepared)) {
 		name := current.claimName(uid, named[uid])
-		claim := podresources.Claim{Name: ledger.Label(uid, name.Namespace, name.Name), Devices: prepared[uid]}
+		claim := podresources.Claim{Name: ledger.Label(uid, name.Namespace, name.Name), Devices: prepared[uid], AdminAccess: current.state.Spec.AllocatedClaims[uid].AdminAccess}
 		if err == nil && name.Name != "" && listing.Lacks(claim) {
 			object, err := e.Clients.Core.ResourceV1().ResourceClaims(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 			if err == nil && string(object.UID) == uid && ledger.ClaimOn(e.NodeName, object).Matches(prepared[uid]) {

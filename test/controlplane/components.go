@@ -82,7 +82,7 @@ func (cp *ControlPlane) startControllers(ctx context.Context) error {
 	}
 	manager, err := cp.run("kube-controller-manager", common(
 		"--controllers=garbage-collector-controller,resourceclaim-controller,namespace-controller,"+
-			"serviceaccount-controller,clusterrole-aggregation-controller,replicaset-controller,device-taint-eviction-controller")...)
+			"serviceaccount-controller,clusterrole-aggregation-controller,replicaset-controller,device-taint-eviction-controller,resourcequota-controller")...)
 	if err != nil {
 		return err
 	}

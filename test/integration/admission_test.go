@@ -17,7 +17,7 @@ import (
 )
 
 // intelMonitor is the request in the monitor manifest of Intel's driver.
-const intelMonitor = "deviceClassName: gpu.intel.com, adminAccess: true, allocationMode: All"
+const intelMonitor = "deviceClassName: gpu.intel.com, adminAccess: true, allocationMode: All, tolerations: [{effect: NoExecute}, {effect: NoSchedule}]"
 
 func ownedBy(node string) string {
 	return "{metadata: {ownerReferences: [{apiVersion: v1, kind: Node, name: " + node + ", uid: x}]}}"
@@ -123,6 +123,11 @@ func TestSlipsInClaimsDrawAWarning(t *testing.T) {
 		"memory in bytes":                  {claimSpec("deviceClassName: gpu-shared.intel.com, capacity: {requests: {memory: 4096}}"), "is in bytes"},
 		"memory in bytes, in a subrequest": {"{devices: {requests: [{name: a, firstAvailable: [{name: b, deviceClassName: gpu-vf.intel.com, capacity: {requests: {memory: '4096'}}}]}]}}", "is in bytes"},
 		"a selector in place of a size":    {claimSpec("deviceClassName: gpu-vf.intel.com, " + selector), "only picks a GPU"},
+		"millicores as for a CPU":          {claimSpec("deviceClassName: gpu-shared.intel.com, capacity: {requests: {millicores: 250m}}"), "write 250"},
+		"millicores as a fraction":         {claimSpec("deviceClassName: own, capacity: {requests: {millicores: '0.1'}}"), "write 100"},
+		"an unknown capacity":              {claimSpec("deviceClassName: gpu-vf.intel.com, capacity: {requests: {vram: 4Gi}}"), "has a capacity vram"},
+		"shares of a whole GPU":            {claimSpec(wholeGPU + ", capacity: {requests: {shares: '2'}}"), "plugin.consumableShares"},
+		"not whole millicores":             {claimSpec("deviceClassName: gpu-shared.intel.com, capacity: {requests: {millicores: 250}}"), ""},
 		"not memory with a unit":           {claimSpec("deviceClassName: gpu-shared.intel.com, capacity: {requests: {memory: 4Gi}}, " + selector), ""},
 		"not a selector on a whole GPU":    {claimSpec(wholeGPU + ", " + selector), ""},
 		"not another driver's claim":       {claimSpec("deviceClassName: nic.example.com, capacity: {requests: {memory: 4096}}"), ""},
@@ -130,15 +135,7 @@ func TestSlipsInClaimsDrawAWarning(t *testing.T) {
 	} {
 		for kind, spec := range map[string]string{"ResourceClaim": c.spec, "ResourceClaimTemplate": "{spec: " + c.spec + "}"} {
 			t.Run(name+" in a "+kind, func(t *testing.T) {
-				eventually(t, func() error {
-					result := post(shared.Clients, u.path(strings.ToLower(kind)+"s"), resourceObject(kind, "slip", spec)).Param("dryRun", metav1.DryRunAll).Do(t.Context())
-					assert.NoError(t, result.Error())
-					var warnings error
-					for _, warning := range result.Warnings() {
-						warnings = errors.Join(warnings, errors.New(warning.Text))
-					}
-					return refusedWith(c.wantWarning, warnings)
-				})
+				awaitWarning(t, u.path(strings.ToLower(kind)+"s"), resourceObject(kind, "slip", spec), c.wantWarning)
 			})
 		}
 	}
@@ -150,8 +147,9 @@ func TestIntelsMonitorRequestIsRewritten(t *testing.T) {
 		"on a client-side apply":      {intelMonitor, "--server-side=false", names.ClassMonitor},
 		"on a server-side apply":      {intelMonitor, "--server-side=true", names.ClassMonitor},
 		"not without admin access":    {wholeGPU + ", allocationMode: All", "--server-side=true", names.ClassWhole},
-		"not if it asks for one GPU":  {wholeGPU + ", adminAccess: true", "--server-side=true", names.ClassWhole},
-		"not if it selects some GPUs": {intelMonitor + ", selectors: [{cel: {expression: 'true'}}]", "--server-side=true", names.ClassWhole},
+		"to admin access for one GPU": {wholeGPU + ", adminAccess: true", "--server-side=true", names.ClassAdmin},
+		"to that for healthy GPUs":    {wholeGPU + ", adminAccess: true, allocationMode: All", "--server-side=false", names.ClassAdmin},
+		"to that for some GPUs":       {intelMonitor + ", selectors: [{cel: {expression: 'true'}}]", "--server-side=true", names.ClassAdmin},
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := newTenant(t)

@@ -19,7 +19,7 @@ import (
 
 func render(t *testing.T, values string) (string, error) {
 	return shared.run(t.Context(), values, "helm", "template", "dra", chartDir, "--values", "-",
-		"--api-versions", "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy")
+		"--api-versions", "v1/Pod,admissionregistration.k8s.io/v1/MutatingAdmissionPolicy")
 }
 
 func TestTheChartRefusesBadValues(t *testing.T) {
@@ -37,6 +37,7 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 		"a timeout beyond the kubelet's": {"plugin: {prepareTimeout: 45s}", "prepareTimeout"},
 		"a rescan interval of 0":         {"plugin: {rescanInterval: 0s}", "rescanInterval"},
 		"a relative path":                {"plugin: {kubeletRoot: var/lib/kubelet}", "kubeletRoot"},
+		"an unknown way of sharing":      {"plugin: {consumableShares: all}", "consumableShares"},
 		"negative replicas":              {"controller: {replicas: -1}", "replicas"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -67,7 +68,7 @@ func TestEachClassCanBeSwitchedOff(t *testing.T) {
 		"whole":   {"DeviceClass/gpu-i915.intel.com", "DeviceClass/gpu-xe.intel.com", "DeviceClass/gpu.intel.com"},
 		"shared":  {"DeviceClass/gpu-shared.intel.com"},
 		"vf":      {"DeviceClass/gpu-vf.intel.com"},
-		"monitor": {"DeviceClass/gpu-monitor.intel.com", "MutatingAdmissionPolicy/intel-gpu-dra-monitor-class", "MutatingAdmissionPolicyBinding/intel-gpu-dra-monitor-class"},
+		"monitor": {"DeviceClass/gpu-monitor.intel.com"},
 	} {
 		t.Run(class, func(t *testing.T) {
 			assert.NoError(t, differs(want, sets.List(all.SymmetricDifference(rendered(t, "classes: {"+class+": {enabled: false}}")))))

@@ -48,7 +48,7 @@ func startCluster(ctx context.Context, options controlplane.Options) (*cluster, 
 
 func (c *cluster) install(ctx context.Context) error {
 	if _, err := c.run(ctx, "", "helm", "install", "dra", chartDir, "--create-namespace", "--namespace", driverNamespace,
-		"--set", "classes.vfio.enabled=true,classes.vfVFIO.enabled=true"); err != nil {
+		"--set", "classes.vfio.enabled=true,classes.vfVFIO.enabled=true,devicePlugin.monitoring.enabled=true,devicePlugin.sharedDevNum=5"); err != nil {
 		return err
 	}
 	// CRDs, roles and policies each take a moment to come into force.

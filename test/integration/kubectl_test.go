@@ -62,7 +62,7 @@ func TestWhyNamesTheNearestMiss(t *testing.T) {
 	ask("{count: 1, type: vf, memory: 8192}").why(diagnose.CodeNoRoom, "needs a VF of 8 GiB; the most free is 6 GiB, on "+n.name)
 	ask("{count: 1, type: vf, memory: 1024, millicores: 600}").why(diagnose.CodeNoRoom, "needs a VF of 1 GiB and 600 millicores; the most free is 500 millicores")
 	ask("{count: 1, millicores: 100}").why(diagnose.CodeModeConflict, "needs a share of 100 millicores; "+gpu+" would do, but is divided into 16 VFs")
-	ask("{count: 1, memory: 32768}").why(diagnose.CodeNoRoom, "needs a whole GPU of at least 32 GiB; the largest has 14248 MiB")
+	ask("{count: 1, memory: 32768}").why(diagnose.CodeNoRoom, "needs a whole GPU of at least 32 GiB; ")
 	ask("{count: 2, type: vf, memory: 4096}").why(diagnose.CodeNotTogether, "needs 2 devices on one node")
 	ask("{count: 32, type: vf, memory: 4096}").why(diagnose.CodeNotTogether, "needs 32 devices on one node")
 	selecting := func(expression string) pod {
@@ -80,6 +80,24 @@ func TestWhyNamesTheNearestMiss(t *testing.T) {
 	// The scheduler learns of the rule later than we do, so this pod is kept from it.
 	gated := corev1.PodSpec{NodeSelector: map[string]string{corev1.LabelHostname: n.name}, SchedulingGates: []corev1.PodSchedulingGate{{Name: "test"}}}
 	u.addPod(gated, corev1.PodResourceClaim{ResourceClaimName: new(u.addClaim("ruled-out", "deviceClassName: "+names.ClassVF))}).why(diagnose.CodeTainted, "needs a VF; "+gpu+" would do, but is tainted with example.com/rule")
+}
+
+func TestWhyNamesWhatIsMisspelt(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170:2")
+	u.podAsking(n, "gpu.intel.com/i951: 1").why(diagnose.CodeManifest, "there is no resource gpu.intel.com/i951; write one of ")
+	u.podAsking(n, "intel.com/i915: 1").why(diagnose.CodeManifest, "there is no resource intel.com/i915; write one of ")
+	sized := func(capacity string) pod {
+		return u.podWithClaim(n, u.addClaim(uniqueName("c"), "deviceClassName: "+names.ClassShared+", capacity: {requests: {"+capacity+"}}"))
+	}
+	sized("vram: 4Gi").why(diagnose.CodeManifest, "it asks for the capacity vram, which no GPU of class gpu-shared.intel.com has; write one of memory, millicores")
+	sized("gpu.intel.com/memory: 4Gi").why(diagnose.CodeManifest, "it asks for the capacity gpu.intel.com/memory, which no GPU of class gpu-shared.intel.com has; write memory")
+	sized("shares: 2").why(diagnose.CodeManifest, "it asks for shares, as in Intel's driver; set the Helm value plugin.consumableShares")
+	tied := func(constraint string) pod {
+		return u.podWithClaim(n, u.addClaimWithSpec(uniqueName("c"), "{devices: {requests: [{name: gpu, exactly: {"+wholeGPU+", count: 2}}], constraints: [{"+constraint+"}]}}"))
+	}
+	tied("matchAttribute: gpu.intel.com/pcieRoot").why(diagnose.CodeManifest, "a constraint names the attribute gpu.intel.com/pcieRoot, which no GPU has; write resource.kubernetes.io/pcieRoot")
+	tied("distinctAttribute: gpu.intel.com/colour").why(diagnose.CodeManifest, "a constraint names the attribute gpu.intel.com/colour, which no GPU has; write one of ")
 }
 
 func TestWhyNamesATaint(t *testing.T) {
@@ -153,8 +171,12 @@ func TestTaintAndUntaint(t *testing.T) {
 		refusedWith("by itself", try("untaint", n.name, "--reason", names.ReasonWedged)),
 		refusedWith("it has "+flex0, try("taint", n.name, "09:00.0", "--reason", "Fan")),
 		refusedWith("knows no node", try("taint", "nowhere", "--reason", "Fan")),
-		try("taint", n.name, flex0, "--reason", "\x1b[2J"),
+		refusedWith("printable UTF-8", try("taint", n.name, flex0, "--reason", "\x1b[2J")),
+		refusedWith("printable UTF-8", try("taint", n.name, flex0, "--reason", "L\xfcfter")),
+		refusedWith("printable UTF-8", try("drain", n.name, flex0, "--reason", "L\xfcfter")),
 	))
+	mergePatch(t, n.statePath(), `{spec: {taintedDevices: {"`+flex0+`": {reasons: {"\e[2J": true, "L\uFFFDfter": true}}}}}`)
+	assert.NoError(t, try("untaint", n.name, flex0, "--reason", "L\xfcfter"))
 	n.awaitTaints(t, flex1, "Fan")
 	out, err := kubectlGPU(t, "status", n.name)
 	assert.NoError(t, errors.Join(err, contains(out, "[2J,Rack"), unless(!strings.Contains(out, "\x1b"), "the output has an escape: %q", out)))

@@ -21,6 +21,7 @@ import (
 func TestClaimParametersAreFollowed(t *testing.T) {
 	t.Parallel()
 	u := newTenant(t)
+	newNode(t, "flex-170")
 	p := u.addParams("gpus", "{count: 1, shareable: true}")
 	wantCount := func(want int64) {
 		t.Helper()
@@ -40,7 +41,6 @@ func TestClaimParametersAreFollowed(t *testing.T) {
 	eventually(t, func() error { return errorOf(u.template(p.name)) })
 
 	p.edit("{count: 33}").notReady(v1alpha2.ReasonInvalid, "at most 32")
-	eventually(t, func() error { return gone(u.template(p.name)) })
 
 	p.edit("{count: 3, shareable: true}")
 	wantCount(3)

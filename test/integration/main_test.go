@@ -21,6 +21,9 @@ var leader *program
 // quotaService leads to the controllers of shared.
 var quotaService *balancer
 
+// asOnOpenShift makes owners harder to change than they are by default.
+const asOnOpenShift = "--enable-admission-plugins=OwnerReferencesPermissionEnforcement"
+
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so the number of processors is a poor default.
 	_ = flag.Set("test.parallel", "8")
@@ -31,7 +34,7 @@ func TestMain(m *testing.M) {
 }
 
 func runOnSharedCluster(m *testing.M) (err error) {
-	if shared, err = startCluster(context.Background(), controlplane.Options{}); err != nil {
+	if shared, err = startCluster(context.Background(), controlplane.Options{APIServerFlags: []string{asOnOpenShift}}); err != nil {
 		return err
 	}
 	defer shared.Stop()

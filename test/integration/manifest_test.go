@@ -4,11 +4,14 @@ package integration
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
@@ -43,4 +46,18 @@ func sliceObject(driver, node, pool string) string {
 // claimSpec has one request, with these fields.
 func claimSpec(exactly string) string {
 	return "{devices: {requests: [{name: gpu, exactly: {" + exactly + "}}]}}"
+}
+
+// awaitWarning checks that a manifest is accepted with a warning that has the text, or with none if that is empty.
+func awaitWarning(t *testing.T, path, manifest, text string) {
+	t.Helper()
+	eventually(t, func() error {
+		result := post(shared.Clients, path, manifest).Param("dryRun", metav1.DryRunAll).Do(t.Context())
+		assert.NoError(t, result.Error())
+		var warnings error
+		for _, warning := range result.Warnings() {
+			warnings = errors.Join(warnings, errors.New(warning.Text))
+		}
+		return refusedWith(text, warnings)
+	})
 }

@@ -43,10 +43,13 @@ func (p params) edit(spec string) params {
 	return p
 }
 
-// ready waits until the present generation is Ready, and returns the name.
+// ready waits until the present generation is compiled, and returns the name. Whether a GPU could meet
+// it depends on the nodes of other tests.
 func (p params) ready() string {
 	p.t.Helper()
-	p.await(metav1.ConditionTrue, v1alpha2.ReasonGenerated, "")
+	p.awaitCondition(func(got *metav1.Condition) bool {
+		return got.Reason == v1alpha2.ReasonGenerated || got.Reason == v1alpha2.ReasonNoMatchingDevice
+	})
 	return p.name
 }
 
@@ -59,6 +62,13 @@ func (p params) notReady(reason, text string) {
 
 func (p params) await(status metav1.ConditionStatus, reason, text string) {
 	p.t.Helper()
+	p.awaitCondition(func(got *metav1.Condition) bool {
+		return got.Status == status && got.Reason == reason && strings.Contains(got.Message, text)
+	})
+}
+
+func (p params) awaitCondition(holds func(*metav1.Condition) bool) {
+	p.t.Helper()
 	eventually(p.t, func() error {
 		var object struct {
 			Metadata metav1.ObjectMeta
@@ -69,8 +79,7 @@ func (p params) await(status metav1.ConditionStatus, reason, text string) {
 			return err
 		}
 		got := meta.FindStatusCondition(object.Status.Conditions, v1alpha2.ConditionReady)
-		return unless(got != nil && got.ObservedGeneration == object.Metadata.Generation && got.Status == status && got.Reason == reason && strings.Contains(got.Message, text),
-			"%s has %v, want %s with %q", p.name, got, reason, text)
+		return unless(got != nil && got.ObservedGeneration == object.Metadata.Generation && holds(got), "%s has %v", p.name, got)
 	})
 }
 

@@ -36,7 +36,8 @@ devicePlugin:
   namespaces: []  # By default, those of classes.whole.
   # How many such containers may share a GPU.
   sharedDevNum: 1
-  # gpu.intel.com/monitoring. Whoever can use it sees every GPU of a node, with no admin access.
+  # gpu.intel.com/monitoring, i915_monitoring and xe_monitoring. Whoever can use them sees every
+  # GPU of a node, with no admin access.
   monitoring:
     enabled: false
     namespaces: []
@@ -77,7 +78,7 @@ alerts:
 controller:
   # One leads; the others stand by.
   replicas: 2
-  # How long a GPU may stay held with no allocation before it is tainted.
+  # How long a GPU may stay held with no allocation before it is tainted, and the claim that waits is told.
   strandedAfter: 15s
   logLevel: 0
   resources:
@@ -94,6 +95,9 @@ plugin:
   policy: packed
   # What the policy measures: memory or millicores.
   policyResource: memory
+  # Makes claims on gpu.intel.com shares, as in Intel's driver: disabled, a number of shares for each
+  # GPU, unlimited or memory. See docs/migration.md.
+  consumableShares: disabled
   # Whether to make VFs on demand. Switch it off only while no pod has one.
   makeVFs: true
   # true, false, or auto: only if VFs are made or a VFIO class is on. See docs/security.md.
@@ -149,9 +153,9 @@ plugin:
   seLinuxOptions: {}
   priorityClassName: system-node-critical
   nodeSelector: {kubernetes.io/os: linux}
+  # Every taint, since no GPU pod can start or end on a node without the plugin.
   tolerations:
-    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
-    - {key: node.kubernetes.io/gpu, operator: Exists, effect: NoSchedule}
+    - {operator: Exists}
   affinity: {}
   podAnnotations: {}
 

@@ -25,7 +25,7 @@ func attribute(name string) string {
 // although it is offered whole.
 func admits(mode v1alpha2.Mode) string {
 	if mode == v1alpha2.ModeVF {
-		return fmt.Sprintf("(%s == %q && %s != %q)", attribute(names.AttrType), api.VfDeviceType, attribute(names.AttrMode), v1alpha2.ModeShared)
+		return fmt.Sprintf("(%s == %q && %s in [%q, %q])", attribute(names.AttrType), api.VfDeviceType, attribute(names.AttrMode), v1alpha2.ModeVF, v1alpha2.ModeWhole)
 	}
 	return fmt.Sprintf("%s == %q", attribute(names.AttrMode), mode)
 }

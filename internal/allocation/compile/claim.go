@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
@@ -34,18 +35,31 @@ type CompiledClaim struct {
 	Spec resourceapi.ResourceClaimSpec
 	// Shareable asks for a ResourceClaim as well.
 	Shareable bool
-	// Divides is true if a share or a VF is asked for, at least as the first choice.
-	Divides bool
 	// Summary says in words what a pod will get.
 	Summary string
+
+	parameters v1alpha2.GpuClaimParametersSpec
+	ways       []way
 }
+
+// Divides reports whether a share or a VF is asked for, at least as the first choice.
+func (c CompiledClaim) Divides() bool { return len(c.ways) > 0 && c.ways[0].mode != v1alpha2.ModeWhole }
 
 // way is one means of answering a request.
 type way struct {
 	mode  v1alpha2.Mode
-	class string
+	class *resourceapi.DeviceClass
 	// narrow is true if the class admits other modes too.
 	narrow bool
+	// forVM is true if the class gives VFIO.
+	forVM bool
+}
+
+// surroundings is what the form of a request depends on.
+type surroundings struct {
+	gpus []v1alpha2.AllocatableGpu
+	// defaultsToShares is true while claims that name no mode get shares.
+	defaultsToShares bool
 }
 
 // Claim compiles the GpuClaimParameters of a namespace. An error says what is wrong with them, or is
@@ -59,31 +73,42 @@ func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Clust
 	case err != nil:
 		return CompiledClaim{}, err
 	case ways[0].mode == v1alpha2.ModeMonitor:
-		return monitorClaim(ways[0].class), nil
+		return monitorClaim(ways[0].class.Name), nil
 	case spec.Count > resourceapi.AllocationResultsMaxSize:
 		return CompiledClaim{}, fmt.Errorf("spec.count is %d, and Kubernetes allocates at most %d devices to a claim; use several claims",
 			spec.Count, resourceapi.AllocationResultsMaxSize)
 	}
 
-	claim := CompiledClaim{Shareable: spec.Shareable, Summary: summary(spec, ways)}
-	claim.Divides = ways[0].mode != v1alpha2.ModeWhole
-	if ways[0].mode != v1alpha2.ModeVF {
+	claim := CompiledClaim{Shareable: spec.Shareable, Summary: summary(spec, ways), parameters: spec, ways: ways}
+	around := surroundings{gpus: cluster.GPUs(), defaultsToShares: cluster.Class(names.ClassExclusive) != nil}
+	switch first := ways[0]; {
+	case first.mode == v1alpha2.ModeVF:
+		groups := groupingOf(spec, around.gpus)
+		claim.Spec.Devices = around.separateRequests(spec, ways, groups)
+		if groups.size > 1 {
+			claim.Summary += fmt.Sprintf("; to keep scheduling quick, the VFs come in groups of up to %d, each from one GPU", groups.size)
+		}
+	case first.forVM:
+		// KubeVirt takes one device from each request.
+		claim.Spec.Devices = around.separateRequests(spec, ways, grouping{count: spec.Count, size: 1, perGPU: 1})
+	default:
 		// One request takes different offers, and a GPU has one of this mode.
-		request := exactly(alternatives(spec, ways[0])[0])
+		request := exactly(around.alternatives(spec, first)[0])
 		request.Count = int64(spec.Count)
 		claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: requestName, Exactly: request}}
-		return claim, nil
-	}
-	groups := groupingOf(spec, cluster)
-	claim.Spec.Devices = vfRequests(spec, ways, groups)
-	if groups.size > 1 {
-		claim.Summary += fmt.Sprintf("; to keep scheduling quick, the VFs come in groups of up to %d, each from one GPU", groups.size)
 	}
 	return claim, nil
 }
 
 // chooseWays returns the ways to try, best first.
 func chooseWays(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) ([]way, error) {
+	whole := names.ClassWhole
+	if cluster.Class(names.ClassExclusive) != nil {
+		whole = names.ClassExclusive
+	}
+	if spec.ClassName == names.ClassWhole {
+		spec.ClassName = whole
+	}
 	if spec.ClassName != "" {
 		class := cluster.Class(spec.ClassName)
 		if class == nil || IsClosed(class) {
@@ -92,26 +117,27 @@ func chooseWays(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster 
 		if err := CheckNamespace(class, namespace); err != nil {
 			return nil, err
 		}
-		return waysInClass(spec, ModesOf(class))
+		return waysInClass(spec, class)
 	}
-	wanted := []way{{mode: v1alpha2.ModeVF, class: names.ClassVF}, {mode: v1alpha2.ModeWhole, class: names.ClassWhole}}
+	wanted := []v1alpha2.Mode{v1alpha2.ModeVF, v1alpha2.ModeWhole}
 	switch {
 	case spec.Type == api.VfDeviceType:
 		wanted = wanted[:1]
 	case spec.Type == api.GpuDeviceType && spec.Millicores > 0:
-		wanted = []way{{mode: v1alpha2.ModeShared, class: names.ClassShared}}
+		wanted = []v1alpha2.Mode{v1alpha2.ModeShared}
 	case spec.Type == api.GpuDeviceType:
 		wanted = wanted[1:]
 	}
 	var ways []way
 	var refusal error
-	for _, w := range wanted {
-		err := fmt.Errorf("%w %s; switch it on in the Helm chart, or set spec.className", ErrNoClass, w.class)
-		if class := cluster.Class(w.class); class != nil {
+	for _, mode := range wanted {
+		name := map[v1alpha2.Mode]string{v1alpha2.ModeWhole: whole, v1alpha2.ModeShared: names.ClassShared, v1alpha2.ModeVF: names.ClassVF}[mode]
+		class, err := cluster.Class(name), fmt.Errorf("%w %s; switch it on in the Helm chart, or set spec.className", ErrNoClass, name)
+		if class != nil {
 			err = CheckNamespace(class, namespace)
 		}
 		if refusal = cmp.Or(refusal, err); err == nil {
-			ways = append(ways, w)
+			ways = append(ways, way{mode: mode, class: class})
 		}
 	}
 	if len(ways) == 0 {
@@ -120,12 +146,13 @@ func chooseWays(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster 
 	return ways, nil
 }
 
-func waysInClass(spec v1alpha2.GpuClaimParametersSpec, modes Modes) ([]way, error) {
+func waysInClass(spec v1alpha2.GpuClaimParametersSpec, class *resourceapi.DeviceClass) ([]way, error) {
+	modes, forVM := ModesOf(class), ledger.GivesVFIO(class)
 	if modes.admit(v1alpha2.ModeMonitor) {
 		if spec.Type != api.GpuDeviceType {
 			return nil, fmt.Errorf("class %s is for monitors, which take only spec.type gpu", spec.ClassName)
 		}
-		return []way{{mode: v1alpha2.ModeMonitor, class: spec.ClassName}}, nil
+		return []way{{mode: v1alpha2.ModeMonitor, class: class}}, nil
 	}
 	gpuMode := v1alpha2.ModeWhole
 	if modes.admit(v1alpha2.ModeShared) && (!modes.admit(v1alpha2.ModeWhole) || spec.Type == api.GpuDeviceType && spec.Millicores > 0) {
@@ -133,10 +160,10 @@ func waysInClass(spec v1alpha2.GpuClaimParametersSpec, modes Modes) ([]way, erro
 	}
 	var ways []way
 	if spec.Type != api.GpuDeviceType && modes.admit(v1alpha2.ModeVF) {
-		ways = append(ways, way{v1alpha2.ModeVF, spec.ClassName, len(modes) != 1})
+		ways = append(ways, way{v1alpha2.ModeVF, class, len(modes) != 1, forVM})
 	}
 	if spec.Type != api.VfDeviceType && modes.admit(gpuMode) {
-		ways = append(ways, way{gpuMode, spec.ClassName, len(modes) != 1})
+		ways = append(ways, way{gpuMode, class, len(modes) != 1, forVM})
 	}
 	switch {
 	case len(ways) == 0:
@@ -160,34 +187,57 @@ func monitorClaim(class string) CompiledClaim {
 	return claim
 }
 
-// alternatives returns the subrequests for one device by one way.
-func alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) []resourceapi.DeviceSubRequest {
+// alternatives returns the subrequests for one device by one way. Kueue refuses a choice between
+// several, and before 0.19 any selector, so there are no more of either than the cluster's GPUs need.
+func (s surroundings) alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) []resourceapi.DeviceSubRequest {
 	var conditions []string
 	if w.narrow {
-		conditions = append(conditions, admits(w.mode))
+		conditions = append(conditions, w.admits())
 	}
 	tiers := []tier{{name: string(w.mode), millicores: spec.Millicores}}
 	switch {
 	case w.mode == v1alpha2.ModeWhole:
-		// A selector, because clusters without consumable capacity drop a capacity request.
-		if spec.Memory > 0 {
-			conditions = append(conditions, memoryIs(">=", spec.Memory))
+		if tiers[0].millicores = 0; spec.Memory > 0 && !s.heedsCapacity() {
+			conditions, spec.Memory = append(conditions, memoryIs(">=", spec.Memory)), 0
 		}
-		spec.Memory, tiers[0].millicores = 0, 0
 	case w.mode == v1alpha2.ModeShared:
 		// The offer's default follows sharedDevNum.
 		tiers[0].millicores = max(1, spec.Millicores)
 	case w.mode == v1alpha2.ModeVF && spec.Millicores == 0:
-		tiers = timeTiers(spec.Memory)
+		tiers = timeTiers(spec.Memory, s.gpus)
 	}
 	subrequests := make([]resourceapi.DeviceSubRequest, len(tiers))
 	for i, t := range tiers {
 		subrequests[i] = resourceapi.DeviceSubRequest{
-			Name: t.name, DeviceClassName: w.class, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
+			Name: t.name, DeviceClassName: w.class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
 			Selectors: selectors(slices.Concat(conditions, t.conditions)...), Capacity: capacity(spec.Memory, t.millicores),
+		}
+		if w.mode == v1alpha2.ModeShared && s.defaultsToShares {
+			// The offer's default may be all of the memory.
+			subrequests[i].Capacity.Requests[names.Memory] = names.MiB(spec.Memory)
 		}
 	}
 	return subrequests
+}
+
+// heedsCapacity reports whether a capacity request is sure to filter whole GPUs. One that is offered in
+// no other way may be in a cluster that drops the request, or be allocated by a scheduler that ignores it.
+func (s surroundings) heedsCapacity() bool {
+	return len(s.gpus) > 0 && !slices.ContainsFunc(s.gpus, func(gpu v1alpha2.AllocatableGpu) bool {
+		return len(gpu.Offers) == 1 && gpu.Offers[0].Mode == v1alpha2.ModeWhole
+	})
+}
+
+// admits returns the condition for the way's offers. A VM can also have a GPU that is bound to VFIO for good.
+func (w way) admits() string {
+	if !w.forVM {
+		return admits(w.mode)
+	}
+	deviceType := api.GpuDeviceType
+	if w.mode == v1alpha2.ModeVF {
+		deviceType = api.VfDeviceType
+	}
+	return anyOf([]string{admits(w.mode), fmt.Sprintf("%s && %s == %q", admits(names.ModeVFIO), attribute(names.AttrType), deviceType)})
 }
 
 func capacity(memory, millicores uint64) *resourceapi.CapacityRequirements {

@@ -3,12 +3,16 @@ package compile_test
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp/cmpopts"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
@@ -126,8 +130,66 @@ func TestAClassOfOtherNamespacesIsNotUsed(t *testing.T) {
 
 func TestTheTierThatMostGPUsMeetComesFirst(t *testing.T) {
 	for memory, want := range map[uint64]string{2048: "vf", 3072: "vf", 8192: "vf-half"} {
-		claim, err := compile.Claim("ml", claimSpec{Type: "vf", Memory: memory}, newCluster(t, sriov.Exact))
+		claim, err := compile.Claim("ml", claimSpec{Type: "vf", Memory: memory}, newCluster(t, sriov.Exact, sim.GPU{Preset: "flex-140"}, flex170, arcB60))
 		assert.NoError(t, err)
 		assert.Equal(t, want, claim.Spec.Devices.Requests[0].FirstAvailable[0].Name)
+	}
+}
+
+// Kueue refuses firstAvailable, and before 0.19 selectors too.
+func TestAClaimHasNoChoiceOrSelectorThatItCanDoWithout(t *testing.T) {
+	for name, test := range map[string]struct {
+		gpus gpus
+		spec claimSpec
+	}{
+		"the README's VF":            {gpus{flex170, arcB60}, claimSpec{Type: "vf", Memory: 2048}},
+		"that VF on small GPUs":      {gpus{{Preset: "flex-140"}}, claimSpec{Type: "vf", Memory: 2048}},
+		"that VF before any GPU":     {nil, claimSpec{Type: "vf", Memory: 2048}},
+		"a VF that only one GPU has": {gpus{{Preset: "flex-140"}, flex170}, claimSpec{Type: "vf", Memory: 8192}},
+		"a whole GPU of some size":   {gpus{flex170}, claimSpec{Memory: 8192}},
+		"a share":                    {gpus{flex170}, claimSpec{Memory: 8192, Millicores: 5}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			claim, err := compile.Claim("ml", test.spec, newCluster(t, sriov.Exact, test.gpus...))
+			assert.NoError(t, err)
+			if request := claim.Spec.Devices.Requests[0]; request.Exactly == nil || request.Exactly.Selectors != nil {
+				t.Errorf("got %v", request.String())
+			}
+		})
+	}
+}
+
+func TestASizeIsASelectorWhereACapacityRequestMayBeIgnored(t *testing.T) {
+	claim, err := compile.Claim("ml", claimSpec{Memory: 8192}, configuredCluster(t, offer.Config{Uses: []offer.Use{offer.UseWhole}}, flex170))
+	assert.NoError(t, err)
+	request := claim.Spec.Devices.Requests[0].Exactly
+	assert.Equal(t, true, request.Capacity == nil && len(request.Selectors) == 1)
+}
+
+func TestEachGPUOfAVMHasARequestOfItsOwn(t *testing.T) {
+	c := newCluster(t, sriov.Exact, slices.Repeat(gpus{flex170}, 8)...)
+	c.Classes[names.ClassWhole].Spec.Config = []resourceapi.DeviceClassConfiguration{{DeviceConfiguration: resourceapi.DeviceConfiguration{
+		Opaque: &resourceapi.OpaqueDeviceConfiguration{Driver: names.Driver, Parameters: runtime.RawExtension{Raw: []byte(`{"apiVersion":"gpu.resource.intel.com/v1alpha2","kind":"VFIOConfig"}`)}},
+	}}}
+	for count, want := range map[uint64][]string{1: {"gpu"}, 2: {"gpu-0", "gpu-1"}, 8: {"gpu-0", "gpu-1", "gpu-2", "gpu-3", "gpu-4", "gpu-5", "gpu-6", "gpu-7"}} {
+		claim, err := compile.Claim("ml", claimSpec{Count: count, ClassName: names.ClassWhole}, c)
+		assert.NoError(t, err)
+		var got []string
+		for _, result := range c.Search(t.Context(), t, claim.Spec).Status.Allocation.Devices.Results {
+			got = append(got, result.Request)
+		}
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestParametersKeepTheirMeaningUnderConsumableShares(t *testing.T) {
+	c := &cluster{offertest.WithFeatures(t, offer.Features{ConsumableShares: offer.ByMemory}, flex170)}
+	c.AddShippedClasses()
+	c.AddClass(names.ClassExclusive, "whole", c.Classes[names.ClassWhole].Spec.Selectors)
+	c.AddClass(names.ClassWhole, "whole,shared", c.Classes[names.ClassShared].Spec.Selectors)
+	for spec, want := range map[claimSpec]string{{}: "03 whole 14248Mi 1000m", {ClassName: names.ClassWhole}: "03 whole 14248Mi 1000m", {Millicores: 5}: "03 shared 0Mi 5m"} {
+		claim, err := compile.Claim("ml", spec, c)
+		assert.NoError(t, err)
+		assert.Equal(t, tally{want: 1}, c.allocate(t, claim.Spec))
 	}
 }

@@ -27,7 +27,7 @@ func newCluster(t *testing.T, sizing sriov.Sizing, gpus ...sim.GPU) *cluster {
 func configuredCluster(t *testing.T, config offer.Config, gpus ...sim.GPU) *cluster {
 	t.Helper()
 	c := &cluster{offertest.WithConfig(t, config, gpus...)}
-	c.Classes["plain"] = &resourceapi.DeviceClass{}
+	c.AddClass("plain", "", nil)
 	c.AddShippedClasses()
 	for name, shared := range map[string]bool{"exclusive": false, "sharing": true} {
 		class, err := compile.Class(v1alpha2.GpuClassParametersSpec{Shared: shared})

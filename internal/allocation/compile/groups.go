@@ -27,14 +27,14 @@ type grouping struct {
 
 // groupingOf makes groups large enough to leave maxFreeGroups, but no larger than the smallest GPU that
 // can have such a VF at all would hold by its size.
-func groupingOf(spec v1alpha2.GpuClaimParametersSpec, cluster Cluster) grouping {
+func groupingOf(spec v1alpha2.GpuClaimParametersSpec, gpus []v1alpha2.AllocatableGpu) grouping {
 	g := grouping{count: spec.Count, size: (spec.Count + maxFreeGroups - 1) / maxFreeGroups}
 	if g.size == 1 {
 		return g
 	}
 	var most uint64
 	var settled []uint64
-	for _, gpu := range cluster.GPUs() {
+	for _, gpu := range gpus {
 		if least := room(gpu, spec, largestStepMiB, bySize); least > 0 {
 			g.size = min(g.size, least)
 		}

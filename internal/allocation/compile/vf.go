@@ -5,9 +5,11 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
@@ -25,10 +27,38 @@ type tier struct {
 	millicores uint64
 }
 
+// timeDivisor returns 2 for a VF that takes half of a GPU's memory, 4 for one that takes a quarter, and else 0.
+func timeDivisor(memory, pool uint64) uint64 {
+	for _, divisor := range []uint64{2, 4} {
+		if memory*divisor >= pool && memory*divisor > smallestPoolMiB {
+			return divisor
+		}
+	}
+	return 0
+}
+
 // timeTiers gives a VF that is sized by memory alone a matching part of the time: half if it takes
 // half of the GPU's memory, and a quarter if it takes a quarter. The offer's default, 1/N, would be a
 // surprise there. Each offer meets one tier, so the tiers add nothing to the search.
-func timeTiers(memory uint64) []tier {
+func timeTiers(memory uint64, gpus []v1alpha2.AllocatableGpu) []tier {
+	divisors := sets.New[uint64]()
+	for _, gpu := range gpus {
+		for _, offer := range gpu.Offers {
+			switch {
+			case offer.Mode == v1alpha2.ModeVF && memory <= offer.MaxVFMemory:
+				divisors.Insert(timeDivisor(memory, offer.Memory))
+			case offer.Mode == v1alpha2.ModeWhole && gpu.Type == api.VfDeviceType && memory <= offer.Memory:
+				divisors.Insert(0)
+			}
+		}
+	}
+	if len(divisors) <= 1 {
+		only := tier{name: string(v1alpha2.ModeVF)}
+		if divisor, _ := divisors.PopAny(); divisor > 0 {
+			only.millicores = sriov.Millicores / divisor
+		}
+		return []tier{only}
+	}
 	onDemand := fmt.Sprintf("%s == %q", attribute(names.AttrMode), v1alpha2.ModeVF)
 	var tiers []tier
 	var above []string
@@ -52,8 +82,8 @@ func timeTiers(memory uint64) []tier {
 	return tiers
 }
 
-// vfRequests makes a request for each device, because one request takes at most one VF of an offer.
-func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups grouping) resourceapi.DeviceClaim {
+// separateRequests makes a request for each device, because one request takes at most one VF of an offer.
+func (s surroundings) separateRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups grouping) resourceapi.DeviceClaim {
 	var claim resourceapi.DeviceClaim
 	var vfs [][]string
 	var gpus []string
@@ -64,7 +94,7 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups groupin
 		}
 		var vfNames []string
 		for _, w := range ways {
-			for _, sub := range alternatives(spec, w) {
+			for _, sub := range s.alternatives(spec, w) {
 				sub.Selectors = slices.Concat(groups.shortcut(i, w), sub.Selectors)
 				request.FirstAvailable = append(request.FirstAvailable, sub)
 				if name := request.Name + "/" + sub.Name; w.mode == v1alpha2.ModeVF {
@@ -80,6 +110,9 @@ func vfRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups groupin
 		claim.Requests, vfs = append(claim.Requests, request), append(vfs, vfNames)
 	}
 
+	if ways[0].mode != v1alpha2.ModeVF {
+		return claim
+	}
 	claim.Constraints = groups.ties(vfs)
 	// Two shares of one GPU would be one device.
 	if len(gpus) > 1 && ways[1].mode == v1alpha2.ModeShared {

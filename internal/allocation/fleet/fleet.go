@@ -13,6 +13,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
@@ -20,20 +21,23 @@ import (
 // State says whether a container has a device.
 type State string
 
-// Reserved is a device that the plugin has yet to prepare.
+// Reserved is a device that the plugin has yet to prepare, and Dead a GPU that can run nothing.
 const (
 	Free     State = "free"
 	Reserved State = "reserved"
 	Used     State = "used"
 	Unknown  State = "unknown"
+	Dead     State = "dead"
 )
 
 // Node is one node's GPUs. Its JSON form is the output of "kubectl gpu status".
 type Node struct {
-	Name     string             `json:"name"`
-	Ready    bool               `json:"ready"`
-	Message  string             `json:"message"`
-	GPUs     []GPU              `json:"gpus"`
+	Name    string `json:"name"`
+	Ready   bool   `json:"ready"`
+	Message string `json:"message"`
+	GPUs    []GPU  `json:"gpus"`
+	// Monitors see every GPU, and hold none.
+	Monitors []Holder           `json:"monitors,omitempty"`
 	Findings []v1alpha2.Finding `json:"findings,omitempty"`
 }
 
@@ -66,11 +70,14 @@ type Holder struct {
 	Namespace string `json:"namespace"`
 	Claim     string `json:"claim"`
 	Amounts
-	VFIO  bool  `json:"vfio,omitempty"`
-	State State `json:"state"`
-	// Users and Cause are as in [v1alpha2.DeviceUse].
-	Users []string `json:"users,omitempty"`
-	Cause string   `json:"cause,omitempty"`
+	VFIO bool `json:"vfio,omitempty"`
+	// AdminAccess is true if the claim uses the GPU beside its other holders, and books nothing.
+	AdminAccess bool  `json:"adminAccess,omitempty"`
+	State       State `json:"state"`
+	// Users, MoreUsers and Cause are as in [v1alpha2.DeviceUse].
+	Users     []string `json:"users,omitempty"`
+	MoreUsers int32    `json:"moreUsers,omitempty"`
+	Cause     string   `json:"cause,omitempty"`
 }
 
 // Nodes returns the nodes in order.
@@ -98,23 +105,35 @@ func Of(state *v1alpha2.GpuAllocationState) Node {
 	holders := holdersByOffer(spec)
 	for _, uid := range slices.Sorted(maps.Keys(spec.AllocatableDevices)) {
 		device := spec.AllocatableDevices[uid]
-		// A VF that was made for a claim counts in its GPU, and a GPU with others' VFs in those.
-		if len(device.Offers) == 0 {
-			continue
-		}
 		gpu := GPU{UID: uid, Product: product(device.Model), State: Free, Capacity: Amounts{device.Memory, device.Millicores}}
 		gpu.Taints = sets.List(ledger.ReasonsOf(spec.TaintedDevices, uid, device.ParentUID))
+		dead := slices.ContainsFunc(gpu.Taints, names.IsDead)
+		// A VF that was made for a claim counts in its GPU, and a living GPU with others' VFs in those.
+		if len(device.Offers) == 0 && (!dead || device.ParentUID != "") {
+			continue
+		}
 		for _, offer := range device.Offers {
-			for _, holder := range holders[offer.Name] {
-				gpu.Mode, gpu.Holders, gpu.Allocated = offer.Mode, append(gpu.Holders, holder), gpu.Allocated.Plus(holder.Amounts)
-				if order := []State{Free, Reserved, Used, Unknown}; slices.Index(order, holder.State) > slices.Index(order, gpu.State) {
-					gpu.State = holder.State
-				}
-			}
+			gpu.add(offer.Mode, holders[offer.Name])
+		}
+		if gpu.add("", holders[names.AdminOffer(uid)]); dead {
+			gpu.State = Dead
 		}
 		node.GPUs = append(node.GPUs, gpu)
 	}
+	node.Monitors = holders[names.MonitorOffer]
 	return node
+}
+
+func (g *GPU) add(mode v1alpha2.Mode, holders []Holder) {
+	for _, holder := range holders {
+		g.Holders, g.Allocated = append(g.Holders, holder), g.Allocated.Plus(holder.Amounts)
+		if !holder.AdminAccess {
+			g.Mode = mode
+		}
+		if order := []State{Free, Reserved, Used, Unknown}; slices.Index(order, holder.State) > slices.Index(order, g.State) {
+			g.State = holder.State
+		}
+	}
 }
 
 func product(model string) string {
@@ -157,6 +176,17 @@ func holdersByOffer(spec v1alpha2.GpuAllocationStateSpec) map[string][]Holder {
 			holders[device.Offer] = append(holders[device.Offer], holder)
 		}
 	}
+	for uid, reservation := range spec.AllocatedClaims {
+		for _, offer := range reservation.AdminAccess {
+			holder := Holder{Namespace: reservation.Namespace, Claim: cmp.Or(reservation.Name, uid), AdminAccess: true, State: Reserved}
+			if use, listed := uses[key{ledger.Label(uid, reservation.Namespace, reservation.Name), offer, ""}]; listed {
+				holder = holder.with(use)
+			} else if _, prepared := spec.PreparedClaims[uid]; prepared {
+				holder.State = Used
+			}
+			holders[offer] = append(holders[offer], holder)
+		}
+	}
 	for _, use := range uses {
 		// Those that are used here are of claims which have just ended.
 		if use.State == v1alpha2.UseUnknown {
@@ -173,7 +203,7 @@ func holdersByOffer(spec v1alpha2.GpuAllocationStateSpec) map[string][]Holder {
 }
 
 func (h Holder) with(use v1alpha2.DeviceUse) Holder {
-	h.State, h.Users, h.Cause = Unknown, use.Users, use.Cause
+	h.State, h.Users, h.MoreUsers, h.Cause = Unknown, use.Users, use.MoreUsers, use.Cause
 	if use.State == v1alpha2.UseUsed {
 		h.State = Used
 	}

@@ -63,7 +63,7 @@ func (b *Book) Reserve(claim Claim) (v1alpha2.AllocatedGpus, error) {
 		return nil, err
 	}
 	return b.atomically(Label(claim.UID, claim.Namespace, claim.Name), len(claim.Held), func(i int) (v1alpha2.AllocatedGpu, error) {
-		return b.deviceFor(claim.Held[i], claim.ForVM(claim.Held[i]))
+		return b.deviceFor(claim, claim.Held[i])
 	})
 }
 
@@ -93,7 +93,7 @@ func (b *Book) listing(name string) (listing, error) {
 	return offer, nil
 }
 
-func (b *Book) deviceFor(result Result, forVM bool) (v1alpha2.AllocatedGpu, error) {
+func (b *Book) deviceFor(claim Claim, result Result) (v1alpha2.AllocatedGpu, error) {
 	offer, err := b.listing(result.Device)
 	if err != nil {
 		return v1alpha2.AllocatedGpu{}, err
@@ -101,6 +101,10 @@ func (b *Book) deviceFor(result Result, forVM bool) (v1alpha2.AllocatedGpu, erro
 	// The amounts are the allocation's, which the scheduler has rounded, and not the request's.
 	memory, millicores := result.ConsumedCapacity[names.Memory], result.ConsumedCapacity[names.Millicores]
 	amounts := api.GpuClaimParametersSpec{Memory: uint64(max(0, memory.Value())+1<<20-1) >> 20, Millicores: uint64(max(0, millicores.Value()))}
+	// Any default short of all memory is there to keep the share off a full GPU, and books nothing.
+	if offer.Mode == v1alpha2.ModeShared && amounts.Memory < offer.Memory && claim.namesNoMemory(result) {
+		amounts.Memory = 0
+	}
 	divided := offer.Mode != v1alpha2.ModeWhole
 	if divided && (result.ShareID == nil || amounts.Millicores == 0) {
 		return v1alpha2.AllocatedGpu{}, fmt.Errorf("the allocation of %s has no share ID or no millicores; is DRAConsumableCapacity on in the scheduler?", result.Device)
@@ -108,7 +112,7 @@ func (b *Book) deviceFor(result Result, forVM bool) (v1alpha2.AllocatedGpu, erro
 	device := api.AllocatedFromAllocatable(&offer.gpu, &amounts, divided)
 	device.VFIndex = offer.gpu.VFIndex
 	device.Mode, device.Offer, device.Request, device.ShareID = offer.Mode, offer.Name, result.Request, string(ptr.Deref(result.ShareID, ""))
-	device.VFIO = forVM
+	device.VFIO = claim.ForVM(result)
 	if offer.Mode == v1alpha2.ModeVF {
 		device.UID, device.ParentUID, device.Type = api.NewVFUID, offer.gpu.UID, api.VfDeviceType
 		device.VFCount, device.Profile = offer.VFCount, fmt.Sprintf("vf%d", offer.VFCount)
@@ -130,6 +134,9 @@ func (b *Book) check(device v1alpha2.AllocatedGpu) error {
 	}
 	if device.VFIO && !offer.VFIO {
 		return fmt.Errorf("%s cannot be given to a VM; spec.findings of the node's GpuAllocationState says why", offer.Name)
+	}
+	if !device.VFIO && offer.VMOnly {
+		return fmt.Errorf("%s is bound to VFIO, and cannot be given to a container; use class %s", offer.Name, names.ClassVFIO)
 	}
 	var memory, millicores, shares uint64
 	for _, other := range b.held[physical(device)] {

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -21,6 +22,9 @@ import (
 var ErrMonitorNeedsAdmin = errors.New("the monitor offer needs adminAccess: true in the request, " +
 	"and the label resource.kubernetes.io/admin-access=true on the namespace")
 
+// ErrOfferNeedsAdmin does the same for the offers that are there for admin access.
+var ErrOfferNeedsAdmin = errors.New("the offer is for requests with adminAccess: true; select another mode")
+
 // Result is one allocated offer.
 type Result = resourceapi.DeviceRequestAllocationResult
 
@@ -32,6 +36,8 @@ type Claim struct {
 	Held, Admin []Result
 	// Config is the allocation's configuration, from classes and from the claim.
 	Config []resourceapi.DeviceAllocationConfiguration
+	// Requests is from the claim's spec.
+	Requests []resourceapi.DeviceRequest
 	// Pods has the UIDs of those that it is reserved for.
 	Pods []string
 	// Barred, if it is set, says why the claim may have no new reservation.
@@ -40,7 +46,7 @@ type Claim struct {
 
 // ClaimOn returns the part of a claim's allocation that is ours and on the given node.
 func ClaimOn(node string, claim *resourceapi.ResourceClaim) Claim {
-	c := Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name}
+	c := Claim{UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name, Requests: claim.Spec.Devices.Requests}
 	for _, pod := range PodsOf(claim) {
 		c.Pods = append(c.Pods, string(pod.UID))
 	}
@@ -86,7 +92,32 @@ func (c Claim) Authorize() error {
 	if slices.ContainsFunc(c.Held, func(result Result) bool { return result.Device == names.MonitorOffer }) {
 		return ErrMonitorNeedsAdmin
 	}
+	if slices.ContainsFunc(c.Held, func(result Result) bool { return names.IsAdminOffer(result.Device) }) {
+		return ErrOfferNeedsAdmin
+	}
 	return cmp.Or(c.Barred, c.checkConfig())
+}
+
+// AdminOffers names the offers that the claim has with admin access.
+func (c Claim) AdminOffers() (offers []string) {
+	for _, result := range c.Admin {
+		offers = append(offers, result.Device)
+	}
+	return offers
+}
+
+// namesNoMemory reports whether a result's request left its memory to the offer's default.
+func (c Claim) namesNoMemory(result Result) bool {
+	base, alternative, _ := strings.Cut(result.Request, "/")
+	for _, request := range c.Requests {
+		for _, way := range WaysOf(request) {
+			if request.Name == base && way.Name == alternative {
+				_, named := ptr.Deref(way.Capacity, resourceapi.CapacityRequirements{}).Requests[names.Memory]
+				return !named
+			}
+		}
+	}
+	return false
 }
 
 // Matches reports whether devices were reserved for this very allocation. A claim keeps its UID

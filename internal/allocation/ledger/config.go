@@ -29,6 +29,14 @@ func (c Claim) ForVM(result Result) bool {
 	return c.classSays(vfioKind, result)
 }
 
+// GivesVFIO reports whether a class's devices are for VMs.
+func GivesVFIO(class *resourceapi.DeviceClass) bool {
+	return slices.ContainsFunc(class.Spec.Config, func(c resourceapi.DeviceClassConfiguration) bool {
+		config := resourceapi.DeviceAllocationConfiguration{DeviceConfiguration: c.DeviceConfiguration}
+		return isOurs(config) && hasKind(config, vfioKind)
+	})
+}
+
 // classSays can be trusted: only the scheduler can mark configuration as coming from a class, and
 // only an admin can write one.
 func (c Claim) classSays(kind string, result Result) bool {

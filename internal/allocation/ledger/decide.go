@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -9,6 +10,13 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
+)
+
+// These keep a GpuAllocationState well below the size that etcd takes. The default limits on shares
+// stay far from the first.
+const (
+	maxDevices     = 800
+	maxAdminOffers = 256
 )
 
 var (
@@ -27,6 +35,9 @@ type Decision struct {
 	// Stranded holds the GPUs on which something is prepared that is no longer allocated. The
 	// scheduler takes them for free.
 	Stranded sets.Set[string]
+
+	// devices and adminOffers count what the reservations have.
+	devices, adminOffers int
 }
 
 // Decide brings a node's reservations in line with the claims that are allocated there, which are
@@ -47,7 +58,11 @@ func Decide(state *v1alpha2.GpuAllocationState, claims []Claim) Decision {
 		prepared := state.Spec.PreparedClaims[uid]
 		claim, allocated := live[uid]
 		if !allocated {
-			claim.Namespace, claim.Name = state.Spec.AllocatedClaims[uid].Namespace, state.Spec.AllocatedClaims[uid].Name
+			earlier := state.Spec.AllocatedClaims[uid]
+			claim.Namespace, claim.Name = earlier.Namespace, earlier.Name
+			for _, offer := range earlier.AdminAccess {
+				claim.Admin = append(claim.Admin, Result{Device: offer})
+			}
 		}
 		d.reserve(uid, claim, AsReserved(prepared))
 		book.Hold(Label(uid, claim.Namespace, claim.Name), prepared)
@@ -77,9 +92,12 @@ func Decide(state *v1alpha2.GpuAllocationState, claims []Claim) Decision {
 	}
 
 	for _, claim := range waiting {
-		if state.Status != api.GpuAllocationStateStatusReady {
-			d.Refused[claim.UID] = ErrNodeNotReady
-		} else if devices, err := book.Reserve(claim); err != nil {
+		var devices v1alpha2.AllocatedGpus
+		err := d.checkRoom(state, claim)
+		if err == nil {
+			devices, err = book.Reserve(claim)
+		}
+		if err != nil {
 			d.Refused[claim.UID] = err
 		} else {
 			d.reserve(claim.UID, claim, devices)
@@ -88,8 +106,32 @@ func Decide(state *v1alpha2.GpuAllocationState, claims []Claim) Decision {
 	return d
 }
 
-func (d Decision) reserve(uid string, claim Claim, devices v1alpha2.AllocatedGpus) {
-	d.Reservations[uid] = v1alpha2.AllocatedClaim{Gpus: devices, Namespace: claim.Namespace, Name: claim.Name}
+func (d *Decision) checkRoom(state *v1alpha2.GpuAllocationState, claim Claim) error {
+	switch {
+	case state.Status != api.GpuAllocationStateStatusReady:
+		return ErrNodeNotReady
+	case len(claim.Held) > 0 && d.devices+len(claim.Held) > maxDevices:
+		return fmt.Errorf("the node's claims have %d devices, and the limit is %d", d.devices, maxDevices)
+	case len(claim.Admin) > 0 && d.adminOffers+len(claim.Admin) > maxAdminOffers:
+		return fmt.Errorf("the node's claims have %d devices with admin access or as monitors, and the limit is %d", d.adminOffers, maxAdminOffers)
+	}
+	return nil
+}
+
+func (d *Decision) reserve(uid string, claim Claim, devices v1alpha2.AllocatedGpus) {
+	d.Reservations[uid] = v1alpha2.AllocatedClaim{Gpus: devices, AdminAccess: claim.AdminOffers(), Namespace: claim.Namespace, Name: claim.Name}
+	d.devices, d.adminOffers = d.devices+len(devices), d.adminOffers+len(claim.Admin)
+}
+
+// Unclaimed returns those of a node's retired offers that no claim names, reserved or not.
+func Unclaimed(retired map[string]string, claims []Claim) map[string]string {
+	unclaimed := maps.Collect(maps.All(retired))
+	for _, claim := range claims {
+		for _, result := range claim.Held {
+			delete(unclaimed, result.Device)
+		}
+	}
+	return unclaimed
 }
 
 // AsReserved returns prepared devices as they were reserved: without the UIDs of VFs made on demand.

@@ -1,6 +1,7 @@
 package ledger_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -81,7 +82,7 @@ func TestDecide(t *testing.T) {
 			before := state.DeepCopy()
 
 			got := ledger.Decide(state, c.claims)
-			assert.Equal(t, entries(c.want), got.Reservations)
+			assert.Equal(t, entries(c.want), got.Reservations, cmpopts.IgnoreFields(v1alpha2.AllocatedClaim{}, "AdminAccess"))
 			assert.Equal(t, c.wantStranded, sets.List(got.Stranded), cmpopts.EquateEmpty())
 			assert.Equal(t, len(c.wantRefused), len(got.Refused))
 			for uid, want := range c.wantRefused {
@@ -94,4 +95,31 @@ func TestDecide(t *testing.T) {
 			assert.Equal(t, got.Reservations, ledger.Decide(state, c.claims).Reservations)
 		})
 	}
+}
+
+func readyState() *v1alpha2.GpuAllocationState {
+	return &v1alpha2.GpuAllocationState{Status: "Ready", Spec: v1alpha2.GpuAllocationStateSpec{AllocatableDevices: allocatable()}}
+}
+
+func TestAdminAccessIsListedUntilItIsUnprepared(t *testing.T) {
+	state := readyState()
+	state.Spec.AllocatedClaims = ledger.Decide(state, []ledger.Claim{{UID: "m", Admin: []ledger.Result{whole("a-admin")}}}).Reservations
+	state.Spec.PreparedClaims = v1alpha2.PreparedClaims{"m": {}}
+	assert.Equal(t, []string{"a-admin"}, ledger.Decide(state, nil).Reservations["m"].AdminAccess)
+	checkError(t, "adminAccess: true", ledger.Decide(state, []ledger.Claim{claim("x", whole("a-admin"))}).Refused["x"])
+}
+
+func TestANodeTakesOnlySoManyDevices(t *testing.T) {
+	var claims []ledger.Claim
+	for i := range 900 {
+		claims = append(claims, claim(fmt.Sprint("share", i), part("a-shared", 0, 1)), ledger.Claim{UID: fmt.Sprint("monitor", i), Admin: []ledger.Result{whole("monitor")}})
+	}
+	got := ledger.Decide(readyState(), claims)
+	assert.Equal(t, 800+256, len(got.Reservations))
+	checkError(t, "the limit is 800", got.Refused["share800"])
+	checkError(t, "the limit is 256", got.Refused["monitor256"])
+}
+
+func TestAnOfferThatARefusedClaimNamesIsNotUnclaimed(t *testing.T) {
+	assert.Equal(t, map[string]string{"b": "noon"}, ledger.Unclaimed(map[string]string{"a": "noon", "b": "noon"}, []ledger.Claim{claim("x", whole("a"))}))
 }

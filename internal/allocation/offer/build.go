@@ -46,6 +46,7 @@ func Build(inventory discovery.Inventory, known Set, ownsVFs func(address string
 		}
 		findings = append(findings, b.findings...)
 	}
+	set.limitShares()
 	return set, findings
 }
 

@@ -56,4 +56,6 @@ type Features struct {
 	Taints  bool
 	VFIO    bool
 	NoVFs   bool
+
+	ConsumableShares ConsumableShares
 }

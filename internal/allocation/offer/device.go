@@ -6,6 +6,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
@@ -17,7 +18,7 @@ import (
 
 // attributes gives every offer the same keys, since a selector that meets a missing one aborts
 // scheduling. The exception is numaNode, which Kubernetes says to leave out where there is none.
-func attributes(l listing, health string, memoryEnforced bool) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
+func (f Features) attributes(l listing, health string) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
 	text := func(value string) resourceapi.DeviceAttribute {
 		return resourceapi.DeviceAttribute{StringValue: &value}
 	}
@@ -35,6 +36,13 @@ func attributes(l listing, health string, memoryEnforced bool) map[resourceapi.Q
 		deviceType = api.VfDeviceType
 	}
 	_, rootBus, _ := strings.Cut(l.PCIeRoot, ":")
+	mode := string(l.offer.Mode)
+	if l.offer.VMOnly {
+		// So that no class for containers selects it.
+		mode = names.ModeVFIO
+	}
+	// A cgroup limit does not hold a share to its memory, and nothing bounds a budget or the system's memory.
+	memoryEnforced := l.MemoryKnown && l.MemoryMiB > 0 && (isWhole(l.offer) || l.offer.Mode == v1alpha2.ModeVF)
 
 	all := map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{
 		names.AttrModel:          text(entry.Model),
@@ -47,7 +55,9 @@ func attributes(l listing, health string, memoryEnforced bool) map[resourceapi.Q
 		names.AttrHealth:         text(health),
 		names.AttrPCIAddress:     text(names.Address(l.UID)),
 		names.AttrPCIRoot:        text(rootBus),
-		names.AttrMode:           text(string(l.offer.Mode)),
+		names.AttrMode:           text(mode),
+		names.AttrDefaultMode:    text(string(f.defaultMode(l.GPU))),
+		names.AttrAdminAccess:    flag(mode == names.ModeAdmin || mode == string(v1alpha2.ModeWhole) && !f.needsCounter(l.GPU)),
 		names.AttrUID:            text(l.UID),
 		names.AttrParentUID:      text(cmp.Or(l.ParentUID, l.UID)),
 		names.AttrIntegrated:     flag(l.Integrated),
@@ -69,25 +79,36 @@ func attributes(l listing, health string, memoryEnforced bool) map[resourceapi.Q
 
 // monitorDevice consumes no counter, so it can be had while every GPU is in use. Where it can, it
 // takes many allocations, so that a claim which is refused cannot keep out one without admin access.
-func monitorDevice(sharing bool) resourceapi.Device {
+func (v View) monitorDevice(gpus Set) resourceapi.Device {
 	monitor := Offer{Name: names.MonitorOffer, Mode: v1alpha2.ModeMonitor}
-	device := resourceapi.Device{Name: monitor.Name, Attributes: attributes(listing{offer: monitor}, Unknown, false), Capacity: capacities(monitor)}
-	if sharing {
+	device := resourceapi.Device{Name: monitor.Name, Attributes: v.Features.attributes(listing{offer: monitor}, Unknown), Capacity: v.Features.capacities(monitor)}
+	drivers := sets.New[string]()
+	for _, gpu := range gpus {
+		drivers.Insert(gpu.Driver)
+	}
+	device.Attributes[names.AttrDrivers] = resourceapi.DeviceAttribute{StringValue: new(strings.Join(sets.List(drivers.Intersection(sets.New("i915", "xe"))), ","))}
+	if v.Features.Sharing {
 		device.AllowMultipleAllocations = new(true)
 	}
 	return device
 }
 
-func capacities(offer Offer) map[resourceapi.QualifiedName]resourceapi.DeviceCapacity {
-	consumable := offer.Mode == v1alpha2.ModeShared || offer.Mode == v1alpha2.ModeVF
+func isDivided(offer Offer) bool { return isShared(offer) || offer.Mode == v1alpha2.ModeVF }
+
+func (f Features) capacities(offer Offer) map[resourceapi.QualifiedName]resourceapi.DeviceCapacity {
 	all := map[resourceapi.QualifiedName]resourceapi.DeviceCapacity{
-		names.Memory:     capacity(offer.MemoryMiB, names.MiB, consumable),
-		names.Millicores: capacity(offer.Millicores, names.Count, consumable),
+		names.Memory:     capacity(offer.MemoryMiB, names.MiB, isDivided(offer)),
+		names.Millicores: capacity(offer.Millicores, names.Count, isDivided(offer)),
 	}
-	for name, limit := range map[resourceapi.QualifiedName]uint64{names.VFs: uint64(offer.VFCount), names.Shares: offer.MaxShares} {
-		if limit > 0 {
-			all[name] = capacity(sriov.Range{Total: limit, Default: 1, Min: 1, Max: 1}, names.Count, true)
+	if offer.VFCount > 0 {
+		all[names.VFs] = capacity(sriov.Range{Total: uint64(offer.VFCount), Default: 1, Min: 1, Max: 1}, names.Count, true)
+	}
+	if shares := (sriov.Range{Total: offer.MaxShares, Default: 1, Min: 1, Max: 1, Step: 1}); shares.Total > 0 {
+		// Otherwise one claim could take every share, and be charged for none.
+		if f.ConsumableShares.count() > 0 {
+			shares.Max = shares.Total
 		}
+		all[names.Shares] = capacity(shares, names.Count, true)
 	}
 	return all
 }

@@ -50,6 +50,7 @@ type Offer struct {
 	Millicores sriov.Range   `json:"millicores"`
 	MaxShares  uint64        `json:"maxShares,omitempty"`
 	VFIO       bool          `json:"vfio,omitempty"`
+	VMOnly     bool          `json:"vmOnly,omitempty"`
 	// Retired offers are tainted, and stay only for the claims that may name them.
 	Retired bool `json:"retired,omitempty"`
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -46,7 +47,7 @@ type listing struct {
 	index int
 }
 
-// Ranking returns the UIDs of the GPUs, from the one to try first. It is all that slices show of usage.
+// Ranking returns the UIDs of the GPUs, from the one to try first.
 func (s Set) Ranking(usage map[string]Usage) []string {
 	uids := s.UIDs()
 	slices.SortStableFunc(uids, func(a, b string) int { return slices.Compare(preference(s[a], usage[a]), preference(s[b], usage[b])) })
@@ -89,6 +90,8 @@ func kind(l listing) []uint64 {
 		rank[0] = 1
 	case v1alpha2.ModeVF:
 		rank[0] = 2
+	case names.ModeAdmin:
+		rank[0] = 3
 	case v1alpha2.ModeWhole, v1alpha2.ModeMonitor:
 	}
 	if l.Integrated {

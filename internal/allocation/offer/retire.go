@@ -61,9 +61,8 @@ func keep(offers []Offer, old Offer) []Offer {
 func replaces(next, old Offer) bool {
 	switch old.Mode {
 	case v1alpha2.ModeShared:
-		// Shares from before a cap are not counted against it.
-		return next.MemoryMiB.Total >= old.MemoryMiB.Total && next.Millicores.Total >= old.Millicores.Total &&
-			(next.MaxShares == old.MaxShares || old.MaxShares > 0 && next.MaxShares > old.MaxShares)
+		// Under a lower limit on shares, those that run stay, and new ones wait.
+		return next.MemoryMiB.Total >= old.MemoryMiB.Total && next.Millicores.Total >= old.Millicores.Total
 	case v1alpha2.ModeVF:
 		// All else concerns only new claims.
 		return next.MemoryMiB.Total == old.MemoryMiB.Total && next.MemoryMiB.Max == old.MemoryMiB.Max && next.Millicores.Total == old.Millicores.Total

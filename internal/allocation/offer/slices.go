@@ -1,6 +1,7 @@
 package offer
 
 import (
+	"cmp"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
 // counterName is that of the only counter in a GPU's counter set.
@@ -26,27 +28,33 @@ type View struct {
 	// Effects overrides the effects of taints, by reason.
 	Effects  map[string]resourceapi.DeviceTaintEffect
 	Features Features
-	// Limited holds the PCI addresses of the GPUs whose shares get a cgroup limit.
-	Limited sets.Set[string]
 }
 
-// Slices returns the ResourceSlices of a node's pool.
+// Slices returns the ResourceSlices of a node's pool. A node without a GPU has none: the Cluster
+// Autoscaler would take an empty one to mean that the node is idle.
 //
 // A change to several slices empties the pool for a moment, so a GPU's offers stay in one slice,
 // and use and taints never move them to another.
 func (s Set) Slices(view View) []resourceslice.Slice {
-	groups := [][]listing{nil}
+	if len(s) == 0 {
+		return nil
+	}
+	groups, full := [][]listing{nil}, s.FullyBooked(view.Usage)
 	var counters []resourceapi.CounterSet
 	for index, uid := range s.UIDs() {
 		gpu := s[uid]
+		offers := view.Features.Published(gpu)
 		// The first slice also has the monitor.
-		if len(groups[len(groups)-1])+len(gpu.Offers) >= resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures {
+		if len(groups[len(groups)-1])+len(offers) >= resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures {
 			groups = append(groups, nil)
 		}
-		for _, offer := range gpu.Offers {
+		for _, offer := range offers {
+			if isShared(offer) {
+				offer.MemoryMiB.Default = view.Features.defaultShareMemory(offer, full.Has(uid))
+			}
 			groups[len(groups)-1] = append(groups[len(groups)-1], listing{gpu, offer, index})
 		}
-		if view.Features.Sharing && len(gpu.Offers) > 0 {
+		if view.Features.needsCounter(gpu) {
 			counters = append(counters, resourceapi.CounterSet{Name: names.Device(uid), Counters: oneCounter()})
 		}
 	}
@@ -63,35 +71,48 @@ func (s Set) Slices(view View) []resourceslice.Slice {
 		}
 		pool = append(pool, resourceslice.Slice{Devices: devices})
 	}
-	if len(s) > 0 {
-		pool[0].Devices = append(pool[0].Devices, monitorDevice(view.Features.Sharing))
-	}
+	pool[0].Devices = append(pool[0].Devices, view.monitorDevice(s))
 	for chunk := range slices.Chunk(counters, resourceapi.ResourceSliceMaxCounterSets) {
 		pool = append(pool, resourceslice.Slice{SharedCounters: chunk})
 	}
 	return pool
 }
 
+// needsCounter is false for a GPU that is offered only whole. Schedulers that know no counters, such
+// as KAI and Volcano, can then have it.
+func (f Features) needsCounter(gpu GPU) bool {
+	return f.Sharing && (len(gpu.Offers) > 1 || len(gpu.Offers) == 1 && !isWhole(gpu.Offers[0]))
+}
+
+// Published returns a GPU's offers, with the one for admin access if it needs that. Kubernetes checks
+// counters for admin access too, and so would refuse it any other offer of a GPU that is in use.
+func (f Features) Published(gpu GPU) []Offer {
+	direct := slices.DeleteFunc(slices.Clone(gpu.Offers), func(o Offer) bool { return o.Mode == v1alpha2.ModeVF || o.VMOnly })
+	if len(direct) == 0 || !f.needsCounter(gpu) {
+		return gpu.Offers
+	}
+	return append(slices.Clip(gpu.Offers), Offer{
+		Name: names.AdminOffer(gpu.UID), Mode: names.ModeAdmin,
+		MemoryMiB: sriov.Range{Total: cmp.Or(gpu.MemoryMiB, direct[0].MemoryMiB.Total)}, Millicores: sriov.Range{Total: gpu.Millicores},
+		Retired: !slices.ContainsFunc(direct, func(o Offer) bool { return !o.Retired }),
+	})
+}
+
 func (v View) device(l listing) (resourceapi.Device, bool) {
 	health, _ := v.Health(l.GPU)
-	device := resourceapi.Device{Name: l.offer.Name, Attributes: attributes(l, health, v.enforcesMemory(l)), Capacity: capacities(l.offer), Taints: v.taints(l)}
-	if l.offer.Mode != v1alpha2.ModeWhole {
+	device := resourceapi.Device{Name: l.offer.Name, Attributes: v.Features.attributes(l, health), Capacity: v.Features.capacities(l.offer), Taints: v.taints(l)}
+	if isDivided(l.offer) {
 		device.AllowMultipleAllocations = new(true)
 	}
-	if v.Features.Sharing {
+	if v.Features.needsCounter(l.GPU) && l.offer.Mode != names.ModeAdmin {
 		device.ConsumesCounters = []resourceapi.DeviceCounterConsumption{{CounterSet: names.Device(l.UID), Counters: oneCounter()}}
 	}
 	// Where the API server would strip counters or taints, withdrawing the offer is all that is left.
-	publishable := (v.Features.Sharing || l.offer.Mode == v1alpha2.ModeWhole) && (v.Features.Taints || !slices.ContainsFunc(device.Taints, hasEffect))
+	publishable := (v.Features.Sharing || isWhole(l.offer)) && (v.Features.Taints || !slices.ContainsFunc(device.Taints, hasEffect))
 	if !v.Features.Taints {
 		device.Taints = nil
 	}
 	return device, publishable
-}
-
-// enforcesMemory is false without local memory: a budget, or the system's memory, has no bound.
-func (v View) enforcesMemory(l listing) bool {
-	return l.MemoryKnown && l.MemoryMiB > 0 && (l.offer.Mode != v1alpha2.ModeShared || v.Limited.Has(names.Address(l.UID)))
 }
 
 func oneCounter() map[string]resourceapi.Counter {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -33,8 +34,8 @@ func published(set offer.Set, view offer.View) string {
 
 func TestSlices(t *testing.T) {
 	two := machine{gpus: []sim.GPU{{Preset: "flex-170", Count: 2}}}
-	const firstFirst = "03.0 04.0 03.0-shared 04.0-shared 03.0-vf16 04.0-vf16 monitor"
-	const secondFirst = "04.0 03.0 04.0-shared 03.0-shared 04.0-vf16 03.0-vf16 monitor"
+	const firstFirst = "03.0 04.0 03.0-shared 04.0-shared 03.0-vf16 04.0-vf16 03.0-admin 04.0-admin monitor"
+	const secondFirst = "04.0 03.0 04.0-shared 03.0-shared 04.0-vf16 03.0-vf16 04.0-admin 03.0-admin monitor"
 	uneven := offer.View{Features: allFeatures, Usage: map[string]offer.Usage{firstUID: {MemoryMiB: 10000, Millicores: 1}, secondUID: {Millicores: 500}}}
 	hot := map[string]v1alpha2.TaintedGpu{firstUID: {Reasons: map[string]bool{"Hot": true}}}
 	for name, test := range map[string]struct {
@@ -52,15 +53,15 @@ func TestSlices(t *testing.T) {
 		"balanced can go by millicores":           {machine{gpus: two.gpus, policy: offer.Balanced, resource: offer.Millicores}, uneven, firstFirst},
 		"small equal VFs come first, whatever is in use": {
 			machine{gpus: two.gpus, equal: true, counts: []int{2, 8}}, offer.View{Features: allFeatures, Usage: map[string]offer.Usage{secondUID: {Millicores: 1}}},
-			"04.0 03.0 04.0-shared 03.0-shared 04.0-vf8 03.0-vf8 04.0-vf2 03.0-vf2 monitor",
+			"04.0 03.0 04.0-shared 03.0-shared 04.0-vf8 03.0-vf8 04.0-vf2 03.0-vf2 04.0-admin 03.0-admin monitor",
 		},
 		"an integrated GPU comes last": {
 			machine{gpus: []sim.GPU{{Preset: "igpu"}, flex[0]}}, offer.View{Features: allFeatures},
-			"03.0 00.0 03.0-shared 00.0-shared 03.0-vf16 00.0-vf7 monitor",
+			"03.0 00.0 03.0-shared 00.0-shared 03.0-vf16 00.0-vf7 03.0-admin 00.0-admin monitor",
 		},
 		"a taint covers every offer of its GPU and no other": {
 			two, offer.View{Features: allFeatures, Taints: hot},
-			"03.0/Hot:NoSchedule 04.0 03.0-shared/Hot:NoSchedule 04.0-shared 03.0-vf16/Hot:NoSchedule 04.0-vf16 monitor",
+			"03.0/Hot:NoSchedule 04.0 03.0-shared/Hot:NoSchedule 04.0-shared 03.0-vf16/Hot:NoSchedule 04.0-vf16 03.0-admin/Hot:NoSchedule 04.0-admin monitor",
 		},
 		"a taint covers foreign VFs": {
 			machine{gpus: divided}, offer.View{Features: offer.Features{Taints: true}, Taints: hot}, "03.1/Hot:NoSchedule 03.2/Hot:NoSchedule monitor",
@@ -128,7 +129,7 @@ func TestSlicesKeepWithinTheLimitsOfTheAPI(t *testing.T) {
 			}
 		}
 	}
-	if len(devices) != 30*8+63*2+1 || len(counters) != 30+63 || !counters.Equal(sets.KeySet(sliceOf)) {
+	if len(devices) != 30*9+63*3+1 || len(counters) != 30+63 || !counters.Equal(sets.KeySet(sliceOf)) {
 		t.Errorf("got %d devices and %d counter sets, of which %d are consumed", len(devices), len(counters), len(sliceOf))
 	}
 }
@@ -146,6 +147,9 @@ func TestEveryOfferIsWellFormed(t *testing.T) {
 			devices := set.Slices(offer.View{Features: allFeatures})[0].Devices
 			want := slices.Sorted(maps.Keys(devices[0].Attributes))
 			for _, device := range devices {
+				if device.Name == names.MonitorOffer {
+					delete(device.Attributes, names.AttrDrivers)
+				}
 				_, memory := device.Capacity["memory"]
 				_, millicores := device.Capacity["millicores"]
 				if got := slices.Sorted(maps.Keys(device.Attributes)); !slices.Equal(got, want) || !memory || !millicores ||

@@ -22,14 +22,14 @@ const (
 )
 
 type handler struct {
-	tokenFile string
-	filter    filter
-	store     *store
+	token  tokenSource
+	filter filter
+	store  *store
 }
 
-func newHandler(tokenFile string, f filter, s *store) http.Handler {
+func newHandler(token tokenSource, f filter, s *store) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("POST "+path, &handler{tokenFile: tokenFile, filter: f, store: s})
+	mux.Handle("POST "+path, &handler{token: token, filter: f, store: s})
 	return mux
 }
 
@@ -53,9 +53,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// authorized reads the token each time, so that a rotated Secret needs no restart.
 func (h *handler) authorized(r *http.Request) bool {
-	token, err := readToken(h.tokenFile)
+	token, err := h.token()
 	if err != nil {
 		klog.FromContext(r.Context()).Error(err, "Reading the alert webhook's token failed")
 		return false

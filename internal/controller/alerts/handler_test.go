@@ -48,7 +48,7 @@ func newRig(t *testing.T, args ...string) *rig {
 		}
 	}
 	r.setToken("secret\r\n")
-	r.handler = newHandler(r.tokenFile, options.filter, &store{client: states, events: r.events, clock: clocktesting.NewFakePassiveClock(minute(30))})
+	r.handler = newHandler(fileToken(r.tokenFile), options.filter, &store{client: states, events: r.events, clock: clocktesting.NewFakePassiveClock(minute(30))})
 	return r
 }
 

@@ -21,15 +21,16 @@ import (
 
 // Options configure the webhook. The zero value is off.
 type Options struct {
-	address   string
-	tokenFile string
-	filter    filter
+	address                string
+	tokenFile, tokenSecret string
+	filter                 filter
 }
 
 // AddTo registers the flags.
 func (o *Options) AddTo(flags *pflag.FlagSet) {
 	flags.StringVar(&o.address, "alert-address", "", "where to accept Alertmanager webhooks, as in :7777; by default nowhere")
 	flags.StringVar(&o.tokenFile, "alert-token-file", "", "the file with the bearer token that Alertmanager must send")
+	flags.StringVar(&o.tokenSecret, "alert-token-secret", "", "a Secret with that token under the key token, in place of the file; an empty one is filled in")
 	flags.StringArrayVar(&o.filter.names, "alert-name", nil, "an alert `name` to accept; may be repeated; by default all")
 	flags.Func("alert-group", "a `label=value` that notifications must be grouped by; repeat it for more labels, or other values of one", o.filter.addGroup)
 }
@@ -39,8 +40,9 @@ func (o *Options) Serve(ctx context.Context, clients kube.Clients, namespace str
 	if o.address == "" {
 		return nil
 	}
-	if _, err := readToken(o.tokenFile); err != nil {
-		return fmt.Errorf("--alert-address needs a token in --alert-token-file: %w", err)
+	token, err := o.openToken(ctx, clients, namespace)
+	if err != nil {
+		return err
 	}
 	states := &store{
 		client: clients.GPU.GpuV1alpha2().GpuAllocationStates(namespace),
@@ -49,7 +51,7 @@ func (o *Options) Serve(ctx context.Context, clients kube.Clients, namespace str
 	}
 	server := &http.Server{
 		Addr:              o.address,
-		Handler:           newHandler(o.tokenFile, o.filter, states),
+		Handler:           newHandler(token, o.filter, states),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       time.Minute,
@@ -61,4 +63,15 @@ func (o *Options) Serve(ctx context.Context, clients kube.Clients, namespace str
 		return fmt.Errorf("serve the alert webhook: %w", err)
 	}
 	return nil
+}
+
+func (o *Options) openToken(ctx context.Context, clients kube.Clients, namespace string) (tokenSource, error) {
+	if o.tokenFile == "" && o.tokenSecret != "" {
+		return secretToken(ctx, clients.Core, namespace, o.tokenSecret)
+	}
+	token := fileToken(o.tokenFile)
+	if _, err := token(); err != nil {
+		return nil, fmt.Errorf("--alert-address needs a token in --alert-token-file or --alert-token-secret: %w", err)
+	}
+	return token, nil
 }

@@ -10,10 +10,12 @@ import (
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
@@ -40,6 +42,8 @@ type Uninstall struct {
 	SettingsConfigMap string
 	// Timeout is how long the plugins may take to clear their nodes.
 	Timeout time.Duration
+	// Job names the one that runs this, if any does.
+	Job string
 }
 
 // cluster is what of the driver is in a cluster.
@@ -52,6 +56,16 @@ type cluster struct {
 // Run has every plugin withdraw its offers and clear its GPUs. If a claim is live or a node is not
 // cleared in time, it says so and leaves the driver working.
 func (u Uninstall) Run(ctx context.Context) error {
+	if u.Job != "" {
+		job, err := u.Clients.Core.BatchV1().Jobs(u.Namespace).Get(ctx, u.Job, metav1.GetOptions{})
+		if err != nil {
+			return fmt.Errorf("find out who started the hook: %w", err)
+		}
+		if wasAppliedByHand(job) {
+			klog.FromContext(ctx).Info("This Job was applied with the rest of a rendered chart, and is no uninstall")
+			return nil
+		}
+	}
 	now, err := u.observe(ctx)
 	if err = cmp.Or(err, now.checkNoClaims()); err != nil {
 		return err
@@ -65,6 +79,11 @@ func (u Uninstall) Run(ctx context.Context) error {
 		return errors.Join(err, u.annotate(undo, "null"))
 	}
 	return nil
+}
+
+// wasAppliedByHand catches a chart that was rendered with a look at the cluster, and so has its hooks.
+func wasAppliedByHand(job *batchv1.Job) bool {
+	return slices.ContainsFunc(job.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return strings.HasPrefix(entry.Manager, "kubectl") })
 }
 
 func (u Uninstall) awaitCleared(ctx context.Context) error {

@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -22,6 +22,7 @@ import (
 type candidate struct {
 	node, gpu string
 	mode      v1alpha2.Mode
+	offer     *resourceapi.Device
 	way       resourceapi.DeviceSubRequest
 	// taint is the key of one that the request does not tolerate.
 	taint string
@@ -90,19 +91,11 @@ func (s *search) offersOf(node string) (offers []*resourceapi.Device) {
 
 // selects leaves it to the allocator to report a selector that fails.
 func (s *search) selects(ctx context.Context, selectors []resourceapi.DeviceSelector, device *resourceapi.Device) bool {
-	input := cel.Device{Driver: names.Driver, AllowMultipleAllocations: device.AllowMultipleAllocations, Attributes: device.Attributes, Capacity: device.Capacity}
-	return !slices.ContainsFunc(selectors, func(selector resourceapi.DeviceSelector) bool {
-		compiled := s.cel.GetOrCompile(ptr.Deref(selector.CEL, resourceapi.CELDeviceSelector{}).Expression)
-		if compiled.Error != nil {
-			return true
-		}
-		matches, _, _ := compiled.DeviceMatches(ctx, input)
-		return !matches
-	})
+	return compile.Selects(ctx, s.cel, selectors, device)
 }
 
 func (s *search) judge(node string, device *resourceapi.Device, offers []*resourceapi.Device, way resourceapi.DeviceSubRequest) candidate {
-	c := candidate{node: node, gpu: cmp.Or(text(device, names.AttrPCIAddress), device.Name), mode: v1alpha2.Mode(text(device, names.AttrMode)), way: way}
+	c := candidate{node: node, gpu: cmp.Or(text(device, names.AttrPCIAddress), device.Name), mode: v1alpha2.Mode(text(device, names.AttrMode)), offer: device, way: way}
 	for _, taint := range device.Taints {
 		tolerated := slices.ContainsFunc(way.Tolerations, func(t resourceapi.DeviceToleration) bool { return resourceclaim.ToleratesTaint(t, taint) })
 		if taint.Effect != resourceapi.DeviceTaintEffectNone && !tolerated {
@@ -111,7 +104,7 @@ func (s *search) judge(node string, device *resourceapi.Device, offers []*resour
 	}
 	divisible := ptr.Deref(device.AllowMultipleAllocations, false)
 	for _, other := range offers {
-		if text(other, names.AttrUID) == text(device, names.AttrUID) && (other != device || !divisible) && s.taken.Has(structured.MakeDeviceID(names.Driver, node, other.Name)) {
+		if c.mode != names.ModeAdmin && text(other, names.AttrUID) == text(device, names.AttrUID) && (other != device || !divisible) && s.taken.Has(structured.MakeDeviceID(names.Driver, node, other.Name)) {
 			c.rival = other
 		}
 	}
@@ -150,8 +143,8 @@ func largest(capacity resourceapi.DeviceCapacity, consumed resource.Quantity) in
 }
 
 func needed(capacity resourceapi.DeviceCapacity, way resourceapi.DeviceSubRequest, name resourceapi.QualifiedName) int64 {
-	if asked := asked(way, name); asked > 0 || capacity.RequestPolicy == nil {
-		return asked
+	if amount, named := ptr.Deref(way.Capacity, resourceapi.CapacityRequirements{}).Requests[name]; named || capacity.RequestPolicy == nil {
+		return amount.Value()
 	}
 	return capacity.RequestPolicy.Default.Value()
 }

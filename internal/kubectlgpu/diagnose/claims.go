@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -66,6 +67,19 @@ func (q *inquiry) explainMissing(kind, name string) {
 		q.add(CodeNoController, "no controller is running to compile GpuClaimParameters %s; %s", name, q.controllerCure())
 	default:
 		q.add(CodeParametersNotReady, "the controller has yet to compile GpuClaimParameters %s", name)
+	}
+}
+
+// explainParameters passes on what the controller has to say of the parameters behind the pod's claims.
+func (q *inquiry) explainParameters() {
+	for _, claim := range q.Pod.Spec.ResourceClaims {
+		params := named(q.Parameters, ptr.Deref(cmp.Or(claim.ResourceClaimTemplateName, claim.ResourceClaimName), ""))
+		if params == nil {
+			continue
+		}
+		if ready := meta.FindStatusCondition(params.Status.Conditions, v1alpha2.ConditionReady); ready != nil && ready.Status != metav1.ConditionTrue {
+			q.add(CodeParametersNotReady, "GpuClaimParameters %s is not Ready: %s", params.Name, ready.Message)
+		}
 	}
 }
 
@@ -151,7 +165,7 @@ func (q *inquiry) classOfResource(resource string) string {
 			class = candidate.Name
 		}
 	}
-	if !strings.HasPrefix(resource, names.Driver+"/") && resource != "intel.com/gpu" {
+	if !strings.HasPrefix(resource, names.Driver+"/") && resource != "intel.com/gpu" && (class != "" || !resemblesOurs.MatchString(resource)) {
 		return class
 	}
 	if !slices.Contains(q.limits, resource) {
@@ -162,7 +176,7 @@ func (q *inquiry) classOfResource(resource string) string {
 		return ""
 	case class != "":
 	case q.hasRead(SourceClasses, SourceNodes) && !slices.ContainsFunc(q.Nodes, func(node *corev1.Node) bool { return servesItself(node, resource) }):
-		q.add(CodeClassMissing, "no DeviceClass serves the resource %s; that takes Kubernetes 1.36, and the Helm values under devicePlugin", resource)
+		q.explainUnserved(resource)
 	default:
 		q.blameScheduler("it asks for the resource " + resource)
 	}

@@ -103,7 +103,10 @@ func (e *examination) checkGPUs(node fleet.Node, spec v1alpha2.GpuAllocationStat
 	for _, gpu := range node.GPUs {
 		address := names.Address(gpu.UID)
 		for _, reason := range gpu.Taints {
-			if message := "GPU " + address + " is tainted with " + reason; names.IsHardware(reason) || reason == names.ReasonHeld {
+			if message := "GPU " + address + " is tainted with " + reason; reason == names.ReasonVanished {
+				e.add(Fail, node.Name, message+": it has left the PCI bus", fmt.Sprintf(
+					"check its seat and power, and reboot; if it is gone for good, kubectl gpu untaint %s %s --reason %s", node.Name, address, reason))
+			} else if names.IsHardware(reason) || reason == names.ReasonHeld {
 				e.add(Fail, node.Name, message, "kubectl describe node "+node.Name+" has the cause; the taint goes when that does")
 			} else {
 				bearer := cmp.Or(fleet.InheritedFrom(spec, gpu.UID, reason), gpu.UID)

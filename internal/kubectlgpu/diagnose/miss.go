@@ -63,6 +63,8 @@ func (s *search) explainMiss(lead string, candidates []candidate) {
 	case !open:
 	case most > 0 && nearest.way.AllocationMode != resourceapi.DeviceAllocationModeAll:
 		say(CodeNoRoom, "the most GPUs with room on one node is %d, on %s", most, node)
+	case nearest.short == names.Memory && nearest.mode == v1alpha2.ModeShared && asked(nearest.way, names.Memory) == 0:
+		say(CodeNoRoom, "it names no memory, and so needs a GPU whose memory others have not booked; the most free is %s, on %s", amount(nearest.short, nearest.free), nearest.node)
 	case nearest.short == names.Memory || nearest.short == names.Millicores:
 		say(CodeNoRoom, "the most free is %s, on %s", amount(nearest.short, nearest.free), nearest.node)
 	case nearest.short != "":

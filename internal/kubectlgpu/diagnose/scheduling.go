@@ -69,17 +69,24 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 	}
 	before = len(q.reasons)
 	if node := s.firstFit(ctx, open, claims); node != nil {
-		q.blameScheduler("there is room for its devices on " + node.Name)
+		// A resource that nothing serves is reason enough.
+		if !slices.ContainsFunc(q.reasons, func(r Reason) bool { return r.Code == CodeManifest }) {
+			q.blameScheduler("there is room for its devices on " + node.Name)
+		}
 		return
 	}
 	for _, claim := range claims {
-		for _, request := range compile.WithoutShortcuts(claim.Spec.Devices).Requests {
-			s.explainRequest(ctx, ledger.WaysOf(request), open)
+		if wanted := compile.WithoutShortcuts(claim.Spec.Devices); s.checkNames(ctx, wanted, open) {
+			for _, request := range wanted.Requests {
+				s.explainRequest(ctx, ledger.WaysOf(request), open)
+			}
 		}
 	}
 	if len(q.reasons) == before {
 		s.explainTogether(claims, open)
 	}
+	s.explainUnits(open)
+	q.explainParameters()
 	if node := s.firstFit(ctx, barred, claims); node != nil {
 		q.add(CodeScheduler, "%s has room, but %s", node.Name, q.barrier(node))
 	}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -192,6 +193,8 @@ func allocated(result ledger.Result) string {
 	switch {
 	case result.Device == names.MonitorOffer:
 		return "a view of every GPU"
+	case ptr.Deref(result.AdminAccess, false):
+		return "admin access to GPU " + strings.TrimSuffix(result.Device, "-"+names.ModeAdmin)
 	case result.ShareID == nil:
 		return "GPU " + result.Device
 	case strings.HasSuffix(result.Device, "-"+string(v1alpha2.ModeShared)):

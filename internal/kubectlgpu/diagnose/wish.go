@@ -18,7 +18,7 @@ import (
 var leastMemory = regexp.MustCompile(`memory\.compareTo\(quantity\(["']([0-9.]+[A-Za-z]*)["']\)\) *>= *0`)
 
 func noun(mode v1alpha2.Mode) string {
-	return cmp.Or(map[v1alpha2.Mode]string{v1alpha2.ModeWhole: "whole GPU", v1alpha2.ModeShared: "share", v1alpha2.ModeVF: "VF", v1alpha2.ModeMonitor: "monitor"}[mode], "device")
+	return cmp.Or(map[v1alpha2.Mode]string{v1alpha2.ModeWhole: "whole GPU", v1alpha2.ModeShared: "share", v1alpha2.ModeVF: "VF", v1alpha2.ModeMonitor: "monitor", names.ModeAdmin: "GPU", names.ModeVFIO: "whole GPU"}[mode], "device")
 }
 
 // wish says what a request is for. It names millicores only if they are what is short, or all there is.
@@ -31,7 +31,9 @@ func wish(mode v1alpha2.Mode, way resourceapi.DeviceSubRequest, short resourceap
 	}
 	var amounts []string
 	if memory := asked(way, names.Memory); memory > 0 {
-		amounts = append(amounts, amount(names.Memory, memory+1<<20-1))
+		if amounts = []string{amount(names.Memory, memory+1<<20-1)}; mode == v1alpha2.ModeWhole {
+			amounts[0] = "at least " + amounts[0]
+		}
 	} else if least, found := minimum(way); found {
 		amounts = append(amounts, "at least "+amount(names.Memory, least))
 	}

@@ -17,11 +17,20 @@ const (
 	CauseNoAnswer    = "the kubelet does not answer"
 )
 
+// A tenant chooses how many containers a pod has, and their names. These bound what they add to the
+// GpuAllocationState: for one device, and for the node, divided equally between its devices.
+const (
+	maxUsers     = 16
+	maxUserBytes = 96 << 10
+)
+
 // Claim is a prepared claim.
 type Claim struct {
 	// Name is NAMESPACE/NAME.
 	Name    string
 	Devices []v1alpha2.AllocatedGpu
+	// AdminAccess names the offers that it has with admin access.
+	AdminAccess []string
 	// Pods names those that the claim is reserved for. It is needed only if [Listing.Lacks] the claim.
 	Pods []string
 }
@@ -47,9 +56,9 @@ func Compare(prepared []Claim, kubelet *Listing) []v1alpha2.DeviceUse {
 		}
 		uses = append(uses, use)
 	}
-	known := sets.New[string]()
+	known := map[string]Claim{}
 	for _, claim := range prepared {
-		known.Insert(claim.Name)
+		known[claim.Name] = claim
 		for _, held := range claim.Devices {
 			users, cause := kubelet.usersOf(claim, held)
 			add(claim.device(held), users, cause)
@@ -57,16 +66,40 @@ func Compare(prepared []Claim, kubelet *Listing) []v1alpha2.DeviceUse {
 	}
 	if kubelet != nil {
 		for device, users := range kubelet.Users {
-			// The further devices of a prepared claim are those with admin access, which hold nothing.
-			if !known.Has(device.Claim) {
+			if claim, isPrepared := known[device.Claim]; !isPrepared {
 				add(device, sets.List(users), CauseNotPrepared)
+			} else if slices.Contains(claim.AdminAccess, device.Offer) {
+				add(Device{Claim: device.Claim, Offer: device.Offer}, sets.List(users), "")
 			}
 		}
+	}
+	for i := range uses {
+		shorten(&uses[i], maxUserBytes/len(uses))
 	}
 	slices.SortFunc(uses, func(a, b v1alpha2.DeviceUse) int {
 		return cmp.Or(cmp.Compare(a.Offer, b.Offer), cmp.Compare(a.Claim, b.Claim), cmp.Compare(a.ShareID, b.ShareID))
 	})
 	return uses
+}
+
+// shorten keeps the first container of each pod before any second one, since people look for pods.
+func shorten(use *v1alpha2.DeviceUse, bytes int) {
+	var first, further []string
+	for i, user := range use.Users {
+		if i > 0 && path.Dir(user) == path.Dir(use.Users[i-1]) {
+			further = append(further, user)
+		} else {
+			first = append(first, user)
+		}
+	}
+	var kept []string
+	for _, user := range slices.Concat(first, further) {
+		if bytes -= len(user); bytes >= 0 && len(kept) < maxUsers {
+			kept = append(kept, user)
+		}
+	}
+	slices.Sort(kept)
+	use.Users, use.MoreUsers = kept, int32(len(use.Users)-len(kept))
 }
 
 func (l *Listing) usersOf(claim Claim, held v1alpha2.AllocatedGpu) (users []string, cause string) {

@@ -1,13 +1,17 @@
 package podresources
 
 import (
+	"encoding/json"
+	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	podresourcesapi "k8s.io/kubelet/pkg/apis/podresources/v1"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -74,5 +78,27 @@ func TestOnlyALastingDisagreementIsNewsAndOnce(t *testing.T) {
 func TestAMissingSocketIsAnError(t *testing.T) {
 	if _, err := List(t.Context(), filepath.Join(t.TempDir(), "kubelet.sock")); err == nil {
 		t.Error("got no error")
+	}
+}
+
+func TestAdminAccessHasItsUsersToo(t *testing.T) {
+	assert.Equal(t, used("p/main"), Compare([]Claim{{Name: "ml/c", AdminAccess: []string{"a"}}}, listing(pod("p", names.Driver, "a"))))
+}
+
+func TestNoTenantMakesTheUsesLarge(t *testing.T) {
+	claim, long := Claim{Name: "ml/c"}, strings.Repeat("x", 250)
+	var offers []string
+	for i := range 256 {
+		offers, claim.Devices = append(offers, fmt.Sprint(i)), append(claim.Devices, v1alpha2.AllocatedGpu{Offer: fmt.Sprint(i)})
+	}
+	crowded := pod(long, names.Driver, offers...)
+	for i := range 219 {
+		crowded.Containers = append(crowded.Containers, &podresourcesapi.ContainerResources{Name: fmt.Sprint(long[:60], i), DynamicResources: crowded.Containers[0].DynamicResources})
+	}
+	uses := Compare([]Claim{claim}, listing(crowded))
+	encoded, err := json.Marshal(uses)
+	assert.NoError(t, err)
+	if use := uses[0]; len(encoded) > 128<<10 || len(use.Users) == 0 || len(use.Users)+int(use.MoreUsers) != 220 {
+		t.Errorf("the uses take %d bytes, and the first has %d users and %d more", len(encoded), len(use.Users), use.MoreUsers)
 	}
 }

@@ -52,11 +52,15 @@ func listingOf(pods []*podresourcesapi.PodResources) Listing {
 	for _, pod := range pods {
 		l.Pods.Insert(pod.GetNamespace() + "/" + pod.GetName())
 		for _, container := range pod.GetContainers() {
+			user := pod.GetName() + "/" + container.GetName()
 			for _, claim := range container.GetDynamicResources() {
 				for _, resource := range claim.GetClaimResources() {
 					if resource.GetDriverName() == names.Driver {
 						device := Device{claim.GetClaimNamespace() + "/" + claim.GetClaimName(), resource.GetDeviceName(), resource.GetShareId()}
-						l.Users[device] = l.Users[device].Union(sets.New(pod.GetName() + "/" + container.GetName()))
+						if l.Users[device] == nil {
+							l.Users[device] = sets.New[string]()
+						}
+						l.Users[device].Insert(user)
 					}
 				}
 			}

@@ -17,6 +17,8 @@ type Program interface {
 	Run(ctx context.Context) error
 	Ready() error
 	Metrics() prometheus.Gatherer
+	// Guard protects all but the probes.
+	Guard() *Guard
 }
 
 // router is a Program that serves more than the probes.
@@ -42,13 +44,14 @@ func serveProbes(ctx context.Context, address string, program Program) error {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
-	mux.Handle("GET /metrics", promhttp.HandlerFor(program.Metrics(), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	guard := program.Guard()
+	mux.Handle("GET /metrics", guard.Protect(promhttp.HandlerFor(program.Metrics(), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})))
 	if more, ok := program.(router); ok {
 		for pattern, handler := range more.Routes() {
-			mux.Handle(pattern, handler)
+			mux.Handle(pattern, guard.Protect(handler))
 		}
 	}
-	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 5 * time.Second}
+	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 5 * time.Second, MaxHeaderBytes: 32 << 10}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve probes: %w", err)

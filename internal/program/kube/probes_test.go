@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
@@ -44,6 +45,8 @@ func (p program) Ready() error {
 }
 
 func (program) Metrics() prometheus.Gatherer { return prometheus.NewRegistry() }
+
+func (program) Guard() *kube.Guard { return kube.NewGuard(nil, clock.RealClock{}) }
 
 // heldAddress returns a loopback address that only this test's server can listen on: a bound socket
 // that does not listen keeps the port from being handed out.
@@ -82,6 +85,7 @@ func TestProbesFollowTheProgram(t *testing.T) {
 	awaitAnswer(t, "http://"+address+"/readyz", "503 starting\n")
 	close(p.started)
 	awaitAnswer(t, "http://"+address+"/readyz", "200 ")
+	awaitAnswer(t, "http://"+address+"/metrics", "401 this needs a bearer token\n")
 
 	p.end <- io.ErrUnexpectedEOF
 	if err := <-result; !errors.Is(err, io.ErrUnexpectedEOF) {

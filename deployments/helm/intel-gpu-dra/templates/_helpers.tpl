@@ -43,6 +43,39 @@ annotations:
 {{- toYaml (set $placement "imagePullSecrets" (index . 0).Values.imagePullSecrets) }}
 {{- end }}
 
+{{/*
+Gives the placement of the plugin's and the simulator's pods. A node that is being removed needs its
+plugin until the last GPU pod has ended, whatever tolerations the admin has chosen.
+*/}}
+{{- define "dra.nodePlacement" -}}
+{{- $tolerations := .Values.plugin.tolerations | default list }}
+{{- if not (has (dict "operator" "Exists") $tolerations) }}
+{{- range list "ToBeDeletedByClusterAutoscaler" "karpenter.sh/disrupted" }}
+{{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
+{{- end }}
+{{- end }}
+{{- include "dra.placement" (list . (set (deepCopy .Values.plugin) "tolerations" $tolerations)) }}
+{{- end }}
+
+{{/*
+Is true for helm install and upgrade, Flux and Argo CD, which know the cluster's kinds, and run hooks
+when they are due. What a plain helm template prints is applied all at once.
+*/}}
+{{- define "dra.knowsCluster" -}}
+{{ if .Capabilities.APIVersions.Has "v1/Pod" }}true{{ end }}
+{{- end }}
+
+{{/* Is true if the cluster has MutatingAdmissionPolicy. Without a cluster, it goes by --kube-version. */}}
+{{- define "dra.canMutate" -}}
+{{ if or (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy")
+  (and (not (include "dra.knowsCluster" .)) (semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version)) }}true{{ end }}
+{{- end }}
+
+{{/* Is true if claims that name no mode get shares. */}}
+{{- define "dra.consumableShares" -}}
+{{ if ne (toString (.Values.plugin.consumableShares | default "disabled")) "disabled" }}true{{ end }}
+{{- end }}
+
 {{- define "dra.image" -}}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -91,6 +124,34 @@ spec:
   validationActions: [{{ index . 2 }}]
 {{- end }}
 
+{{/* Does the same for a MutatingAdmissionPolicy. */}}
+{{- define "dra.mutationBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  {{- include "dra.clusterMeta" . | nindent 2 }}
+spec:
+  policyName: intel-gpu-dra-{{ index . 1 }}
+{{- end }}
+
+{{/* The rule that lets a program check who asks for its metrics. */}}
+{{- define "dra.reviewRules" -}}
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+{{- end }}
+
+{{/* The rule without which OpenShift admits no pod that has a host path. It means nothing elsewhere. */}}
+{{- define "dra.privilegedRule" -}}
+- apiGroups: [security.openshift.io]
+  resources: [securitycontextconstraints]
+  resourceNames: [privileged]
+  verbs: [use]
+{{- end }}
+
 {{/* Takes the root, a component and Role or ClusterRole, and binds the component's role of that kind. */}}
 {{- define "dra.roleBinding" -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -136,15 +197,20 @@ metadata:
   annotations: {{ merge (dict "helm.sh/hook-weight" "1" "helm.sh/hook-output-log-policy" "hook-failed") $hook | toJson }}
 spec:
   backoffLimit: 0
+  # One that was applied as a plain object would be in the way of the next version's.
+  ttlSecondsAfterFinished: 600
   template:
     spec:
       restartPolicy: Never
       serviceAccountName: intel-gpu-dra-{{ $name }}
-      {{- include "dra.placement" (list $root $root.Values.controller) | nindent 6 }}
+      {{- /* GKE admits a system priority only once the chart's ResourceQuota exists. */}}
+      {{- include "dra.placement" (list $root (omit $root.Values.controller "priorityClassName")) | nindent 6 }}
       containers:
         - name: {{ $name }}
           {{- include "dra.image" $root | nindent 10 }}
           command: [controller, {{ index . 3 }}, "--namespace={{ $root.Release.Namespace }}"]
+          env:
+            - {name: JOB_NAME, value: intel-gpu-dra-{{ $name }}}
           {{- include "dra.restricted" $root | nindent 10 }}
 {{- end }}
 

@@ -13,13 +13,19 @@ spec:
   ports:
     - {name: http, port: 80, targetPort: 7777}
 {{- if not .Values.alerts.existingSecret }}
-{{- $installed := lookup "v1" "Secret" .Release.Namespace "intel-gpu-dra-alert-token" }}
+{{- $token := lookup "v1" "Secret" .Release.Namespace "intel-gpu-dra-alert-token" | dig "data" "token" "" }}
+{{- if and (not $token) (lookup "v1" "Namespace" "" "default") }}
+{{- $token = randAlphaNum 43 | b64enc }}
+{{- end }}
 ---
+# Where the chart is rendered without a look at the cluster, the controller fills this in.
 apiVersion: v1
 kind: Secret
 metadata:
   {{- include "dra.meta" (list . "alert-token") | nindent 2 }}
+{{- with $token }}
 data:
-  token: {{ dig "data" "token" "" $installed | default (randAlphaNum 43 | b64enc) | quote }}
+  token: {{ quote . }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -3,7 +3,7 @@
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
 metadata:
-  name: gpu-{{ index . 1 }}.intel.com
+  name: gpu-{{ index . 1 | replace "_" "-" }}.intel.com
   labels:
     {{- include "dra.labels" (index . 0) | nindent 4 }}
   annotations:
@@ -30,14 +30,18 @@ spec:
 {{- end }}
 {{- end }}
 {{- if $values.monitoring.enabled }}
+{{- range $resource, $driver := dict "monitoring" "" "i915_monitoring" "i915" "xe_monitoring" "xe" }}
 ---
-{{ include "dra.resourceClass" (list $ "monitoring" "monitor" $values.monitoring) }}
+{{ include "dra.resourceClass" (list $ $resource "monitor" $values.monitoring) }}
   selectors:
     - cel:
-        expression: device.driver == "gpu.intel.com" && {{ $attribute }}.mode == "monitor"
+        expression: >-
+          device.driver == "gpu.intel.com" && {{ $attribute }}.mode == "monitor"
+          {{- with $driver }} && {{ $attribute }}.?drivers.orValue("").contains({{ quote . }}){{ end }}
   # An extended resource cannot ask for admin access, so this stands in for it.
   config:
     - opaque:
         driver: gpu.intel.com
         parameters: {apiVersion: gpu.resource.intel.com/v1alpha2, kind: MonitorConfig}
+{{- end }}
 {{- end }}

@@ -38,10 +38,10 @@ rules:
     resources: [resourceclaims/driver]
     resourceNames: [gpu.intel.com]
     verbs: ["arbitrary-node:patch"]
-  # To evict pods, and to wake those that a quota has room for.
+  # To evict pods, and to tell or wake those that wait for a quota.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -51,6 +51,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To see where a device plugin serves, and when a refused claim may be accepted.
+  - apiGroups: [""]
+    resources: [nodes, namespaces, resourcequotas]
+    verbs: [list, watch]
+  {{- include "dra.reviewRules" . | nindent 2 }}
 ---
 {{ include "dra.roleBinding" (list . "controller" "ClusterRole") }}
 ---
@@ -66,6 +71,17 @@ rules:
     resources: [secrets]
     resourceNames: [intel-gpu-dra-quota]
     verbs: [list, watch, update]
+  {{- if .Values.alerts.enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    {{- with .Values.alerts.existingSecret }}
+    resourceNames: [{{ quote . }}]
+    verbs: [list, watch]
+    {{- else }}
+    resourceNames: [intel-gpu-dra-alert-token]
+    verbs: [list, watch, update]
+    {{- end }}
+  {{- end }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

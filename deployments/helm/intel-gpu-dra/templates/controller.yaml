@@ -33,7 +33,7 @@ spec:
             - -v={{ .Values.controller.logLevel }}
           {{- if .Values.alerts.enabled }}
             - --alert-address=:7777
-            - --alert-token-file=/var/run/alert-token/token
+            - {{ printf "--alert-token-secret=%s" (.Values.alerts.existingSecret | default "intel-gpu-dra-alert-token") | quote }}
             {{- range .Values.alerts.names }}
             - {{ printf "--alert-name=%s" . | quote }}
             {{- end }}
@@ -42,8 +42,6 @@ spec:
             - {{ printf "--alert-group=%s=%s" $label . | quote }}
             {{- end }}
             {{- end }}
-          volumeMounts:
-            - {name: alert-token, mountPath: /var/run/alert-token, readOnly: true}
           {{- end }}
           {{- include "dra.probes" . | nindent 10 }}
           # It answers the API server until that has learnt of its going.
@@ -51,10 +49,3 @@ spec:
           resources:
             {{- toYaml .Values.controller.resources | nindent 12 }}
           {{- include "dra.restricted" . | nindent 10 }}
-      {{- if .Values.alerts.enabled }}
-      volumes:
-        - name: alert-token
-          secret:
-            secretName: {{ .Values.alerts.existingSecret | default "intel-gpu-dra-alert-token" | quote }}
-            items: [{key: token, path: token}]
-      {{- end }}

@@ -4,8 +4,11 @@ ClusterRole:
 Role:
   - {apiGroups: [gpu.resource.intel.com], resources: [gpuallocationstates], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [intel-gpu-dra-kubelet-plugin], verbs: [patch]}
+  - {apiGroups: [batch], resources: [jobs], resourceNames: [intel-gpu-dra-uninstall], verbs: [get]}
 {{- end }}
+{{- if include "dra.knowsCluster" . }}
 {{ include "dra.hook" (list . "uninstall" "pre-delete" "before-uninstall" (include "dra.uninstallRules" . | fromYaml)) }}
+{{- end }}
 
 {{- /* Helm cannot own the namespace that holds its release. A Role reaches its own Namespace object, and no other. */}}
 {{- define "dra.labelRules" -}}

@@ -18,8 +18,31 @@ spec:
   ports:
     - {name: metrics, port: 8081, targetPort: probes}
 {{- end }}
+---
+# What a scrape takes, for an admin to bind.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "dra.clusterMeta" (list $ "metrics") | nindent 2 }}
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}
 {{- with .Values.metrics.serviceMonitor }}
 {{- if .enabled }}
+---
+# The ServiceMonitor has an identity of its own, so that Prometheus' token reaches no node.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "dra.meta" (list $ "metrics") | nindent 2 }}
+---
+{{ include "dra.roleBinding" (list $ "metrics" "ClusterRole") }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  {{- include "dra.meta" (list $ "metrics") | nindent 2 }}
+  annotations: {kubernetes.io/service-account.name: intel-gpu-dra-metrics}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -30,7 +53,10 @@ spec:
     matchLabels: {app.kubernetes.io/name: intel-gpu-dra}
   endpoints:
     # The label node is the GPU's, also where Prometheus would set it to the pod's.
-    - {port: metrics, honorLabels: true}
+    - port: metrics
+      honorLabels: true
+      authorization:
+        credentials: {name: intel-gpu-dra-metrics, key: token}
 {{- end }}
 {{- end }}
 {{- with .Values.metrics.prometheusRule }}

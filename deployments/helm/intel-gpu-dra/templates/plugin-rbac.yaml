@@ -12,10 +12,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
     verbs: [list, watch, create, update, delete]
-  # list is for making sure that no claim names an offer before it is withdrawn.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list]
+    verbs: [get]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
@@ -26,6 +25,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- include "dra.reviewRules" . | nindent 2 }}
 ---
 {{ include "dra.roleBinding" (list . "kubelet-plugin" "ClusterRole") }}
 ---
@@ -34,9 +34,11 @@ kind: Role
 metadata:
   {{- include "dra.meta" (list . "kubelet-plugin") | nindent 2 }}
 rules:
+  # OpenShift asks for delete before it lets an owner be changed. A policy refuses the deletion itself.
   - apiGroups: [gpu.resource.intel.com]
     resources: [gpuallocationstates]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- include "dra.privilegedRule" . | nindent 2 }}
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [intel-gpu-dra-kubelet-plugin]

@@ -10,6 +10,9 @@
 {{- if and $plugin.overuse.evict (not $usage) }}
 {{- fail "plugin.overuse.evict needs usage to be measured: set plugin.usage.enabled=true" }}
 {{- end }}
+{{- if and (eq (toString $plugin.consumableShares) "memory") (gt (int .Values.devicePlugin.sharedDevNum) 1) }}
+{{- fail "plugin.consumableShares=memory gives each unit of the device plugin all of a GPU's memory: set devicePlugin.sharedDevNum=1, or give consumableShares that number" }}
+{{- end }}
 {{- $host := .Values.simulator.enabled | ternary "/run/gpu-sim/root" "/host" }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -25,10 +28,12 @@ spec:
   template:
     metadata:
       {{- $annotations := merge (dict "kubectl.kubernetes.io/default-container" "kubelet-plugin") $plugin.podAnnotations }}
+      {{- /* A GPU pod cannot end without the plugin. */}}
+      {{- $_ := set $annotations "cluster-autoscaler.kubernetes.io/enable-ds-eviction" "false" }}
       {{- include "dra.podMeta" (list . "kubelet-plugin" (dict "podAnnotations" $annotations)) | nindent 6 }}
     spec:
       serviceAccountName: intel-gpu-dra-kubelet-plugin
-      {{- include "dra.placement" (list . $plugin) | nindent 6 }}
+      {{- include "dra.nodePlacement" . | nindent 6 }}
       securityContext: {{ dict "seLinuxOptions" $plugin.seLinuxOptions | toJson }}
       {{- if .Values.simulator.enabled }}
       initContainers:
@@ -63,6 +68,7 @@ spec:
             - --host-devfs-root={{ $host }}/dev
             {{- end }}
             - --shared-dev-num={{ .Values.devicePlugin.sharedDevNum }}
+            - --consumable-shares={{ $plugin.consumableShares | default "disabled" }}
             - --pod-resources-socket=/pod-resources/kubelet.sock
             - --disagreement-after={{ $plugin.disagreementAfter }}
             - --policy={{ $plugin.policy }}

@@ -1,4 +1,4 @@
-# Warns of two slips in hand-written claims that Kubernetes accepts.
+# Warns of slips in hand-written claims that Kubernetes accepts.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -12,6 +12,16 @@ spec:
     - name: requests
       expression: >-
         {{- include "dra.requests" . | nindent 8 }}
+    - name: fractions
+      expression: >-
+        variables.requests.map(ways, ways.filter(r, r.?capacity.?requests.?millicores.hasValue())
+          .map(r, quantity(string(r.capacity.requests.millicores)).asApproximateFloat()).filter(amount, amount > 0.0 && amount < 1.0))
+        .filter(found, size(found) > 0).map(found, found[0])
+    - name: unknownCapacities
+      expression: >-
+        variables.requests.map(ways, ways.filter(r, r.deviceClassName.matches("^gpu(-[a-z0-9-]+)?[.]intel[.]com$"))
+          .map(r, r.?capacity.?requests.orValue({}).filter(name, !(name in ["memory", "millicores", "shares", "vfs"]))).filter(names, size(names) > 0))
+        .filter(found, size(found) > 0).map(found, string(found[0][0]))
   validations:
     - expression: >-
         variables.requests.all(ways, ways.all(r,
@@ -24,37 +34,36 @@ spec:
           !(r.deviceClassName in ["gpu-shared.intel.com", "gpu-vf.intel.com"]) || r.?capacity.?requests.?memory.hasValue() ||
           !r.?selectors.orValue([]).exists(s, s.?cel.?expression.orValue("").matches("capacity.*memory"))))
       message: "a selector on memory only picks a GPU by its size; to get that much of it, set capacity.requests.memory"
+    - expression: 'size(variables.fractions) == 0'
+      messageExpression: >-
+        "capacity.requests.millicores counts thousandths of a GPU already, and this is rounded up to 1; write " +
+        string(int(variables.fractions[0] * 1000.0 + 0.5))
+    - expression: 'size(variables.unknownCapacities) == 0'
+      messageExpression: >-
+        "no Intel GPU has a capacity " + variables.unknownCapacities[0] + ", so this claim would wait for ever; write memory or millicores"
+    {{- if not (include "dra.consumableShares" .) }}
+    - expression: 'variables.requests.all(ways, ways.all(r, r.deviceClassName != "gpu.intel.com" || !r.?capacity.?requests.?shares.hasValue()))'
+      message: "class gpu.intel.com gives whole GPUs, which have no shares; set the Helm value plugin.consumableShares to a number, or ask class gpu-shared.intel.com for millicores"
+    {{- end }}
 ---
 {{ include "dra.policyBinding" (list . "claim-advice" "Warn") }}
-{{- if and .Values.classes.monitor.enabled (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy") }}
 ---
-# Intel's driver has monitors ask for all of gpu.intel.com with admin access. That must pass the
-# counter check, and so fails once a GPU is in use. Such a request gets the monitor class instead.
 apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingAdmissionPolicy
+kind: ValidatingAdmissionPolicy
 metadata:
-  {{- include "dra.clusterMeta" (list . "monitor-class") | nindent 2 }}
+  {{- include "dra.clusterMeta" (list . "parameters-advice") | nindent 2 }}
 spec:
   failurePolicy: Ignore
-  reinvocationPolicy: Never
   matchConstraints:
     resourceRules:
-      - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims], operations: [CREATE, UPDATE]}
-  mutations:
-    # A spec is immutable, so an update is changed only to repeat what was done at creation.
-    - patchType: JSONPatch
-      jsonPatch:
-        expression: >-
-          object.spec.?devices.?requests.orValue([]).transformList(i, r,
-            has(r.exactly) && r.exactly.deviceClassName == "gpu.intel.com" && r.exactly.?adminAccess.orValue(false) &&
-              r.exactly.?allocationMode.orValue("") == "All" && !has(r.exactly.selectors) &&
-              (oldObject == null || oldObject.spec.devices.requests[?i].?exactly.?deviceClassName.orValue("") == "gpu-monitor.intel.com"),
-            JSONPatch{op: "replace", path: "/spec/devices/requests/" + string(i) + "/exactly/deviceClassName", value: "gpu-monitor.intel.com"})
+      - {apiGroups: [gpu.resource.intel.com], apiVersions: [v1alpha2], resources: [gpuclaimparameters], operations: [CREATE, UPDATE]}
+  variables:
+    - name: memory
+      expression: 'int(dyn(object).?spec.?memory.orValue(0))'
+  validations:
+    - expression: 'variables.memory == 0 || variables.memory >= 128'
+      messageExpression: >-
+        "spec.memory is in MiB, so this asks for " + string(variables.memory) + " MiB; for " + string(variables.memory) +
+        " GiB, write " + string(variables.memory * 1024)
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingAdmissionPolicyBinding
-metadata:
-  {{- include "dra.clusterMeta" (list . "monitor-class") | nindent 2 }}
-spec:
-  policyName: intel-gpu-dra-monitor-class
-{{- end }}
+{{ include "dra.policyBinding" (list . "parameters-advice" "Warn") }}

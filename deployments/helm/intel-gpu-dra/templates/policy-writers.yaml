@@ -20,7 +20,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [gpu.resource.intel.com], apiVersions: [v1alpha2], resources: [gpuallocationstates], operations: [CREATE, UPDATE]}
+      - {apiGroups: [gpu.resource.intel.com], apiVersions: [v1alpha2], resources: [gpuallocationstates], operations: [CREATE, UPDATE, DELETE]}
   matchConditions:
     - name: from-the-driver
       expression: 'request.userInfo.username in [{{ $plugin }}, {{ $controller }}]'
@@ -44,21 +44,24 @@ spec:
             : variables.taints[i][gpu].reasons.filter(reason, !variables.taints[1 - i][?gpu].?reasons[?reason].hasValue())
         ))
   validations:
+    - expression: 'request.operation != "DELETE"'
+      message: the driver may not delete a GpuAllocationState
+      reason: Forbidden
     - expression: '!variables.isPlugin || object.metadata.name == variables.node'
       message: a plugin may write only the GpuAllocationState of its own node
       reason: Forbidden
     - expression: >-
         !variables.isPlugin ||
-        variables.before.?spec.?allocatedClaims.orValue({}) == variables.after.?spec.?allocatedClaims.orValue({})
-      message: only the controller may write spec.allocatedClaims
+        ["allocatedClaims", "unclaimedOffers"].all(field, variables.before.?spec[?field].orValue({}) == variables.after.?spec[?field].orValue({}))
+      message: only the controller may write spec.allocatedClaims and spec.unclaimedOffers
       reason: Forbidden
     - expression: >-
         variables.isPlugin ||
-        ["allocatableDevices", "preparedClaims", "failedClaims", "lostClaims", "overusingPods"].all(field,
+        ["allocatableDevices", "preparedClaims", "failedClaims", "lostClaims", "overusingPods", "retiredOffers"].all(field,
           variables.before.?spec[?field].orValue({}) == variables.after.?spec[?field].orValue({})) &&
         ["findings", "deviceUses"].all(field, variables.before.?spec[?field].orValue([]) == variables.after.?spec[?field].orValue([])) &&
         ["status", "statusMessage"].all(field, variables.before[?field] == variables.after[?field])
-      message: only the node's plugin may write spec.allocatableDevices, spec.preparedClaims, spec.failedClaims, spec.lostClaims, spec.overusingPods, spec.deviceUses, spec.findings and the status
+      message: only the node's plugin may write spec.allocatableDevices, spec.preparedClaims, spec.failedClaims, spec.lostClaims, spec.overusingPods, spec.retiredOffers, spec.deviceUses, spec.findings and the status
       reason: Forbidden
     # A plugin that creates the object brings back the alerts and taints of the one that was deleted.
     - expression: 'oldObject == null || !variables.isPlugin || variables.before.?spec.?alerts.orValue([]) == variables.after.?spec.?alerts.orValue([])'

@@ -9,6 +9,20 @@ data:
   machine.yaml: {{ toYaml $machine | quote }}
 ---
 {{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "dra.meta" (list . "simulator") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "dra.meta" (list . "simulator") | nindent 2 }}
+rules:
+  {{- include "dra.privilegedRule" . | nindent 2 }}
+---
+{{ include "dra.roleBinding" (list . "simulator" "Role") }}
+---
 # A pod of its own, so that the simulated kernel outlives the plugin as a real one does.
 apiVersion: apps/v1
 kind: DaemonSet
@@ -20,12 +34,14 @@ spec:
       {{- include "dra.selector" "simulator" | nindent 6 }}
   template:
     metadata:
-      {{- include "dra.podMeta" (list . "simulator" (dict "podAnnotations" (dict "checksum/machine" (toYaml $machine | sha256sum)))) | nindent 6 }}
+      {{- $annotations := dict "checksum/machine" (toYaml $machine | sha256sum) "cluster-autoscaler.kubernetes.io/enable-ds-eviction" "false" }}
+      {{- include "dra.podMeta" (list . "simulator" (dict "podAnnotations" $annotations)) | nindent 6 }}
     spec:
+      serviceAccountName: intel-gpu-dra-simulator
       automountServiceAccountToken: false
       # To see which containers have a GPU open.
       hostPID: true
-      {{- include "dra.placement" (list . .Values.plugin) | nindent 6 }}
+      {{- include "dra.nodePlacement" . | nindent 6 }}
       securityContext: {{ dict "seLinuxOptions" .Values.plugin.seLinuxOptions | toJson }}
       containers:
         - name: simulator

@@ -55,3 +55,22 @@ rules:
   - apiGroups: [gpu.resource.intel.com]
     resources: [gpuallocationstates]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [intel-gpu-dra-usage]
+    verbs: [create]
+---
+# The API server passes no user's identity on to a pod, so top shows the plugins a token of this account.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "dra.meta" (list $ "usage") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "dra.clusterMeta" (list $ "usage") | nindent 2 }}
+rules:
+  - {nonResourceURLs: [/usage], verbs: [get]}
+---
+{{ include "dra.roleBinding" (list $ "usage" "ClusterRole") }}

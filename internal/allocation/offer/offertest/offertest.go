@@ -28,9 +28,10 @@ const cachedExpressions = 10
 // Node is a node in a cluster with some classes.
 type Node struct {
 	Scheduler
-	Offers offer.Set
-	held   Held
-	usage  map[string]offer.Usage
+	Offers   offer.Set
+	features offer.Features
+	held     Held
+	usage    map[string]offer.Usage
 	// slices is nil while it is out of date.
 	slices []*resourceapi.ResourceSlice
 }
@@ -44,12 +45,24 @@ func New(t testing.TB, sizing sriov.Sizing, gpus ...sim.GPU) *Node {
 // WithConfig is New with more of an admin's settings.
 func WithConfig(t testing.TB, config offer.Config, gpus ...sim.GPU) *Node {
 	t.Helper()
+	return newNode(t, config, offer.Features{}, gpus)
+}
+
+// WithFeatures is New with more than sharing and taints switched on.
+func WithFeatures(t testing.TB, features offer.Features, gpus ...sim.GPU) *Node {
+	t.Helper()
+	return newNode(t, offer.Config{Sizing: sriov.Exact}, features, gpus)
+}
+
+func newNode(t testing.TB, config offer.Config, features offer.Features, gpus []sim.GPU) *Node {
+	t.Helper()
+	features.Sharing, features.Taints = true, true
 	kernel, err := sim.New(sim.Machine{GPUs: gpus}, sim.Options{})
 	assert.NoError(t, err)
 	inventory, err := discovery.Scan(drm.Machine{Sysfs: kernel.Sysfs(), Devfs: kernel.Devfs(), Querier: kernel})
 	assert.NoError(t, err)
-	offers, _ := offer.Build(inventory, nil, func(string) bool { return false }, config, offer.Features{Sharing: true})
-	return &Node{Scheduler: NewScheduler(cachedExpressions), Offers: offers, held: NewHeld(), usage: map[string]offer.Usage{}}
+	offers, _ := offer.Build(inventory, nil, func(string) bool { return false }, config, features)
+	return &Node{Scheduler: NewScheduler(cachedExpressions), Offers: offers, features: features, held: NewHeld(), usage: map[string]offer.Usage{}}
 }
 
 // FromList is New for a list such as "flex-170:2,igpu".
@@ -68,7 +81,7 @@ func (n *Node) GPUs() []v1alpha2.AllocatableGpu {
 // Slices returns what the node publishes.
 func (n *Node) Slices() []*resourceapi.ResourceSlice {
 	if n.slices == nil {
-		n.slices = Published(Name, n.Offers.Slices(offer.View{Usage: n.usage, Features: offer.Features{Sharing: true, Taints: true}}))
+		n.slices = Published(Name, n.Offers.Slices(offer.View{Usage: n.usage, Features: n.features}))
 	}
 	return n.slices
 }

@@ -37,7 +37,7 @@ func (s Scheduler) AddShippedClasses() {
 	for name, class := range map[string]struct{ mode, test string }{
 		names.ClassWhole:   {"whole", ours + `.mode == "whole"`},
 		names.ClassShared:  {"shared", ours + `.mode == "shared"`},
-		names.ClassVF:      {"vf", ours + `.type == "vf" && ` + ours + `.mode != "shared"`},
+		names.ClassVF:      {"vf", ours + `.type == "vf" && ` + ours + `.mode in ["vf", "whole"]`},
 		names.ClassMonitor: {"monitor", ours + `.mode == "monitor"`},
 	} {
 		s.AddClass(name, class.mode, []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: `device.driver == "gpu.intel.com" && ` + class.test}}})

@@ -11,7 +11,7 @@ type ParametersStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// ConditionReady is true while the generated objects match the parameters.
+// ConditionReady is true while the generated objects match the parameters, and a pod could get what they ask for.
 const ConditionReady = "Ready"
 
 // Reasons of ConditionReady. Each is also the reason of an Event.
@@ -24,6 +24,9 @@ const (
 	ReasonClassNotReady = "ClassNotReady"
 	// ReasonClassNotAllowed means that an admin has kept the class to other namespaces.
 	ReasonClassNotAllowed = "ClassNotAllowed"
+	// ReasonNoMatchingDevice means that the generated objects are current, but that no node has GPUs
+	// which could meet them, even when idle.
+	ReasonNoMatchingDevice = "NoMatchingDevice"
 	// ReasonNameTaken means that someone else's object has the name of the one to generate.
 	ReasonNameTaken = "NameTaken"
 	// ReasonClaimInUse means that an edit waits until no pod uses the shareable ResourceClaim.

@@ -20,10 +20,14 @@ type DeviceUse struct {
 	// Claim is the namespace and the name of the ResourceClaim, with a slash between them.
 	Claim string   `json:"claim"`
 	State UseState `json:"state"`
-	// Users has an entry POD/CONTAINER for each container, or POD if no lasting container has it.
+	// Users has an entry POD/CONTAINER for each container, or POD if no lasting container has it. A long
+	// list is cut short.
 	// +listType=atomic
 	// +optional
 	Users []string `json:"users,omitempty"`
+	// MoreUsers counts those that Users leaves out.
+	// +optional
+	MoreUsers int32 `json:"moreUsers,omitempty"`
 	// Cause says why the state is Unknown.
 	// +optional
 	Cause string `json:"cause,omitempty"`

@@ -50,13 +50,16 @@ type Offer struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	DefaultVFMillicores uint64 `json:"defaultVFMillicores,omitempty"`
-	// MaxShares is the admin's cap on the number of shares, if there is one.
+	// MaxShares is the most shares at once.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxShares uint64 `json:"maxShares,omitempty"`
 	// VFIO is true if a VM can have the offer.
 	// +optional
 	VFIO bool `json:"vfio,omitempty"`
+	// VMOnly is true if no container can have it, because an admin has bound the GPU to VFIO.
+	// +optional
+	VMOnly bool `json:"vmOnly,omitempty"`
 }
 
 // AllocatableGpu is a GPU or a VF of the node.
@@ -139,6 +142,11 @@ type AllocatedClaim struct {
 	// +listType=atomic
 	Gpus AllocatedGpus `json:"gpus"`
 
+	// AdminAccess names the offers that the claim has with admin access, or as a monitor.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	AdminAccess []string `json:"adminAccess,omitempty"`
 	// Namespace is that of the ResourceClaim.
 	// +optional
 	Namespace string `json:"namespace,omitempty"`
@@ -216,6 +224,13 @@ type GpuAllocationStateSpec struct {
 	// controller evicts them.
 	// +optional
 	OverusingPods map[string]OverusingPod `json:"overusingPods,omitempty"`
+	// RetiredOffers is written by the node's plugin. It names the offers that it is about to withdraw,
+	// each with the time at which it asked.
+	// +optional
+	RetiredOffers map[string]string `json:"retiredOffers,omitempty"`
+	// UnclaimedOffers is the leading controller's answer: those of RetiredOffers that no claim names.
+	// +optional
+	UnclaimedOffers map[string]string `json:"unclaimedOffers,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.
 	// +listType=atomic
 	// +optional

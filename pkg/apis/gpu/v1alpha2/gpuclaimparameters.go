@@ -11,22 +11,33 @@ type GpuType string
 // +kubebuilder:validation:XValidation:rule="!has(self.className) || self.className != 'gpu.intel.com' || !has(self.millicores)",message="class gpu.intel.com gives whole GPUs; omit className to get a share",fieldPath=".millicores"
 type GpuClaimParametersSpec struct {
 	// Count is the number of devices, all on one node. Kubernetes allocates at most 32 to a claim.
+	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=640
-	Count uint64 `json:"count"`
+	// +optional
+	Count uint64 `json:"count,omitempty"`
 
-	// Memory, in MiB, is the size of a share or a VF, or the least that a whole GPU must have.
-	// +kubebuilder:validation:Minimum=8
-	// +kubebuilder:validation:Maximum=1048576
+	// The schema admits text in the next two only so that its rules can say what to write instead.
+
+	// Memory, in MiB, is the size of a share or a VF, or the least that a whole GPU must have. It is a
+	// number from 8 to 1048576.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Type=""
+	// +kubebuilder:validation:Format=""
+	// +kubebuilder:validation:XValidation:rule="type(self) == int",message="is a plain number of MiB: for 4Gi, write 4096"
+	// +kubebuilder:validation:XValidation:rule="type(self) != int || self >= 8",message="is in MiB, and must be at least 8: for 4 GiB, write 4096; to book no memory, leave it out"
+	// +kubebuilder:validation:XValidation:rule="type(self) != int || self <= 1048576",message="is in MiB, not in bytes, and must be at most 1048576: for 4 GiB, write 4096"
 	// +optional
 	Memory uint64 `json:"memory,omitempty"`
-
-	// Millicores is the part of the GPU's time, in thousandths, for a share or a VF.
-	// +kubebuilder:validation:Minimum=1
-	// +kubebuilder:validation:Maximum=1000
+	// Millicores is the part of the GPU's time, in thousandths, for a share or a VF. It is a number from
+	// 1 to 1000.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Type=""
+	// +kubebuilder:validation:Format=""
+	// +kubebuilder:validation:XValidation:rule="type(self) == int",message="is a plain number of thousandths: for a quarter of a GPU, write 250"
+	// +kubebuilder:validation:XValidation:rule="type(self) != int || self >= 1 && self <= 1000",message="must be from 1 to 1000, which is all of one GPU; for more GPUs, set count"
 	// +optional
 	Millicores uint64 `json:"millicores,omitempty"`
-
 	// Type is gpu (the default) for a whole GPU or a share, vf for a virtual function, or any,
 	// which tries a VF first.
 	// +optional

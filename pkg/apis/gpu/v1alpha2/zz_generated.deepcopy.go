@@ -39,6 +39,11 @@ func (in *AllocatedClaim) DeepCopyInto(out *AllocatedClaim) {
 		*out = make(AllocatedGpus, len(*in))
 		copy(*out, *in)
 	}
+	if in.AdminAccess != nil {
+		in, out := &in.AdminAccess, &out.AdminAccess
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	return
 }
 
@@ -337,6 +342,20 @@ func (in *GpuAllocationStateSpec) DeepCopyInto(out *GpuAllocationStateSpec) {
 	if in.OverusingPods != nil {
 		in, out := &in.OverusingPods, &out.OverusingPods
 		*out = make(map[string]OverusingPod, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
+	if in.RetiredOffers != nil {
+		in, out := &in.RetiredOffers, &out.RetiredOffers
+		*out = make(map[string]string, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
+	if in.UnclaimedOffers != nil {
+		in, out := &in.UnclaimedOffers, &out.UnclaimedOffers
+		*out = make(map[string]string, len(*in))
 		for key, val := range *in {
 			(*out)[key] = val
 		}

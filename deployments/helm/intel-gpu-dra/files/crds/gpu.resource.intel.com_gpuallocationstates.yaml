@@ -151,8 +151,7 @@ spec:
                             minimum: 0
                             type: integer
                           maxShares:
-                            description: MaxShares is the admin's cap on the number
-                              of shares, if there is one.
+                            description: MaxShares is the most shares at once.
                             format: int64
                             minimum: 0
                             type: integer
@@ -205,6 +204,10 @@ spec:
                           vfio:
                             description: VFIO is true if a VM can have the offer.
                             type: boolean
+                          vmOnly:
+                            description: VMOnly is true if no container can have it,
+                              because an admin has bound the GPU to VFIO.
+                            type: boolean
                         required:
                         - memory
                         - millicores
@@ -255,6 +258,14 @@ spec:
                 additionalProperties:
                   description: AllocatedClaim is the reservation of one claim.
                   properties:
+                    adminAccess:
+                      description: AdminAccess names the offers that the claim has
+                        with admin access, or as a monitor.
+                      items:
+                        type: string
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: atomic
                     gpus:
                       description: Gpus leaves out what the claim has with admin access,
                         which holds nothing.
@@ -360,6 +371,10 @@ spec:
                       description: Claim is the namespace and the name of the ResourceClaim,
                         with a slash between them.
                       type: string
+                    moreUsers:
+                      description: MoreUsers counts those that Users leaves out.
+                      format: int32
+                      type: integer
                     offer:
                       type: string
                     shareID:
@@ -371,8 +386,9 @@ spec:
                       - Unknown
                       type: string
                     users:
-                      description: Users has an entry POD/CONTAINER for each container,
-                        or POD if no lasting container has it.
+                      description: |-
+                        Users has an entry POD/CONTAINER for each container, or POD if no lasting container has it. A long
+                        list is cut short.
                       items:
                         type: string
                       type: array
@@ -532,6 +548,13 @@ spec:
                 description: PreparedClaims, by claim UID, is written by the node's
                   plugin.
                 type: object
+              retiredOffers:
+                additionalProperties:
+                  type: string
+                description: |-
+                  RetiredOffers is written by the node's plugin. It names the offers that it is about to withdraw,
+                  each with the time at which it asked.
+                type: object
               taintedDevices:
                 additionalProperties:
                   description: TaintedGpu says why a device takes no new claims.
@@ -544,6 +567,12 @@ spec:
                   type: object
                 description: TaintedDevices is by device UID. Each reason is written
                   by whoever raised it.
+                type: object
+              unclaimedOffers:
+                additionalProperties:
+                  type: string
+                description: 'UnclaimedOffers is the leading controller''s answer:
+                  those of RetiredOffers that no claim names.'
                 type: object
             type: object
           status:

@@ -80,6 +80,7 @@ spec:
                     ''-'' and ''.'''
                   rule: '!format.dns1123Subdomain().validate(self).hasValue()'
               count:
+                default: 1
                 description: Count is the number of devices, all on one node. Kubernetes
                   allocates at most 32 to a claim.
                 format: int64
@@ -87,19 +88,31 @@ spec:
                 minimum: 1
                 type: integer
               memory:
-                description: Memory, in MiB, is the size of a share or a VF, or the
-                  least that a whole GPU must have.
-                format: int64
-                maximum: 1048576
-                minimum: 8
-                type: integer
+                description: |-
+                  Memory, in MiB, is the size of a share or a VF, or the least that a whole GPU must have. It is a
+                  number from 8 to 1048576.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'is a plain number of MiB: for 4Gi, write 4096'
+                  rule: type(self) == int
+                - message: 'is in MiB, and must be at least 8: for 4 GiB, write 4096;
+                    to book no memory, leave it out'
+                  rule: type(self) != int || self >= 8
+                - message: 'is in MiB, not in bytes, and must be at most 1048576:
+                    for 4 GiB, write 4096'
+                  rule: type(self) != int || self <= 1048576
               millicores:
-                description: Millicores is the part of the GPU's time, in thousandths,
-                  for a share or a VF.
-                format: int64
-                maximum: 1000
-                minimum: 1
-                type: integer
+                description: |-
+                  Millicores is the part of the GPU's time, in thousandths, for a share or a VF. It is a number from
+                  1 to 1000.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'is a plain number of thousandths: for a quarter of a GPU,
+                    write 250'
+                  rule: type(self) == int
+                - message: must be from 1 to 1000, which is all of one GPU; for more
+                    GPUs, set count
+                  rule: type(self) != int || self >= 1 && self <= 1000
               shareable:
                 description: Shareable also generates a ResourceClaim of this name,
                   which several pods can use together.
@@ -113,8 +126,6 @@ spec:
                 - vf
                 - any
                 type: string
-            required:
-            - count
             type: object
             x-kubernetes-validations:
             - fieldPath: .type

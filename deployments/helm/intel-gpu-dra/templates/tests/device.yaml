@@ -13,7 +13,7 @@ annotations:
 {{- $ways = append $ways (dict "name" $value "deviceClassName" $class) }}
 {{- end }}
 {{- end }}
-{{- if $ways }}
+{{- if and $ways (include "dra.knowsCluster" .) }}
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
 metadata:

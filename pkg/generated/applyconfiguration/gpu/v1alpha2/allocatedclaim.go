@@ -13,6 +13,8 @@ import (
 type AllocatedClaimApplyConfiguration struct {
 	// Gpus leaves out what the claim has with admin access, which holds nothing.
 	Gpus *gpuv1alpha2.AllocatedGpus `json:"gpus,omitempty"`
+	// AdminAccess names the offers that the claim has with admin access, or as a monitor.
+	AdminAccess []string `json:"adminAccess,omitempty"`
 	// Namespace is that of the ResourceClaim.
 	Namespace *string `json:"namespace,omitempty"`
 	// Name is that of the ResourceClaim.
@@ -30,6 +32,16 @@ func AllocatedClaim() *AllocatedClaimApplyConfiguration {
 // If called multiple times, the Gpus field is set to the value of the last call.
 func (b *AllocatedClaimApplyConfiguration) WithGpus(value gpuv1alpha2.AllocatedGpus) *AllocatedClaimApplyConfiguration {
 	b.Gpus = &value
+	return b
+}
+
+// WithAdminAccess adds the given value to the AdminAccess field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the AdminAccess field.
+func (b *AllocatedClaimApplyConfiguration) WithAdminAccess(values ...string) *AllocatedClaimApplyConfiguration {
+	for i := range values {
+		b.AdminAccess = append(b.AdminAccess, values[i])
+	}
 	return b
 }
 

@@ -16,8 +16,11 @@ type DeviceUseApplyConfiguration struct {
 	// Claim is the namespace and the name of the ResourceClaim, with a slash between them.
 	Claim *string               `json:"claim,omitempty"`
 	State *gpuv1alpha2.UseState `json:"state,omitempty"`
-	// Users has an entry POD/CONTAINER for each container, or POD if no lasting container has it.
+	// Users has an entry POD/CONTAINER for each container, or POD if no lasting container has it. A long
+	// list is cut short.
 	Users []string `json:"users,omitempty"`
+	// MoreUsers counts those that Users leaves out.
+	MoreUsers *int32 `json:"moreUsers,omitempty"`
 	// Cause says why the state is Unknown.
 	Cause *string `json:"cause,omitempty"`
 }
@@ -67,6 +70,14 @@ func (b *DeviceUseApplyConfiguration) WithUsers(values ...string) *DeviceUseAppl
 	for i := range values {
 		b.Users = append(b.Users, values[i])
 	}
+	return b
+}
+
+// WithMoreUsers sets the MoreUsers field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the MoreUsers field is set to the value of the last call.
+func (b *DeviceUseApplyConfiguration) WithMoreUsers(value int32) *DeviceUseApplyConfiguration {
+	b.MoreUsers = &value
 	return b
 }
 

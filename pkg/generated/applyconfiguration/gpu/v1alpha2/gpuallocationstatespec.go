@@ -26,6 +26,11 @@ type GpuAllocationStateSpecApplyConfiguration struct {
 	// OverusingPods, by pod UID, is written by the node's plugin if the admin has chosen eviction. The
 	// controller evicts them.
 	OverusingPods map[string]OverusingPodApplyConfiguration `json:"overusingPods,omitempty"`
+	// RetiredOffers is written by the node's plugin. It names the offers that it is about to withdraw,
+	// each with the time at which it asked.
+	RetiredOffers map[string]string `json:"retiredOffers,omitempty"`
+	// UnclaimedOffers is the leading controller's answer: those of RetiredOffers that no claim names.
+	UnclaimedOffers map[string]string `json:"unclaimedOffers,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.
 	DeviceUses []DeviceUseApplyConfiguration `json:"deviceUses,omitempty"`
 	// Findings is written by the node's plugin.
@@ -134,6 +139,34 @@ func (b *GpuAllocationStateSpecApplyConfiguration) WithOverusingPods(entries map
 	}
 	for k, v := range entries {
 		b.OverusingPods[k] = v
+	}
+	return b
+}
+
+// WithRetiredOffers puts the entries into the RetiredOffers field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the RetiredOffers field,
+// overwriting an existing map entries in RetiredOffers field with the same key.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithRetiredOffers(entries map[string]string) *GpuAllocationStateSpecApplyConfiguration {
+	if b.RetiredOffers == nil && len(entries) > 0 {
+		b.RetiredOffers = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.RetiredOffers[k] = v
+	}
+	return b
+}
+
+// WithUnclaimedOffers puts the entries into the UnclaimedOffers field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the UnclaimedOffers field,
+// overwriting an existing map entries in UnclaimedOffers field with the same key.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithUnclaimedOffers(entries map[string]string) *GpuAllocationStateSpecApplyConfiguration {
+	if b.UnclaimedOffers == nil && len(entries) > 0 {
+		b.UnclaimedOffers = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.UnclaimedOffers[k] = v
 	}
 	return b
 }

@@ -13,9 +13,11 @@ import (
 type GpuClaimParametersSpecApplyConfiguration struct {
 	// Count is the number of devices, all on one node. Kubernetes allocates at most 32 to a claim.
 	Count *uint64 `json:"count,omitempty"`
-	// Memory, in MiB, is the size of a share or a VF, or the least that a whole GPU must have.
+	// Memory, in MiB, is the size of a share or a VF, or the least that a whole GPU must have. It is a
+	// number from 8 to 1048576.
 	Memory *uint64 `json:"memory,omitempty"`
-	// Millicores is the part of the GPU's time, in thousandths, for a share or a VF.
+	// Millicores is the part of the GPU's time, in thousandths, for a share or a VF. It is a number from
+	// 1 to 1000.
 	Millicores *uint64 `json:"millicores,omitempty"`
 	// Type is gpu (the default) for a whole GPU or a share, vf for a virtual function, or any,
 	// which tries a VF first.

@@ -28,10 +28,12 @@ type OfferApplyConfiguration struct {
 	DefaultVFMemory *uint64 `json:"defaultVFMemory,omitempty"`
 	// DefaultVFMillicores is what a VF gets if its claim names no millicores. It is absent unless that is more than an even part.
 	DefaultVFMillicores *uint64 `json:"defaultVFMillicores,omitempty"`
-	// MaxShares is the admin's cap on the number of shares, if there is one.
+	// MaxShares is the most shares at once.
 	MaxShares *uint64 `json:"maxShares,omitempty"`
 	// VFIO is true if a VM can have the offer.
 	VFIO *bool `json:"vfio,omitempty"`
+	// VMOnly is true if no container can have it, because an admin has bound the GPU to VFIO.
+	VMOnly *bool `json:"vmOnly,omitempty"`
 }
 
 // OfferApplyConfiguration constructs a declarative configuration of the Offer type for use with
@@ -125,5 +127,13 @@ func (b *OfferApplyConfiguration) WithMaxShares(value uint64) *OfferApplyConfigu
 // If called multiple times, the VFIO field is set to the value of the last call.
 func (b *OfferApplyConfiguration) WithVFIO(value bool) *OfferApplyConfiguration {
 	b.VFIO = &value
+	return b
+}
+
+// WithVMOnly sets the VMOnly field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the VMOnly field is set to the value of the last call.
+func (b *OfferApplyConfiguration) WithVMOnly(value bool) *OfferApplyConfiguration {
+	b.VMOnly = &value
 	return b
 }

@@ -1,0 +1,106 @@
+//go:build integration
+
+package integration
+
+import (
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+func TestParametersAsPeopleTypeThem(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	claim := u.podFromTemplate(n, u.addParams("no-count", "{memory: 2048, millicores: 100}").ready()).scheduled()
+	assert.NoError(t, differs(map[string]int{"shared 0x56c0 2048Mi 100m": 1}, tally(n.reservation(t, claim))))
+	path := gpuAPI + "/namespaces/" + u.namespace + "/gpuclaimparameters"
+	awaitWarning(t, path, gpuObject("GpuClaimParameters", "try", "spec: {type: vf, memory: 8}"), "for 8 GiB, write 8192")
+	for _, body := range []string{"spec: {type: vf, memory: 512}", "spec: {}", ""} {
+		awaitWarning(t, path, gpuObject("GpuClaimParameters", "try", body), "")
+	}
+}
+
+func TestAWaitingPodFollowsACorrection(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170:2")
+	p := u.addParams("large", "{}")
+	running := u.podFromTemplate(n, p.ready())
+	before := running.scheduled()
+
+	p.edit("{memory: 655360}").notReady(v1alpha2.ReasonNoMatchingDevice, "spec.memory is 655360 MiB, and the most that a GPU can give is")
+	waiting := u.podFromTemplate(n, p.name).pending()
+	waiting.why(diagnose.CodeParametersNotReady, "GpuClaimParameters large is not Ready")
+	p.edit("{memory: 8192}").await(metav1.ConditionTrue, v1alpha2.ReasonGenerated, "")
+	waiting.scheduled()
+	assert.NoError(t, differs(before.UID, running.scheduled().UID))
+}
+
+func TestMemoryOfIntegratedGPUsIsNotReadyUntilACardJoins(t *testing.T) {
+	t.Parallel()
+	u, class := newTenant(t), addClassParams(t, uniqueName("class"), "{shared: true, deviceSelector: [{type: gpu, name: '0000:00:02.0*'}]}")
+	newNode(t, "igpu")
+	p := u.addParams("transcode", "{memory: 20000, millicores: 100, className: "+class.ready()+"}")
+	p.notReady(v1alpha2.ReasonNoMatchingDevice, "remove spec.memory, or give them a memoryBudgetMiB")
+	class.edit("{deviceSelector: null}")
+	newNode(t, "arc-pro-b60")
+	p.await(metav1.ConditionTrue, v1alpha2.ReasonGenerated, "")
+}
+
+func TestABadEditKeepsTheLastGoodTemplate(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	p := u.addParams("share", "{millicores: 100, shareable: true}")
+	template, templateErr := u.template(p.ready())
+	claim, claimErr := u.claim(p.name)
+	assert.NoError(t, errors.Join(templateErr, claimErr))
+	for edit, reason := range map[string]string{"{className: gpu-shard.intel.com, count: 1}": v1alpha2.ReasonClassNotReady, "{className: null, count: 33}": v1alpha2.ReasonInvalid} {
+		p.edit(edit).notReady(reason, "The last good ResourceClaimTemplate is kept")
+		kept, err := u.template(p.name)
+		assert.NoError(t, errors.Join(err, differs(template.UID, kept.UID)))
+		u.podFromTemplate(n, p.name).scheduled()
+	}
+	assert.NoError(t, differs(claim.UID, u.podWithClaim(n, p.name).scheduled().UID))
+}
+
+func TestRefusedParametersAreTriedAgainOnlyAfterAChange(t *testing.T) {
+	const many = 30
+	withoutLeader(t)
+	var tries atomic.Int64
+	through, u := newLine(), newTenant(t)
+	through.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if request.Method == http.MethodPost && request.URL.Path == u.path("resourceclaims") {
+			tries.Add(1)
+		}
+		return next.RoundTrip(request)
+	}
+	running := startControllerOn(through, "counted", steadyLease)
+	defer func() { assert.NoError(t, running.stop()) }()
+	newNode(t, "flex-170")
+	u.addQuota("team", "millicores: 0")
+	var all []params
+	for range many {
+		all = append(all, u.addParams(uniqueName("p"), "{millicores: 1, shareable: true}"))
+	}
+	for _, p := range all {
+		p.await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, quota.Exceeded)
+	}
+	// Their second tries are over after 2 s. A backoff would try each again within 10 s.
+	time.Sleep(4 * time.Second)
+	settled := tries.Load()
+	time.Sleep(12 * time.Second)
+	assert.NoError(t, differs(settled, tries.Load()))
+
+	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 1000}}}")
+	for _, p := range all {
+		assert.NoError(t, errorOf(u.claim(p.ready())))
+	}
+}
