@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
@@ -18,7 +19,11 @@ import (
 
 // claimParameters keeps a ResourceClaimTemplate, and if it is shareable a ResourceClaim, in step
 // with each GpuClaimParameters.
-type claimParameters struct{ environment }
+type claimParameters struct {
+	environment
+	// lookups has, by the UID of a claim that is being renewed, its pod's version before that began.
+	lookups *utilcache.Expiring
+}
 
 func (p claimParameters) template(namespace, name string) *resourceapi.ResourceClaimTemplate {
 	template, _ := p.resources.ResourceClaimTemplates().Lister().ResourceClaimTemplates(namespace).Get(name)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
@@ -25,7 +26,7 @@ type parametersWatch struct {
 }
 
 func watchParameters(env environment) (*queue, error) {
-	w := parametersWatch{claimParameters: claimParameters{env}}
+	w := parametersWatch{claimParameters: claimParameters{env, utilcache.NewExpiringWithClock(env.Clock)}}
 	w.queue = newQueue("parameters", env.Clock, w.reconcile)
 	// Every claim's name comes here, and those made from templates never repeat.
 	w.queue.addAll = w.enqueueAll

@@ -81,7 +81,8 @@ func TestANodeWithoutAGPUPublishesNoSlice(t *testing.T) {
 func TestTheChartsPodsAreAdmittedAsOnGKEAndOpenShift(t *testing.T) {
 	t.Parallel()
 	config := filepath.Join(t.TempDir(), "admission.yaml")
-	assert.NoError(t, os.WriteFile(config, []byte(`{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: ResourceQuota,
+	assert.NoError(t, os.WriteFile(config, []byte(`---
+{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: ResourceQuota,
 		configuration: {apiVersion: apiserver.config.k8s.io/v1, kind: ResourceQuotaConfiguration, limitedResources: [{resource: pods,
 		matchScopes: [{scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}]}]}}]}`), 0o600))
 	c, err := startCluster(t.Context(), controlplane.Options{APIServerFlags: []string{"--admission-control-config-file=" + config}})

@@ -52,9 +52,9 @@ func TestTheChartsOptionalObjects(t *testing.T) {
 	plain := rendered(t, "{}")
 	for values, want := range map[string][]string{
 		"devicePlugin: {enabled: false}":                    {"DeviceClass/gpu-i915.intel.com", "DeviceClass/gpu-xe.intel.com"},
-		"devicePlugin: {monitoring: {enabled: true}}":       {"DeviceClass/gpu-monitoring.intel.com"},
+		"devicePlugin: {monitoring: {enabled: true}}":       {"DeviceClass/gpu-i915-monitoring.intel.com", "DeviceClass/gpu-monitoring.intel.com", "DeviceClass/gpu-xe-monitoring.intel.com"},
 		"nodeFeatureRules: {enabled: true}":                 {"NodeFeatureRule/intel-gpu-dra-labels"},
-		"metrics: {serviceMonitor: {enabled: true}}":        {"ServiceMonitor/intel-gpu-dra-metrics"},
+		"metrics: {serviceMonitor: {enabled: true}}":        {"ClusterRoleBinding/intel-gpu-dra-metrics", "Secret/intel-gpu-dra-metrics", "ServiceAccount/intel-gpu-dra-metrics", "ServiceMonitor/intel-gpu-dra-metrics"},
 		"metrics: {prometheusRule: {enabled: true}}":        {"PrometheusRule/intel-gpu-dra-rules"},
 		"metrics: {dashboard: {enabled: true, labels: {}}}": {"ConfigMap/intel-gpu-dra-dashboard"},
 	} {

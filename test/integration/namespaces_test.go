@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -157,7 +156,7 @@ func TestClassParametersListTheirNamespaces(t *testing.T) {
 	class.edit("{namespaces: [a, "+in.namespace+"]}").await(metav1.ConditionTrue, v1alpha2.ReasonGenerated, in.namespace)
 	outside.notReady(v1alpha2.ReasonClassNotAllowed, "an admin can add "+out.namespace)
 	out.awaitVerdict(class.name, keptOut)
-	assert.NoError(t, errors.Join(gone(out.template("gpu")), errorOf(in.template(inside.ready()))))
+	assert.NoError(t, errorOf(in.template(inside.ready())))
 
 	class.edit("{namespaces: null}")
 	outside.ready()

@@ -254,7 +254,7 @@ func TestTheControllersRightsForQuotasAreNarrow(t *testing.T) {
 	try := func(path, patch string) error {
 		return patchRequest(t, shared.asController(), path, patch).Param("dryRun", metav1.DryRunAll).Do(t.Context()).Error()
 	}
-	const condition, refusal = "{status: {conditions: [{type: example.com/a, status: 'True'}]}}", "may only set a condition"
+	const condition, refusal = "{status: {conditions: [{type: example.com/a, status: 'True'}]}}", "only the status of a pod that is not scheduled"
 	assert.NoError(t, errors.Join(
 		try(waiting.path()+"/status", condition),
 		refusedWith(refusal, try(bound.path()+"/status", condition)),

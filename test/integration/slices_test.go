@@ -25,7 +25,7 @@ func checkPublished(t *testing.T, n *node, wantGPUs int) {
 	assert.NoError(t, differs(wantGPUs, len(gpus)))
 	want := sets.New(names.MonitorOffer)
 	for uid, gpu := range gpus {
-		want.Insert(names.Device(uid), names.Device(uid)+"-shared")
+		want.Insert(names.Device(uid), names.Device(uid)+"-shared", names.AdminOffer(uid))
 		for _, listed := range gpu.Offers {
 			want.Insert(listed.Name)
 			device := offers[listed.Name]

@@ -37,7 +37,7 @@ spec:
     - cel:
         expression: >-
           device.driver == "gpu.intel.com" && {{ $attribute }}.mode == "monitor"
-          {{- with $driver }} && {{ $attribute }}.?drivers.orValue("").contains({{ quote . }}){{ end }}
+          {{- with $driver }} && {{ $attribute }}.?drivers.orValue("") in [{{ quote . }}, "i915,xe"]{{ end }}
   # An extended resource cannot ask for admin access, so this stands in for it.
   config:
     - opaque:

@@ -5,7 +5,8 @@ These go by the words in the selectors of the class and of the request.
 {{- $namesMode := `r'\bmode["\x27\]]*\s*(==|in\b)|==\s*["\x27]monitor["\x27]|allowMultipleAllocations'` }}
 {{- $mentionsMode := `r'\bmode\b'` }}
 {{- $mentionsVFs := `r'["\x27]vf["\x27]|vfCount'` }}
-{{- $selectors := `(params.?spec.?selectors.orValue([]) + way.?selectors.orValue([])).map(s, string(s.cel.expression)).join(" ")` }}
+{{- $added := `'device.driver != "gpu.intel.com" || cel.bind(gpu, device.attributes["gpu.intel.com"], '` }}
+{{- $selectors := printf `(params.?spec.?selectors.orValue([]) + way.?selectors.orValue([])).map(s, !s.cel.expression.startsWith(%s), string(s.cel.expression)).join(" ")` $added }}
 {{- define "dra.eachOwnClass" -}}
 paramRef:
   parameterNotFoundAction: Allow
@@ -39,14 +40,14 @@ spec:
     - name: added
       expression: >-
         variables.ways.map(entry, [entry[0]].map(way, [{{ $selectors }}].map(words,
+          way.?selectors.orValue([]).exists(s, s.cel.expression.startsWith({{ $added }})) ||
           !words.contains("gpu.intel.com") || words.matches({{ $namesMode }}) ? "" :
-          'device.driver != "gpu.intel.com" || cel.bind(gpu, device.attributes["gpu.intel.com"], ' + (
+          {{ $added }} + (
             way.?adminAccess.orValue(false) ? 'gpu.?adminAccess.orValue(false)' :
-            'gpu.mode in [' + (
-              params.?spec.?config.hasValue() ? '"whole", "vfio"' + (words.matches({{ $mentionsVFs }}) ? ', "vf"' : '') :
-              way.?capacity.?requests.hasValue() || words.matches({{ $mentionsMode }}) ? '"whole", "shared", "vf"' :
-              'gpu.?defaultMode.orValue("whole")' + (words.matches({{ $mentionsVFs }}) ? ', "vf"' : '')
-            ) + ']'
+            (params.?spec.?config.hasValue() ? 'gpu.mode in ["whole", "vfio"]' :
+              way.?capacity.?requests.hasValue() || words.matches({{ $mentionsMode }}) ? 'gpu.mode in ["whole", "shared", "vf"]' :
+              'gpu.mode == gpu.?defaultMode.orValue("whole")') +
+            (words.matches({{ $mentionsVFs }}) ? ' || gpu.mode == "vf"' : '')
           ) + ')')[0])[0])
   mutations:
     # A spec is immutable, so an update is changed only to repeat what was done at creation.
@@ -55,7 +56,7 @@ spec:
         expression: >-
           variables.ways.transformList(i, entry,
             oldObject == null ? variables.added[i] != "" :
-              size(entry[2]) == size(entry[0].?selectors.orValue([])) + 1 && entry[2][size(entry[2]) - 1].cel.expression.startsWith('device.driver != "gpu.intel.com"'),
+              size(entry[2]) == size(entry[0].?selectors.orValue([])) + 1 && entry[2][size(entry[2]) - 1].cel.expression.startsWith({{ $added }}),
             JSONPatch{op: "add", path: "/spec/devices/requests/" + entry[1] + "/selectors", value:
               (entry[0].?selectors.orValue([]).map(s, s.cel.expression) + [oldObject == null ? variables.added[i] : entry[2][size(entry[2]) - 1].cel.expression])
               .map(expression, {"cel": {"expression": expression}})})
@@ -64,8 +65,8 @@ spec:
   {{- include "dra.eachOwnClass" . | nindent 2 }}
 ---
 {{- end }}
-# Refuses the allocation of any other offer, so that the pod waits. That is for claims which had no such
-# selector added: those of extended resources, and those that are older than their class.
+# Refuses the allocation of any other offer, so that the pod waits. That is for claims which the selector
+# has not guided: those of extended resources, and those that are older than their class.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

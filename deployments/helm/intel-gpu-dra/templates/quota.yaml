@@ -39,7 +39,7 @@ spec:
     - expression: >-
         request.kind.kind != "Pod" || !has(dyn(oldObject).spec.nodeName) && dyn(object).status.phase == dyn(oldObject).status.phase &&
         ["labels", "annotations", "finalizers"].all(field, dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field])
-      message: the controller may only set a condition on a pod that is not scheduled
+      message: the controller may write only the status of a pod that is not scheduled, and not its phase
       reason: Forbidden
     - expression: >-
         dyn(object).?webhooks.orValue([]).all(webhook, webhook.?rules.orValue([]).all(rule,
