@@ -22,10 +22,10 @@ stage_kubectl_gpu() {
   if [[ $1 != windows/* ]]; then install hack/release/kubectl_complete-gpu "$dir/"; fi
 }
 
-# render [HELM_FLAG...] prints the chart for kubectl, which would start hooks and tests at once.
+# render [HELM_FLAG...] prints the chart for kubectl.
 render() {
   cat hack/release/namespace.yaml
-  bin/helm template "$name" "$out/$name-$version.tgz" --namespace "$name" --no-hooks --skip-tests "$@" |
+  bin/helm template "$name" "$out/$name-$version.tgz" --namespace "$name" --kube-version 1.36.0 "$@" |
     sed -E '/^ *(app.kubernetes.io\/managed-by: Helm|helm.sh\/resource-policy: keep)$/d'
 }
 
@@ -39,6 +39,7 @@ mkdir "$out"
 build_image "$work/image" "$out/$name-$version-image.tar" --compress
 package_chart "$work/chart" "$out"
 render >"$out/$name-$version.yaml"
+render --kube-version 1.34.2 >"$out/$name-$version-kubernetes-1.34.yaml"
 render --set simulator.enabled=true >"$out/$name-$version-simulated.yaml"
 for platform in "${platforms[@]}"; do stage_kubectl_gpu "$platform"; done
 go run ./hack/release/pack -version "$version" -url "${url%/}" -image "$work/image" -kubectl-gpu "$work/kubectl-gpu" -output "$out"

@@ -37,7 +37,7 @@ func (l *ledgers) noteWaits(node string, began time.Time, state *v1alpha2.GpuAll
 	}
 	waiting, passing := map[string]wait{}, sets.New[string]()
 	for _, claim := range claims {
-		if _, reserved := state.Spec.AllocatedClaims[claim.UID]; reserved {
+		if _, reserved := state.Spec.AllocatedClaims[claim.UID]; reserved && !mayPass(decision.Refused[claim.UID]) {
 			continue
 		}
 		w := l.waits.byNode[node][claim.UID]

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
@@ -24,9 +25,9 @@ func TestAlerts(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "controller")
 	run(t, "go", "build", "-trimpath", "-o", program, root+"/cmd/controller")
 	tokenFile := writeFile(t, filepath.Join(t.TempDir(), "token"), c.token(t))
-	leader := c.startController(t, program, tokenFile)
+	leader := c.startController(t, program)
 	leader.waitForLog(t, `"Leading"`)
-	standby := c.startController(t, program, tokenFile)
+	standby := c.startController(t, program)
 
 	scenario := func(name string, test func(t *testing.T)) {
 		t.Run(name, func(t *testing.T) {
@@ -72,7 +73,7 @@ func TestAlerts(t *testing.T) {
 		c.expect(t, 1, "Hot")
 	})
 	scenario("a resolve outlasts a restart of the receiver", func(t *testing.T) {
-		receiver := c.startController(t, program, tokenFile)
+		receiver := c.startController(t, program, "--alert-token-file="+tokenFile)
 		manager := c.startAlertmanager(t, receiver, tokenFile)
 		hot := manager.fire(t, "Hot", "core")
 		c.expect(t, 1, "Hot")
@@ -105,6 +106,17 @@ func TestAlerts(t *testing.T) {
 		deliver("resolved", 1)
 		deliver("firing", 0)
 		c.expect(t, 0)
+	})
+	scenario("an empty Secret, as a rendered chart has, gets a token that every replica takes", func(t *testing.T) {
+		old := c.token(t)
+		_, err := c.admin.Core.CoreV1().Secrets(namespace).Patch(t.Context(), "intel-gpu-dra-alert-token", types.MergePatchType, []byte(`{"data":null}`), metav1.PatchOptions{})
+		assert.NoError(t, err)
+		for _, replica := range []*server{leader, standby} {
+			eventually(t, "the new token alone is taken", func() bool {
+				const path = "/alertmanager/api/v1/alerts"
+				return replica.post(path, c.token(t), "{}") == http.StatusBadRequest && replica.post(path, old, "{}") == http.StatusUnauthorized
+			})
+		}
 	})
 	scenario("the policy keeps writers to their own reasons", c.testPolicy)
 	scenario("the chart", c.testChart)
@@ -150,8 +162,8 @@ func (c *cluster) testChart(t *testing.T) {
 	}
 	c.install(t, "alerts.enabled=true", "alerts.existingSecret=mine")
 	_, err = core.Secrets(namespace).Get(t.Context(), "intel-gpu-dra-alert-token", metav1.GetOptions{})
-	if name := pod().Volumes[0].Secret.SecretName; name != "mine" || !apierrors.IsNotFound(err) {
-		t.Errorf("with an existing Secret, %s is mounted, and getting the generated one gives %v", name, err)
+	if command := pod().Containers[0].Command; !slices.Contains(command, "--alert-token-secret=mine") || !apierrors.IsNotFound(err) {
+		t.Errorf("with an existing Secret, the command is %q, and getting the generated one gives %v", command, err)
 	}
 
 	c.install(t, "alerts.enabled=false")

@@ -91,13 +91,13 @@ func (s *server) post(path, token, body string) (status int) {
 }
 
 // startController runs the chart's command line under the chart's service account.
-func (c *cluster) startController(t *testing.T, program, tokenFile string) *server {
+func (c *cluster) startController(t *testing.T, program string, flags ...string) *server {
 	deployment, err := c.admin.Core.AppsV1().Deployments(namespace).Get(t.Context(), "intel-gpu-dra-controller", metav1.GetOptions{})
 	assert.NoError(t, err)
 	s := c.newServer(t)
 	s.command = slices.Concat([]string{program}, deployment.Spec.Template.Spec.Containers[0].Command[1:], []string{
-		"--probe-address=", "--quota-address=", "--alert-address=" + s.address, "--alert-token-file=" + tokenFile, "--kubeconfig=" + c.kubeconfig(t, "controller"),
-	})
+		"--probe-address=", "--quota-address=", "--alert-address=" + s.address, "--kubeconfig=" + c.kubeconfig(t, "controller"),
+	}, flags)
 	s.start(t)
 	return s
 }

@@ -79,12 +79,14 @@ func (c cluster) await(what string, done func() bool) {
 	}
 }
 
-func (c cluster) awaitState(node, what string, done func(v1alpha2.GpuAllocationStateSpec) bool) {
+func (c cluster) awaitState(node, what string, done func(v1alpha2.GpuAllocationStateSpec) bool) (spec v1alpha2.GpuAllocationStateSpec) {
 	c.b.Helper()
 	c.await(what, func() bool {
 		state, err := c.states().Get(c.b.Context(), node, metav1.GetOptions{})
-		return err == nil && done(state.Spec)
+		spec = state.Spec
+		return err == nil && done(spec)
 	})
+	return spec
 }
 
 // sumOf adds up the series that match a pattern, among the metrics at a path of the API server.

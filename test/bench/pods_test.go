@@ -90,10 +90,29 @@ func (c cluster) cpuMeter(programs ...string) func() time.Duration {
 func (c cluster) timeStart(pod *corev1.Pod, count int, into *starts) {
 	inPrepare := c.timeInPrepare()
 	driver, simulator, apiServer := c.cpuMeter("kubelet-plugin", "controller"), c.cpuMeter("gpu-sim"), c.cpuMeter("kube-apiserver", "etcd")
-	ctx, pods, changes := c.b.Context(), c.Core.CoreV1().Pods(tenant), c.watchPods()
+	held := len(c.awaitState(localNode, "the ledger", func(v1alpha2.GpuAllocationStateSpec) bool { return true }).AllocatedClaims)
+	pod = pod.DeepCopy()
+	pod.Labels = map[string]string{"timed": "true"}
+	into.ready = append(into.ready, c.startPods(pod, count))
+	into.driver, into.simulator, into.apiServer = append(into.driver, driver()), append(into.simulator, simulator()), append(into.apiServer, apiServer())
+	into.inPrepare = append(into.inPrepare, (c.timeInPrepare()-inPrepare)/time.Duration(count))
+	ctx, pods, timed := c.b.Context(), c.Core.CoreV1().Pods(tenant), metav1.ListOptions{LabelSelector: "timed"}
+	c.must(pods.DeleteCollection(ctx, metav1.DeleteOptions{}, timed))
+	c.await("the pods to go", func() bool {
+		list, err := pods.List(ctx, timed)
+		return err == nil && len(list.Items) == 0
+	})
+	c.awaitState(localNode, "the claims to go", func(state v1alpha2.GpuAllocationStateSpec) bool { return len(state.AllocatedClaims) == held })
+}
+
+// startPods returns the time until some new pods are all Ready.
+func (c cluster) startPods(pod *corev1.Pod, count int) time.Duration {
+	changes := c.watchPods()
 	defer changes.Stop()
 	began, ready := time.Now(), sets.New[string]()
-	c.inParallel(0, count, func(int) error { return errorOf(pods.Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})) })
+	c.inParallel(0, count, func(int) error {
+		return errorOf(c.Core.CoreV1().Pods(tenant).Create(c.b.Context(), pod.DeepCopy(), metav1.CreateOptions{}))
+	})
 	for len(ready) < count {
 		changed, isPod := (<-changes.ResultChan()).Object.(*corev1.Pod)
 		if !isPod {
@@ -105,15 +124,7 @@ func (c cluster) timeStart(pod *corev1.Pod, count int, into *starts) {
 			ready.Insert(changed.Name)
 		}
 	}
-	into.ready = append(into.ready, time.Since(began))
-	into.driver, into.simulator, into.apiServer = append(into.driver, driver()), append(into.simulator, simulator()), append(into.apiServer, apiServer())
-	into.inPrepare = append(into.inPrepare, (c.timeInPrepare()-inPrepare)/time.Duration(count))
-	c.must(pods.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
-	c.await("the pods to go", func() bool {
-		list, err := pods.List(ctx, metav1.ListOptions{})
-		return err == nil && len(list.Items) == 0
-	})
-	c.awaitState(localNode, "the claims to go", func(state v1alpha2.GpuAllocationStateSpec) bool { return len(state.AllocatedClaims) == 0 })
+	return time.Since(began)
 }
 
 // podFrom uses GpuClaimParameters, as a user would.
@@ -151,6 +162,9 @@ func startLocalCluster(b *testing.B) cluster {
 	return connect(b, config)
 }
 
+// awaitPhase has each kind of pod start at the same phases of the second in which the kubelet looks at its containers.
+func awaitPhase(round int) { <-time.After(time.Duration(round) * time.Second / startRounds) }
+
 func BenchmarkPods(b *testing.B) {
 	c := startLocalCluster(b)
 	empty := c.podWithEmptyClaim()
@@ -169,8 +183,7 @@ func BenchmarkPods(b *testing.B) {
 	}
 	for round := range startRounds {
 		for i := range kinds {
-			// The kubelet looks at its containers once a second. Each kind starts at the same phases of that.
-			<-time.After(time.Duration(round) * time.Second / startRounds)
+			awaitPhase(round)
 			c.timeStart(kinds[i].pod, 1, &kinds[i].starts)
 		}
 		<-time.After(linger)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -23,13 +24,13 @@ func TestDoctorAndDrain(t *testing.T) {
 	running := startTenants(f)
 	running.expect()
 	f.AwaitOutput(`ok +node-1 +its plugin is Ready, with 3 GPUs`, "doctor")
-	f.AwaitOutput(running.vfGPU.Address+` +Arc Pro B60 +vf +█░{9} 2/23.9 .* used +`+f.Namespace+"/"+running.vf.Name, "status")
+	f.AwaitOutput(running.vfGPU.Address+` +Arc Pro B60 +vf +█░{4} 2/23.9 .* used +`+f.Namespace+"/"+running.vf.Name, "status")
 
 	f.AwaitOutput("Drained", "drain", f.Node, running.vfGPU.Address)
 	t.Cleanup(func() { f.AwaitOutput("no longer", "untaint", f.Node, "--reason", "Drained") })
 	running.vf.AwaitGone()
 	running.share.Expect(share(running.sharedGPU, 1024, 100))
-	f.AwaitOutput(running.vfGPU.Address+`.* free +- +Drained`, "status")
+	f.AwaitOutput(running.vfGPU.Address+`.* free +Drained`, "status")
 
 	bind := f.Simulator().Inject(sim.FaultUnbind, running.vfGPU.Address, "")
 	f.Eventually("doctor to fail with the cure", func() error {
@@ -100,5 +101,34 @@ func TestMetricsAndADisagreementWithTheKubelet(t *testing.T) {
 
 	kill()
 	prometheus.AwaitData("intel_gpu_dra_kubelet_disagreements == 0")
-	f.AwaitOutput(gpus[1].Address+".* free +- +-", "status")
+	f.AwaitOutput(gpus[1].Address+".* free +-", "status")
+}
+
+func TestAPodReadsMetricsOnlyWithTheServiceMonitorsToken(t *testing.T) {
+	f := framework.Exclusive(t)
+	// The cluster has no Prometheus Operator, so all but the ServiceMonitor itself is installed.
+	f.Install(f.EditChart("templates/metrics.yaml", "apiVersion: monitoring.coreos.com/v1\nkind: ServiceMonitor", "{{- end }}\n{{- if false }}"), "metrics.serviceMonitor.enabled=true")
+	var token []byte
+	f.Eventually("the token", func() error {
+		secret, err := f.Core.CoreV1().Secrets(framework.DriverNamespace).Get(f.Ctx, framework.Release+"-metrics", metav1.GetOptions{})
+		token = secret.Data["token"]
+		return errors.Join(err, framework.Differ("whether there is one", true, len(token) > 0))
+	})
+	curious := f.Pod("curious")
+	curious.AwaitRunning()
+	get := func(component framework.Component, path, flags string) string {
+		out, err := curious.Exec("main", fmt.Sprintf("wget -q -O- %s http://%s:8081%s 2>&1 || true", flags, f.DriverPod(component).Status.PodIP, path))
+		f.Must(err)
+		return out
+	}
+	bearer := "--header 'Authorization: Bearer " + string(token) + "'"
+	for _, c := range []struct{ got, want string }{
+		{get(framework.Plugin, "/usage", ""), "401"}, {get(framework.Plugin, "/metrics", ""), "401"}, {get(framework.Controller, "/metrics", ""), "401"},
+		{get(framework.Plugin, "/usage", bearer), "403"},
+		{get(framework.Plugin, "/metrics", bearer), "intel_gpu_dra_build_info"}, {get(framework.Controller, "/metrics", bearer), "intel_gpu_dra_leader"},
+	} {
+		if !strings.Contains(c.got, c.want) {
+			t.Errorf("The pod got %.200q, want %s", c.got, c.want)
+		}
+	}
 }

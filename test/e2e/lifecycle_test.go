@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -39,6 +41,10 @@ func TestUpgradeAndRollbackDisturbNoPod(t *testing.T) {
 			f.Delete(pods...)
 		}
 		f.Must(<-done)
+		for _, reason := range []string{"DeviceUnavailable", names.ReasonNodeNotReady} {
+			events, err := f.Kubectl("-n", f.Namespace, "get", "events", "--field-selector", "reason="+reason, "-o", "jsonpath={..message}")
+			f.Must(errors.Join(err, framework.Differ("Events "+reason, "", events)))
+		}
 
 		crd, err := f.Kubectl("get", "crd", "gpuclaimparameters.gpu.resource.intel.com", "-o", "jsonpath={.spec.names.shortNames}")
 		f.Must(errors.Join(err,
@@ -47,6 +53,22 @@ func TestUpgradeAndRollbackDisturbNoPod(t *testing.T) {
 			framework.Differ("slices", slices, f.Slices()),
 			framework.Differ("the tenants' devices", before, running.expect())))
 	}
+}
+
+func TestARenderedChartIsHarmlessToApply(t *testing.T) {
+	f := framework.Exclusive(t)
+	values, err := f.Helm("get", "values", framework.Release, "-o", "json")
+	dir := t.TempDir()
+	f.Must(errors.Join(err, os.WriteFile(filepath.Join(dir, "values"), []byte(values), 0o600)))
+	// With a look at the cluster, Helm prints the hooks too.
+	hooks, err := f.Helm("template", framework.Release, filepath.Join(f.Root, "deployments/helm", framework.Release),
+		"--dry-run=server", "--values", filepath.Join(dir, "values"), "--show-only", "templates/hooks.yaml")
+	f.Must(errors.Join(err, os.WriteFile(filepath.Join(dir, "hooks.yaml"), []byte(hooks), 0o600)))
+	before := f.Slices()
+	f.Apply(filepath.Join(dir, "hooks.yaml"))
+	_, err = f.Kubectl("-n", framework.DriverNamespace, "wait", "--for", "condition=Complete", "--timeout", "2m", "job/"+framework.Release+"-uninstall")
+	f.Must(errors.Join(err, framework.Differ("slices", before, f.Slices())))
+	f.Pod("after", f.Claim(framework.From(names.ClassWhole))).AwaitRunning()
 }
 
 // keepSimulator returns a chart whose simulator outlives an uninstall, as a kernel would, and installs it.

@@ -35,6 +35,56 @@ func TestPodsOfTheDevicePluginRunUnchanged(t *testing.T) {
 	fourth.Expect(share(gpu, 0, 333))
 }
 
+func TestAPodOfTheDevicePluginWithANodeNameHasItsGPU(t *testing.T) {
+	f := framework.Exclusive(t)
+	f.NewPod("pinned").Container("main").Limit("gpu.intel.com/xe").ByNodeName().Create().Expect(whole(f.GPUs(framework.B60)[0]))
+}
+
+func TestIntelsConsumableShares(t *testing.T) {
+	f := framework.Exclusive(t)
+	gpus := f.GPUs(framework.B60, framework.Flex)
+	for _, c := range []struct {
+		value string
+		// The first two fit a GPU together, and the third not beside them.
+		requests [3]framework.Request
+		memory   uint64
+	}{
+		{"3", [3]framework.Request{framework.Whole(gpus[0]).Shares(2), framework.Whole(gpus[0]), framework.Whole(gpus[0])}, 0},
+		{"unlimited", [3]framework.Request{framework.Whole(gpus[0]), framework.Whole(gpus[0]), framework.Whole(gpus[0]).Memory(30000)}, 0},
+		{"memory", [3]framework.Request{framework.Whole(gpus[0]).Memory(6144), framework.Whole(gpus[0]).Memory(6144), framework.Whole(gpus[0])}, 6144},
+	} {
+		f.Configure("plugin.consumableShares=" + c.value)
+		first, second := f.Pod("first", f.Claim(c.requests[0])), f.Pod("second", f.Claim(c.requests[1]))
+		exclusive := f.Pod("exclusive", f.Parameters(parameters{Count: 1, Memory: 8192, ClassName: f.Class(false, gpus[1])}))
+		first.Expect(share(gpus[0], c.memory, 1))
+		second.Expect(share(gpus[0], c.memory, 1))
+		exclusive.Expect(whole(gpus[1]))
+		third, plain := f.Pod("third", f.Claim(c.requests[2])), f.Pod("plain", f.Parameters(parameters{Count: 1}))
+		third.ExpectUnschedulable()
+		plain.Expect(framework.Device{Mode: v1alpha2.ModeWhole})
+		f.Delete(third, first, second, exclusive, plain)
+	}
+}
+
+func TestAdminAccessAsAWayOfSharingIsInSight(t *testing.T) {
+	f := framework.Exclusive(t)
+	f.AllowAdminAccess()
+	gpu := f.GPUs(framework.B60)[0]
+	neighbour := f.Pod("neighbour", f.Claim(framework.Share(gpu, 1024, 100)))
+	neighbour.Expect(share(gpu, 1024, 100))
+	pods := []*framework.Pod{f.Pod("transcode", f.Claim(framework.From(names.ClassWhole).All().AdminAccess())), f.Pod("detect", f.Claim(framework.Whole(gpu).All().AdminAccess()))}
+	for _, pod := range pods {
+		pod.AwaitRunning()
+		f.AwaitOutput(pod.Name+`\(admin\)`, "status")
+		f.AwaitOutput(pod.Name+" +"+f.Node+" +"+gpu.Address+" +admin", "top")
+	}
+	f.AwaitOutput("Drained", "drain", f.Node, gpu.Address)
+	t.Cleanup(func() { f.AwaitOutput("no longer", "untaint", f.Node, "--reason", "Drained") })
+	for _, pod := range append(pods, neighbour) {
+		pod.AwaitGone()
+	}
+}
+
 func TestByPathAllShowsTheLinksOfEveryGPU(t *testing.T) {
 	f := framework.Exclusive(t)
 	f.Configure("plugin.byPath=all")

@@ -62,7 +62,7 @@ func checkFiles(release shell, url string, platforms ...string) {
 func checkManifests(release shell) {
 	release.t.Helper()
 	unwanted := regexp.MustCompile(`(?m)helm\.sh/|managed-by: "?Helm|^kind: (Job|Pod)$|^ +token: `)
-	for _, name := range []string{prefix + ".yaml", prefix + "-simulated.yaml"} {
+	for _, name := range []string{prefix + ".yaml", prefix + "-simulated.yaml", prefix + "-kubernetes-1.34.yaml"} {
 		if match := unwanted.Find(release.read(name)); match != nil {
 			release.t.Errorf("%s has %q", name, match)
 		}

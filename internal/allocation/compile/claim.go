@@ -223,9 +223,14 @@ func (s surroundings) alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) 
 // heedsCapacity reports whether a capacity request is sure to filter whole GPUs. One that is offered in
 // no other way may be in a cluster that drops the request, or be allocated by a scheduler that ignores it.
 func (s surroundings) heedsCapacity() bool {
-	return len(s.gpus) > 0 && !slices.ContainsFunc(s.gpus, func(gpu v1alpha2.AllocatableGpu) bool {
-		return len(gpu.Offers) == 1 && gpu.Offers[0].Mode == v1alpha2.ModeWhole
-	})
+	heeded := false
+	for _, gpu := range s.gpus {
+		if len(gpu.Offers) == 1 && gpu.Offers[0].Mode == v1alpha2.ModeWhole {
+			return false
+		}
+		heeded = heeded || len(gpu.Offers) > 0
+	}
+	return heeded
 }
 
 // admits returns the condition for the way's offers. A VM can also have a GPU that is bound to VFIO for good.

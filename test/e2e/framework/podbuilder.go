@@ -66,9 +66,19 @@ func (b *PodBuilder) Container(name string, claims ...Claim) *PodBuilder {
 // PodWithLimit is Pod for one unit of an extended resource.
 func (f *Framework) PodWithLimit(name string, extended corev1.ResourceName) *Pod {
 	f.t.Helper()
-	b := f.NewPod(name).Container("main")
+	return f.NewPod(name).Container("main").Limit(extended).Create()
+}
+
+// Limit gives the first container one unit of an extended resource.
+func (b *PodBuilder) Limit(extended corev1.ResourceName) *PodBuilder {
 	b.pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{extended: resource.MustParse("1")}
-	return b.Create()
+	return b
+}
+
+// ByNodeName names the node in a way that passes the scheduler by.
+func (b *PodBuilder) ByNodeName() *PodBuilder {
+	b.pod.Spec.NodeName, b.pod.Spec.Affinity = b.f.Node, nil
+	return b
 }
 
 // Stubborn makes the pod ignore SIGTERM for longer than any test takes. See [Pod.Abandon].

@@ -17,6 +17,8 @@ import (
 	"syscall"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 var listening = regexp.MustCompile(`Listening on.*address=(127\.0\.0\.1:[0-9]+)`)
@@ -26,12 +28,19 @@ type Prometheus struct {
 	f       *Framework
 	address string
 	pods    []string
+	token   string
 }
 
 // StartPrometheus starts one with a file of rules, until the test ends.
 func (f *Framework) StartPrometheus(rules string) *Prometheus {
 	f.t.Helper()
 	p, dir := &Prometheus{f: f}, f.t.TempDir()
+	// As an admin would for a Prometheus of their own.
+	_, err := f.Kubectl("create", "clusterrolebinding", f.Namespace, "--clusterrole", Release+"-metrics", "--serviceaccount", f.Namespace+":default")
+	f.Must(err)
+	token, err := f.Kubectl("-n", f.Namespace, "create", "token", "default", "--audience", kube.TokenAudience)
+	f.Must(err)
+	p.token = strings.TrimSpace(token)
 	endpoints, err := f.Core.DiscoveryV1().EndpointSlices(DriverNamespace).List(f.Ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=intel-gpu-dra"})
 	f.Must(err)
 	var targets []string
@@ -80,7 +89,7 @@ func (p *Prometheus) bridge(pod string) (address string) {
 
 func (p *Prometheus) scrape(pod string) ([]byte, error) {
 	return p.f.Core.CoreV1().RESTClient().Get().Namespace(DriverNamespace).Resource("pods").Name(pod).SubResource("proxy").Suffix("metrics").
-		SetHeader("Accept", "text/plain, */*").DoRaw(p.f.Ctx)
+		SetHeader("Accept", "text/plain, */*").SetHeader(kube.TokenHeader, p.token).DoRaw(p.f.Ctx)
 }
 
 // Lint has promtool check what each pod exports now.

@@ -56,6 +56,9 @@ func (r Request) Millicores(n uint64) Request {
 	return r.withCapacity(names.Millicores, names.Count(n))
 }
 
+// Shares asks for that many of Intel's consumable shares.
+func (r Request) Shares(n uint64) Request { return r.withCapacity(names.Shares, names.Count(n)) }
+
 func (r Request) withCapacity(name resourceapi.QualifiedName, amount resource.Quantity) Request {
 	requests := map[resourceapi.QualifiedName]resource.Quantity{}
 	if r.exact.Capacity != nil {
