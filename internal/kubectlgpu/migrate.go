@@ -1,6 +1,7 @@
 package kubectlgpu
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -16,12 +17,21 @@ import (
 
 func (a *app) migrateCommand() *cobra.Command {
 	var paths []string
-	var recursive bool
+	var recursive, values bool
 	command := &cobra.Command{
-		Use: "migrate -f FILE|DIR|-", Short: "Print manifests of Intel's classic DRA driver for today's API", Args: cobra.NoArgs,
-		Long: "Print manifests of Intel's classic DRA driver for today's API. Give it claims together with their parameters and classes. It needs no cluster, and changes no file.",
+		Use: "migrate -f FILE|DIR|-", Short: "Print manifests for Intel's drivers and older APIs in today's form", Args: cobra.NoArgs,
+		Long: `Print manifests in today's form: those for Intel's classic DRA driver, and those for the alpha and beta
+versions of resource.k8s.io. A GpuDevicePlugin of Intel's operator gives Helm values.
+
+Give it claims together with their parameters and classes. It needs no cluster, and changes no file.`,
+		Example: `  # Convert a directory, and apply the result.
+  kubectl gpu migrate -R -f manifests/ > migrated.yaml
+  kubectl apply -f migrated.yaml
+
+  # Save the Helm values that match the operator's device plugin.
+  kubectl get gpudeviceplugins -o yaml | kubectl gpu migrate -f - --values > values.yaml`,
 		RunE: func(*cobra.Command, []string) error {
-			in := inputs{stdin: a.In, recursive: recursive}
+			in := inputs{stdin: a.In, recursive: recursive, opened: map[string]bool{}}
 			for _, path := range paths {
 				if err := in.add(path); err != nil {
 					return err
@@ -31,15 +41,22 @@ func (a *app) migrateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			text := result.Manifests
+			if values {
+				if text = result.Values; text == "" {
+					return errors.New("the input has no GpuDevicePlugin, so there are no Helm values to print")
+				}
+			}
 			for _, warning := range result.Warnings {
 				a.warn("%s", warning)
 			}
-			_, err = io.WriteString(a.Out, result.Manifests)
+			_, err = io.WriteString(a.Out, text)
 			return err
 		},
 	}
 	command.Flags().StringSliceVarP(&paths, "filename", "f", nil, "A file, a directory, or - for standard input")
 	command.Flags().BoolVarP(&recursive, "recursive", "R", false, "Read the directories within a directory too")
+	command.Flags().BoolVar(&values, "values", false, "Print the Helm values that match the input's GpuDevicePlugins, in place of the manifests")
 	cobra.CheckErr(command.MarkFlagRequired("filename"))
 	return command
 }
@@ -48,6 +65,7 @@ type inputs struct {
 	stdin     io.Reader
 	recursive bool
 	files     []migrate.File
+	opened    map[string]bool
 	size      int
 }
 
@@ -77,9 +95,10 @@ func (in *inputs) add(path string) error {
 }
 
 func (in *inputs) open(path string) error {
-	if slices.ContainsFunc(in.files, func(file migrate.File) bool { return filepath.Clean(file.Name) == filepath.Clean(path) }) {
+	if in.opened[filepath.Clean(path)] {
 		return nil
 	}
+	in.opened[filepath.Clean(path)] = true
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -94,7 +113,7 @@ func (in *inputs) read(name string, reader io.Reader) error {
 		return fmt.Errorf("read %s: %w", name, err)
 	}
 	if in.size += len(data); in.size > migrate.MaxBytes {
-		return fmt.Errorf("with %s, the input is larger than %d MiB", name, migrate.MaxBytes>>20)
+		return fmt.Errorf("with %s, the input is larger than %d MiB, which is the limit; migrate it in parts", name, migrate.MaxBytes>>20)
 	}
 	in.files = append(in.files, migrate.File{Name: name, Data: data})
 	return nil

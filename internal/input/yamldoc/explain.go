@@ -7,7 +7,11 @@ import (
 	"strings"
 )
 
+// NoAnchor is the cause for an alias that leads nowhere.
+const NoAnchor = "a value that starts with * refers to an anchor (&), and none of that name comes before it; if it is text, put it in quotes"
+
 const (
+	tabCause    = "this line is indented with a tab; YAML takes only spaces"
 	openQuote   = "found unexpected end of stream"
 	quoteCause  = "the quote that opens on this line is not closed"
 	indentCause = "this line does not fit the ones above it; check its indentation, its dash, and what follows a closing quote or bracket"
@@ -98,7 +102,7 @@ func blame(text string, number int) *Error {
 		content := strings.TrimLeft(line, " \t")
 		switch {
 		case examined == 0 && strings.Contains(line[:len(line)-len(strings.TrimLeft(line, " \t-"))], "\t") && !strings.HasPrefix(content, `"`):
-			return &Error{number, "this line is indented with a tab; YAML takes only spaces"}
+			return &Error{number, tabCause}
 		case content == "" || content[0] == '#':
 			continue
 		case len(line) > maxExamined:
@@ -114,11 +118,11 @@ func translate(problem string) string {
 	has := func(part string) bool { return strings.Contains(problem, part) }
 	switch {
 	case has("unknown anchor"):
-		return "a value that starts with * refers to an anchor (&), and none of that name comes before it; if it is text, put it in quotes"
+		return NoAnchor
 	case has("max depth"):
 		return depthCause
 	case has("tab character"):
-		return "this line is indented with a tab; YAML takes only spaces"
+		return tabCause
 	case has("mapping values"):
 		return "a colon here cannot end a key; check this line's indentation and the colon and space on the line before, or put a value with \": \" in quotes"
 	case has("expected ':'"):

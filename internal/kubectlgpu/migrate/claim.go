@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -11,104 +10,53 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
-const (
-	claimKind    = "ResourceClaim"
-	templateKind = "ResourceClaimTemplate"
-)
-
-func (m *migration) convertClaim(o *object) error {
-	if o.version != classicVersion || o.kind != claimKind && o.kind != templateKind {
-		return nil
-	}
-	spec := get(o.node, "spec")
-	if o.kind == templateKind {
-		spec = get(spec, "spec")
-	}
-	className, ref := value(spec, "resourceClassName"), get(spec, "parametersRef")
-	class := m.class(className)
+func (m *migration) convertClaim(o *object, u *user) error {
+	className, class := u.className, m.classic.classes[u.className]
 	meaning, isShipped := shipped(className)
-	switch {
-	case className == "":
-		return o.errorf(o.node, "%s has no resourceClassName", o)
-	case class != nil && !class.isOurClass(), class == nil && !isShipped && !isOurs(ref):
-		return nil
-	case isGenerated(o):
-		m.warn(o, nil, "left out: Kubernetes made it for a pod, and makes another from the template")
-		o.drop()
-		return nil
-	case class != nil:
-		p, err := m.classParameters(class)
-		if err != nil {
-			return err
-		}
-		meaning = p.settings
-	case !isShipped:
-		m.warn(o, get(spec, "resourceClassName"), "its class %s is not in the input; migrate and apply that too", className)
+	if class != nil {
+		meaning = class.settings
+	} else if !isShipped {
+		m.warn(o, get(o.claimSpec(), "resourceClassName"), "its class %s is not in the input; migrate and apply that too", className)
 	}
-	p, err := m.claimParameters(o, ref)
+	if meaning.monitor && u.deviceType != "" && u.deviceType != api.GpuDeviceType {
+		return u.from.typeAt.errorf("spec.type is %s, and the monitor class of %s takes only gpu", u.deviceType, o)
+	}
+	spec, err := o.copyOf(u.from)
 	if err != nil {
 		return err
 	}
-	if meaning.Monitor && p.Type != "" && p.Type != api.GpuDeviceType {
-		return p.from.errorf(get(p.from.node, "spec", "type"), "spec.type is %s, and the monitor class of %s takes only gpu", p.Type, o)
+	if get(spec, "count") == nil {
+		set(spec, "count", &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: "1"})
 	}
-
+	if value(spec, "type") != u.deviceType {
+		set(spec, "type", scalar(u.deviceType))
+	}
 	if class == nil && isShipped {
-		className = m.chartClass(o, className, meaning, p.settings)
+		className = m.chartClass(o, className, meaning, u.settings)
 	}
 	if className != "" {
-		set(p.spec, "className", scalar(className))
+		set(spec, "className", scalar(className))
 	}
 	// Only a shareable one gives a ResourceClaim; a template's claims have one pod each.
 	if o.kind == claimKind {
-		set(p.spec, "shareable", flag(true))
-	} else if p.Shareable {
-		set(p.spec, "shareable", flag(false))
+		set(spec, "shareable", flag(true))
+	} else if u.shareable {
+		set(spec, "shareable", flag(false))
 	}
-	m.warnOfClaim(o, spec, meaning, class != nil || isShipped, p.settings)
-	o.become(api.GpuClaimParametersKind, p.spec, p.from)
-	return nil
-}
-
-func isGenerated(o *object) bool {
-	owners := get(o.node, "metadata", "ownerReferences")
-	return owners != nil && slices.ContainsFunc(owners.Content, func(ref *yaml.Node) bool { return value(ref, "kind") == "Pod" })
-}
-
-func (m *migration) claimParameters(o *object, ref *yaml.Node) (p parameters, err error) {
-	if err := o.checkName(); err != nil {
-		return p, err
-	}
-	if p.spec = mapping(); ref != nil {
-		if p, err = m.find(o, ref, api.GpuClaimParametersKind, claimFields); err != nil {
-			return p, err
-		} else if p.from == nil {
-			return p, missing(o, ref)
-		}
-	}
-	if get(p.spec, "count") == nil {
-		set(p.spec, "count", &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: "1"})
-	}
-	switch lower := strings.ToLower(p.Type); {
-	case !slices.Contains([]string{"", api.GpuDeviceType, api.VfDeviceType, api.AnyDeviceType}, lower):
-		return p, p.from.errorf(get(p.from.node, "spec", "type"), "spec.type is %q; it must be gpu, vf or any", p.Type)
-	case lower != p.Type:
-		p.Type = lower
-		set(p.spec, "type", scalar(lower))
-	}
-	return p, nil
+	m.warnOfClaim(o, o.claimSpec(), meaning, class != nil || isShipped, u.settings)
+	return m.become(o, api.GpuClaimParametersKind, spec)
 }
 
 // chartClass returns what stands in for a class of the classic driver, so that no admin need add it.
 // With "", the type chooses among the chart's classes.
 func (m *migration) chartClass(o *object, name string, class, claim settings) string {
 	switch {
-	case class.Monitor:
+	case class.monitor:
 		return names.ClassMonitor
-	case class.Shared && claim.Type == api.AnyDeviceType:
+	case class.shared && claim.deviceType == api.AnyDeviceType:
 		m.warn(o, nil, "no class of the chart gives a VF or else a share; an admin must apply a GpuClassParameters %s with shared: true", name)
 		return name
-	case class.Shared && claim.Type != api.VfDeviceType:
+	case class.shared && claim.deviceType != api.VfDeviceType:
 		return names.ClassShared
 	}
 	return ""
@@ -121,19 +69,19 @@ func (m *migration) warnOfClaim(o *object, spec *yaml.Node, class settings, clas
 	if metadata := get(o.node, "spec", "metadata"); get(metadata, "labels") != nil || get(metadata, "annotations") != nil {
 		m.warn(o, metadata, "spec.metadata cannot carry over, so its claims lack those labels and annotations")
 	}
-	isGPU := claim.Type == "" || claim.Type == api.GpuDeviceType
+	isGPU := claim.deviceType == "" || claim.deviceType == api.GpuDeviceType
 	switch {
-	case class.Monitor:
+	case class.monitor:
 		m.warn(o, nil, "a monitor's namespace now needs the label %s=true", resourceapi.DRAAdminNamespaceLabelKey)
 		return
-	case claim.Count > resourceapi.AllocationResultsMaxSize:
-		m.warn(o, nil, "count is %d, and a claim can now have %d devices; split it", claim.Count, resourceapi.AllocationResultsMaxSize)
-	case classKnown && !class.Shared && isGPU && claim.Millicores > 0:
+	case claim.count > resourceapi.AllocationResultsMaxSize:
+		m.warn(o, nil, "count is %d, and a claim can now have %d devices; split it", claim.count, resourceapi.AllocationResultsMaxSize)
+	case classKnown && !class.shared && isGPU && claim.millicores > 0:
 		m.warn(o, nil, "the classic driver refused millicores in a class that is not shared; remove them for a whole GPU, or use a shared class")
-	case !isGPU && claim.Memory == 0 && claim.Millicores == 0:
+	case !isGPU && claim.memory == 0 && claim.millicores == 0:
 		m.warn(o, nil, "VFs of no given size used to divide the whole GPU among them, and now have its default size; set memory for larger ones")
 	}
-	if o.kind == claimKind && !claim.Shareable {
+	if o.kind == claimKind && !claim.shareable {
 		m.warn(o, nil, "pods that name it used to take turns, and can now run at once")
 	}
 }

@@ -1,62 +1,68 @@
 package migrate
 
 import (
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-)
 
-const (
-	mergeKey = "<<"
-	// maxMerges ends a chain of merge keys that leads back to itself.
-	maxMerges = 8
+	"github.com/intelgpudra/intel-gpu-dra/internal/input/yamldoc"
 )
 
 // kubectl reads YAML 1.1, in which these are not strings.
-var oldBoolean = regexp.MustCompile(`^(?i:y|yes|n|no|on|off)$`)
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node != nil && node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
+var oldBoolean = regexp.MustCompile(`^(?:[yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF)$`)
 
 // keyIndex returns -1 unless node is a mapping with that key of its own.
 func keyIndex(node *yaml.Node, key string) int {
 	for i := 0; node != nil && node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		if node.Content[i].Value == key {
+		if yamldoc.Resolve(node.Content[i]).Value == key {
 			return i
 		}
 	}
 	return -1
 }
 
-// owner returns the mapping that gives a node its key: the node itself, or one that it merges.
-func owner(node *yaml.Node, key string) *yaml.Node {
-	level := []*yaml.Node{resolve(node)}
-	for range maxMerges {
-		var next []*yaml.Node
-		for _, mapping := range level {
-			if keyIndex(mapping, key) >= 0 {
-				return mapping
-			}
-			if i := keyIndex(mapping, mergeKey); i >= 0 {
-				merged := []*yaml.Node{resolve(mapping.Content[i+1])}
-				if merged[0].Kind == yaml.SequenceNode {
-					merged = merged[0].Content
-				}
-				for _, source := range merged {
-					if !slices.Contains(next, resolve(source)) {
-						next = append(next, resolve(source))
-					}
-				}
+// pairs yields a mapping's own keys, with their values.
+func pairs(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for i := 0; node != nil && node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
+			if !yield(node.Content[i], node.Content[i+1]) {
+				return
 			}
 		}
-		level = next
+	}
+}
+
+// elements returns nil unless a node is a sequence.
+func elements(node *yaml.Node) []*yaml.Node {
+	if node == nil || node.Kind != yaml.SequenceNode {
+		return nil
+	}
+	return node.Content
+}
+
+// merged returns the mappings that a mapping merges, the strongest first.
+func merged(node *yaml.Node) (sources []*yaml.Node) {
+	for i := len(node.Content) - 2; node.Kind == yaml.MappingNode && i >= 0; i -= 2 {
+		if yamldoc.IsMerge(node.Content[i]) {
+			sources = append(sources, yamldoc.Merged(node.Content[i+1])...)
+		}
+	}
+	return sources
+}
+
+// owner returns the mapping that gives a node its key: the node itself, or one that it merges.
+func owner(node *yaml.Node, key string) *yaml.Node {
+	if node = yamldoc.Resolve(node); node == nil || keyIndex(node, key) >= 0 {
+		return node
+	}
+	for _, source := range merged(node) {
+		if found := owner(source, key); found != nil {
+			return found
+		}
 	}
 	return nil
 }
@@ -67,12 +73,17 @@ func get(node *yaml.Node, path ...string) *yaml.Node {
 		if node = owner(node, key); node == nil {
 			return nil
 		}
-		node = resolve(node.Content[keyIndex(node, key)+1])
+		node = yamldoc.Resolve(node.Content[keyIndex(node, key)+1])
 	}
 	if node != nil && node.ShortTag() == "!!null" {
 		return nil
 	}
 	return node
+}
+
+// isOn reads a switch as kubectl does.
+func isOn(node *yaml.Node) bool {
+	return node != nil && slices.Contains([]string{"true", "y", "yes", "on"}, strings.ToLower(node.Value))
 }
 
 func value(node *yaml.Node, path ...string) string {
@@ -84,7 +95,7 @@ func value(node *yaml.Node, path ...string) string {
 
 func scalar(text string) *yaml.Node {
 	node := &yaml.Node{}
-	if node.SetString(text); oldBoolean.MatchString(text) {
+	if node.SetString(text); oldBoolean.MatchString(text) || text == "<<" {
 		node.Style = yaml.DoubleQuotedStyle
 	}
 	return node
@@ -125,7 +136,9 @@ func remove(node *yaml.Node, keys ...string) (comments []string) {
 
 func commentsIn(nodes ...*yaml.Node) (comments []string) {
 	for _, node := range nodes {
-		comments = slices.Concat(comments, nonEmpty(node.HeadComment, node.LineComment), commentsIn(node.Content...), nonEmpty(node.FootComment))
+		comments = append(comments, nonEmpty(node.HeadComment, node.LineComment)...)
+		comments = append(comments, commentsIn(node.Content...)...)
+		comments = append(comments, nonEmpty(node.FootComment)...)
 	}
 	return comments
 }
@@ -172,49 +185,32 @@ func expand(node *yaml.Node) {
 		}
 		*node = *copied
 	}
-	at := keyIndex(node, mergeKey)
-	if at < 0 {
+	sources := merged(node)
+	if len(sources) == 0 {
 		return
 	}
-	sources := []*yaml.Node{node.Content[at+1]}
-	if sources[0].Kind == yaml.SequenceNode {
-		sources = sources[0].Content
+	has, content := map[string]bool{}, []*yaml.Node(nil)
+	for key := range pairs(node) {
+		has[key.Value] = true
 	}
-	comments := remove(node, mergeKey)
-	for _, source := range sources {
-		walk(source, uncomment)
-		for pair := range slices.Chunk(source.Content, 2) {
-			if keyIndex(node, pair[0].Value) < 0 {
-				node.Content, at = slices.Insert(node.Content, at, pair...), at+2
+	var comments []string
+	for key, own := range pairs(node) {
+		if !yamldoc.IsMerge(key) {
+			content = append(content, key, own)
+			continue
+		}
+		comments = append(comments, commentsIn(key, own)...)
+		for _, source := range sources {
+			walk(source, uncomment)
+			for key, theirs := range pairs(source) {
+				if !has[key.Value] {
+					has[key.Value], content = true, append(content, key, theirs)
+				}
 			}
 		}
+		sources = nil
 	}
-	if len(node.Content) > 0 {
-		comment(node, node.Content[0].Value, comments)
-	}
-}
-
-// restyle avoids the forms that the encoder gets wrong.
-func restyle(node *yaml.Node) {
-	switch isBlock := node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0; {
-	case node.Tag == "!!merge": // It would write the tag.
-		node.Tag = ""
-	case isBlock && strings.IndexAny(node.Value, "\n\t ") == 0: // It would drop a line, or misjudge the indentation.
-		node.Style = yaml.DoubleQuotedStyle
-	case isBlock: // It would add line breaks to folded text.
-		node.Style = yaml.LiteralStyle
-	case node.Style&yaml.FlowStyle != 0: // It would turn a missing value into ''.
-		for _, child := range node.Content {
-			if child.Tag == "!!null" {
-				child.Value = "null"
-			}
-		}
-	}
-}
-
-// plain gives a node of JSON the look of YAML.
-func plain(node *yaml.Node) {
-	if node.Style = 0; node.Tag == "!!str" {
-		node.Style = scalar(node.Value).Style
+	if node.Content = content; len(content) > 0 {
+		comment(node, content[0].Value, comments)
 	}
 }

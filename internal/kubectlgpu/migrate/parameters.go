@@ -2,114 +2,138 @@ package migrate
 
 import (
 	"cmp"
-	"fmt"
+	"crypto/sha256"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/internal/input/yamldoc"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
-var (
-	claimFields = []string{"count", "memory", "millicores", "type", "shareable", "className"}
-	classFields = []string{"shared", "monitor", "deviceSelector", "namespaces"}
-)
+// inherited is the metadata that goes from parameters to the objects that name them.
+var inherited = []string{"labels", "annotations"}
+
+type claimParametersSpec struct {
+	Count      uint64 `json:"count"`
+	Memory     uint64 `json:"memory"`
+	Millicores uint64 `json:"millicores"`
+	Type       string `json:"type"`
+	Shareable  bool   `json:"shareable"`
+	ClassName  string `json:"className"`
+}
+
+type classParametersSpec struct {
+	Shared         bool `json:"shared"`
+	Monitor        bool `json:"monitor"`
+	DeviceSelector []struct {
+		Type string `json:"type"`
+		Name string `json:"name"`
+	} `json:"deviceSelector"`
+	Namespaces []string `json:"namespaces"`
+}
 
 // settings is what the conversion goes by, of either kind of parameters.
 type settings struct {
-	Count, Memory, Millicores  uint64
-	Type                       string
-	Shareable, Shared, Monitor bool
+	count, memory, millicores  int64
+	deviceType                 string
+	shareable, shared, monitor bool
 }
 
-// parameters is a copy of a spec.
+// parameters is what is kept of a GpuClaimParameters or a GpuClassParameters.
 type parameters struct {
+	identity
 	settings
-	spec *yaml.Node
-	// from is nil if they are the defaults.
-	from *object
+	place  place
+	typeAt place
+	// fault matters only if something names them. Others may be for a newer release.
+	fault error
+	// packed has the spec, and then what is inherited.
+	packed []byte
+	size   yamldoc.Size
+	digest digest
+	groups [3]*group
+	// copied is whether some object takes its spec from these.
+	copied bool
 }
 
-func isOurs(ref *yaml.Node) bool {
-	group, _, _ := strings.Cut(value(ref, "apiGroup"), "/")
-	return strings.EqualFold(group, v1alpha2.GroupName)
+// isAbsorbed tells whether these, or others just like them, have been copied to what named them.
+func (p *parameters) isAbsorbed() bool {
+	return slices.ContainsFunc(p.groups[:], func(g *group) bool { return g.named })
 }
 
-// find returns the parameters that an object refers to. from is nil if they are not in the input.
-func (m *migration) find(o *object, ref *yaml.Node, kind string, fields []string) (p parameters, err error) {
-	if !isOurs(ref) || value(ref, "kind") != kind || value(ref, "name") == "" {
-		return p, o.errorf(ref, "the parametersRef of %s must have apiGroup %s, kind %s and a name", o, v1alpha2.SchemeGroupVersion, kind)
+func (m *migration) noteParameters(o *object) error {
+	if err := checkSpelling(o.tree, get(o.node, "metadata"), "name", "namespace"); err != nil {
+		return err
 	}
-	if p.from, err = m.choose(o, ref, kind); p.from == nil {
-		return p, err
+	if err := o.checkName(); err != nil && get(o.node, "metadata", "generateName") == nil {
+		return err
 	}
-	spec := cmp.Or(get(p.from.node, "spec"), mapping())
-	for i := 0; spec.Kind == yaml.MappingNode && i < len(spec.Content); i += 2 {
-		if key := spec.Content[i]; key.Value != mergeKey && !slices.Contains(fields, key.Value) {
-			return p, p.from.errorf(key, "%s has no field spec.%s; it has %s", kind, key.Value, strings.Join(fields, ", "))
+	spec := cmp.Or(get(o.node, "spec"), mapping())
+	p := &parameters{identity: o.identity, place: o.at(o.node), typeAt: o.at(cmp.Or(get(spec, "type"), o.node)), digest: digestOf(spec)}
+	if p.fault = m.shapes.check(o, o.node, "", classicShapes[o.kind]); p.fault == nil {
+		p.settings, p.fault = readSettings(o, spec)
+	}
+	parts := []*yaml.Node{spec}
+	for _, field := range inherited {
+		kept := mapping()
+		for key, text := range pairs(get(o.node, "metadata", field)) {
+			if !strings.HasPrefix(key.Value, "kubectl.kubernetes.io/") {
+				kept.Content = append(kept.Content, scalar(key.Value), scalar(text.Value))
+			}
 		}
+		parts = append(parts, kept)
 	}
-	if err := spec.Decode(&p.settings); err != nil {
-		return p, p.from.locate(err)
+	for _, part := range parts {
+		p.packed = pack(p.packed, part)
+		walk(part, func(*yaml.Node) { p.size.Nodes++ })
+	}
+	p.size.Bytes = len(p.packed)
+	m.classic.addParameters(o, p)
+	return nil
+}
+
+func readSettings(o *object, spec *yaml.Node) (settings, error) {
+	s := settings{
+		deviceType: strings.ToLower(value(spec, "type")),
+		shareable:  isOn(get(spec, "shareable")), shared: isOn(get(spec, "shared")), monitor: isOn(get(spec, "monitor")),
 	}
 	// The bounds are those of the CRD.
 	for _, amount := range []struct {
-		field           string
-		is, least, most uint64
-	}{{"count", p.Count, 1, 640}, {"memory", p.Memory, 8, 1 << 20}, {"millicores", p.Millicores, 1, 1000}} {
-		if node := get(spec, amount.field); node != nil && (node.ShortTag() != "!!int" || amount.is < amount.least || amount.is > amount.most) {
-			return p, p.from.errorf(node, "spec.%s is %s; it must be a whole number from %d to %d", amount.field, node.Value, amount.least, amount.most)
+		field       string
+		into        *int64
+		least, most int64
+	}{{"count", &s.count, 1, 640}, {"memory", &s.memory, 8, 1 << 20}, {"millicores", &s.millicores, 1, 1000}} {
+		if node := get(spec, amount.field); node != nil && (node.Decode(amount.into) != nil || *amount.into < amount.least || *amount.into > amount.most) {
+			return s, o.errorf(node, "spec.%s is %s; it must be a whole number from %d to %d", amount.field, node.Value, amount.least, amount.most)
 		}
 	}
-	p.spec = clone(spec)
-	return p, nil
+	if !slices.Contains([]string{"", api.GpuDeviceType, api.VfDeviceType, api.AnyDeviceType}, s.deviceType) {
+		return s, o.errorf(get(spec, "type"), "spec.type is %q; it must be gpu, vf or any", value(spec, "type"))
+	}
+	return s, nil
 }
 
-// choose returns the closest parameters of a name, or nil.
-func (m *migration) choose(o *object, ref *yaml.Node, kind string) (*object, error) {
-	name := value(ref, "name")
-	key := [4]string{kind, name, o.namespace, o.file}
-	if from := m.chosen[key]; from != nil {
-		return from, nil
+// digest is the same for nodes that differ only in style and in the order of keys.
+type digest [sha256.Size]byte
+
+func digestOf(node *yaml.Node) digest {
+	text := node.Value
+	if node.ShortTag() == "!!bool" || node.Style == 0 && oldBoolean.MatchString(text) {
+		text = strconv.FormatBool(isOn(node))
 	}
-	near := m.byNamespace[[3]string{kind, name, o.namespace}]
-	candidates := slices.DeleteFunc(slices.Clone(near), func(c *object) bool { return c.file != o.file })
-	// Manifests often leave the namespace to kubectl in one object and not in the next.
-	switch {
-	case len(candidates) > 0:
-	case len(near) > 0:
-		candidates = near
-	case o.namespace != "":
-		candidates = m.byNamespace[[3]string{kind, name, ""}]
-	default:
-		candidates = slices.DeleteFunc(slices.Clone(m.byName[[2]string{kind, name}]), func(c *object) bool { return !c.isParameters() })
-	}
-	if len(candidates) == 0 {
-		return nil, nil
-	}
-	from := candidates[0]
-	for _, other := range candidates {
-		if other != from && !sameSpec(other, from) {
-			return nil, o.errorf(ref, "%s could mean %s at %s or at %s, which differ; migrate those files one at a time", o, other, from.at(from.node), other.at(other.node))
+	var parts []string
+	for key, child := range pairs(node) {
+		if own := digestOf(child); child.ShortTag() != "!!null" {
+			parts = append(parts, key.Value+string(own[:]))
 		}
-		other.absorbed = true
 	}
-	m.chosen[key] = from
-	return from, nil
-}
-
-func missing(o *object, ref *yaml.Node) error {
-	where := ""
-	if o.namespace != "" {
-		where = fmt.Sprintf(" in namespace %s", o.namespace)
+	slices.Sort(parts)
+	for _, item := range elements(node) {
+		own := digestOf(item)
+		parts = append(parts, string(own[:]))
 	}
-	return o.errorf(ref, "%s needs %s %s%s, which is not in the input; add its file with another -f", o, value(ref, "kind"), value(ref, "name"), where)
-}
-
-func (o *object) checkName() error {
-	if o.name == "" {
-		return o.errorf(o.node, "%s has no metadata.name", o.kind)
-	}
-	return nil
+	return sha256.Sum256([]byte(text + strings.Join(parts, "")))
 }

@@ -4,23 +4,25 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/input/yamldoc"
 )
 
 // convertPods looks for pod specs at any depth, which covers every kind of workload.
-func (m *migration) convertPods(o *object) error {
-	return o.visit(o.node)
-}
-
-func (o *object) visit(node *yaml.Node) error {
-	if claims := get(node, "resourceClaims"); claims != nil && node.Kind == yaml.MappingNode && claims.Kind == yaml.SequenceNode {
-		for _, entry := range claims.Content {
-			if err := o.liftSource(resolve(entry)); err != nil {
+func (o *object) convertPods(node *yaml.Node) error {
+	for key, child := range pairs(node) {
+		entries, name := elements(yamldoc.Resolve(child)), yamldoc.Resolve(key).Value
+		if len(entries) > 0 && meant(name, "resourceClaims") != "" && owner(node, "containers") != nil {
+			return o.errorf(key, "the key %q must be written resourceClaims", name)
+		}
+		for i := 0; name == "resourceClaims" && i < len(entries); i++ {
+			if err := o.liftSource(yamldoc.Resolve(entries[i])); err != nil {
 				return err
 			}
 		}
 	}
 	for _, child := range node.Content {
-		if err := o.visit(child); err != nil {
+		if err := o.convertPods(child); err != nil {
 			return err
 		}
 	}
@@ -29,6 +31,9 @@ func (o *object) visit(node *yaml.Node) error {
 
 // liftSource moves the name of a pod's claim or template from source to beside name.
 func (o *object) liftSource(entry *yaml.Node) error {
+	if err := checkSpelling(o.tree, entry, "name", "source"); err != nil {
+		return err
+	}
 	if embedded := get(entry, "claim"); embedded != nil && get(entry, "name") != nil {
 		return o.errorf(embedded, "%s has a claim written into the pod, which %s refused too; name a ResourceClaimTemplate under source", o, classicVersion)
 	}
@@ -37,8 +42,15 @@ func (o *object) liftSource(entry *yaml.Node) error {
 		return nil
 	}
 	at, source := keyIndex(holder, "source"), get(holder, "source")
-	for _, field := range []string{"resourceClaimName", "resourceClaimTemplateName"} {
+	fields := []string{"resourceClaimName", "resourceClaimTemplateName"}
+	if err := checkSpelling(o.tree, source, fields...); err != nil {
+		return err
+	}
+	for _, field := range fields {
 		if name := value(source, field); name != "" {
+			if err := checkLookalike(o, get(source, field)); err != nil {
+				return err
+			}
 			if get(entry, field) != nil || len(source.Content) > 2 && get(source, "resourceClaimName") != nil && get(source, "resourceClaimTemplateName") != nil {
 				return o.errorf(source, "%s names more than one claim or template in one entry", o)
 			}
@@ -54,5 +66,5 @@ func (o *object) liftSource(entry *yaml.Node) error {
 			return nil
 		}
 	}
-	return o.errorf(holder.Content[at], "the source of claim %s in %s has neither resourceClaimName nor resourceClaimTemplateName", value(entry, "name"), o)
+	return o.errorf(holder.Content[at], "the source of claim %s in %s has neither resourceClaimName nor resourceClaimTemplateName%s", value(entry, "name"), o, hint(holder.Content[at+1]))
 }
