@@ -58,7 +58,25 @@ func newIndex() *index {
 
 func (x *index) addParameters(o *object, p *parameters) {
 	x.parameters[o.key()], x.allParameters = p, append(x.allParameters, p)
-	for i, within := range []scope{{p.kind, p.name, p.namespace, o.file, false}, {p.kind, p.name, p.namespace, nil, false}, {p.kind, p.name, "", nil, true}} {
+}
+
+// groupNamed spends memory only on parameters of a name that something refers to.
+func (x *index) groupNamed() {
+	named := map[string]bool{}
+	for _, u := range x.allUsers {
+		if u.ref != nil {
+			named[u.ref.name] = true
+		}
+	}
+	for _, p := range x.allParameters {
+		if named[p.name] {
+			x.group(p)
+		}
+	}
+}
+
+func (x *index) group(p *parameters) {
+	for i, within := range []scope{{p.kind, p.name, p.namespace, p.place.file, false}, {p.kind, p.name, p.namespace, nil, false}, {p.kind, p.name, "", nil, true}} {
 		g := x.groups[within]
 		if g == nil {
 			g = &group{first: p}
@@ -103,9 +121,9 @@ func (x *index) missing(u *user) error {
 		}
 		return " in namespace " + namespace
 	}
-	advice := "add its file with another -f"
+	advice, name := "add its file with another -f", clip(u.ref.name)
 	for _, p := range x.allParameters {
-		if p.kind == u.ref.kind && (p.name == u.ref.name || meant(p.name, clip(u.ref.name)) != "") {
+		if p.kind == u.ref.kind && (p.name == u.ref.name || meant(p.name, name) != "") {
 			advice = sprintf("%s has %s%s", p.place, p.name, where(p.namespace))
 			break
 		}

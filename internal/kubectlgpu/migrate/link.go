@@ -30,7 +30,8 @@ func (m *migration) noteUser(o *object) error {
 		driver := get(o.node, "driverName")
 		if driver == nil {
 			return o.errorf(nil, "%s has no driverName", o)
-		} else if meant(driver.Value, v1alpha2.GroupName) != "" {
+		}
+		if meant(driver.Value, v1alpha2.GroupName) != "" {
 			return o.errorf(driver, "driverName is %q; write %s", driver.Value, v1alpha2.GroupName)
 		}
 		u.isOurs = driver.Value == v1alpha2.GroupName
@@ -52,6 +53,7 @@ func (m *migration) noteUser(o *object) error {
 
 // link finds the parameters of each class and claim, and so tells which of those go.
 func (m *migration) link() error {
+	m.classic.groupNamed()
 	for _, u := range m.classic.allUsers {
 		kind := api.GpuClassParametersKind
 		if u.kind != classKind {

@@ -54,6 +54,7 @@ type parameters struct {
 	packed []byte
 	size   yamldoc.Size
 	digest digest
+	// groups are nil if nothing refers to its name.
 	groups [3]*group
 	// copied is whether some object takes its spec from these.
 	copied bool
@@ -61,7 +62,7 @@ type parameters struct {
 
 // isAbsorbed tells whether these, or others just like them, have been copied to what named them.
 func (p *parameters) isAbsorbed() bool {
-	return slices.ContainsFunc(p.groups[:], func(g *group) bool { return g.named })
+	return slices.ContainsFunc(p.groups[:], func(g *group) bool { return g != nil && g.named })
 }
 
 func (m *migration) noteParameters(o *object) error {

@@ -24,7 +24,7 @@ func (l *limitedText) Write(data []byte) (int, error) {
 	return l.text.Write(data)
 }
 
-// render writes a tree, and takes its size out of room.
+// render uses up a tree to write it, and takes the size out of room.
 func (t *tree) render(room *int) (string, error) {
 	if t.root == nil {
 		return strings.Join(append(slices.Concat(t.head, t.foot), ""), "\n"), nil
@@ -48,6 +48,8 @@ func (t *tree) render(room *int) (string, error) {
 	top := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{t.root}, HeadComment: strings.Join(t.head, "\n"), FootComment: strings.Join(t.foot, "\n")}
 	err := errors.Join(encoder.Encode(top), encoder.Close())
 	text := out.text.String()
+	// The tree need not be in memory beside the one that checks it.
+	t.root.Content = nil
 	// An edit can remove an anchor that something else refers to, and the encoder can misplace a comment.
 	if err == nil && strings.ContainsAny(text, "*#") {
 		_, err = yamldoc.Parse(text)
