@@ -14,7 +14,7 @@ const (
 	maxPieces = 500_000
 	// maxEntries limits what is parsed at once. It is above any real object that an API server stores.
 	maxEntries = 300_000
-	// maxNodes limits what is rewritten at once, which takes three times the memory.
+	// maxNodes limits what is rewritten at once, with all that is copied into it.
 	maxNodes = 250_000
 	// maxCopied limits the bytes that aliases and shared parameters add to all files together.
 	maxCopied = 32 << 20

@@ -75,10 +75,17 @@ func TestPastALimitItIsNamed(t *testing.T) {
 }
 
 func TestAMapOfManyKeysIsConverted(t *testing.T) {
-	labels := numbered(100_000, "a@: b, ") + "z: b"
-	got, err := once(fmt.Sprintf(aClaim, "<<: {"+labels+"}"))
+	got, err := once(fmt.Sprintf(aClaim, "<<: {"+numbered(100_000, "a@: b, ")+"}"))
 	assert.NoError(t, err)
-	assert.Equal(t, true, got.Manifests == "---\n"+strings.Replace(fmt.Sprintf(aClaim, labels), "v1beta1", "v1", 1)+"\n")
+	assert.Equal(t, true, got.Manifests == "apiVersion: resource.k8s.io/v1\nkind: ResourceClaim\nmetadata:\n  name: c\n  labels:\n"+numbered(100_000, "    a@: b\n"))
+}
+
+func TestALargeObjectKeepsItsText(t *testing.T) {
+	body := "a:\n  - - &x x\n" + numbered(6000, "    - *x # @\n") + "  - b:\n" +
+		numbered(3000, "      # Above @.\n      c@: |+\n        d\n\n      e@: {f: g}\n") + "  - " + numbered(3000, "h@: i\n    ") + "j: k\nl: m\n"
+	got, err := convert(t, aPod+body)
+	assert.NoError(t, err)
+	assert.Equal(t, true, got.Manifests == strings.Replace(aPod, "source: {resourceClaimName: c}", "resourceClaimName: c", 1)+body)
 }
 
 func TestWarningsAreBoundedAndNoneIsBuried(t *testing.T) {

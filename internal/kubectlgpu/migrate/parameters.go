@@ -77,6 +77,14 @@ func (m *migration) noteParameters(o *object) error {
 	if p.fault = m.shapes.check(o, o.node, "", classicShapes[o.kind]); p.fault == nil {
 		p.settings, p.fault = readSettings(o, spec)
 	}
+	if p.fault == nil {
+		p.pack(o, spec)
+	}
+	m.classic.addParameters(o, p)
+	return nil
+}
+
+func (p *parameters) pack(o *object, spec *yaml.Node) {
 	parts := []*yaml.Node{spec}
 	for _, field := range inherited {
 		kept := mapping()
@@ -92,8 +100,6 @@ func (m *migration) noteParameters(o *object) error {
 		walk(part, func(*yaml.Node) { p.size.Nodes++ })
 	}
 	p.size.Bytes = len(p.packed)
-	m.classic.addParameters(o, p)
-	return nil
 }
 
 func readSettings(o *object, spec *yaml.Node) (settings, error) {

@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 
@@ -10,19 +9,6 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/input/yamldoc"
 )
-
-// limitedText takes what it is given out of room.
-type limitedText struct {
-	text strings.Builder
-	room *int
-}
-
-func (l *limitedText) Write(data []byte) (int, error) {
-	if *l.room -= len(data); *l.room < 0 {
-		return 0, errors.New("no room")
-	}
-	return l.text.Write(data)
-}
 
 // render uses up a tree to write it, and takes the size out of room.
 func (t *tree) render(room *int) (string, error) {
@@ -32,24 +18,17 @@ func (t *tree) render(room *int) (string, error) {
 	if err := t.checkNodes(); err != nil {
 		return "", err
 	}
-	out := limitedText{room: room}
-	if yamldoc.HasMarker(t.text, "---") {
-		out.text.WriteString("---\n")
-	}
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	if hasCompactList(t.root) {
-		encoder.CompactSeqIndent()
-	}
+	e := encoder{compactLists: hasCompactList(t.root), room: room, runs: map[string]string{}}
 	if t.isJSON {
 		walk(t.root, plain)
 	}
 	walk(t.root, restyle)
 	top := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{t.root}, HeadComment: strings.Join(t.head, "\n"), FootComment: strings.Join(t.foot, "\n")}
-	err := errors.Join(encoder.Encode(top), encoder.Close())
-	text := out.text.String()
-	// The tree need not be in memory beside the one that checks it.
-	t.root.Content = nil
+	var text string
+	_, _, err := e.shrink(t.root)
+	if err == nil {
+		text, err = e.encode(top)
+	}
 	// An edit can remove an anchor that something else refers to, and the encoder can misplace a comment.
 	if err == nil && strings.ContainsAny(text, "*#") {
 		_, err = yamldoc.Parse(text)
@@ -57,8 +36,10 @@ func (t *tree) render(room *int) (string, error) {
 	switch {
 	case *room < 0:
 		return "", t.errorf("with this, the result is larger than %d MiB, which is the limit", maxOutput>>20)
-	case err != nil:
+	case err != nil || len(e.runs) > 0:
 		return "", t.errorf("the result would not be valid; write this document without anchors, and without comments between brackets")
+	case yamldoc.HasMarker(t.text, "---"):
+		return "---\n" + text, nil
 	}
 	return text, nil
 }
