@@ -18,6 +18,8 @@ const (
 // quotedOrComment finds the parts of a line in which any character may stand.
 var quotedOrComment = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'[^']*'|(?:^|[ \t])#.*`)
 
+var crampedKey = regexp.MustCompile(`^ *[A-Za-z]+:[\w"'][^\s]*$`)
+
 // Lookalike says what in a name or a keyword only looks like YAML, or returns "". Web pages and word
 // processors put such characters in, and a parser takes them for letters.
 func Lookalike(text string) string {
@@ -80,6 +82,8 @@ func foreign(line string) string {
 		return "this line belongs to a shell command; keep only the YAML"
 	case starts("//"), starts("/*"):
 		return "neither YAML nor JSON has such comments; remove this one"
+	case crampedKey.MatchString(line):
+		return "a space is missing after the colon on this line"
 	case starts("{%"):
 		return "this looks like a template, with {% %}; render it first"
 	}
