@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,6 +46,52 @@ func TestClaimsAsWrittenForIntelsDriver(t *testing.T) {
 	eventually(t, func() error { return unless(implicit.object().Spec.NodeName != "", "it is not scheduled") })
 	claim, err := shared.Core.ResourceV1().ResourceClaims(u.namespace).Get(t.Context(), implicit.object().Status.ExtendedResourceClaimStatus.ResourceClaimName, metav1.GetOptions{})
 	assert.NoError(t, errors.Join(err, differs(names.Device(flex2), ledger.Results(claim)[0].Device)))
+}
+
+const migrateSamples = "../../internal/kubectlgpu/migrate/testdata/"
+
+func TestTheAPIServerAcceptsWhatMigratePrints(t *testing.T) {
+	t.Parallel()
+	u := newTenant(t)
+	u.allowAdminAccess()
+	apply := func(manifests string) (string, error) {
+		return shared.run(t.Context(), manifests, "kubectl", "apply", "--dry-run=server", "--validate=strict", "-n", u.namespace, "-o", "name", "-f", "-")
+	}
+	const templates, gpuGroup = "resourceclaimtemplate.resource.k8s.io/", ".gpu.resource.intel.com/"
+	for sample, want := range map[string][]string{
+		"newer.yaml": {"deviceclass.resource.k8s.io/flex", templates + "pair", templates + "watch", templates + "slice", "resourceclaim.resource.k8s.io/best"},
+		"classic.yaml": {
+			"gpuclassparameters" + gpuGroup + "farm", "gpuclaimparameters" + gpuGroup + "frame", "configmap/scene", "gpuclaimparameters" + gpuGroup + "preview", "pod/worker",
+		},
+	} {
+		manifests, err := kubectlGPU(t, "migrate", "-f", migrateSamples+sample)
+		assert.NoError(t, err)
+		applied, err := apply(manifests)
+		assert.NoError(t, err)
+		assert.Equal(t, want, strings.Fields(applied))
+	}
+}
+
+// Helm checks values against the chart's schema.
+func TestTheChartTakesTheValuesThatMigratePrints(t *testing.T) {
+	t.Parallel()
+	values, err := kubectlGPU(t, "migrate", "--values", "-f", migrateSamples+"newer.yaml")
+	assert.NoError(t, err)
+	assert.Equal(t, map[string]string{"kubernetes.io/os": "linux", "intel.feature.node.kubernetes.io/gpu": "true"}, pluginPod(t, values).NodeSelector)
+	assert.Equal(t, true, rendered(t, values).Has("DeviceClass/gpu-monitoring.intel.com"))
+
+	// These two go past each of the schema's bounds.
+	const header = "---\napiVersion: deviceplugin.intel.com/v1\nkind: GpuDevicePlugin\nspec: "
+	file := filepath.Join(t.TempDir(), "plugins.yaml")
+	assert.NoError(t, os.WriteFile(file, []byte(
+		header+"{nodeSelector: {gpu: flex}, sharedDevNum: 5000, logLevel: 99, preferredAllocationPolicy: packed, bypathMode: single}\n"+
+			header+"{nodeSelector: {gpu: arc}, preferredAllocationPolicy: none, allowIDs: '0x56a0"+strings.Repeat(",0x56a1", 70)+"'}\n"), 0o600))
+	values, err = kubectlGPU(t, "migrate", "--values", "-f", file)
+	assert.NoError(t, err)
+	assert.Equal(t, 2, len(pluginPod(t, values).Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms))
+
+	_, err = kubectlGPU(t, "migrate", "--values", "-f", migrateSamples+"classic.yaml")
+	assert.ErrorContains(t, err, "the input has no GpuDevicePlugin")
 }
 
 func TestTheChartsOptionalObjects(t *testing.T) {

@@ -54,15 +54,15 @@ func TestALongListThatNeedsNoChangeIsPrintedAsItWas(t *testing.T) {
 func TestALongListNamesTheLineOfAFault(t *testing.T) {
 	for form, text := range listForms(t, append(repeated(1500, awkward), requesting("v1beta1", "cuont: 1"))...) {
 		t.Run(form, func(t *testing.T) {
+			before, _, _ := strings.Cut(text, "cuont")
 			_, err := convert(t, text)
-			assert.ErrorContains(t, err, fmt.Sprintf("a.yaml:%d: ResourceClaim c has no field cuont", 1+strings.Count(text[:strings.Index(text, "cuont")], "\n")))
+			assert.ErrorContains(t, err, fmt.Sprintf("a.yaml:%d: ResourceClaim c has no field cuont", 1+strings.Count(before, "\n")))
 		})
 	}
 }
 
 func TestOtherLongLists(t *testing.T) {
 	old, current := requesting("v1beta1", "deviceClassName: k"), requesting("v1", "exactly: {deviceClassName: k}")
-	untyped := "{" + old[strings.Index(old, "metadata"):]
 	generated := strings.Replace(old, "name: c", "ownerReferences: [{kind: Pod}]", 1)
 	nested := "{apiVersion: example.com/v1, kind: A, spec: {items: [" + strings.Join(repeated(1000, old), ", ") + "]}}"
 	for name, c := range map[string]meaning{

@@ -6,6 +6,9 @@ import (
 	"testing"
 )
 
+// untyped is an item as the API server gives it in a ResourceClaimList.
+const untyped = "{metadata: {name: c}, spec: {devices: {requests: [{name: gpu, deviceClassName: k}]}}}"
+
 func resource(version, kind, spec string) string {
 	return "{apiVersion: resource.k8s.io/" + version + ", kind: " + kind + ", metadata: {name: c}, spec: {" + spec + "}}"
 }
@@ -42,7 +45,7 @@ func TestLaterVersionsBecomeV1(t *testing.T) {
 		"the user's finalizer stays":      one(with(old, "finalizers: [a/b, resource.kubernetes.io/delete-protection]"), with(current, "finalizers: [a/b]"), ""),
 		"a claim that was made for a pod": one(list(with(old, "ownerReferences: [{kind: Pod}]"), old), list(current), "left out"),
 		"a typed List from the API server": one(
-			"{apiVersion: resource.k8s.io/v1beta1, kind: ResourceClaimList, items: [{"+old[strings.Index(old, "metadata"):]+"]}", list(current), ""),
+			"{apiVersion: resource.k8s.io/v1beta1, kind: ResourceClaimList, items: ["+untyped+"]}", list(current), ""),
 		"an anchor between versions": one(
 			list(strings.Replace(old, "spec: ", "spec: &s ", 1), "{apiVersion: example.com/v1, kind: A, spec: *s}"),
 			list(current, "{apiVersion: example.com/v1, kind: A, spec: {devices: {requests: [{name: gpu, deviceClassName: k}]}}}"), ""),
