@@ -80,7 +80,8 @@ func (t *tree) collect() (objects []*object, err error) {
 
 // takeType gives an item the version and the kind that the API server leaves out in a typed List.
 func (o *object) takeType(list identity) {
-	if !list.isList() || list.kind == "List" {
+	// Each item would repeat the work on a very long name.
+	if !list.isList() || list.kind == "List" || len(list.version)+len(list.kind) > maxQuoted {
 		return
 	}
 	o.version, o.kind = cmp.Or(o.version, list.version), cmp.Or(o.kind, strings.TrimSuffix(list.kind, "List"))

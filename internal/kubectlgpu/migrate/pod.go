@@ -10,13 +10,14 @@ import (
 
 // convertPods looks for pod specs at any depth, which covers every kind of workload.
 func (o *object) convertPods(node *yaml.Node) error {
-	for key, child := range pairs(node) {
-		entries, name := elements(yamldoc.Resolve(child)), yamldoc.Resolve(key).Value
-		if len(entries) > 0 && meant(name, "resourceClaims") != "" && owner(node, "containers") != nil {
-			return o.errorf(key, "the key %q must be written resourceClaims", name)
+	if keyIndex(node, "containers") >= 0 {
+		if err := checkSpelling(o.tree, node, "resourceClaims"); err != nil {
+			return err
 		}
-		for i := 0; name == "resourceClaims" && i < len(entries); i++ {
-			if err := o.liftSource(yamldoc.Resolve(entries[i])); err != nil {
+	}
+	if keyIndex(node, "resourceClaims") >= 0 {
+		for _, entry := range elements(get(node, "resourceClaims")) {
+			if err := o.liftSource(yamldoc.Resolve(entry)); err != nil {
 				return err
 			}
 		}

@@ -46,9 +46,14 @@ func sameLetters(a, b string) bool {
 
 // checkSpelling refuses a key that stands in place of one of the words.
 func checkSpelling(t *tree, node *yaml.Node, words ...string) error {
-	for key := range pairs(node) {
-		if word := meant(key.Value, words...); word != "" && owner(node, word) == nil {
-			return t.at(key).errorf("the key %q must be written %s", key.Value, word)
+	for _, word := range words {
+		if owner(node, word) != nil {
+			continue
+		}
+		for key := range pairs(node) {
+			if meant(key.Value, word) != "" {
+				return t.at(key).errorf("the key %q must be written %s", key.Value, word)
+			}
 		}
 	}
 	return nil

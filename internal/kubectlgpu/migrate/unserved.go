@@ -14,7 +14,7 @@ func (m *migration) warnIfUnserved(o *object) {
 	isEarly := strings.Contains(version, "alpha") || strings.Contains(version, "beta")
 	switch {
 	case o.version == "" || o.kind == "":
-		m.warn(o, nil, "left as it is: it lacks apiVersion or kind, so kubectl apply will refuse it")
+		m.warn(o, nil, "it lacks apiVersion or kind, so kubectl apply will refuse it")
 	case group == v1alpha2.GroupName && o.version != parametersVersion:
 		m.warn(o, nil, "left as it is: this driver serves only %s; change it to that and migrate again", parametersVersion)
 	case group == v1alpha2.GroupName && o.kind == "GpuAllocationState":
@@ -23,7 +23,7 @@ func (m *migration) warnIfUnserved(o *object) {
 	case group == "resource.k8s.io":
 		m.warnOfResourceKind(o, version)
 	case scheme.Scheme.IsGroupRegistered(group), group == "apiextensions.k8s.io", group == "apiregistration.k8s.io":
-		m.warn(o, nil, "left as it is: Kubernetes does not serve %s by default, or at all; change it to a current version", o.version)
+		m.warn(o, nil, "Kubernetes does not serve %s by default, or at all; change it to a current version", o.version)
 	}
 }
 
