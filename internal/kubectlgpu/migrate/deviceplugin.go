@@ -158,9 +158,6 @@ func (m *migration) warnOfUnmatched(o *object, spec *yaml.Node, p *devicePlugin)
 	if p.ResourceManager {
 		m.warn(o, get(spec, "resourceManager"), "spec.resourceManager has no match; in place of GPU Aware Scheduling, ask for memory and millicores with a GpuClaimParameters")
 	}
-	if p.MonitoringMode == "split" && p.EnableMonitoring {
-		m.warn(o, get(spec, "monitoringMode"), "spec.monitoringMode has no match; have monitors ask for gpu.intel.com/monitoring, which covers both kernel drivers")
-	}
 	if p.PreferredAllocationPolicy == "none" {
 		m.warn(o, get(spec, "preferredAllocationPolicy"), "spec.preferredAllocationPolicy none has no match; the chart's default, packed, applies")
 		p.PreferredAllocationPolicy = ""

@@ -32,7 +32,7 @@ func TestDevicePluginsGiveHelmValues(t *testing.T) {
 		"no match": {
 			[]string{"image: a, initImage: b, resourceManager: true, enableMonitoring: true, monitoringMode: split, preferredAllocationPolicy: none, sharedDevNum: 2000, logLevel: 11, future: 1"},
 			"devicePlugin: {enabled: true, sharedDevNum: 1000, monitoring: {enabled: true}}\nplugin: {logLevel: 10}",
-			[]string{"spec.image has", "spec.initImage", "spec.resourceManager", "spec.monitoringMode", "spec.preferredAllocationPolicy", "spec.sharedDevNum", "spec.logLevel", "spec.future"},
+			[]string{"spec.image has", "spec.initImage", "spec.resourceManager", "spec.preferredAllocationPolicy", "spec.sharedDevNum", "spec.logLevel", "spec.future"},
 		},
 		"one for each kind of node": {
 			[]string{
