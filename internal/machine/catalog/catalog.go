@@ -159,6 +159,10 @@ func Lookup(id uint16) (entry Entry, known bool) {
 		return Entry{"Arc Pro B370", "B370", "Arc B-Series", true}, true
 	case 0xb08f, 0xb090, 0xb0a0, 0xb0b0:
 		return Entry{"Intel Graphics", "Panther Lake", "Intel Graphics", true}, true
+	case 0xd740, 0xd741, 0xd742, 0xd743, 0xd744, 0xd745, 0xd74a, 0xd74b:
+		return Entry{"Nova Lake-S Graphics", "Nova Lake-S", "Intel Graphics", true}, true
+	case 0xd750, 0xd751, 0xd752, 0xd753, 0xd754, 0xd755, 0xd756, 0xd757, 0xd75f:
+		return Entry{"Nova Lake-P Graphics", "Nova Lake-P", "Intel Graphics", true}, true
 	case 0x4c80, 0x4c8c:
 		return Entry{"Rocket Lake Graphics", "Rocket Lake", "Intel Graphics", true}, true
 	case 0x4c8a:

@@ -20,6 +20,8 @@ func TestLookup(t *testing.T) {
 	for id, want := range map[uint16]Entry{
 		0x56c0: {"Data Center GPU Flex 170", "Flex 170", "Data Center Flex", false},
 		0xe211: {"Arc Pro B60", "B60", "Arc Pro B-Series", false},
+		0xd74b: {"Nova Lake-S Graphics", "Nova Lake-S", "Intel Graphics", true},
+		0xd75f: {"Nova Lake-P Graphics", "Nova Lake-P", "Intel Graphics", true},
 		0xa780: {"UHD Graphics 770", "Raptor Lake-S", "Intel Graphics", true},
 	} {
 		if got, _ := Lookup(id); got != want {
