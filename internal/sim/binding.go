@@ -16,7 +16,9 @@ type binding struct {
 	// vram is the size of each tile as the driver found it at probe.
 	vram   []uint64
 	wedged bool
-	opens  []*openNode
+	// wedgedGT is the GT that the wedge began on.
+	wedgedGT int
+	opens    []*openNode
 	// onUnbind and onLastClose give numbers back.
 	onUnbind, onLastClose []func()
 }
@@ -111,11 +113,11 @@ func (d *device) acceptedBy(driver string) error {
 		return syscall.EINVAL
 	case driver == driverVFIO, driver == driverStub:
 		return nil
-	case driver == driverXeVFIO && d.vf != nil && d.gpu.onXe():
+	case driver == driverXeVFIO && d.gpu != nil && d.gpu.onXe():
 		return nil
 	case driver != d.native:
 		return syscall.ENODEV
-	case d.vf != nil && d.vf.stopped:
+	case d.vf != nil && (d.vf.isHalted() || d.vf.tileOutgrowsBAR()):
 		return syscall.EIO
 	case d.vf != nil && !d.vf.usable():
 		return syscall.ENODATA
@@ -136,6 +138,7 @@ func (d *device) unbind(harm ViolationKind) error {
 		}
 	}
 	d.checkIdle(harm)
+	d.checkUnmap()
 	if d.isPF() {
 		if err := d.gpu.disableVFs(); err != nil {
 			return err

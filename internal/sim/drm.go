@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 )
 
 const (
@@ -30,6 +32,8 @@ func (k *Kernel) QueryMemory(node, driver string) (total, cpuVisible uint64, err
 	switch {
 	case err != nil:
 		return 0, 0, &fs.PathError{Op: "ioctl", Path: node, Err: err}
+	case b.device.isPF() && b.device.gpu.adminOnly:
+		return 0, 0, drm.ErrNoRegions
 	case b.device.vf != nil:
 		return b.totalVRAM(), min(b.totalVRAM(), b.device.gpu.vfBARSize), nil
 	}
@@ -61,6 +65,9 @@ func (h *host) ioctl(node, driver string, refusedIfWedged bool) (*binding, error
 		return b, nil
 	case driver == driverXe:
 		return nil, syscall.ECANCELED
+	case b.wedgedGT > 0:
+		// i915 asks only its first GT.
+		return b, nil
 	}
 	return nil, syscall.EIO
 }
@@ -152,6 +159,9 @@ func (b *binding) addGPUNodes() *node {
 			dir.put("addr_range", text(fmt.Sprintf("0x%016x", b.vram[g.tileOf(gt)])))
 		}
 	}
+	if g.kernel == KernelI915Backport {
+		addClientDirs(card)
+	}
 	if g.kernel == KernelI915Backport && g.discrete() {
 		card.put("lmem_total_bytes", number(64, b.totalVRAM, nil))
 		card.put("lmem_avail_bytes", number(64, b.availableVRAM, nil))
@@ -181,7 +191,16 @@ func (b *binding) addVF() {
 	for tile := range v.gpu.Tiles {
 		b.vram = append(b.vram, v.gts[tile][vram])
 	}
+	if v.gpu.kernel == KernelI915Backport && v.gpu.Tiles == 1 {
+		b.vram[0] = min(b.vram[0], v.gpu.vfBARSize)
+	}
 	b.addGPUNodes()
+}
+
+// tileOutgrowsBAR reports whether the backport's probe fails. It checks each of several tiles, and not their sum.
+func (v *vf) tileOutgrowsBAR() bool {
+	g := v.gpu
+	return g.kernel == KernelI915Backport && g.Tiles > 1 && slices.ContainsFunc(v.gts, func(s share) bool { return s[vram] > g.vfBARSize })
 }
 
 func (b *binding) addPF() {
@@ -199,6 +218,9 @@ func (b *binding) addPF() {
 	b.vram = slices.Repeat([]uint64{g.tileVRAM()}, g.Tiles)
 	card := b.addGPUNodes()
 	b.addSensors(card)
+	if g.onXe() {
+		b.addPMU()
+	}
 	if g.debugfs {
 		dir := b.files.put(d.host.sys.dir("kernel/debug/dri"), d.name, newDir())
 		dir.put("name", text(fmt.Sprintf("%s dev=%s unique=%[2]s", b.driver, d.name)))

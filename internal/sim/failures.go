@@ -3,6 +3,8 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"strconv"
 )
 
 // suffer applies a fault that changes the state of the GPU or of one of its VFs.
@@ -18,7 +20,7 @@ func (g *gpu) suffer(f Fault) error {
 	}
 	switch f.Kind {
 	case FaultWedged:
-		return d.wedge()
+		return d.wedge(f.Value)
 	case FaultHeat:
 		g.celsius = cmp.Or(f.Value, faultCelsius)
 	case FaultSuspended:
@@ -69,14 +71,21 @@ func (g *gpu) recoverFrom(f Fault) error {
 	return nil
 }
 
-func (d *device) wedge() error {
+func (d *device) wedge(gt int) error {
 	if d.driver() != d.native || len(d.binding.nodes) == 0 {
 		return fmt.Errorf("%s has no DRM device", d.name)
 	}
-	d.binding.wedged = true
+	if gt >= d.gpu.gtCount() {
+		return fmt.Errorf("%s has no GT %d", d.name, gt)
+	}
+	d.binding.wedged, d.binding.wedgedGT = true, gt
 	card := d.binding.drmNode(cardNode)
 	env := drmEnv(card)
-	env["WEDGED"] = "rebind,bus-reset"
+	if d.gpu.kernel == KernelI915Backport {
+		maps.Copy(env, map[string]string{"RESET_FAILED": "1", "RESET_ENABLED": "1", "RESET_UNIT": "gt", "RESET_ID": strconv.Itoa(gt)})
+	} else {
+		env["WEDGED"] = "rebind,bus-reset"
+	}
 	d.host.emit("change", "drm", d.dir.dir("drm").dir(card), env)
 	return nil
 }

@@ -14,7 +14,7 @@ type FaultKind string
 
 // The faults that can be injected. Unless said otherwise, Fault.Address names a PF.
 const (
-	// FaultWedged wedges a bound PF or VF until it is cleared or rebound.
+	// FaultWedged wedges a bound PF or VF until it is cleared or rebound. Value is the GT that fails.
 	FaultWedged FaultKind = "wedged"
 	// FaultSurvivability rebinds xe in boot survivability mode, without DRM nodes.
 	FaultSurvivability FaultKind = "survivability"
@@ -36,6 +36,10 @@ const (
 	FaultNoVFSpace FaultKind = "no-vf-space"
 	// FaultShortQuota gives one VF, or any VF of a PF, half the VRAM asked for.
 	FaultShortQuota FaultKind = "short-quota"
+	// FaultScrubSlow makes the scrubs of one VF, or of any VF of a PF, take Value seconds, 3 if unset.
+	FaultScrubSlow FaultKind = "scrub-slow"
+	// FaultScrubFails makes such scrubs fail on xe, so that the memory stays as it was.
+	FaultScrubFails FaultKind = "scrub-fails"
 	// FaultWriteFails fails the writes that match Path and Address with Errno.
 	FaultWriteFails FaultKind = "write-fails"
 	// FaultWriteHangs blocks the writes that match Path and Address until it is cleared.
@@ -46,7 +50,8 @@ const (
 func FaultKinds() []FaultKind {
 	return []FaultKind{
 		FaultWedged, FaultSurvivability, FaultHeat, FaultAER, FaultGPUHealth, FaultSuspended, FaultVanish,
-		FaultUnbind, FaultProbeFails, FaultNoVFSpace, FaultShortQuota, FaultWriteFails, FaultWriteHangs,
+		FaultUnbind, FaultProbeFails, FaultNoVFSpace, FaultShortQuota, FaultScrubSlow, FaultScrubFails,
+		FaultWriteFails, FaultWriteHangs,
 	}
 }
 
@@ -70,7 +75,7 @@ type Fault struct {
 	Path string `json:"path,omitempty"`
 	// Errno is EIO if unset.
 	Errno syscall.Errno `json:"errno,omitempty"`
-	// Times limits how often write-fails, probe-fails, no-vf-space or short-quota strikes.
+	// Times limits how often write-fails, probe-fails, no-vf-space, short-quota or a scrub fault strikes.
 	// At 0 it strikes until it is cleared.
 	Times    int    `json:"times,omitempty"`
 	Severity string `json:"severity,omitempty"`
@@ -106,9 +111,11 @@ func (k *Kernel) setFault(f Fault, on bool) error {
 	switch {
 	case g == nil && (f.Address != "" || !f.onWrites()):
 		return fmt.Errorf("no Intel GPU has the address %q", f.Address)
-	case v != nil && !f.onWrites() && !f.is(FaultWedged, FaultUnbind, FaultProbeFails, FaultShortQuota):
+	case v != nil && !f.onWrites() && !f.is(FaultWedged, FaultUnbind, FaultProbeFails, FaultShortQuota, FaultScrubSlow, FaultScrubFails):
 		return fmt.Errorf("%s is a VF; name its PF, %s", f.Address, g.pf.name)
-	case f.onWrites() || f.is(FaultProbeFails, FaultNoVFSpace, FaultShortQuota):
+	case f.is(FaultScrubFails) && !g.onXe():
+		return fmt.Errorf("%s runs %s, and only xe notices this", f.Address, g.kernel)
+	case f.onWrites() || f.isCounted():
 		h.faults = slices.DeleteFunc(h.faults, func(old *Fault) bool {
 			return old.Kind == f.Kind && old.Address == f.Address && old.Path == f.Path
 		})
@@ -123,6 +130,11 @@ func (k *Kernel) setFault(f Fault, on bool) error {
 }
 
 func (f Fault) is(kinds ...FaultKind) bool { return slices.Contains(kinds, f.Kind) }
+
+// isCounted is true of a fault that waits for an act, and strikes it.
+func (f Fault) isCounted() bool {
+	return f.is(FaultWriteFails, FaultProbeFails, FaultNoVFSpace, FaultShortQuota, FaultScrubSlow, FaultScrubFails)
+}
 
 func (f Fault) onWrites() bool { return f.is(FaultWriteFails, FaultWriteHangs) }
 
@@ -145,9 +157,9 @@ func (f Fault) validate() error {
 		return errors.New("this kind takes no path")
 	case f.Errno != 0 && !f.is(FaultWriteFails, FaultProbeFails):
 		return errors.New("this kind takes no errno")
-	case f.Times != 0 && !f.is(FaultWriteFails, FaultProbeFails, FaultNoVFSpace, FaultShortQuota):
+	case f.Times != 0 && !f.isCounted():
 		return errors.New("this kind takes no times; it lasts until it is cleared")
-	case f.Value != 0 && !f.is(FaultHeat, FaultAER):
+	case f.Value != 0 && !f.is(FaultHeat, FaultAER, FaultWedged, FaultScrubSlow):
 		return errors.New("this kind takes no value")
 	case f.Severity != "" && severities == nil:
 		return errors.New("this kind takes no severity")

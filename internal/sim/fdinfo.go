@@ -39,13 +39,16 @@ func (o *openNode) show() {
 		return
 	}
 	h.clients++
-	id, opened, dir := h.clients, h.now(), h.proc.dir(p.PID)
+	id, dir := h.clients, h.proc.dir(p.PID)
 	dir.put("cgroup", text(strings.TrimSuffix(p.Cgroups, "\n")))
+	if o.binding.device.gpu.kernel == KernelI915Backport {
+		o.addClient(id)
+	}
 	for _, fd := range p.Descriptors {
 		node := charDevice(0, 0)
 		node.rdev = unix.Mkdev(drmMajor, unusedMinor)
 		o.files.put(dir.dir("fd"), fd, node)
-		o.files.put(dir.dir("fdinfo"), fd, computed(func() string { return o.fdinfo(id, h.now().Sub(opened)) }))
+		o.files.put(dir.dir("fdinfo"), fd, computed(func() string { return o.fdinfo(id, h.now().Sub(o.opened)) }))
 	}
 }
 
@@ -60,13 +63,21 @@ func (o *openNode) hide() {
 	}
 }
 
+// busy is the time that the process has had so far, on all compute engines together.
+func (o *openNode) busy() time.Duration {
+	if o.process == nil {
+		return 0
+	}
+	return o.binding.device.host.now().Sub(o.opened) / 100 * time.Duration(computeEngines*min(100, o.process.BusyPercent))
+}
+
 func (o *openNode) fdinfo(id uint64, age time.Duration) string {
 	b := o.binding
 	lines := []string{"pos:\t0", "flags:\t02100002"}
 	add := func(key, format string, value uint64) {
 		lines = append(lines, fmt.Sprintf("drm-%s:\t"+format, key, value))
 	}
-	if b.device.binding != b {
+	if b.device.binding != b || b.device.gpu.kernel == KernelI915Backport {
 		return strings.Join(lines, "\n")
 	}
 	lines = append(lines, "drm-driver:\t"+b.driver, fmt.Sprint("drm-client-id:\t", id), "drm-pdev:\t"+b.device.name)
@@ -89,7 +100,7 @@ func (o *openNode) fdinfo(id uint64, age time.Duration) string {
 		add("resident-"+region, format, size)
 	}
 
-	busy := age / 100 * time.Duration(computeEngines*min(100, o.process.BusyPercent))
+	busy := o.busy()
 	switch {
 	case b.driver == driverI915:
 		add("engine-render", "%d ns", 0)

@@ -20,7 +20,7 @@ func TestAProcessShowsInProcWhileItHasANodeOpen(t *testing.T) {
 		node, address string
 		want          fdinfo.Engine
 	}{
-		"i915":       {sim.GPU{Preset: "flex-170"}, "renderD128", "0000:03:00.0", fdinfo.Engine{Busy: 2e9, Capacity: 4}},
+		"i915":       {sim.GPU{Preset: "arc-a770"}, "renderD128", "0000:03:00.0", fdinfo.Engine{Busy: 2e9, Capacity: 4}},
 		"integrated": {sim.GPU{Preset: "igpu"}, "renderD128", "0000:00:02.0", fdinfo.Engine{Busy: 2e9, Capacity: 4}},
 		"xe":         {sim.GPU{Preset: "arc-pro-b60"}, "renderD128", "0000:03:00.0", fdinfo.Engine{Busy: 38e6, InCycles: true, Clock: 19e6, Capacity: 4}},
 		"a VF of xe": {sim.GPU{Preset: "arc-pro-b60", ExistingVFs: 1}, "renderD129", "0000:03:00.1", fdinfo.Engine{}},

@@ -60,7 +60,7 @@ func (g *gpu) addAERAttributes(dir *node) {
 
 func (b *binding) addSurvivability() {
 	mode := "Survivability mode type: Boot"
-	if b.device.gpu.kernel == KernelXe71 {
+	if b.device.gpu.fromXe71() {
 		mode = "Boot"
 	}
 	b.files.put(b.device.dir, "survivability_mode", text(mode)).mode = 0o400
@@ -106,12 +106,12 @@ func (g *gpu) addHwmonFiles(dir *node) {
 	for sensor, label := range map[string]string{"temp2": "pkg", "temp3": "vram"} {
 		dir.put(sensor+"_input", computed(temperature))
 		dir.put(sensor+"_label", text(label))
-		if g.kernel == KernelXe71 {
+		if g.fromXe71() {
 			dir.put(sensor+"_crit", text(millidegrees(throttleCelsius)))
 			dir.put(sensor+"_emergency", text(millidegrees(125)))
 		}
 	}
-	if g.kernel == KernelXe71 {
+	if g.fromXe71() {
 		dir.put("temp2_max", text(millidegrees(90)))
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
+// systemMemory is what an integrated GPU draws on.
+const systemMemory = 32 * gib
+
 // host is the state of one boot. A reboot replaces it, so an operation that was waiting at the
 // time finishes on a host that nobody can see any more.
 type host struct {
@@ -56,7 +59,7 @@ func boot(k *Kernel) (*host, error) {
 
 // populate adds the devices of a machine that is made of presets.
 func (h *host) populate() error {
-	k := h.kernel
+	k, violations := h.kernel, len(h.kernel.violations)
 	h.addBystanders()
 
 	// Early drivers that later leave make the numbering differ from boot to boot.
@@ -76,6 +79,8 @@ func (h *host) populate() error {
 		}
 		g.atBoot = g.settings()
 	}
+	// What the administrator does at boot is nobody's fault.
+	k.violations = k.violations[:violations]
 	return nil
 }
 
@@ -112,6 +117,7 @@ func (h *host) addSkeleton() {
 		h.sys.dir("fs/cgroup").put("dmem.capacity", attribute(h.dmemCapacity, nil))
 	}
 	h.sys.dir("fs/cgroup").put("cgroup.controllers", computed(h.kernel.cgroupControllers))
+	h.sys.dir("devices/system/node/node0").put("meminfo", text(fmt.Sprintf("Node 0 MemTotal:       %d kB", systemMemory/kib)))
 	h.dev.put("null", charDevice(0o666, 0))
 	h.dev.dir("dri/by-path")
 }

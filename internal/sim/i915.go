@@ -42,7 +42,7 @@ func (v *vf) addPrelimIOV(dir *node) {
 		case "reset":
 			return syscall.EINVAL
 		}
-		return v.control(command)
+		return v.control(allGTs, command)
 	}))
 	for gt := range g.gtCount() {
 		g.addKnobs(dir.dir(g.iovGTName(gt)), gt, "_quota", func(k knob) *node {

@@ -30,8 +30,7 @@ type Delays struct {
 	Reset time.Duration
 	// Scrub is how long a VF's memory takes to clear after its reset has returned.
 	Scrub time.Duration
-	// ScrubWait is the longest that an operation which awaits a scrub blocks. The scrub then
-	// counts as done, so a test can combine a long Scrub with waits that cost nothing.
+	// ScrubWait is the longest that an operation which awaits a scrub blocks before it gives up.
 	ScrubWait time.Duration
 	// Udev passes between a DRM node and its by-path link.
 	Udev time.Duration
@@ -74,6 +73,7 @@ type Kernel struct {
 	boots       int
 	writes      int
 	wakeups     int
+	perfEvents  int
 	violations  []Violation
 	subscribers map[chan Uevent]struct{}
 }

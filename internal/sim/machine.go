@@ -58,8 +58,15 @@ type GPU struct {
 	ExistingVFs int `json:"existingVFs,omitempty"`
 	// Debugfs says whether the GPU shows in debugfs, true if unset.
 	Debugfs *bool `json:"debugfs,omitempty"`
-	// BIOSWithoutVFSpace leaves the VF BARs unassigned, so that enabling VFs gives ENOMEM.
+	// BIOSWithoutVFSpace leaves the VF BARs unassigned, so that xe cannot enable VFs and i915 is no PF.
 	BIOSWithoutVFSpace bool `json:"biosWithoutVFSpace,omitempty"`
+	// FixedVFBAR keeps each VF's memory BAR at its size from boot, however few VFs there are.
+	FixedVFBAR bool `json:"fixedVFBAR,omitempty"`
+	// AdminOnly makes an xe PF one that manages VFs and runs no work.
+	AdminOnly bool `json:"adminOnly,omitempty"`
+	// Driver is a VFIO driver that the administrator binds at every boot: to the existing VFs if
+	// there are any, and otherwise to the GPU.
+	Driver string `json:"driver,omitempty"`
 	// BootVGA makes this the GPU that drives the console.
 	BootVGA bool `json:"bootVGA,omitempty"`
 	// SharedIOMMUGroup puts the PF in a group with a network card, and all its VFs in another.
@@ -147,7 +154,7 @@ func parseSnapshot(document []byte) (Machine, error) {
 		return Machine{}, fmt.Errorf("parse snapshot: %w", err)
 	}
 	grouped := slices.ContainsFunc(slices.Collect(maps.Values(s.Functions)), func(f record.Function) bool { return f.Sysfs.Has("iommu_group") })
-	return Machine{Snapshot: s, IOMMU: &grouped, VFIO: new(slices.Contains(s.Drivers, driverVFIO))}.checked()
+	return Machine{Snapshot: s, Lockdown: s.Lockdown, IOMMU: &grouped, VFIO: new(slices.Contains(s.Drivers, driverVFIO))}.checked()
 }
 
 // rejectZeros refuses a written 0 where GPU would take it for "unset".
@@ -199,7 +206,7 @@ func (m Machine) checked() (Machine, error) {
 	}
 	for i := range m.GPUs {
 		g := &m.GPUs[i]
-		g.Preset, g.Kernel, g.Address = fold(g.Preset), fold(g.Kernel), fold(g.Address)
+		g.Preset, g.Kernel, g.Address, g.Driver = fold(g.Preset), fold(g.Kernel), fold(g.Address), fold(g.Driver)
 	}
 	return m, nil
 }

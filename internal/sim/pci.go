@@ -85,6 +85,9 @@ func (h *host) plug(d *device) {
 		d.parentDir = bridge.dir
 	}
 	d.add()
+	if d.isPF() {
+		d.override = d.gpu.bootDriver
+	}
 	d.probe()
 }
 
@@ -103,8 +106,12 @@ func (d *device) add() {
 func (d *device) addAttributes(dir *node) {
 	dir.put("vendor", text(fmt.Sprintf("0x%04x", d.vendor)))
 	dir.put("device", text(d.id.String()))
-	dir.put("subsystem_vendor", text(fmt.Sprintf("0x%04x", d.vendor)))
-	dir.put("subsystem_device", text("0x4905"))
+	var board Preset
+	if d.gpu != nil {
+		board = d.gpu.Preset
+	}
+	dir.put("subsystem_vendor", text(cmp.Or(board.subVendorID, DeviceID(d.vendor)).String()))
+	dir.put("subsystem_device", text(board.subDeviceID.String()))
 	dir.put("class", text(fmt.Sprintf("0x%06x", d.class)))
 	dir.put("revision", text("0x08"))
 	dir.put("numa_node", text(strconv.Itoa(d.numa)))
@@ -169,6 +176,10 @@ func (d *device) writeReset(value string) error {
 		d.host.sleep(d.host.delays.Reset)
 		if d.vf != nil {
 			d.vf.reset()
+		}
+		if d.vf != nil && d.driver() == driverXeVFIO {
+			// The driver only logs a scrub that fails or takes too long.
+			_ = d.vf.awaitScrub()
 		}
 		return nil
 	})

@@ -20,7 +20,7 @@ func (g *gpu) provision(vfs []*vf) error {
 			return syscall.EUCLEAN
 		}
 		for _, k := range g.quotas(gt) {
-			if k == vram && vramStaged && g.kernel == KernelXe71 {
+			if k == vram && vramStaged && g.fromXe71() {
 				continue
 			}
 			if err := g.shareOut(vfs, gt, k); err != nil {
@@ -28,7 +28,30 @@ func (g *gpu) provision(vfs []*vf) error {
 			}
 		}
 	}
+	if g.kernel == KernelXe72 {
+		g.scheduleByDefault(vfs)
+	}
 	return nil
+}
+
+// scheduleByDefault gives every function a time slice, unless one has been given any.
+func (g *gpu) scheduleByDefault(vfs []*vf) {
+	functions := [][]share{g.pfGTs}
+	for _, v := range vfs {
+		functions = append(functions, v.gts)
+	}
+	if slices.ContainsFunc(functions, func(gts []share) bool { return largest(gts, quantum)+largest(gts, timeout) > 0 }) {
+		return
+	}
+	for _, gts := range functions {
+		setSlice(gts, 16, 16_000)
+	}
+}
+
+func setSlice(gts []share, quantumMs, timeoutUs uint64) {
+	for gt := range gts {
+		gts[gt][quantum], gts[gt][timeout] = quantumMs, timeoutUs
+	}
 }
 
 // checkStaged refuses, on i915, a VF that has only some of the quotas that it needs.
@@ -63,9 +86,13 @@ func (g *gpu) fairShare(gt int, k knob, count uint64) uint64 {
 	case k == vram && !g.onXe():
 		const pageTables = 2 * mib
 		fair -= min(fair, pageTables)
-	case k == vram && g.kernel == KernelXe71:
+	case k == vram && g.fromXe71():
 		usable := roundDown(g.tileVRAM()-minimumSpares()[vram], gib)
-		fair = min(fair, floorPowerOfTwo(usable/(count+1)))
+		if !g.adminOnly {
+			// The PF gets a share too.
+			count++
+		}
+		fair = min(fair, floorPowerOfTwo(usable/count))
 	case k == vram || !g.onXe():
 	case k == ggtt:
 		fair = min(fair, floorPowerOfTwo(3584*mib/count))
@@ -86,5 +113,8 @@ func (g *gpu) unprovision(vfs []*vf) {
 	for _, v := range vfs {
 		clear(v.gts)
 		v.fresh = false
+	}
+	if g.kernel == KernelXe72 {
+		setSlice(g.pfGTs, 0, 0)
 	}
 }

@@ -135,12 +135,15 @@ func (v *vf) set(gt int, k knob, value uint64) error {
 	case value == 0 && v.gts[gt][k] == 0:
 		return nil
 	}
+	if !g.onXe() {
+		// i915 uses no memory again before the scrub that it has queued for it.
+		v.outlastScrub()
+	}
 	v.checkResize(gt, k)
 	v.gts[gt][k] = 0
 	if k == vram && v.total(vram) == 0 {
 		// Whatever the memory held went back to the PF with it.
-		v.endScrub()
-		v.users = v.tenants()
+		v.leaving, v.users, v.fresh = nil, v.tenants(), false
 	}
 	if value > g.available(gt, k) {
 		if g.onXe() {

@@ -77,9 +77,10 @@ func TestXeProvisioning(t *testing.T) {
 			r.refuses(admin+"vf1/stop", "1", syscall.EIO)
 			r.set(numVFs, 1)
 			r.set(admin+"vf1/stop", 1)
-			r.refuses(admin+"vf1/stop", "1", syscall.ESTALE)
+			// Each GT says ESTALE.
+			r.refuses(admin+"vf1/stop", "1", syscall.EUCLEAN)
 			r.set(devices+vf1+"/reset", 1)
-			r.refuses(debugfs+"sriov/vf1/resume", "1", syscall.EPERM)
+			r.refuses(debugfs+"sriov/vf1/resume", "1", syscall.EUCLEAN)
 			r.set(debugfs+"sriov/vf1/pause", 1)
 			r.set(debugfs+"sriov/vf1/resume", 1)
 			r.set(admin+"vf1/stop", 1)

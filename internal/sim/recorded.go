@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/snapshot/record"
 )
 
@@ -85,6 +86,7 @@ func recordedSpec(snapshot *record.Snapshot, a address, f record.Function) (s sp
 	}
 	s.readGTs(files)
 
+	s.adminOnly = slices.ContainsFunc(slices.Collect(maps.Values(f.Queries)), func(a record.Answer) bool { return a.Error == drm.ErrNoRegions.Error() })
 	var known bool
 	if s.kernel, known = recordedKernel(s, snapshot.Drivers); !known {
 		guesses = append(guesses, "nothing shows which kernel interface it would have, so it gets "+s.kernel)
@@ -144,6 +146,8 @@ func (s *spec) readGTs(files record.Files) {
 func recordedKernel(s spec, loaded []string) (kernel string, known bool) {
 	files := s.recorded.Sysfs
 	switch driver := files.Value("driver"); {
+	case s.adminOnly:
+		return KernelXe72, true
 	case driver == driverXe && files.Has("survivability_mode") && !files.Has("drm/*"):
 		if strings.HasPrefix(files.Value("survivability_mode"), "Survivability") {
 			return KernelXe619, false

@@ -36,6 +36,7 @@ const (
 	b60     = "{preset: arc-pro-b60}"
 	b60v618 = "{preset: arc-pro-b60, kernel: xe-6.18}"
 	b60v619 = "{preset: arc-pro-b60, kernel: xe-6.19}"
+	b60v72  = "{preset: arc-pro-b60, kernel: xe-7.2}"
 	flex    = "{preset: flex-170}"
 )
 

@@ -60,6 +60,10 @@ type spec struct {
 	noVFSpace   bool
 	bootVGA     bool
 	sharedGroup bool
+	fixedVFBAR  bool
+	adminOnly   bool
+	// bootDriver and vfBootDriver take the place of the GPU's own driver at boot.
+	bootDriver, vfBootDriver string
 
 	// The rest is set only for a GPU from a snapshot.
 	recorded           *record.Function
@@ -93,6 +97,9 @@ func (s spec) driverName() string {
 func (s spec) managesVFs() bool { return s.totalVFs > 0 && s.kernel != KernelI915Upstream }
 
 func (s spec) hasSRIOVAdmin() bool { return s.onXe() && s.kernel != KernelXe618 }
+
+// fromXe71 is true of the kernels that have vram_quota.
+func (s spec) fromXe71() bool { return s.kernel == KernelXe71 || s.kernel == KernelXe72 }
 
 // gtCount counts GTs. The first Tiles of them own their tile's memory; a media GT follows.
 func (s spec) gtCount() int {
@@ -174,6 +181,8 @@ func (g GPU) spec() (spec, []error) {
 		noVFSpace:   g.BIOSWithoutVFSpace,
 		bootVGA:     g.BootVGA,
 		sharedGroup: g.SharedIOMMUGroup,
+		fixedVFBAR:  g.FixedVFBAR,
+		adminOnly:   g.AdminOnly,
 	}
 	s.DeviceID = cmp.Or(g.DeviceID, preset.DeviceID)
 	s.MemoryMiB = cmp.Or(g.MemoryMiB, preset.MemoryMiB)
@@ -211,6 +220,22 @@ func (g GPU) spec() (spec, []error) {
 		errs = append(errs, errors.New("existingVFs: this GPU cannot enable VFs"))
 	} else {
 		between("existingVFs", s.existingVFs, 0, max(s.totalVFs, 0))
+	}
+	if s.noVFSpace && !s.onXe() && s.managesVFs() {
+		// The out-of-tree drivers decline to be a PF.
+		s.totalVFs = 0
+	}
+	if s.adminOnly && (s.kernel != KernelXe72 || !s.managesVFs()) {
+		errs = append(errs, fmt.Errorf("adminOnly: only a PF on %s can be that", KernelXe72))
+	}
+	switch driver := fold(g.Driver); {
+	case driver == "":
+	case driver != driverVFIO && (driver != driverXeVFIO || !s.hasSRIOVAdmin()):
+		errs = append(errs, fmt.Errorf("driver: %q is not %s, or %s on xe from 6.19", g.Driver, driverVFIO, driverXeVFIO))
+	case s.existingVFs > 0:
+		s.vfBootDriver = driver
+	default:
+		s.bootDriver = driver
 	}
 	if text := fold(g.Address); text != "" && (preset.discrete() || text != integratedAddress.String()) {
 		if s.address, ok = parseSlotAddress(text); !ok {

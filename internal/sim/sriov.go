@@ -40,7 +40,10 @@ func (h *host) newGPU(s spec) *gpu {
 		g.pf.class = classVGA
 	}
 	for i := range s.totalVFs {
-		g.vfs = append(g.vfs, &vf{gpu: g, index: i, name: s.vfAddress(i).String()})
+		g.vfs = append(g.vfs, &vf{gpu: g, index: i, halts: map[int]string{}, name: s.vfAddress(i).String()})
+	}
+	if s.adminOnly {
+		h.sys.dir("kernel/config/xe/"+s.address.String()+"/sriov").put("admin_only_pf", text("1"))
 	}
 	g.resetProvisioning()
 	return g
@@ -51,13 +54,15 @@ func (g *gpu) enableExistingVFs() error {
 	if g.existingVFs == 0 {
 		return nil
 	}
+	g.autoprobe = g.vfBootDriver == ""
 	if err := g.enableVFs(g.existingVFs); err != nil {
 		return err
 	}
 	for _, v := range g.enabledVFs() {
 		v.existing, v.fresh = true, false
-		for gt := range v.gts {
-			v.gts[gt][quantum], v.gts[gt][timeout] = 16, 32000
+		setSlice(v.gts, 16, 32_000)
+		if v.device.override = g.vfBootDriver; !g.autoprobe {
+			v.device.probe()
 		}
 	}
 	return nil
@@ -131,7 +136,9 @@ func (g *gpu) enableVFs(count int) error {
 		return err
 	}
 	g.pf.checkIdle(EnabledWhilePFOpen)
-	g.vfBARSize = floorPowerOfTwo(g.vfWindow() / uint64(count))
+	if g.vfBARSize = floorPowerOfTwo(g.vfWindow() / uint64(count)); g.fixedVFBAR {
+		g.vfBARSize = g.vfBAR
+	}
 	h.sleep(h.delays.Enable)
 	for _, v := range vfs {
 		v.add()
@@ -173,7 +180,7 @@ func (g *gpu) disableVFs() error {
 			v.reset()
 		}
 		for _, v := range vfs {
-			v.awaitScrub()
+			v.outlastScrub()
 		}
 		g.unprovision(vfs)
 		g.numVFs = 0

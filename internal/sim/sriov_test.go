@@ -126,10 +126,8 @@ func TestBinding(t *testing.T) {
 			r.unbind(pf0)
 			r.refuses(drivers+"xe/unbind", pf0, syscall.ENODEV)
 			r.refuses(drivers+"vfio-pci/bind", pf0, syscall.ENODEV)
-			for _, driver := range []string{"i915", "xe-vfio-pci"} {
-				r.write(pf+"driver_override", driver)
-				r.refuses(drivers+driver+"/bind", pf0, syscall.ENODEV)
-			}
+			r.write(pf+"driver_override", "i915")
+			r.refuses(drivers+"i915/bind", pf0, syscall.ENODEV)
 		}},
 		"an override outlasts an unbind and takes a newline to clear": {gpus: flex, run: func(r rig) {
 			r.unbind(pf0)

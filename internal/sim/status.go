@@ -13,6 +13,8 @@ type Status struct {
 	Writes     int         `json:"writes"`
 	// Wakeups counts the hwmon reads, queries and pings that reached a suspended GPU.
 	Wakeups int `json:"wakeups"`
+	// PerfEvents counts those that are open, each of which keeps a GPU awake.
+	PerfEvents int `json:"perfEvents,omitempty"`
 }
 
 // GPUStatus describes a PF.
@@ -68,7 +70,7 @@ func (k *Kernel) Status() Status {
 	defer k.mu.Unlock()
 	s := Status{
 		BootID: k.host.bootID, Violations: slices.Clone(k.violations), Leftovers: k.host.leftovers(),
-		Writes: k.writes, Wakeups: k.wakeups,
+		Writes: k.writes, Wakeups: k.wakeups, PerfEvents: k.perfEvents,
 	}
 	for _, g := range k.host.gpus {
 		s.GPUs = append(s.GPUs, g.status())

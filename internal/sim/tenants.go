@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // openNode is an open file on a DRM or VFIO node.
@@ -16,6 +17,7 @@ type openNode struct {
 	exempt bool
 	// process, if set, has the files in proc.
 	process *Process
+	opened  time.Time
 	files   published
 }
 
@@ -45,7 +47,7 @@ func (k *Kernel) open(node string, as openNode) (io.Closer, error) {
 
 func (b *binding) open(as openNode) *openNode {
 	open := &as
-	open.binding = b
+	open.binding, open.opened = b, b.device.host.now()
 	open.show()
 	v := b.device.vf
 	if v == nil || open.exempt {
@@ -83,6 +85,9 @@ func (o *openNode) close() {
 		return
 	}
 	o.hide()
+	if v := b.device.vf; v != nil {
+		v.pastBusy += o.busy()
+	}
 	b.opens = slices.Delete(b.opens, i, i+1)
 	b.releaseIfUnused()
 	if !o.exempt && b.device.binding == b && len(b.device.tenants()) == 0 {
@@ -99,7 +104,7 @@ func (b *binding) resetForVM() {
 	}
 	v.reset()
 	if b.driver == driverXeVFIO {
-		v.awaitScrub()
+		_ = v.awaitScrub()
 	}
 }
 

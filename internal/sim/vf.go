@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"syscall"
 	"time"
@@ -17,9 +18,12 @@ type vf struct {
 	existing bool
 	gts      []share
 	// priority is the scheduling priority on xe.
-	priority        string
-	stopped, paused bool
-	resets          int
+	priority string
+	// halts has "stop" or "pause" for each GT on which the VF does not run.
+	halts  map[int]string
+	resets int
+	// pastBusy is the engine time of the tenants that have left.
+	pastBusy time.Duration
 
 	// users have left data in the VF that no scrub is clearing, and leaving have data that one is.
 	users, leaving []string
@@ -27,35 +31,8 @@ type vf struct {
 	fresh     bool
 	scrubbing bool
 	scrubEnds time.Time
-}
-
-// reset starts the scrub that follows a function level reset.
-func (v *vf) reset() {
-	v.settle()
-	v.resets++
-	v.stopped, v.paused = false, false
-	v.leaving, v.users = slices.Concat(v.leaving, v.users), v.tenants()
-	v.scrubbing, v.scrubEnds = true, v.gpu.host.now().Add(v.gpu.host.delays.Scrub)
-}
-
-// settle ends a scrub whose time is up. Doing this on demand saves a timer and a goroutine.
-func (v *vf) settle() {
-	if v.scrubbing && !v.gpu.host.now().Before(v.scrubEnds) {
-		v.endScrub()
-	}
-}
-
-func (v *vf) endScrub() { v.scrubbing, v.leaving, v.fresh = false, nil, false }
-
-func (v *vf) awaitScrub() {
-	if v.settle(); !v.scrubbing {
-		return
-	}
-	h, awaited := v.gpu.host, v.resets
-	h.sleep(min(v.scrubEnds.Sub(h.now()), h.delays.ScrubWait))
-	if v.scrubbing && v.resets == awaited {
-		v.endScrub()
-	}
+	// scrubFails is true if the last scrub leaves the memory as it was.
+	scrubFails bool
 }
 
 // dirtiedBy lists the tenants whose data the VF still holds.
@@ -71,8 +48,11 @@ func (v *vf) tenants() []string {
 	return v.device.tenants()
 }
 
+// allGTs stands for a command that the driver gives on each GT.
+const allGTs = -1
+
 // control carries out a command to the firmware about an enabled VF.
-func (v *vf) control(command string) error {
+func (v *vf) control(gt int, command string) error {
 	switch {
 	case !slices.Contains([]string{"stop", "pause", "resume", "reset"}, command):
 		return syscall.EINVAL
@@ -81,19 +61,42 @@ func (v *vf) control(command string) error {
 	case v.device == nil:
 		return syscall.EIO
 	case command == "reset":
-		v.device.checkIdle(ResetWhileOpen)
-		v.reset()
-		v.awaitScrub()
-	case command == "stop" && v.stopped, command == "pause" && v.paused:
+		return v.resetAndWait()
+	case gt != allGTs:
+		return v.controlGT(gt, command)
+	}
+	var failure error
+	for gt := range v.gts {
+		if err := v.controlGT(gt, command); failure != nil && v.gpu.onXe() {
+			failure = syscall.EUCLEAN
+		} else {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return failure
+}
+
+func (v *vf) controlGT(gt int, command string) error {
+	v.settle()
+	switch halt := v.halts[gt]; {
+	case halt == command:
 		return syscall.ESTALE
-	case command == "stop":
-		v.stopped = true
-	case v.stopped, command == "resume" && !v.paused:
+	case command == "resume" && halt != "pause", command == "pause" && halt == "stop":
 		return syscall.EPERM
+	case v.gpu.onXe() && v.scrubbing:
+		// The end of the reset cancels the command.
+		return cmp.Or(v.awaitScrub(), error(syscall.ECANCELED))
+	case command == "resume":
+		delete(v.halts, gt)
 	default:
-		v.paused = command == "pause"
+		v.halts[gt] = command
 	}
 	return nil
+}
+
+func (v *vf) isHalted() bool {
+	v.settle()
+	return len(v.halts) > 0
 }
 
 // trigger is a file that runs a command when it is given a true value.
@@ -102,7 +105,7 @@ func (v *vf) trigger(command string) *node {
 		if !on {
 			return nil
 		}
-		return v.control(command)
+		return v.control(allGTs, command)
 	})
 }
 

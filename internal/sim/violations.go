@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
 )
 
 // ViolationKind names a way to hurt a tenant that the kernel does not prevent.
@@ -29,16 +31,19 @@ const (
 	BoundWhileScrubbing ViolationKind = "bound-while-scrubbing"
 	// OpenedWhileDirty is a VF given to a new tenant with an earlier one's data in it.
 	OpenedWhileDirty ViolationKind = "opened-while-dirty"
-	// UnscrubbedForVFIO is a VF bound to VFIO with VRAM that xe allocated and never cleared.
+	// UnscrubbedForVFIO is a VF opened by a VM with VRAM that xe allocated and never cleared.
 	UnscrubbedForVFIO ViolationKind = "unscrubbed-for-vfio"
 	// EnabledWhilePFOpen is VFs enabled, taking memory and time, under a tenant of the PF.
 	EnabledWhilePFOpen ViolationKind = "enabled-while-pf-open"
 	// NoTimeSlice is a VF opened with an unlimited quantum, with which it can starve the others.
 	NoTimeSlice ViolationKind = "no-time-slice"
-	// SmallBAR is a VF opened on xe with more VRAM than BAR, which compute runtimes refuse.
+	// SmallBAR is a VF opened with more VRAM than BAR. On xe, compute runtimes refuse it. The backport
+	// shrinks it, or maps its second tile into the next VF's BAR.
 	SmallBAR ViolationKind = "small-bar"
 	// HungOnVM is a disable or an unbind that blocks until a VM lets go.
 	HungOnVM ViolationKind = "hung-on-vm"
+	// UnboundFromDKMS is i915-sriov-dkms detached from a VF of Meteor or Arrow Lake, which can crash the host.
+	UnboundFromDKMS ViolationKind = "unbound-from-dkms"
 	// ConsoleOnVFIO is the boot VGA device bound to VFIO, which leaves the host without a console.
 	ConsoleOnVFIO ViolationKind = "console-on-vfio"
 )
@@ -89,24 +94,34 @@ func (v *vf) checkResize(gt int, k knob) {
 	}
 }
 
+// checkBind lets xe-vfio-pci bind at any time: a reset under it is a way to await a scrub.
 func (v *vf) checkBind(driver string) {
-	switch v.settle(); {
-	case v.scrubbing:
+	if v.settle(); v.scrubbing && driver != driverXeVFIO {
 		v.gpu.host.violate(BoundWhileScrubbing, v.name, v.scrubLeft())
-	case v.fresh && isVFIO(driver):
-		v.gpu.host.violate(UnscrubbedForVFIO, v.name, "bound to "+driver+" with no reset since its VRAM was allocated")
+	}
+}
+
+func (d *device) checkUnmap() {
+	if d.vf == nil || d.gpu.kernel != KernelI915DKMS || d.driver() != driverI915 {
+		return
+	}
+	if entry, _ := catalog.Lookup(uint16(d.gpu.DeviceID)); strings.HasPrefix(entry.Model, "Meteor") || strings.HasPrefix(entry.Model, "Arrow") {
+		d.host.violate(UnboundFromDKMS, d.name, "the driver unmapped a table that it never mapped")
 	}
 }
 
 func (v *vf) checkOpen(tenant string) {
 	g, h := v.gpu, v.gpu.host
+	if v.settle(); v.fresh && v.device.onVFIO() {
+		h.violate(UnscrubbedForVFIO, v.name, "opened by "+tenant+" with no scrub since its VRAM was allocated")
+	}
 	if earlier := v.dirtiedBy(); len(earlier) > 0 && len(v.tenants()) == 0 && !slices.Contains(earlier, tenant) {
 		h.violate(OpenedWhileDirty, v.name, fmt.Sprintf("%s can read data of %s", tenant, strings.Join(earlier, ", ")))
 	}
 	if slices.ContainsFunc(v.gts, func(s share) bool { return s.hasQuota() && s[quantum] == 0 }) {
 		h.violate(NoTimeSlice, v.name, "opened by "+tenant+" with exec_quantum_ms 0")
 	}
-	if size := v.total(vram); g.onXe() && size > g.vfBARSize {
+	if size := v.total(vram); size > g.vfBARSize {
 		h.violate(SmallBAR, v.name,
 			fmt.Sprintf("opened by %s with %d MiB of VRAM behind a BAR of %d MiB", tenant, size/mib, g.vfBARSize/mib))
 	}

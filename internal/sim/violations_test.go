@@ -17,7 +17,7 @@ func TestViolations(t *testing.T) {
 	)
 	// onXe starts from a B60 with two VFs that have a time slice.
 	onXe := func(run func(rig), want ...sim.ViolationKind) scenario {
-		return scenario{gpus: b60, delays: sim.Delays{Scrub: time.Minute}, want: want, run: func(r rig) { r.enableXe(2); run(r) }}
+		return scenario{gpus: b60, delays: sim.Delays{Scrub: time.Minute, ScrubWait: time.Hour}, want: want, run: func(r rig) { r.enableXe(2); run(r) }}
 	}
 	play(t, map[string]scenario{
 		"disabling under a tenant":    onXe(func(r rig) { r.openVF(1, "a"); r.set(numVFs, 0) }, sim.DisabledWhileOpen),
@@ -70,12 +70,13 @@ func TestViolations(t *testing.T) {
 			r.must(a.Close())
 			r.useVF("b")
 		}),
-		"a fresh quota for VFIO": onXe(func(r rig) { r.unbind(vf1); r.bind(vf1, "xe-vfio-pci") }, sim.UnscrubbedForVFIO),
+		"a fresh quota for VFIO": onXe(func(r rig) { r.unbind(vf1); r.bind(vf1, "xe-vfio-pci"); r.useVF("vm") }, sim.UnscrubbedForVFIO),
 		"a quota resized after its scrub is fresh again": onXe(func(r rig) {
 			r.unbind(vf1)
 			r.set(resetAndWait, 1)
 			r.set(quota, gib)
 			r.bind(vf1, "vfio-pci")
+			r.useVF("vm")
 		}, sim.UnscrubbedForVFIO),
 		"i915 clears a quota itself":                    {gpus: flex, run: func(r rig) { r.set(numVFs, 1); r.unbind(vf1); r.bind(vf1, "vfio-pci") }},
 		"vfio-pci does not wait for the scrub at close": onXe(func(r rig) { r.must(r.giveToVM(0).Close()); r.useVF("b") }, sim.OpenedWhileDirty),

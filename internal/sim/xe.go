@@ -56,7 +56,7 @@ func (v *vf) addSRIOVAdmin(dir *node) {
 
 func (v *vf) driverDirName() string { return fmt.Sprint("vf", v.index+1) }
 
-func (g *gpu) hasVRAMQuota() bool { return g.kernel == KernelXe71 && g.discrete() }
+func (g *gpu) hasVRAMQuota() bool { return g.fromXe71() && g.discrete() }
 
 // acrossGTs is one file for a knob on every GT. It is write-only if shares is nil.
 func (g *gpu) acrossGTs(k knob, shares func() []share, set func(int, knob, uint64) error) *node {

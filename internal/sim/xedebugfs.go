@@ -19,6 +19,12 @@ func (g *gpu) addXeDebugfs(root *node) {
 			g.addKnobs(dir, gt, "_quota", func(k knob) *node {
 				return g.debugKnob(gt, k, func() uint64 { return v.gts[gt][k] }, v.set)
 			})
+			dir.put("control", writeOnly(func(command string) error {
+				if command == "reset" {
+					return syscall.EINVAL
+				}
+				return v.control(gt, command)
+			}))
 		}, v)
 	}
 	if g.hasSRIOVAdmin() {

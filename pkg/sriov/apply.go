@@ -58,6 +58,10 @@ func (h *Host) perform(ctx context.Context, change Change) error {
 	if err != nil {
 		return fmt.Errorf("change VFs of %s: %w", change.Address, err)
 	}
+	return h.run(ctx, files, change)
+}
+
+func (h *Host) run(ctx context.Context, files files, change Change) error {
 	a := applier{Host: h, files: files, address: change.Address, resetAt: map[int]time.Time{}}
 	for _, step := range change.Steps {
 		if ctx.Err() != nil {
@@ -96,11 +100,6 @@ func (a *applier) do(ctx context.Context, step Step) error {
 		return a.setSlice(function(step.VF), step.Slice)
 	case SetQuota:
 		return a.setQuota(function(step.VF), step.Quota)
-	case AwaitScrub:
-		if len(a.files.awaitedReset) > 0 {
-			return a.set(a.files.awaitedReset, function(step.VF), 1)
-		}
-		return a.pause(ctx, a.ScrubTime-a.clock.Since(a.resetAt[step.VF]))
 	default:
 		return a.doOnDevice(ctx, step)
 	}
@@ -116,14 +115,17 @@ func (a *applier) doOnDevice(ctx context.Context, step Step) error {
 	case Unbind:
 		return vf.Unbind()
 	case Reset:
-		err := vf.Reset()
-		a.resetAt[step.VF] = a.clock.Now()
-		return err
+		return a.reset(ctx, vf, step.VF)
+	case AwaitScrub:
+		return a.awaitScrub(ctx, vf, step.VF)
 	case SetOverride:
 		return vf.SetOverride(driver)
 	case ClearOverride:
 		return vf.SetOverride("")
 	case Bind:
+		if err := a.checkBAR(vf, step.VF); err != nil {
+			return err
+		}
 		if pci.IsVFIO(driver) {
 			if err := vf.CheckGroup(); err != nil {
 				return err
@@ -135,6 +137,17 @@ func (a *applier) doOnDevice(ctx context.Context, step Step) error {
 	default:
 		return errors.ErrUnsupported
 	}
+}
+
+// checkBAR goes by the BAR that the VF really got. No write of a quota checks it, and the backport
+// would shrink the VF, or map its second tile into the next VF's BAR.
+func (a *applier) checkBAR(vf pci.Function, index int) error {
+	r := reader{tree: a.machine.Sysfs}
+	quota := r.quota(a.files, function(index)).MemoryBytes
+	if bar, known := vf.BAR(pci.MemoryBAR); known && quota > bar {
+		return fmt.Errorf("its BAR holds only %d of its %d MiB", bar/mib, quota/mib)
+	}
+	return r.err
 }
 
 func (a *applier) setSlice(function string, slice TimeSlice) error {

@@ -163,7 +163,7 @@ func TestFaultsAreReportedAndRolledBack(t *testing.T) {
 	}{
 		"a VF that is too small":  {sim.Fault{Kind: sim.FaultShortQuota}, "the kernel gave only"},
 		"a BIOS without VF space": {sim.Fault{Kind: sim.FaultNoVFSpace}, syscall.ENOMEM.Error()},
-		"a failed probe":          {sim.Fault{Kind: sim.FaultProbeFails}, "bind VF 1"},
+		"a failed probe":          {sim.Fault{Kind: sim.FaultProbeFails}, syscall.EIO.Error()},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simtest.Each(t, simtest.WithVFs(), func(t *testing.T, gpu sim.GPU) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
@@ -34,6 +35,8 @@ type files struct {
 	memory, ggtt, contexts, doorbells attribute
 	// awaitedReset returns only when the scrub has ended.
 	awaitedReset attribute
+	// control pauses and resumes a VF, and stop halts it until its next reset.
+	control, stop attribute
 
 	ggttFree         []string
 	autoProvisioning string
@@ -56,6 +59,8 @@ func (h *Host) detect(address string) (files, error) {
 	}
 	if found.Interface != "" {
 		found.TotalVFs, found.driver = total, driver
+		window, _ := h.machine.Function(address).VFWindow(pci.MemoryBAR)
+		found.BARWindowMiB = window / mib
 	}
 	return found, r.err
 }

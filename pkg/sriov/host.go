@@ -25,13 +25,13 @@ type MemoryQuerier interface {
 	QueryMemory(node, driver string) (total, cpuVisible uint64, err error)
 }
 
-// DefaultScrubTime is many times what a GPU needs to fill its memory.
+// DefaultScrubTime is twice what i915 allows a reset.
 const DefaultScrubTime = time.Second
 
 // Host is a machine whose GPUs are observed and changed.
 type Host struct {
-	// ScrubTime is how long after a reset a VF's scrub is taken to have ended, on kernels that have
-	// no way to wait for it.
+	// ScrubTime is how long the firmware gets for a reset where no tenant's data depends on its end:
+	// under [ScrubNotNeeded] and [ScrubAllocation].
 	ScrubTime time.Duration
 
 	machine drm.Machine

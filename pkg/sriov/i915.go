@@ -34,7 +34,9 @@ func i915Files(gpu pci.Function, card string) files {
 		autoProvisioning: path.Join(iov, "pf/auto_provisioning"),
 	}
 	f.Support = Support{Interface: I915Prelim, Sizable: true, Tiles: max(1, len(f.memory))}
-	// The scrub cannot be awaited here, but each tenant's quota is allocated anew, which clears it.
+	if len(f.memory) > 0 {
+		f.Scrub = ScrubAllocation
+	}
 	if gpu.HasDriver(pci.VFIO) {
 		f.VFIODriver = pci.VFIO
 	}

@@ -18,7 +18,7 @@ type Size struct {
 }
 
 // Layout is the state that a GPU should have. A VF that is neither held nor to be provisioned
-// ends up scrubbed, unbound and without a quota.
+// ends up scrubbed, unbound and without a quota; under [ScrubUnknown], only unbound.
 type Layout struct {
 	// Count is the number of VFs to have enabled.
 	Count int
@@ -52,6 +52,7 @@ func Plan(pf PF, want Layout) (Change, error) {
 		return Change{}, fmt.Errorf("plan %d VFs on %s: %w", want.Count, pf.Address, err)
 	}
 	p := planner{pf: pf, want: want, profile: profileOf(pf.DeviceID)}
+	p.renews = pf.NumVFs != want.Count || slices.ContainsFunc(slices.Collect(maps.Keys(want.Provision)), pf.isSpent)
 	p.release()
 	if want.Count == 0 {
 		p.settle(want.Restore)
@@ -87,12 +88,15 @@ func check(pf PF, want Layout) error {
 			return fmt.Errorf("there is no VF %d", index)
 		case slices.Contains(want.Held, index):
 			return fmt.Errorf("%w: a claim holds VF %d", ErrInUse, index)
+		case pf.isSpent(index) && len(want.Held) > 0:
+			return fmt.Errorf("%w, so VF %d can have no other tenant while a claim holds VF %d", ErrScrubUnknown, index, want.Held[0])
 		case want.Provision[index].VFIO && pf.VFIODriver == "":
 			return fmt.Errorf("no VFIO driver that is loaded can give VF %d to a VM safely", index)
 		}
 	}
 	for index, vf := range pf.VFs {
-		reclaimed := want.ReclaimVFIO && pci.IsVFIO(vf.Driver)
+		// A crash during a scrub leaves the VF with the driver that it was lent to.
+		reclaimed := want.ReclaimVFIO && pci.IsVFIO(vf.Driver) || pf.Scrub == ScrubVFIO && vf.Driver == pci.XeVFIO
 		if vf.Driver != "" && vf.Driver != pf.Driver && !reclaimed && !slices.Contains(want.Held, index) {
 			return fmt.Errorf("%w: VF %d is bound to %s", ErrInUse, index, vf.Driver)
 		}
@@ -100,11 +104,18 @@ func check(pf PF, want Layout) error {
 	return nil
 }
 
+// isSpent reports whether a VF can be scrubbed only by removing all of them.
+func (pf PF) isSpent(index int) bool {
+	return pf.Scrub == ScrubUnknown && pf.VFs[index].used()
+}
+
 type planner struct {
 	pf      PF
 	want    Layout
 	profile profile
-	steps   []Step
+	// renews is true if the VFs that exist are removed first.
+	renews bool
+	steps  []Step
 }
 
 func (p *planner) add(step Step) { p.steps = append(p.steps, step) }
@@ -121,7 +132,7 @@ func (p *planner) scrub(indexes []int) {
 // release empties every VF that is not held. Memory is scrubbed before it is given back.
 func (p *planner) release() {
 	var used []int
-	if p.pf.NumVFs > 0 && p.pf.NumVFs != p.want.Count {
+	if p.pf.NumVFs > 0 && p.renews {
 		// This unbinds and resets them all, and waits for their scrubs.
 		p.add(Step{Op: SetNumVFs, Count: 0})
 	} else {
@@ -129,7 +140,7 @@ func (p *planner) release() {
 			if vf.Driver != "" {
 				p.add(Step{Op: Unbind, VF: index})
 			}
-			if vf.used() {
+			if vf.used() && !p.pf.isSpent(index) {
 				used = append(used, index)
 			}
 		}
@@ -137,6 +148,9 @@ func (p *planner) release() {
 	}
 	// Quotas outlast their VFs on i915, and on xe above the last count.
 	for index, vf := range p.notHeld {
+		if p.pf.isSpent(index) && !p.renews {
+			continue
+		}
 		if vf.Quota != (Quota{}) {
 			p.add(Step{Op: SetQuota, VF: index})
 		}
@@ -161,7 +175,8 @@ func (p *planner) settle(want Settings) {
 	if p.pf.Autoprobe != want.Autoprobe {
 		p.add(Step{Op: SetAutoprobe, On: want.Autoprobe})
 	}
-	if p.pf.Slice != want.Slice {
+	// Some kernels take the PF's time slice away with its VFs.
+	if p.pf.Slice != want.Slice || p.renews && p.pf.NumVFs > 0 && want.Slice != (TimeSlice{}) {
 		p.add(Step{Op: SetPFSlice, Slice: want.Slice})
 	}
 	if p.pf.Interface == I915Prelim && p.pf.AutoProvisioning != want.AutoProvisioning {
@@ -179,11 +194,11 @@ func (p *planner) provision() {
 			p.add(Step{Op: SetQuota, VF: index, Quota: p.quota(p.want.Provision[index])})
 		}
 	}
-	if p.pf.NumVFs != p.want.Count {
+	if p.renews {
 		p.add(Step{Op: SetNumVFs, Count: p.want.Count})
 	}
-	// i915 clears memory when it allocates a quota. xe does not.
-	if p.pf.Sizable && p.pf.Interface != I915Prelim {
+	// i915 clears memory when it allocates a quota. xe does not, though it clears each of a container's buffers.
+	if p.pf.Sizable && p.pf.Interface != I915Prelim && p.pf.Scrub != ScrubUnknown {
 		p.scrub(indexes)
 	}
 	for _, index := range indexes {

@@ -40,7 +40,12 @@ func (i intercepted) WriteFile(name string, data []byte) error {
 
 func newRig(t *testing.T, gpu sim.GPU) *rig {
 	t.Helper()
-	r := &rig{Machine: simtest.Boot(t, gpu), t: t}
+	return newRigOn(t, sim.Machine{GPUs: []sim.GPU{gpu}})
+}
+
+func newRigOn(t *testing.T, machine sim.Machine) *rig {
+	t.Helper()
+	r := &rig{Machine: simtest.BootMachine(t, machine), t: t}
 	r.host = sriov.NewHost(intercepted{r.Sysfs(), r}, r.Devfs(), r.Kernel, clock.RealClock{})
 	status := r.Status().GPUs[0]
 	support, err := r.host.Support(status.Address)

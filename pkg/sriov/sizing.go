@@ -116,7 +116,7 @@ func (g GPU) memoryRange(count uint64) (Range, error) {
 }
 
 // barMiB is the most memory that one of count VFs can show to the CPU. Compute libraries refuse an
-// xe VF that has more.
+// xe VF that has more, and the backport shrinks it or lets it reach into the next VF.
 func (g GPU) barMiB(count uint64) uint64 {
 	if g.BARWindowMiB == 0 {
 		return g.MemoryMiB

@@ -7,6 +7,8 @@ var (
 	ErrUnsupported = errors.New("the kernel driver has no usable SR-IOV")
 	// ErrInUse means that a change would take a VF from a claim, or from a VM.
 	ErrInUse = errors.New("a VF is in use")
+	// ErrScrubUnknown means that the kernel has no way to tell when a VF's memory is clean.
+	ErrScrubUnknown = errors.New("the end of a VF's scrub cannot be known")
 )
 
 // Interface names a set of kernel files through which VFs are managed.
@@ -35,6 +37,8 @@ type Support struct {
 	// VFIODriver is the driver through which a VM can have a VF. It is empty if none is loaded, or if
 	// a VM could see a VF's memory before it is scrubbed.
 	VFIODriver string `json:"vfioDriver,omitempty"`
+	// Scrub says how a VF's memory is known to be clean.
+	Scrub Scrub `json:"scrub,omitempty"`
 }
 
 // TimeSlice is a function's turn on the GPU. Zero means unlimited.

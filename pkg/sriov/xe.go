@@ -2,7 +2,6 @@ package sriov
 
 import (
 	"path"
-	"strings"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
@@ -15,9 +14,7 @@ func xeFiles(gpu pci.Function) files {
 	admin := sysfs.Device(address, "sriov_admin")
 	debug := path.Join("kernel/debug/dri", address)
 
-	// Under lockdown, as with Secure Boot, debugfs shows its files and refuses to open them.
-	lockdown, err := sysfs.ReadString(tree, "kernel/security/lockdown")
-	debugfs := err != nil || strings.Contains(lockdown, "[none]")
+	debugfs := !sysfs.LockedDown(tree)
 
 	var f files
 	var dirs []string
@@ -41,13 +38,30 @@ func xeFiles(gpu pci.Function) files {
 	if debugfs {
 		f.awaitedReset = present(tree, []string{path.Join(debug, "sriov", functionMark)}, "reset")
 	}
+	f.control = present(tree, dirs, "control")
+	f.stop = present(tree, []string{path.Join(admin, functionMark)}, "stop")
 	f.Tiles = max(1, len(sysfs.Numbered(tree, sysfs.Device(address), "tile")))
-	window, _ := gpu.VFWindow(pci.MemoryBAR)
-	f.BARWindowMiB = window / mib
-	if gpu.HasDriver(pci.XeVFIO) {
+	f.Scrub = xeScrub(gpu, f)
+	switch {
+	case f.Scrub == ScrubUnknown:
+	case gpu.HasDriver(pci.XeVFIO):
 		f.VFIODriver = pci.XeVFIO
-	} else if gpu.HasDriver(pci.VFIO) && len(f.awaitedReset) > 0 {
+	case gpu.HasDriver(pci.VFIO):
 		f.VFIODriver = pci.VFIO
 	}
 	return f
+}
+
+func xeScrub(gpu pci.Function, f files) Scrub {
+	switch {
+	case len(f.awaitedReset) > 0:
+		return ScrubDebugfs
+	case isIntegrated(gpu):
+		return ScrubNotNeeded
+	case len(f.control) > 0:
+		return ScrubPause
+	case len(f.stop) > 0 && gpu.CanBind(pci.XeVFIO):
+		return ScrubVFIO
+	}
+	return ScrubUnknown
 }

@@ -21,6 +21,10 @@ const (
 	I915 = "i915"
 )
 
+// ErrNoRegions is the answer of an admin-only PF to the memory query. Any other GPU lists at least the
+// system's memory.
+var ErrNoRegions = errors.New("the driver lists no memory region")
+
 // Querier asks a kernel driver, through a device node, how many bytes of local memory a GPU has,
 // and how many of them the CPU can reach.
 type Querier interface {
@@ -86,12 +90,15 @@ type Memory struct {
 	Total uint64
 	// CPUVisible is 0 where only Total is known.
 	CPUVisible uint64
+	// AdminOnly is true if the driver has said that it only manages VFs. That is known even with an error.
+	AdminOnly bool
 }
 
 // Memory measures a bound function. The query goes first because it alone knows the visible part;
 // it needs access to the device node, which the files do not.
 func (m Machine) Memory(address, driver string, nodes Nodes) (Memory, error) {
 	var failures []string
+	var adminOnly bool
 	// Some systems refuse the render node to those who may open the card node.
 	for _, node := range []string{nodes.Render, nodes.Card} {
 		if node == "" {
@@ -101,7 +108,7 @@ func (m Machine) Memory(address, driver string, nodes Nodes) (Memory, error) {
 		if err == nil {
 			return Memory{Total: total, CPUVisible: visible}, nil
 		}
-		failures = append(failures, err.Error())
+		failures, adminOnly = append(failures, err.Error()), adminOnly || errors.Is(err, ErrNoRegions)
 	}
 	for _, total := range []func() uint64{
 		func() uint64 { return m.sum(sysfs.Device(address, "drm", nodes.Card, "lmem_total_bytes")) },
@@ -109,10 +116,10 @@ func (m Machine) Memory(address, driver string, nodes Nodes) (Memory, error) {
 		func() uint64 { return m.dmemCapacity(address) },
 	} {
 		if bytes := total(); bytes > 0 {
-			return Memory{Total: bytes}, nil
+			return Memory{Total: bytes, AdminOnly: adminOnly}, nil
 		}
 	}
-	return Memory{}, errors.New(strings.Join(append([]string{"sysfs does not give it"}, failures...), "; "))
+	return Memory{AdminOnly: adminOnly}, errors.New(strings.Join(append([]string{"sysfs does not give it"}, failures...), "; "))
 }
 
 // sum adds up the files that match pattern. It returns 0 unless it can read them all.

@@ -114,6 +114,9 @@ func sumRegions(reply []byte, driver string) (total, cpuVisible uint64, err erro
 	if len(reply) < header+count*regionSize {
 		return 0, 0, fmt.Errorf("a reply of %d bytes cannot hold %d regions", len(reply), count)
 	}
+	if count == 0 && driver == Xe {
+		return 0, 0, ErrNoRegions
+	}
 	for i := range count {
 		region := reply[header+i*regionSize:]
 		if binary.NativeEndian.Uint16(region) == classLocal {

@@ -50,6 +50,7 @@ func TestSumRegions(t *testing.T) {
 		"xe adds up tiles":               {driver: Xe, reply: slices.Concat(header(8, 3), system, tile, tile), total: 16 << 30, visible: 512 << 20},
 		"i915 has a longer header":       {driver: I915, reply: slices.Concat(header(16, 2), system, tile), total: 8 << 30, visible: 256 << 20},
 		"system memory is not counted":   {driver: Xe, reply: slices.Concat(header(8, 1), system)},
+		"an admin-only PF has no size":   {driver: Xe, reply: header(8, 0), fails: true},
 		"an empty reply is an error":     {driver: Xe, fails: true},
 		"a truncated region is an error": {driver: I915, reply: slices.Concat(header(16, 1), tile[:87]), fails: true},
 		"an absurd count is an error":    {driver: Xe, reply: header(8, 1<<32-1), fails: true},

@@ -12,6 +12,9 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
+// IntegratedSlot starts the address of the GPU in Intel's processors.
+const IntegratedSlot = "0000:00:02."
+
 // Bus is a machine's PCI bus.
 type Bus struct {
 	Sysfs sysfs.FS
@@ -119,6 +122,19 @@ func (f Function) VF(index int) (Function, error) {
 	return f.Function(address), err
 }
 
+// Parent returns the address of a VF's PF, and its index there. In a VM, a VF has none.
+func (f Function) Parent() (address string, index int, isVF bool) {
+	address, _ = sysfs.LinkName(f.Sysfs, f.file("physfn"))
+	if address == "" {
+		return "", 0, false
+	}
+	for ; ; index++ {
+		if vf, err := f.Function(address).VF(index); err != nil || vf.Address == f.Address {
+			return address, index, true
+		}
+	}
+}
+
 // Suspended reports whether the function is in runtime suspend, from which most questions wake it.
 func (f Function) Suspended() bool {
 	status, _ := sysfs.ReadString(f.Sysfs, f.file("power/runtime_status"))
@@ -135,7 +151,11 @@ const (
 // It is 0 if there is none, and not known if the kernel does not list the range.
 func (f Function) VFWindow(bar int) (size uint64, known bool) {
 	// Six BARs and the ROM come first.
-	line := 7 + bar
+	return f.BAR(7 + bar)
+}
+
+// BAR is VFWindow for a BAR of the function's own.
+func (f Function) BAR(line int) (size uint64, known bool) {
 	text, _ := sysfs.ReadString(f.Sysfs, f.file("resource"))
 	lines := strings.Split(text, "\n")
 	if len(lines) <= line {

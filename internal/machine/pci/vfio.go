@@ -1,6 +1,7 @@
 package pci
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -39,6 +40,12 @@ func (f Function) group() (string, error) {
 		err = ErrNoIOMMU
 	}
 	return group, err
+}
+
+// CanBind reports whether a VFIO driver would take the function or its VFs, and Unbind could take them back.
+func (f Function) CanBind(driver string) bool {
+	_, err := f.group()
+	return err == nil && f.HasDriver(driver) && sysfs.Exists(f.Devfs, "vfio/vfio")
 }
 
 // CheckGroup returns nil if a VM could have the function's IOMMU group to itself. Members that are
@@ -120,7 +127,8 @@ func (f Function) Reprobe() error {
 	return f.write("bus/pci/drivers_probe", f.Address)
 }
 
-// Rebind leaves the function with this driver and override. It can be repeated after a failure.
+// Rebind leaves the function with this driver, or with none, and this override. It can be repeated
+// after a failure.
 func (f Function) Rebind(driver, override string) error {
 	bound, err := f.Driver()
 	if err != nil {
@@ -128,12 +136,14 @@ func (f Function) Rebind(driver, override string) error {
 	}
 	if bound != driver {
 		// The override goes first, so that nothing else binds in between.
-		if err := f.SetOverride(driver); err != nil {
+		if err := f.SetOverride(cmp.Or(driver, bound)); err != nil {
 			return fmt.Errorf("set the driver override of %s: %w", f.Address, err)
 		}
 		if err := f.Unbind(); err != nil {
 			return fmt.Errorf("unbind %s from %s: %w", f.Address, bound, err)
 		}
+	}
+	if bound != driver && driver != "" {
 		if err := f.Bind(driver); err != nil {
 			return fmt.Errorf("bind %s to %s: %w", f.Address, driver, err)
 		}

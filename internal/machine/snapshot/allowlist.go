@@ -21,7 +21,10 @@ func mateFiles() allowList {
 
 func functionFiles() allowList {
 	return allowList{
-		content: {"vendor", "device", "class", "driver", "iommu_group", "numa_node", "physfn", "drm/card*/lmem_total_bytes", "tile[0-9]/physical_vram_size_bytes"},
+		content: {
+			"vendor", "device", "class", "driver", "iommu_group", "numa_node", "physfn", "subsystem_vendor", "subsystem_device",
+			"drm/card*/lmem_total_bytes", "tile[0-9]/physical_vram_size_bytes",
+		},
 		// A read of driver_override waits for the device lock, which a hung unbind holds.
 		modeOnly: {"driver_override", "reset", "drm/card*", "drm/renderD*", "vfio-dev/vfio*"},
 	}
@@ -32,10 +35,10 @@ func pfFiles() allowList {
 	const admin, iov = "sriov_admin/*/profile/", "drm/card*/prelim_iov/"
 	return allowList{
 		content: {
-			"subsystem_vendor", "subsystem_device", "revision", "resource", "boot_vga", "power/runtime_status",
+			"revision", "resource", "boot_vga", "power/runtime_status",
 			"sriov_totalvfs", "sriov_offset", "sriov_stride", "sriov_vf_device", "sriov_drivers_autoprobe", "virtfn*",
 			"survivability_mode", "aer_dev_fatal", "hwmon/hwmon*/temp*_label",
-			iov + "pf/auto_provisioning",
+			iov + "pf/auto_provisioning", "drm/card*/iov",
 		},
 		contentIfAwake: {
 			"gpu_health", "hwmon/hwmon*/temp*_input", "hwmon/hwmon*/temp*_crit",
@@ -44,13 +47,13 @@ func pfFiles() allowList {
 			iov + "pf/gt*/available/ggtt_free",
 		},
 		// A read of sriov_numvfs blocks for as long as a write to it does.
-		modeOnly: {"sriov_numvfs", "tile[0-9]", "tile[0-9]/gt[0-9]", "drm/card*/gt/gt[0-9]", "*.mei-gsc*/mei/mei*"},
+		modeOnly: {"sriov_numvfs", "tile[0-9]", "tile[0-9]/gt[0-9]", "drm/card*/gt/gt[0-9]", "*.mei-gsc*/mei/mei*", "sriov_admin/vf1/stop"},
 	}
 }
 
 // debugfsFiles has time slices only where sriov_admin does not.
 func debugfsFiles(hasAdmin bool) allowList {
-	list := allowList{modeOnly: {"name", "sriov/vf1/reset"}}
+	list := allowList{modeOnly: {"name", "sriov/vf1/reset", "gt[0-9]/vf1/control"}}
 	if !hasAdmin {
 		list[contentIfAwake] = []string{"gt[0-9]/[pv]f*/exec_quantum_ms", "gt[0-9]/[pv]f*/preempt_timeout_us"}
 	}

@@ -29,7 +29,7 @@ func Take(machine drm.Machine) (*record.Snapshot, error) {
 	}
 	s := &record.Snapshot{
 		Version: record.Version, SavedBy: version.Version, Dev: save(machine.Devfs, ".", devFiles(), false),
-		Functions: map[string]record.Function{}, GroupMates: map[string]record.Files{},
+		Functions: map[string]record.Function{}, GroupMates: map[string]record.Files{}, Lockdown: sysfs.LockedDown(machine.Sysfs),
 	}
 	for _, driver := range []string{drm.I915, drm.Xe, pci.VFIO, pci.XeVFIO} {
 		if sysfs.Exists(machine.Sysfs, path.Join("bus/pci/drivers", driver)) {
@@ -187,6 +187,9 @@ func saveFile(files record.Files, tree fs.FS, name, key string, read bool) {
 func reason(err error) string {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
+	}
+	if errors.Is(err, drm.ErrNoRegions) {
+		return drm.ErrNoRegions.Error()
 	}
 	return "failed"
 }

@@ -110,6 +110,12 @@ func Numbered(tree fs.FS, dir, prefix string) []string {
 	return names
 }
 
+// LockedDown reports whether debugfs shows its files and refuses to open them, as under Secure Boot.
+func LockedDown(tree fs.FS) bool {
+	lockdown, err := ReadString(tree, "kernel/security/lockdown")
+	return err == nil && !strings.Contains(lockdown, "[none]")
+}
+
 // Flag returns the text of a boolean attribute.
 func Flag(on bool) string {
 	if on {

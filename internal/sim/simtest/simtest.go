@@ -121,6 +121,7 @@ func WithVFs() []sim.GPU {
 		{Preset: "flex-170", Kernel: sim.KernelI915Backport},
 		{Preset: "max-1550", Kernel: sim.KernelI915Backport},
 		{Preset: "igpu", Kernel: sim.KernelI915DKMS},
+		{Preset: "arc-pro-b60", Kernel: sim.KernelXe72},
 		{Preset: "arc-pro-b60", Kernel: sim.KernelXe71},
 		{Preset: "arc-pro-b60", Kernel: sim.KernelXe71, Debugfs: new(false)},
 		{Preset: "arc-pro-b60", Kernel: sim.KernelXe619},

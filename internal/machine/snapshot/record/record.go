@@ -31,6 +31,8 @@ type Snapshot struct {
 	Functions map[string]Function `json:"functions,omitempty"`
 	// GroupMates holds the other functions in their IOMMU groups.
 	GroupMates map[string]Files `json:"groupMates,omitempty"`
+	// Lockdown is true if the kernel keeps debugfs closed.
+	Lockdown bool `json:"lockdown,omitempty"`
 	// SavedBy is the version of the driver.
 	SavedBy string `json:"savedBy,omitempty"`
 	// Version sorts last, so a file that was cut short lacks it.
