@@ -3,8 +3,11 @@ package drm
 import (
 	"errors"
 	"os"
+	"path"
 	"path/filepath"
 	"syscall"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 )
 
 // i915Throttle takes no argument. i915 answers the memory query even when it is wedged, and this
@@ -18,7 +21,7 @@ type Pinger interface {
 }
 
 // Wedged reports whether a function's driver has given up on it. It is not known if the node cannot
-// be asked.
+// be asked, or if i915 is well on the first of several GTs: it answers only for that.
 func (m Machine) Wedged(driver string, nodes Nodes) (wedged, known bool) {
 	refusal := syscall.ECANCELED
 	if driver == I915 {
@@ -26,13 +29,16 @@ func (m Machine) Wedged(driver string, nodes Nodes) (wedged, known bool) {
 	}
 	err := m.Pinger.Ping(nodes.Render, driver)
 	wedged = errors.Is(err, refusal)
-	return wedged, wedged || err == nil
+	partly := driver == I915 && len(sysfs.Numbered(m.Sysfs, path.Join("class/drm", nodes.Card, "gt"), "gt")) > 1
+	return wedged, wedged || err == nil && !partly
 }
 
 func (q ioctlQuerier) Ping(node, driver string) error {
 	if driver != I915 {
-		_, _, err := q.QueryMemory(node, driver)
-		return err
+		if _, _, err := q.QueryMemory(node, driver); !errors.Is(err, ErrNoRegions) {
+			return err
+		}
+		return nil
 	}
 	file, err := os.OpenFile(filepath.Join(q.dir, node), os.O_RDWR, 0)
 	if err != nil {

@@ -25,6 +25,7 @@ type Event struct {
 // Parse reads the kernel's form: a header and KEY=value fields, each ending in a zero byte.
 func Parse(message []byte) Event {
 	var event Event
+	var resetFailed, ofGT bool
 	for field := range strings.SplitSeq(string(message), "\x00") {
 		switch key, value, _ := strings.Cut(field, "="); key {
 		case "ACTION":
@@ -34,10 +35,16 @@ func Parse(message []byte) Event {
 		case "DEVPATH":
 			event.DevPath = value
 		case "WEDGED":
-			// With "none", the driver has recovered by itself and only reports it.
-			event.Wedged = value != "none"
+			// The value lists cures. Even with "none", xe stays wedged.
+			event.Wedged = true
+		case "RESET_FAILED":
+			resetFailed = value == "1"
+		case "RESET_UNIT":
+			ofGT = value == "gt"
 		}
 	}
+	// This is how Intel's backport says it. After an engine's failure it still tries the GT.
+	event.Wedged = event.Wedged || resetFailed && ofGT
 	return event
 }
 

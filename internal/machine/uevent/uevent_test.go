@@ -15,7 +15,9 @@ func TestParse(t *testing.T) {
 	}{
 		{"pci", device, "DRIVER=xe", address, false},
 		{"drm", device + "/drm/card1", "WEDGED=rebind,bus-reset", address, true},
-		{"drm", device + "/drm/card1", "WEDGED=none", address, false},
+		{"drm", device + "/drm/card1", "WEDGED=none", address, true},
+		{"drm", device + "/drm/card1", "RESET_FAILED=1\x00RESET_ENABLED=1\x00RESET_UNIT=gt\x00RESET_ID=1", address, true},
+		{"drm", device + "/drm/card1", "RESET_FAILED=1\x00RESET_ENABLED=1\x00RESET_UNIT=engine\x00RESET_ID=ccs0", address, false},
 		{"net", device + "/net/eth0", "INTERFACE=eth0", "", false},
 	} {
 		got := uevent.Parse([]byte("change@" + c.path + "\x00ACTION=change\x00DEVPATH=" + c.path + "\x00SUBSYSTEM=" + c.subsystem + "\x00" + c.extra + "\x00SEQNUM=7\x00"))
