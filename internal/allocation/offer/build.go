@@ -51,14 +51,16 @@ func Build(inventory discovery.Inventory, known Set, ownsVFs func(address string
 
 func describe(found discovery.GPU) GPU {
 	gpu := GPU{
-		UID:        names.UID(found.Address, found.DeviceID),
-		DeviceID:   found.DeviceID,
-		Driver:     found.Driver,
-		Integrated: found.Integrated,
-		Millicores: sriov.Millicores,
-		NUMANode:   found.NUMANode,
-		PCIeRoot:   found.PCIeRoot,
-		MaxVFs:     found.MaxVFs,
+		UID:         names.UID(found.Address, found.DeviceID),
+		DeviceID:    found.DeviceID,
+		SubVendorID: found.SubVendorID,
+		SubDeviceID: found.SubDeviceID,
+		Driver:      found.Driver,
+		Integrated:  found.Integrated,
+		Millicores:  sriov.Millicores,
+		NUMANode:    found.NUMANode,
+		PCIeRoot:    found.PCIeRoot,
+		MaxVFs:      found.MaxVFs,
 	}
 	if found.MemoryMiB != nil {
 		gpu.MemoryMiB, gpu.MemoryKnown = *found.MemoryMiB, true
@@ -90,8 +92,14 @@ func (b *builder) build(foreignVFs bool) {
 			"to have VFs made on demand, write 0 to its sriov_numvfs once they are idle")
 		return
 	}
+	if b.found.OnVFIO() {
+		b.buildForVMs()
+		return
+	}
 	b.findings = append(b.findings, b.found.Findings...)
-	if slices.ContainsFunc(b.found.Findings, func(f v1alpha2.Finding) bool { return f.Reason == discovery.NoDeviceNode }) {
+	if slices.ContainsFunc(b.found.Findings, func(f v1alpha2.Finding) bool {
+		return f.Reason == discovery.NoDeviceNode || f.Reason == discovery.BeyondBAR
+	}) {
 		return
 	}
 	if b.config.Uses != nil {
@@ -105,14 +113,30 @@ func (b *builder) build(foreignVFs bool) {
 
 	// A budget stands in for memory that a GPU has not, or does not tell of.
 	memory := cmp.Or(b.gpu.MemoryMiB, b.config.MemoryBudgetMiB)
-	if b.config.allows(UseWhole) {
+	if b.config.allows(UseWhole) && !b.found.AdminOnly {
 		b.addWhole(memory)
 	}
-	if b.features.Sharing && b.config.allows(UseShared) {
+	if b.features.Sharing && b.config.allows(UseShared) && !b.found.AdminOnly {
 		b.addShared(memory)
 	}
 	if b.features.Sharing && !b.features.NoVFs && b.config.allows(UseVF) && b.gpu.MemoryKnown && b.found.MaxVFs > 0 {
 		b.addVFs(forVMs && b.found.NoVFIOForVFs == nil)
+	}
+}
+
+// buildForVMs is for a function that an admin has bound to VFIO.
+func (b *builder) buildForVMs() {
+	switch {
+	case !b.features.VFIO:
+		b.findings = append(b.findings, b.found.Findings...)
+	case !b.config.allows(UseVFIO) || !b.config.allows(UseWhole):
+		b.find(ReasonLimited, fmt.Sprintf("it is bound to %s, and a rule allows only %v", b.found.Driver, b.config.Uses), changeRule)
+	case b.found.NoVFIO != nil:
+		b.findings = append(b.findings, *b.found.NoVFIO)
+	default:
+		b.gpu.VFIODriver = b.found.VFIODriver
+		b.addWhole(cmp.Or(b.gpu.MemoryMiB, b.config.MemoryBudgetMiB))
+		b.gpu.Offers[0].VMOnly = true
 	}
 }
 
@@ -166,7 +190,8 @@ func withDefault(r sriov.Range, wanted uint64) sriov.Range {
 // IsHarmless reports whether a finding is no fault: it tells how a GPU was built, or what the admin chose.
 func IsHarmless(finding v1alpha2.Finding) bool {
 	switch finding.Reason {
-	case discovery.NoSRIOVHardware, discovery.NoSRIOVDriver, discovery.DrivesConsole, ReasonExcluded, ReasonLimited, ReasonForeignVFs:
+	case discovery.NoSRIOVHardware, discovery.NoSRIOVDriver, discovery.DrivesConsole, discovery.AdminOnly, discovery.UnsafeUnbind,
+		ReasonExcluded, ReasonLimited, ReasonForeignVFs:
 		return true
 	}
 	return false

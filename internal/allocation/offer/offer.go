@@ -21,6 +21,8 @@ type Set map[string]GPU
 type GPU struct {
 	UID         string             `json:"uid"`
 	DeviceID    discovery.DeviceID `json:"deviceID"`
+	SubVendorID discovery.DeviceID `json:"subVendorID,omitempty"`
+	SubDeviceID discovery.DeviceID `json:"subDeviceID,omitempty"`
 	Driver      string             `json:"driver"`
 	Integrated  bool               `json:"integrated,omitempty"`
 	MemoryMiB   uint64             `json:"memoryMiB"`
@@ -50,6 +52,8 @@ type Offer struct {
 	Millicores sriov.Range   `json:"millicores"`
 	MaxShares  uint64        `json:"maxShares,omitempty"`
 	VFIO       bool          `json:"vfio,omitempty"`
+	// VMOnly is true if an admin has bound the function to VFIO, so that no container can have it.
+	VMOnly bool `json:"vmOnly,omitempty"`
 	// Retired offers are tainted, and stay only for the claims that may name them.
 	Retired bool `json:"retired,omitempty"`
 }

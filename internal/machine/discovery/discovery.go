@@ -16,7 +16,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
-	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -25,11 +24,7 @@ import (
 const (
 	intelVendor  = 0x8086
 	displayClass = 0x03
-	// Intel's processors have their GPU in this slot.
-	integratedSlot = "0000:00:02."
 )
-
-var errNoACS = errors.New("a bridge above it lacks ACS, so its VFs would share its IOMMU group")
 
 // Scan reads the machine once.
 func Scan(machine drm.Machine) (Inventory, error) {
@@ -179,6 +174,7 @@ func (s scanner) read(address string, vfs map[string]int) (GPU, *v1alpha2.Findin
 		return gpu, unreadable(err)
 	case driver == "":
 		return gpu, noDriver(DeviceID(id))
+	case gpu.OnVFIO():
 	case driver != drm.Xe && driver != drm.I915:
 		return gpu, otherDriver(driver)
 	case sysfs.Exists(s.Sysfs, sysfs.Device(address, "survivability_mode")):
@@ -190,38 +186,22 @@ func (s scanner) read(address string, vfs map[string]int) (GPU, *v1alpha2.Findin
 	entry, known := catalog.Lookup(id)
 	gpu.DeviceID, gpu.Model = DeviceID(id), entry.Product
 	gpu.Integrated = entry.Integrated
-	s.readMemory(&gpu, known)
+	if gpu.ParentAddress != "" {
+		parent, _ := s.deviceID(gpu.ParentAddress)
+		gpu.ParentDeviceID = DeviceID(parent)
+	}
 	s.readTopology(&gpu)
+	if gpu.OnVFIO() {
+		s.readBoundToVFIO(&gpu)
+		return gpu, nil
+	}
+	s.readMemory(&gpu, known)
 	s.readVFs(&gpu)
 	s.readVFIO(&gpu)
 	if !sysfs.Exists(s.Devfs, path.Join("dri", gpu.Render)) {
 		gpu.find(noDeviceNode(gpu.Render))
 	}
 	return gpu, nil
-}
-
-func (s scanner) readMemory(gpu *GPU, known bool) {
-	if gpu.Integrated {
-		gpu.MemoryMiB = new(uint64(0))
-		return
-	}
-	for _, was := range s.earlier.GPUs {
-		// A VF can come back with another size.
-		if was.Address == gpu.Address && was.DeviceID == gpu.DeviceID && was.Nodes == gpu.Nodes && was.MemoryMiB != nil && was.ParentAddress == "" {
-			gpu.MemoryMiB, gpu.Integrated = was.MemoryMiB, was.Integrated
-			return
-		}
-	}
-	memory, err := s.Memory(gpu.Address, gpu.Driver, gpu.Nodes)
-	// Of a model that is not known, the driver's answer counts most: in a VM, any GPU can have any slot.
-	if !known && memory.Total == 0 && (err == nil || strings.HasPrefix(gpu.Address, integratedSlot)) {
-		gpu.Integrated, err = true, nil
-	}
-	if err != nil {
-		gpu.find(memoryUnknown(err))
-		return
-	}
-	gpu.MemoryMiB = new(memory.Total >> 20)
 }
 
 func (s scanner) readTopology(gpu *GPU) {
@@ -231,74 +211,7 @@ func (s scanner) readTopology(gpu *GPU) {
 		gpu.NUMANode = &node
 	}
 	gpu.PCIeRoot = pcieRoot(s.Sysfs, gpu.Address)
-}
-
-func (s scanner) readVFs(gpu *GPU) {
-	if gpu.ParentAddress != "" {
-		id, _ := s.deviceID(gpu.ParentAddress)
-		gpu.ParentDeviceID = DeviceID(id)
-		return
-	}
-	function := s.Function(gpu.Address)
-	gpu.NumVFs = function.NumVFs()
-	autoprobe, _ := sysfs.ReadUint(s.Sysfs, sysfs.Device(gpu.Address, "sriov_drivers_autoprobe"))
-	gpu.Autoprobe = autoprobe != 0
-	support, err := s.host.Support(gpu.Address)
-	registers, listed := function.VFWindow(pci.RegisterBAR)
-	memory, _ := function.VFWindow(pci.MemoryBAR)
-	switch {
-	case err != nil:
-		gpu.find(unreadable(err))
-	case support.Interface == "":
-		gpu.find(noSRIOV(gpu.Driver, sysfs.Exists(s.Sysfs, sysfs.Device(gpu.Address, "sriov_totalvfs"))))
-	case listed && (registers == 0 || memory == 0 && !gpu.Integrated):
-		gpu.find(noVFSpace())
-	default:
-		gpu.SRIOV, gpu.MaxVFs = support, support.TotalVFs
-	}
-}
-
-// VFIODriver returns the driver through which a VM can have a function now, or why there is none.
-func VFIODriver(machine drm.Machine, address string) (string, error) {
-	s := NewScanner(machine, clock.RealClock{})
-	gpu, err := s.readLinks(address, nil)
-	if s.readVFIO(&gpu); err == nil && gpu.NoVFIO != nil {
-		err = errors.New(gpu.NoVFIO.Cause)
-	}
-	return gpu.VFIODriver, err
-}
-
-func (s scanner) readVFIO(gpu *GPU) {
-	function := s.Function(gpu.Address)
-	group := function.CheckGroup()
-	console, _ := sysfs.ReadUint(s.Sysfs, sysfs.Device(gpu.Address, "boot_vga"))
-	driver := pci.VFIO
-	if gpu.ParentAddress != "" {
-		parent, _ := s.host.Support(gpu.ParentAddress)
-		driver = parent.VFIODriver
-	}
-	switch {
-	case console == 1:
-		gpu.NoVFIO = drivesConsole()
-	case group != nil:
-		gpu.NoVFIO = unusableGroup(group)
-	case driver == "" || !function.HasDriver(driver):
-		gpu.NoVFIO = noVFIODriver(gpu.ParentAddress != "" && gpu.Driver == drm.Xe)
-	default:
-		gpu.VFIODriver = driver
-	}
-	// Whatever keeps a GPU from having a group of its own does the same to its VFs, except for the
-	// other functions of its card.
-	switch {
-	case gpu.MaxVFs == 0:
-	case errors.Is(group, pci.ErrNoIOMMU) || function.LacksIsolation():
-		gpu.NoVFIOForVFs = unusableGroup(cmp.Or(group, errNoACS))
-	case gpu.SRIOV.VFIODriver == "":
-		gpu.NoVFIOForVFs = noVFIODriver(gpu.Driver == drm.Xe)
-	}
-	for _, finding := range []*v1alpha2.Finding{gpu.NoVFIO, gpu.NoVFIOForVFs} {
-		if finding != nil {
-			finding.PCIAddress = gpu.Address
-		}
-	}
+	vendor, _ := sysfs.ReadUint(s.Sysfs, sysfs.Device(gpu.Address, "subsystem_vendor"))
+	device, _ := sysfs.ReadUint(s.Sysfs, sysfs.Device(gpu.Address, "subsystem_device"))
+	gpu.SubVendorID, gpu.SubDeviceID = DeviceID(vendor), DeviceID(device)
 }

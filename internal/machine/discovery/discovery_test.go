@@ -5,8 +5,11 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"k8s.io/utils/clock"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 )
@@ -28,7 +31,7 @@ func TestScanAgreesWithTheMachine(t *testing.T) {
 		for i, got := range inventory.GPUs {
 			want := truth[i]
 			if got.Address != want.Address || got.DeviceID.String() != want.DeviceID.String() || got.Driver != want.Driver ||
-				got.Render != want.Nodes[0] || got.Card != want.Nodes[1] || got.Model == "Unknown" ||
+				got.Render != want.Nodes[0] || got.Card != want.Nodes[1] || got.Model == "Unknown" || got.SubVendorID == 0 || got.SubDeviceID == 0 ||
 				got.MemoryMiB == nil || *got.MemoryMiB != uint64(want.MemoryMiB) || got.Integrated != (gpu.Preset == "igpu") ||
 				got.MaxVFs != maxVFs || got.NUMANode == nil || *got.NUMANode != 1 || !strings.HasPrefix(got.PCIeRoot, "pci0000:") || (len(got.Findings) > 0) != (maxVFs == 0) {
 				t.Errorf("got %+v for %+v", got, want)
@@ -53,4 +56,33 @@ func TestScanListsExistingVFs(t *testing.T) {
 			}
 		}
 	})
+}
+
+// noConfigfs hides what an admin has told xe.
+type noConfigfs struct{ sim.Sysfs }
+
+func (n noConfigfs) ReadFile(name string) ([]byte, error) {
+	return n.Sysfs.ReadFile(strings.Replace(name, "kernel/config", "absent", 1))
+}
+
+func TestAnAdminOnlyPFIsToldByEitherSign(t *testing.T) {
+	for name, hide := range map[string]func(*drm.Machine){
+		"the query": func(m *drm.Machine) { m.Sysfs = noConfigfs{m.Sysfs.(sim.Sysfs)} },
+		"configfs":  func(m *drm.Machine) { m.Querier = noQuery{} },
+	} {
+		for preset, memory := range map[string]uint64{"arc-pro-b60": 24480, "igpu": 0} {
+			simtest.Run(t, name+" on "+preset, func(t *testing.T) {
+				machine := simtest.Boot(t, sim.GPU{Preset: preset, Kernel: sim.KernelXe72, AdminOnly: true}).DRM()
+				hide(&machine)
+				scanner := discovery.NewScanner(machine, clock.RealClock{})
+				for range 2 {
+					inventory, err := scanner.Scan()
+					assert.NoError(t, err)
+					if got := inventory.GPUs[0]; !got.AdminOnly || *got.MemoryMiB != memory || got.MaxVFs != 7 || len(got.Findings) != 1 {
+						t.Errorf("got %+v", got)
+					}
+				}
+			})
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -24,6 +25,11 @@ const (
 	NoSRIOVHardware = "NoSRIOVCapability"
 	NoSRIOVDriver   = "DriverWithoutSRIOV"
 	NoVFSpace       = "NoVFAddressSpace"
+	ScrubUnknown    = "VFScrubUnknown"
+	UnsafeUnbind    = "VFUnbindUnsafe"
+	BeyondBAR       = "VFLargerThanBAR"
+	AdminOnly       = "AdminOnlyPF"
+	BoundToVFIO     = "BoundToVFIO"
 	DrivesConsole   = "DrivesConsole"
 	UnusableGroup   = "UnusableIOMMUGroup"
 	NoVFIODriver    = "NoVFIODriver"
@@ -53,11 +59,18 @@ func noDriver(id DeviceID) *v1alpha2.Finding {
 }
 
 func otherDriver(driver string) *v1alpha2.Finding {
-	cure := "if nothing else needs it, unbind it, clear its driver_override and bind xe or i915"
-	if pci.IsVFIO(driver) {
-		cure = "none is needed if a claim has it for a VM, and an unbind hangs while a VM has it open; " + cure
-	}
-	return finding(OtherDriver, fmt.Sprintf("it is bound to %s, not to xe or i915", driver), cure)
+	return finding(OtherDriver, fmt.Sprintf("it is bound to %s, not to xe or i915", driver),
+		"if nothing else needs it, unbind it, clear its driver_override and bind xe or i915")
+}
+
+func boundToVFIO(driver string) *v1alpha2.Finding {
+	return finding(BoundToVFIO, fmt.Sprintf("it is bound to %s, so only a VM can have it", driver),
+		"for VMs, set the Helm value classes.vfio.enabled=true; for containers, unbind it once no VM has it open, clear its driver_override and bind xe or i915")
+}
+
+func adminOnly() *v1alpha2.Finding {
+	return finding(AdminOnly, "xe runs it as an admin-only PF, which does no work itself, so only its VFs are offered",
+		"none is needed for VFs; for whole and shared use, unbind it, write 0 to sriov/admin_only_pf in xe's configfs and bind it again")
 }
 
 func survivability() *v1alpha2.Finding {
@@ -77,22 +90,60 @@ func memoryUnknown(err error) *v1alpha2.Finding {
 		"run with access to its device nodes, or set memoryBudgetMiB for it")
 }
 
-func noSRIOV(driver string, capable bool) *v1alpha2.Finding {
-	switch {
-	case !capable:
-		return finding(NoSRIOVHardware, "it shows no SR-IOV capability, so it has no VFs",
-			"none is needed for whole and shared use; if the model should have VFs, switch SR-IOV on in the BIOS, update its firmware, and run outside a VM")
-	case driver == drm.I915:
-		return finding(NoSRIOVDriver, "this i915 cannot make VFs",
-			"use Intel's backport or i915-sriov-dkms with i915.enable_guc=3 and i915.max_vfs, or xe where it supports the GPU")
+func noSRIOVHardware() *v1alpha2.Finding {
+	return finding(NoSRIOVHardware, "it shows no SR-IOV capability, so it has no VFs",
+		"none is needed for whole and shared use; if the model should have VFs, switch SR-IOV on in the BIOS, update its firmware, and run outside a VM")
+}
+
+func noSRIOVDriver(gpu GPU, noSpace bool) *v1alpha2.Finding {
+	cause, cure := "this i915 cannot make VFs", "use Intel's backport with i915.max_vfs, or xe where it supports the GPU"
+	switch entry, _ := catalog.Lookup(uint16(gpu.DeviceID)); {
+	case gpu.Driver == drm.Xe:
+		cause = "this xe cannot make VFs on it, or cannot give them time slices"
+		cure = "use Linux 6.19 or later (or on 6.18 mount debugfs, which lockdown closes), and do not set xe.max_vfs=0"
+	case gpu.Integrated:
+		cure = "use i915-sriov-dkms with i915.enable_guc=3 and i915.max_vfs=7, or xe where it supports the GPU"
+	case entry.Family == "Data Center Max":
+		cure = "use Intel's backport with i915.max_vfs and i915.enable_iaf=0, which turns Xe Link off"
 	}
-	return finding(NoSRIOVDriver, "this xe cannot make VFs on it, or cannot give them time slices",
-		"use Linux 6.19 or later (or on 6.18 mount debugfs, which lockdown closes), and do not set xe.max_vfs=0")
+	if noSpace {
+		cure += "; also switch on SR-IOV in the BIOS"
+	}
+	return finding(NoSRIOVDriver, cause, cure)
 }
 
 func noVFSpace() *v1alpha2.Finding {
 	return finding(NoVFSpace, "the BIOS has left no address space for its VFs",
-		"switch on SR-IOV and Above 4G Decoding in the BIOS, or boot with pci=realloc")
+		"in the BIOS, switch on SR-IOV and Above 4G Decoding, and set the high MMIO size to 1024 GiB or more")
+}
+
+const awaitScrubs = "switch on the IOMMU, run modprobe xe-vfio-pci and list it in /etc/modules-load.d; or mount debugfs, which Secure Boot closes"
+
+func scrubUnknown() *v1alpha2.Finding {
+	return finding(ScrubUnknown, "it gets no VFs, because nothing tells when a VF's memory is scrubbed", awaitScrubs)
+}
+
+func scrubUnknownForVM(parentDriver string) *v1alpha2.Finding {
+	cure := "write 0 to its parent's sriov_numvfs once the VFs are idle; the plugin then makes VFs for VMs, with new memory for each"
+	if parentDriver == drm.Xe {
+		cure = awaitScrubs
+	}
+	return finding(ScrubUnknown, "no VM can have it, because nothing tells when its memory is scrubbed", cure)
+}
+
+func unsafeUnbind() *v1alpha2.Finding {
+	return finding(UnsafeUnbind, "it gets no VFs, because unbinding i915-sriov-dkms from one can crash the host on Meteor and Arrow Lake",
+		"none is needed for whole and shared use; VFs that you enable at boot are offered, and never unbound")
+}
+
+func unsafeUnbindForVM() *v1alpha2.Finding {
+	return finding(UnsafeUnbind, "no VM can have it, because unbinding i915-sriov-dkms from it can crash the host on Meteor and Arrow Lake",
+		"at boot, write 0 to its parent's sriov_drivers_autoprobe before you enable the VFs, and bind this one to vfio-pci")
+}
+
+func beyondBAR(memoryMiB, barMiB uint64) *v1alpha2.Finding {
+	return finding(BeyondBAR, fmt.Sprintf("its %d MiB reach past its BAR of %d MiB, into the next VF's", memoryMiB, barMiB),
+		"enable fewer VFs, or give this one less memory")
 }
 
 func drivesConsole() *v1alpha2.Finding {
@@ -107,11 +158,7 @@ func unusableGroup(err error) *v1alpha2.Finding {
 	return finding(UnusableGroup, fmt.Sprintf("no VM can have it, because %v", err), cure)
 }
 
-func noVFIODriver(xeVF bool) *v1alpha2.Finding {
-	if xeVF {
-		return finding(NoVFIODriver, "no VM can have a VF of it, because no VFIO driver is loaded with which a VF's scrub can be awaited",
-			"load xe-vfio-pci (Linux 6.19 or later), or load vfio-pci and mount debugfs (6.19 or later too, and not under lockdown)")
-	}
+func noVFIODriver() *v1alpha2.Finding {
 	return finding(NoVFIODriver, "no VM can have it, because vfio-pci is not loaded", "run modprobe vfio-pci, and list it in /etc/modules-load.d")
 }
 

@@ -44,9 +44,22 @@ func TestFindingHasItsCauseAndCure(t *testing.T) {
 		"no driver":     {gpu: b60, fault: sim.FaultUnbind, reason: discovery.NoDriver, cause: "no kernel driver", cure: "xe.force_probe=e211"},
 		"survivability": {gpu: b60, fault: sim.FaultSurvivability, reason: discovery.Survivability, cause: "firmware failed", cure: "flash"},
 		"another driver": {
-			gpu: b60, change: func(m *drm.Machine) error { return m.Function(simtest.First).Rebind("vfio-pci", "") },
-			reason: discovery.OtherDriver, cause: "bound to vfio-pci", cure: "driver_override",
+			gpu: b60, change: func(m *drm.Machine) error { return m.Function(simtest.First).Rebind("pci-stub", "") },
+			reason: discovery.OtherDriver, cause: "bound to pci-stub", cure: "driver_override",
 		},
+		"VFIO from boot": {gpu: sim.GPU{Preset: "arc-a770", Driver: "vfio-pci"}, reason: discovery.BoundToVFIO, cause: "bound to vfio-pci", cure: "classes.vfio.enabled"},
+		"an admin-only PF": {
+			gpu: sim.GPU{Preset: "arc-pro-b60", Kernel: sim.KernelXe72, AdminOnly: true}, reason: discovery.AdminOnly, cause: "admin-only", cure: "admin_only_pf",
+		},
+		"Max with its fabric on":          {gpu: sim.GPU{Preset: "max-1550", MaxVFs: new(0)}, reason: discovery.NoSRIOVDriver, cause: "i915 cannot make VFs", cure: "i915.enable_iaf=0"},
+		"no room for VFs on the backport": {gpu: sim.GPU{Preset: "flex-170", BIOSWithoutVFSpace: true}, reason: discovery.NoVFSpace, cause: "BIOS", cure: "high MMIO size"},
+		"an integrated GPU with neither room nor driver": {
+			gpu: sim.GPU{Preset: "igpu", Kernel: sim.KernelI915Upstream, BIOSWithoutVFSpace: true}, reason: discovery.NoSRIOVDriver, cause: "i915 cannot", cure: "in the BIOS",
+		},
+		"Secure Boot without xe-vfio-pci": {
+			gpu: b60, machine: sim.Machine{Lockdown: true, VFIO: new(false)}, reason: discovery.ScrubUnknown, cause: "is scrubbed", cure: "modprobe xe-vfio-pci",
+		},
+		"dkms on Meteor Lake": {gpu: sim.GPU{Preset: "igpu", DeviceID: 0x7d55}, reason: discovery.UnsafeUnbind, cause: "crash the host", cure: "none is needed"},
 		"no device node": {
 			gpu: b60, change: func(m *drm.Machine) error { m.Devfs = fstest.MapFS{"null": {}}; return nil },
 			reason: discovery.NoDeviceNode, cause: "dri/renderD128", cure: "host's /dev",
@@ -68,10 +81,10 @@ func TestFindingHasItsCauseAndCure(t *testing.T) {
 		},
 		"room for the VFs' registers alone": {
 			gpu: b60, change: func(m *drm.Machine) error { m.Sysfs = noMemoryWindow{m.Sysfs}; return nil },
-			reason: discovery.NoVFSpace, cause: "BIOS", cure: "pci=realloc",
+			reason: discovery.NoVFSpace, cause: "BIOS", cure: "high MMIO size",
 		},
 		"xe that declines": {gpu: sim.GPU{Preset: "arc-pro-b60", MaxVFs: new(0)}, reason: discovery.NoSRIOVDriver, cause: "xe cannot make VFs", cure: "xe.max_vfs"},
-		"no room for VFs":  {gpu: sim.GPU{Preset: "arc-pro-b60", BIOSWithoutVFSpace: true}, reason: discovery.NoVFSpace, cause: "BIOS", cure: "pci=realloc"},
+		"no room for VFs":  {gpu: sim.GPU{Preset: "arc-pro-b60", BIOSWithoutVFSpace: true}, reason: discovery.NoVFSpace, cause: "BIOS", cure: "high MMIO size"},
 		"the console":      {gpu: sim.GPU{Preset: "arc-pro-b60", BootVGA: true}, reason: discovery.DrivesConsole, cause: "console", cure: "primary display"},
 		"a shared group":   {gpu: sim.GPU{Preset: "arc-pro-b60", SharedIOMMUGroup: true}, reason: discovery.UnusableGroup, cause: "with 0000:03:0f.0", cure: "ACS"},
 		"no IOMMU":         {gpu: b60, machine: sim.Machine{IOMMU: new(false)}, reason: discovery.UnusableGroup, cause: "no IOMMU group", cure: "intel_iommu=on"},
@@ -93,7 +106,7 @@ func TestFindingHasItsCauseAndCure(t *testing.T) {
 			var table, document strings.Builder
 			assert.NoError(t, errors.Join(inventory.WriteTable(&table), inventory.WriteJSON(&document)))
 			_, explanation, _ := strings.Cut(table.String(), test.cause)
-			if _, cure, _ := strings.Cut(explanation, "Cure: "); !strings.Contains(cure, test.cure) {
+			if _, cure, _ := strings.Cut(explanation, "Cure: "); !strings.Contains(cure, test.cure) || strings.Contains(cure, "realloc") {
 				t.Errorf("the table is:\n%s", &table)
 			}
 			if !strings.Contains(document.String(), `"`+test.reason+`"`) || !strings.Contains(document.String(), test.cure) {

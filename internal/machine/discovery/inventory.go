@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -16,13 +17,17 @@ type Inventory struct {
 	Skipped []Skipped `json:"skipped"`
 }
 
-// GPU is a PCI function that a container could use: a GPU or a VF.
+// GPU is a PCI function that a container or a VM could use: a GPU or a VF.
 type GPU struct {
-	Address    string   `json:"pciAddress"`
-	DeviceID   DeviceID `json:"deviceID"`
-	Model      string   `json:"model"`
-	Driver     string   `json:"driver"`
-	Integrated bool     `json:"integrated"`
+	Address     string   `json:"pciAddress"`
+	DeviceID    DeviceID `json:"deviceID"`
+	SubVendorID DeviceID `json:"subVendorID"`
+	SubDeviceID DeviceID `json:"subDeviceID"`
+	Model       string   `json:"model"`
+	Driver      string   `json:"driver"`
+	Integrated  bool     `json:"integrated"`
+	// AdminOnly is true for a PF that manages VFs and runs no work.
+	AdminOnly bool `json:"adminOnly,omitempty"`
 	// MemoryMiB is 0 if there is no local memory, and nil if its size is unknown.
 	MemoryMiB *uint64 `json:"memoryMiB"`
 	drm.Nodes
@@ -51,6 +56,9 @@ type GPU struct {
 	NoVFIO       *v1alpha2.Finding `json:"-"`
 	NoVFIOForVFs *v1alpha2.Finding `json:"-"`
 }
+
+// OnVFIO reports whether the function is bound to a VFIO driver, and so has no DRM nodes.
+func (g *GPU) OnVFIO() bool { return pci.IsVFIO(g.Driver) }
 
 // Skipped is an Intel GPU that cannot be used.
 type Skipped struct {
@@ -89,7 +97,7 @@ func (s Skipped) Finding() v1alpha2.Finding {
 	return v1alpha2.Finding{PCIAddress: s.Address, Reason: s.Code, Cause: s.Reason, Cure: s.Cure}
 }
 
-// DeviceID is a PCI device ID. As text it looks like 0x56c0.
+// DeviceID is a PCI device or subsystem ID. As text it looks like 0x56c0.
 type DeviceID uint16
 
 func (id DeviceID) String() string { return fmt.Sprintf("0x%04x", uint16(id)) }

@@ -67,6 +67,6 @@ func (g *GPU) row() []string {
 	}
 	return []string{
 		g.Address, g.DeviceID.String(), g.Model, g.Driver, memory,
-		cmp.Or(g.Card, "-"), g.Render, vfs, numa, cmp.Or(g.ParentAddress, "-"),
+		cmp.Or(g.Card, "-"), cmp.Or(g.Render, "-"), vfs, numa, cmp.Or(g.ParentAddress, "-"),
 	}
 }

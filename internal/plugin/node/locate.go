@@ -13,6 +13,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
@@ -125,6 +126,9 @@ func (n *Node) adminFunction(gpu offer.GPU) (cdi.Function, error) {
 
 func (n *Node) function(address string, memoryMiB, millicores uint64) (function cdi.Function, err error) {
 	function = cdi.Function{Address: address, MemoryMiB: memoryMiB, Millicores: millicores}
+	if driver, _ := n.config.Machine.Function(address).Driver(); pci.IsVFIO(driver) {
+		return function, fmt.Errorf("%s is bound to %s, so only a VM can have it", address, driver)
+	}
 	nodes := n.config.Machine.Nodes(address)
 	if nodes.Render == "" {
 		return function, fmt.Errorf("%s has no render node", address)

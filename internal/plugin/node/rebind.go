@@ -3,13 +3,15 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
-	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
 // rebind takes a whole GPU one step towards its goal: to VFIO for a claim, or back to the driver that
@@ -21,7 +23,7 @@ func (w *worker) rebind(ctx context.Context) (moved bool, err error) {
 	case err != nil:
 		return false, err
 	case record == checkpoint.Rebinding{}:
-		return w.bindToVFIO(gpu, driver)
+		return w.bindToVFIO(ctx, gpu, driver)
 	case record.Ready && record.Claim == w.seen.goal.vm && pci.IsVFIO(driver):
 		return false, nil
 	}
@@ -38,32 +40,36 @@ func (w *worker) rebind(ctx context.Context) (moved bool, err error) {
 	return true, w.commit(func(state *checkpoint.State) { delete(state.Rebound, w.uid) })
 }
 
-func (w *worker) bindToVFIO(gpu pci.Function, found string) (moved bool, err error) {
+func (w *worker) bindToVFIO(ctx context.Context, gpu pci.Function, found string) (moved bool, err error) {
 	w.mu.Lock()
-	// Intel's driver also hands out GPUs that the admin binds to VFIO at each boot.
-	prebound := pci.IsVFIO(found) && w.state.Claims[w.seen.goal.vm].InheritedIDs != nil
+	_, rebooted := w.state.Claims[w.seen.goal.vm]
 	w.mu.Unlock()
 	// The offer is not asked: a claim keeps its right across a reboot, even if the settings have changed.
 	vfio, unfit := discovery.VFIODriver(w.config.Machine, gpu.Address)
-	override, err := gpu.Override()
-	if err = cmp.Or(err, unfit); err != nil {
+	if rebooted && errors.Is(unfit, sriov.ErrScrubUnknown) {
+		// Nobody else has had the VF since the boot.
+		unfit = nil
+	}
+	// One that the admin has bound may be in a VM that is not ours.
+	if err := cmp.Or(unfit, gpu.CheckNotInVM()); err != nil {
 		return false, fmt.Errorf("give it to a VM: %w", err)
 	}
+	override, err := gpu.Override()
 	switch {
+	case err != nil:
+		return false, fmt.Errorf("give it to a VM: %w", err)
 	case gpu.NumVFs() > 0:
 		// Unbinding the PF would destroy them.
 		return false, errForeignVFs
-	case prebound:
-		vfio = found
-	case found == "" || pci.IsVFIO(found):
-		return false, fmt.Errorf("give it to a VM: it is bound to %s", cmp.Or(found, "no driver"))
+	case found == "":
+		return false, errors.New("give it to a VM: it is bound to no driver")
 	}
 	record := checkpoint.Rebinding{BootID: w.config.BootID, Claim: w.seen.goal.vm, Driver: found, Override: override}
 	if current, err := w.setRebinding(record); !current || err != nil {
 		return err == nil, err
 	}
 	// After a failure the record is not ready, so the next pass restores the driver.
-	if err := gpu.Rebind(vfio, vfio); err != nil {
+	if err := w.moveToVFIO(ctx, gpu, found, vfio); err != nil {
 		return true, err
 	}
 	record.Ready = true
@@ -71,22 +77,66 @@ func (w *worker) bindToVFIO(gpu pci.Function, found string) (moved bool, err err
 	return true, err
 }
 
+// moveToVFIO scrubs a VF on its way, since a VM sees the raw memory. A function that it binds gets the
+// driver that was found as its override. That tells it from an admin's even if the checkpoint is lost.
+func (w *worker) moveToVFIO(ctx context.Context, gpu pci.Function, found, vfio string) error {
+	if found != vfio {
+		if err := gpu.Rebind("", vfio); err != nil {
+			return err
+		}
+	}
+	if err := w.scrub(ctx, gpu); err != nil || found == vfio {
+		return err
+	}
+	return gpu.Rebind(vfio, found)
+}
+
 func (w *worker) restore(ctx context.Context, gpu pci.Function, record checkpoint.Rebinding) error {
 	if err := gpu.CheckNotInVM(); err != nil {
 		return err
 	}
-	// VFIO has reset the function on closing it, and a VF's scrub goes on after that.
-	if driver, _ := gpu.Driver(); driver == pci.VFIO && sysfs.Exists(gpu.Sysfs, sysfs.Device(gpu.Address, "physfn")) {
-		select {
-		case <-w.config.Clock.After(w.host.ScrubTime):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+	driver, driverErr := gpu.Driver()
+	override, err := gpu.Override()
+	if err = cmp.Or(driverErr, err); err != nil {
+		return err
+	}
+	switch {
+	case pci.IsVFIO(record.Driver) && (override == drm.Xe || override == drm.I915):
+		// A rebuilt checkpoint knows only how it found the function.
+		record.Driver, record.Override = override, ""
+	case pci.IsVFIO(record.Driver) && driver == record.Driver:
+		// It is the admin's. Its next VM waits for a scrub of its own.
+		return nil
+	}
+	// A VM's end, or a failed attempt, may have started a scrub.
+	if driver == "" || pci.IsVFIO(driver) {
+		if err := w.scrub(ctx, gpu); err != nil {
+			return err
 		}
 	}
 	if record.Driver == "" {
 		return gpu.Reprobe()
 	}
 	return gpu.Rebind(record.Driver, record.Override)
+}
+
+// scrub returns once the memory of a VF that someone else made is clean. A VF whose scrub cannot be
+// awaited is offered to no VM, so only one that a VM had already comes here.
+func (w *worker) scrub(ctx context.Context, function pci.Function) error {
+	parent, index, isVF := function.Parent()
+	if !isVF {
+		return nil
+	}
+	if err := w.host.Scrub(ctx, parent, index); !errors.Is(err, sriov.ErrScrubUnknown) {
+		return err
+	}
+	// A container gets only buffers that its driver has cleared. This lets the firmware finish.
+	select {
+	case <-w.config.Clock.After(w.host.ScrubTime):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // setRebinding records an intent or an outcome, unless the claims have changed since the pass began.

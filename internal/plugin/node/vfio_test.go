@@ -25,11 +25,6 @@ var (
 	b60   = sim.GPU{Preset: "arc-pro-b60"}
 )
 
-// withVMVFs leaves out xe 6.18, which has no way to await a scrub.
-func withVMVFs() []sim.GPU {
-	return slices.DeleteFunc(simtest.WithVFs(), func(gpu sim.GPU) bool { return gpu.Kernel == sim.KernelXe618 })
-}
-
 func wantDriver(t *testing.T, r *nodetest.Rig, address, want string) {
 	t.Helper()
 	got, err := r.DRM().Function(address).Driver()
@@ -107,12 +102,11 @@ func TestWholeGPUForAVM(t *testing.T) {
 		assert.NoError(t, r.Prepare(claim))
 		r.Enter(claim)
 	})
-	simtest.Each(t, []sim.GPU{{Preset: "flex-170", ExistingVFs: 2}, {Preset: "arc-pro-b60", ExistingVFs: 4}}, func(t *testing.T, gpu sim.GPU) {
+	simtest.Each(t, []sim.GPU{{Preset: "flex-170", Kernel: sim.KernelXe71, ExistingVFs: 2}, {Preset: "arc-pro-b60", ExistingVFs: 4}}, func(t *testing.T, gpu sim.GPU) {
 		r := nodetest.Start(t, gpu)
-		native := r.GPU(first).Driver
 		r.Run("neighbour", r.Whole("0000:03:00.2"))
 		r.Run("vm", forVM(r.Whole(firstVF)))
-		wantDriver(t, r, firstVF, map[string]string{"i915": "vfio-pci", "xe": "xe-vfio-pci"}[native])
+		wantDriver(t, r, firstVF, "xe-vfio-pci")
 		r.Rescan()
 		r.Release("vm")
 		r.Run("container", r.Whole(firstVF))
@@ -122,21 +116,23 @@ func TestWholeGPUForAVM(t *testing.T) {
 }
 
 func TestVFForAVM(t *testing.T) {
-	simtest.Each(t, withVMVFs(), func(t *testing.T, gpu sim.GPU) {
+	simtest.Each(t, simtest.WithVFs(), func(t *testing.T, gpu sim.GPU) {
 		r := nodetest.Start(t, gpu)
 		pf := r.Status().GPUs[0]
 		r.Run("neighbour", r.OneOf(0, pf.Address, 0, 0))
 		for _, uid := range []string{"container", "vm", "next-vm", "last"} {
 			result, driver := r.OneOf(0, pf.Address, 0, 0), pf.Driver
 			if strings.HasSuffix(uid, "vm") {
-				result, driver = forVM(result), map[string]string{"i915": "vfio-pci", "xe": "xe-vfio-pci"}[pf.Driver]
+				if result, driver = forVM(result), "vfio-pci"; r.DRM().Function(first).HasDriver("xe-vfio-pci") {
+					driver = "xe-vfio-pci"
+				}
 			}
 			_, got := r.Run(uid, result)
 			wantDriver(t, r, got[0].VF.Address, driver)
 			if booked := r.Ledger.Spec.PreparedClaims[uid][0].Memory; uint64(got[0].MemoryMiB) < booked || r.Node.Addresses(uid)[0] != got[0].VF.Address {
 				t.Errorf("%s booked %d MiB and got %+v, at %v", uid, booked, got[0].VF, r.Node.Addresses(uid))
 			}
-			if report := r.Rescan(); len(report.Offers) != 1 || slices.Contains(reasons(report), discovery.OtherDriver) {
+			if report := r.Rescan(); len(report.Offers) != 1 || slices.Contains(reasons(report), discovery.BoundToVFIO) {
 				t.Errorf("the node reports %+v", report)
 			}
 			r.Release(uid)
@@ -231,13 +227,11 @@ func TestVMIsRefused(t *testing.T) {
 			}
 		})
 	}
-	simtest.Run(t, "a VF whose scrub cannot be awaited", func(t *testing.T) {
-		r := nodetest.Start(t, sim.GPU{Preset: "arc-pro-b60", Kernel: sim.KernelXe618})
-		r.Allocate(nodetest.Claim("a", forVM(r.OneOf(0, first, 0, 0))))
+	simtest.Run(t, "someone else's VF whose scrub cannot be awaited", func(t *testing.T) {
+		r := nodetest.Start(t, sim.GPU{Preset: "flex-170", ExistingVFs: 1})
+		r.Allocate(nodetest.Claim("a", forVM(r.Whole(firstVF))))
 		assert.ErrorContains(t, r.Sync().Refused["a"], "cannot be given to a VM")
-		if got := reasons(r.Node.Report()); !slices.Equal(got, []string{discovery.NoVFIODriver}) {
-			t.Errorf("the findings are %v", got)
-		}
+		assert.Equal(t, []string{offer.ReasonForeignVFs, discovery.ScrubUnknown}, reasons(r.Node.Report()))
 	})
 	simtest.Run(t, "a shared IOMMU group", func(t *testing.T) {
 		r := nodetest.Start(t, sim.GPU{Preset: "arc-pro-b60", SharedIOMMUGroup: true})

@@ -81,7 +81,8 @@ func (t Traces) own(state State, device v1alpha2.AllocatedGpu) {
 		}
 	}
 	if _, known := state.Rebound[device.UID]; !known && device.Mode != v1alpha2.ModeVF && device.VFIO {
-		state.Rebound[device.UID] = Rebinding{BootID: t.BootID, Driver: t.Functions[names.Address(device.ParentUID)].Driver}
+		// If that is a VFIO driver, the function's override tells whether it was bound by us.
+		state.Rebound[device.UID] = Rebinding{BootID: t.BootID, Driver: t.Functions[names.Address(device.UID)].Driver}
 	}
 }
 
