@@ -3,6 +3,7 @@ package fdinfo
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -122,18 +123,12 @@ func enginesOf(values map[string]string) map[string]Engine {
 	return engines
 }
 
+// Classes names the classes of engines, in the order in which both drivers number them.
+func Classes() []string { return []string{"render", "copy", "video", "video-enhance", "compute"} }
+
 func className(name string) string {
-	switch name {
-	case "rcs":
-		return "render"
-	case "ccs":
-		return "compute"
-	case "bcs":
-		return "copy"
-	case "vcs":
-		return "video"
-	case "vecs":
-		return "video-enhance"
+	if class := slices.Index([]string{"rcs", "bcs", "vcs", "vecs", "ccs"}, name); class >= 0 {
+		return Classes()[class]
 	}
 	return strings.Clone(name)
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -44,6 +45,8 @@ type Reading struct {
 	Clients map[ID]Client
 	// Partial is true if the pod may have more: it has too many descriptors, or some could not be read.
 	Partial bool
+	// Silent is true if the pod has a GPU open whose driver says nothing in fdinfo.
+	Silent bool
 }
 
 // Pods maps pod UIDs and container IDs to the UID of a pod to read, or to "" for any other pod.
@@ -218,6 +221,7 @@ func (r *podReader) newClientsOf(pid string) (clients []Client) {
 		r.gpuDescriptors++
 		text, err := r.root.read(pid+"/fdinfo/"+fd, r.content)
 		r.note(err)
+		r.Silent = r.Silent || err == nil && !strings.Contains(text, "\ndrm-driver:") && !strings.HasPrefix(text, "drm-driver:")
 		if client, ours := Parse(text); ours {
 			if _, known := r.Clients[client.ID]; !known {
 				clients = append(clients, client)
