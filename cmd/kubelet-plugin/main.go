@@ -14,6 +14,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pmu"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
@@ -32,7 +33,7 @@ type roots struct{ sysfs, devfs, procfs string }
 func newCommand() *cobra.Command {
 	var common kube.Flags
 	var root roots
-	config := plugin.Config{Clock: clock.RealClock{}, Uevents: uevent.Listen}
+	config := plugin.Config{Clock: clock.RealClock{}, Uevents: uevent.Listen, Perf: pmu.Perf{}}
 	command := &cobra.Command{
 		Use:   "kubelet-plugin",
 		Short: "Offer this node's Intel GPUs whole, as shares and as VFs",

@@ -14,6 +14,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pmu"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
@@ -34,6 +35,8 @@ type Config struct {
 	BootID  string
 	// Procfs shows the host's processes.
 	Procfs fdinfo.Procfs
+	// Perf measures the time of xe's VFs. Without it, that is unknown.
+	Perf pmu.Opener
 	// Uevents may be nil, which leaves only the rescan.
 	Uevents func(context.Context) (<-chan uevent.Event, error)
 

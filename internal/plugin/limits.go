@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/limits"
@@ -25,14 +24,19 @@ const (
 
 // enforceLimits runs only in the plugin whose turn it is.
 func (e *environment) enforceLimits(ctx context.Context) {
+	e.update(func(f *facts) { f.limitsKnown = true })
 	limits.Enforcer{
 		Socket: e.NRISocket, Sysfs: e.Machine.Sysfs, Clock: e.Clock, Interval: limitInterval,
 		SharesOf: e.sharesOf,
-		Report: func(enforced sets.Set[string], err error) {
-			current, _ := e.read()
-			if !current.limitsKnown || !current.limited.Equal(enforced) {
-				e.update(func(f *facts) { f.limitsKnown, f.limited = true, enforced })
+		Unbooked: func() map[string]uint64 {
+			bytes := map[string]uint64{}
+			for uid, mib := range e.unbookedMiB() {
+				bytes[names.Address(uid)] = mib << 20
 			}
+			return bytes
+		},
+		Report: func(err error) {
+			current, _ := e.read()
 			message := ""
 			if err != nil {
 				message = fmt.Sprintf("the memory of shares is not limited: %v; enable NRI in the container runtime, and check the Helm value plugin.limits.nriSocket", err)

@@ -44,7 +44,7 @@ func collectUsage(report *usageapi.Report, gauge metrics.Gauge) {
 		gauge("pod_requested_memory_bytes", "The memory that a pod's claims have of a device.", float64(use.AskedMemoryBytes), of()...)
 		gauge("pod_requested_millicores", "The millicores that a pod's claims have of a device.", float64(use.AskedMillicores), of()...)
 		gauge("pod_memory_exceeded", "1 while a pod stays over its memory.", metrics.Flag(use.Over), of()...)
-		gauge("pod_usage_partial", "1 if not all of a pod's descriptors were read.", metrics.Flag(use.Partial), of()...)
+		gauge("pod_usage_partial", "1 if a pod may use more than could be measured.", metrics.Flag(use.Partial), of()...)
 		if use.MemoryBytes != nil {
 			gauge("pod_memory_bytes", "The memory that a pod uses of a device.", float64(*use.MemoryBytes), of()...)
 		}

@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pmu"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/usage"
 	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -24,18 +27,27 @@ const (
 // usageWatch measures what the node's pods use.
 type usageWatch struct {
 	*environment
-	scanner *fdinfo.Scanner
-	meter   usage.Meter
-	judge   usage.Judge
+	scanner  *fdinfo.Scanner
+	backport *fdinfo.Backport
+	vfs      *pmu.Reader
+	// vfFailure is what last kept a VF's time unknown.
+	vfFailure string
+	meter     usage.Meter
+	judge     usage.Judge
 }
 
 func (e *environment) followUsage(ctx context.Context) {
-	w := usageWatch{environment: e, scanner: fdinfo.NewScanner(e.Procfs, e.Clock), judge: usage.Judge{After: e.Usage.OveruseAfter}}
+	w := usageWatch{
+		environment: e, scanner: fdinfo.NewScanner(e.Procfs, e.Clock), judge: usage.Judge{After: e.Usage.OveruseAfter},
+		backport: fdinfo.NewBackport(e.Machine.Sysfs, os.DirFS(e.Procfs.Root), e.Clock), vfs: pmu.NewReader(e.Machine.Sysfs, e.Perf),
+	}
+	// A plugin that has been replaced runs on, and must not keep GPUs awake.
+	context.AfterFunc(ctx, w.vfs.Close)
 	for {
 		rest := firstRetry
 		if e.pods.synced() {
 			message := ""
-			if err := untilDone(ctx, w.measure); ctx.Err() != nil {
+			if err := untilDone(ctx, func() error { return w.measure(ctx) }); ctx.Err() != nil {
 				return
 			} else if err != nil {
 				message = "usage is not measured: " + err.Error()
@@ -51,19 +63,21 @@ func (e *environment) followUsage(ctx context.Context) {
 	}
 }
 
-func (w *usageWatch) measure() error {
+func (w *usageWatch) measure(ctx context.Context) error {
 	pods, err := w.pods.List(labels.Everything())
 	tenants, wanted := w.preparedClaims().Tenants(pods)
-	var readings map[string]fdinfo.Reading
+	var scan usage.Scan
 	if err == nil {
-		readings, err = w.scanner.Scan(wanted)
+		scan.Pods, err = w.scanner.Scan(wanted)
 	}
 	if err != nil {
 		tenants = nil
 	}
+	w.backport.Complete(scan.Pods, wanted, usage.Addresses(tenants))
+	scan.Functions = w.timeVFs(ctx, usage.Untimed(tenants, scan.Pods))
 	now := w.Clock.Now()
-	uses := w.meter.Measure(tenants, readings, now)
-	standing, news := w.judge.Note(uses, now)
+	uses := w.meter.Measure(tenants, scan, now)
+	standing, news := w.judge.Note(uses, w.unbookedMiB(), now)
 	var report *usageapi.Report
 	if err == nil {
 		report = usage.Report(w.NodeName, now, uses)
@@ -82,6 +96,24 @@ func (w *usageWatch) measure() error {
 		w.update(func(f *facts) { f.overusing = overusing })
 	}
 	return err
+}
+
+// timeVFs only logs a failure: all else is still measured.
+func (w *usageWatch) timeVFs(ctx context.Context, addresses []string) map[string]map[string]fdinfo.Engine {
+	if w.Perf == nil {
+		return nil
+	}
+	counters, err := w.vfs.Read(addresses)
+	if err != nil && err.Error() != w.vfFailure {
+		w.vfFailure = err.Error()
+		klog.FromContext(ctx).Error(err, "The time of VFs is unknown")
+	}
+	return counters
+}
+
+func (e *environment) unbookedMiB() map[string]uint64 {
+	report := e.gpus.Report()
+	return report.Offers.UnbookedMiB(report.Usage)
 }
 
 // Routes returns what the plugin serves beside its probes.

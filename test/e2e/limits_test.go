@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -32,24 +34,24 @@ func TestTheRuntimeGetsTheClaimsLimit(t *testing.T) {
 	f := framework.Exclusive(t)
 	gpus := f.GPUs(framework.B60, framework.Flex)
 	limit := func(mib int) string { return fmt.Sprint("drm/", gpus[0].Address, "/vram0 ", mib<<20) }
-	awaitEnforced := func(gpu framework.GPU, want bool) {
-		f.Eventually("the attribute of "+gpu.UID, func() error {
-			offer := f.Offers(gpu)[names.Device(gpu.UID)+"-shared"]
-			return framework.Differ(names.AttrMemoryEnforced, &want, offer.Attributes[names.AttrMemoryEnforced].BoolValue)
-		})
-	}
-	awaitEnforced(gpus[0], false)
 	class, claim := f.OfferDMem(), f.Claim(framework.Share(gpus[0], 6144, 100))
-	awaitEnforced(gpus[0], true)
-	awaitEnforced(gpus[1], false)
 
 	first := f.NewPod("first").RunWith(class).Container("main", claim).Sharing("side").Container("bystander").AfterInit("init").Create()
 	onI915 := f.NewPod("i915").RunWith(class).Container("main", f.Claim(framework.Share(gpus[1], 1024, 100))).Create()
-	first.AwaitLimit("init", limit(6144))
 	first.AwaitLimit("main", limit(3072))
 	first.AwaitLimit("side", limit(3072))
 	first.AwaitLimit("bystander", "")
 	onI915.AwaitLimit("main", "")
+	fraction, err := first.Exec("main", "echo $INTEL_GPU_MEMORY_FRACTION")
+	f.Must(errors.Join(err, framework.Differ("the fraction", "0.25098", strings.TrimSpace(fraction))))
+
+	// Plain runc has no dmem here, and so refuses a limit as crun does.
+	refusing := f.Pod("refusing", f.Claim(framework.Share(gpus[0], 1024, 100)))
+	refusing.Expect(share(gpus[0], 1024, 100))
+	unsized := f.NewPod("unsized").RunWith(class).Container("main", f.Claim(framework.From(names.ClassShared).On(gpus[0]))).Create()
+	unsized.AwaitLimit("main", limit(24480-6144-1024))
+	offer := f.Offers(gpus[0])[names.Device(gpus[0].UID)+"-shared"]
+	f.Must(framework.Differ(names.AttrMemoryEnforced, new(false), offer.Attributes[names.AttrMemoryEnforced].BoolValue))
 
 	// The next plugin knows the first pod only from the runtime.
 	old := f.DriverPod(framework.Plugin)
@@ -64,4 +66,5 @@ func TestTheRuntimeGetsTheClaimsLimit(t *testing.T) {
 
 	f.Delete(first)
 	second.AwaitLimit("main", limit(6144))
+	refusing.Expect(share(gpus[0], 1024, 100))
 }

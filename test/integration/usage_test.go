@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -24,6 +26,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/limits/nritest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -72,16 +75,21 @@ func (n *node) awaitMetric(t *testing.T, name string, p pod, want ...float64) {
 	})
 }
 
+func (n *node) usage() (report usageapi.Report, err error) {
+	answer := httptest.NewRecorder()
+	n.plugin.Program.(*plugin.Plugin).Routes()["GET "+usageapi.Route](answer, nil)
+	err = json.Unmarshal(answer.Body.Bytes(), &report)
+	return report, err
+}
+
 // awaitScans returns once the plugin has finished some scans that began after the call.
 func (n *node) awaitScans(t *testing.T, count int) {
 	t.Helper()
 	for range count + 1 {
 		since := time.Now()
 		eventually(t, func() error {
-			var report usageapi.Report
-			answer := httptest.NewRecorder()
-			n.plugin.Program.(*plugin.Plugin).Routes()["GET "+usageapi.Route](answer, nil)
-			return errors.Join(json.Unmarshal(answer.Body.Bytes(), &report), unless(report.Time.After(since), "the last scan was at %s", report.Time))
+			report, err := n.usage()
+			return errors.Join(err, unless(report.Time.After(since), "the last scan was at %s", report.Time))
 		})
 	}
 }
@@ -138,6 +146,62 @@ func TestEvictionForOveruseSparesOthersAndHonoursBudgets(t *testing.T) {
 	modest.mustStay()
 }
 
+// work has a process of the pod use a function of the simulated kernel, and shows it in the tree.
+func (p pod) work(n *node, tree proctest.Tree, process sim.Process, node string) io.Closer {
+	p.t.Helper()
+	process.Descriptors = []string{"0"}
+	file, err := n.kernel.OpenIn(process, node, p.name)
+	assert.NoError(p.t, err)
+	text, err := n.kernel.Procfs().ReadFile(process.PID + "/fdinfo/0")
+	pid, notANumber := strconv.Atoi(process.PID)
+	assert.NoError(p.t, errors.Join(err, notANumber))
+	tree.Set(pid, proctest.InPod(string(p.object().UID)), string(text))
+	return file
+}
+
+func TestAShareOfNoSizeIsEvictedFromBookedMemoryOnTheBackport(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), newNode(t, "flex-170", measuring(tree, true))
+	unsized := u.podUsing(n, u.addClaim("unsized", "deviceClassName: gpu-shared.intel.com"))
+	n.prepare(t, unsized.scheduled())
+	unsized.work(n, tree, sim.Process{PID: "1", MemoryMiB: 13312}, "renderD128")
+	n.awaitMetric(t, "pod_memory_bytes", unsized, 13<<30)
+	n.awaitScans(t, 6)
+	n.awaitMetric(t, "pod_memory_exceeded", unsized, 0)
+
+	sized := u.podUsing(n, u.addClaim("sized", oneGiBShare))
+	n.prepare(t, sized.scheduled())
+	awaitEvent(t, u.namespace, unsized.name, corev1.EventTypeWarning, "GPUMemoryExceeded", "only the 13224 MiB that nobody has booked")
+	unsized.awaitEviction()
+	sized.mustStay()
+}
+
+func TestTheTimeOfAVFOfXeIsMeasuredWhileItIsOpen(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), shared.addBareNode(t, machineOf(t, "arc-pro-b60"), measuring(tree, false))
+	n.options = append(n.options, func(config *plugin.Config) { config.Perf = n.kernel })
+	n.startPlugin(t)
+	p := u.podUsing(n, u.addClaim("claim", anyVF))
+	n.prepare(t, p.scheduled())
+	n.awaitScans(t, 2)
+	assert.NoError(t, differs(0, n.kernel.Status().PerfEvents))
+
+	file := p.work(n, tree, sim.Process{PID: "1", BusyPercent: 50}, n.kernel.Status().GPUs[0].VFs[0].Nodes[0])
+	eventually(t, func() error {
+		report, err := n.usage()
+		if err != nil || len(report.Uses) != 1 {
+			return errors.Join(err, differs(1, len(report.Uses)))
+		}
+		millicores, _ := report.Uses[0].Millicores()
+		return unless(millicores > 490 && millicores < 510, "the pod uses %+v", report.Uses[0])
+	})
+	assert.NoError(t, file.Close())
+	tree.End(1)
+	eventually(t, func() error { return differs(0, n.kernel.Status().PerfEvents) })
+}
+
 // This runtime names no CDI devices, as older ones do not.
 func TestLimitsAcrossAnUpdateOfThePlugin(t *testing.T) {
 	t.Parallel()
@@ -146,13 +210,13 @@ func TestLimitsAcrossAnUpdateOfThePlugin(t *testing.T) {
 	n.kernel.OfferDMem(true)
 	n.startPlugin(t)
 	awaitEvent(t, metav1.NamespaceDefault, n.name, corev1.EventTypeWarning, "MemoryNotEnforced", "enable NRI")
-	claim := u.addClaim("claim", oneGiBShare+`, selectors: [{cel: {expression: 'device.attributes["gpu.intel.com"].memoryEnforced'}}]`)
-	first := u.podUsing(n, claim).pending()
+	claim := u.addClaim("claim", oneGiBShare)
+	first := u.podUsing(n, claim)
 	assert.NoError(t, runtime.Listen())
 	n.prepare(t, first.scheduled())
 
 	create := func(p pod, name string, cdiIDs ...string) {
-		assert.NoError(t, runtime.Create(t.Context(), u.namespace, p.name, string(p.object().UID), name, cdiIDs...))
+		assert.NoError(t, runtime.Run(t.Context(), u.namespace, p.name, string(p.object().UID), name, cdiIDs...))
 	}
 	create(first, "main")
 	create(first, "plain")
@@ -168,7 +232,7 @@ func TestLimitsAcrossAnUpdateOfThePlugin(t *testing.T) {
 	restart("old")
 	n.awaitServing(t)
 
-	// Containers start all through the handover. Two plugins that both set a limit would fail one.
+	// Containers start all through the handover.
 	second, old := u.podUsing(n, claim), n.plugin
 	id := cdi.ID(string(second.scheduled().UID), 0)
 	t.Cleanup(func() { assert.NoError(t, old.stop()) })
@@ -183,7 +247,7 @@ func TestLimitsAcrossAnUpdateOfThePlugin(t *testing.T) {
 	want[first.name+"/main"], want[second.name+"/main"] = half, half
 	eventually(t, func() error { return differs(want, runtime.Limits()) })
 	offers, err := n.offers(t)
-	assert.NoError(t, errors.Join(err, differs(new(false), offers[names.MonitorOffer].Attributes[names.AttrMemoryEnforced].BoolValue)))
+	assert.NoError(t, errors.Join(err, differs(new(false), offers[names.Device(arc0)+"-shared"].Attributes[names.AttrMemoryEnforced].BoolValue)))
 }
 
 func TestUsageAndLimitsTakeOnlyThePrivilegeThatIsAskedFor(t *testing.T) {

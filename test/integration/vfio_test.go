@@ -98,3 +98,24 @@ func TestNoVMGetsAGPUThatItWouldHarm(t *testing.T) {
 	n.awaitEvent(t, corev1.EventTypeWarning, "UnusableIOMMUGroup", names.Address(arc1))
 	u.podWithClaim(n, u.addClaim("vm", gpuForVM)).pending()
 }
+
+func TestAVMGetsAGPUThatWasOnVFIOAtBootAndLeavesItBound(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), shared.addNode(t, sim.Machine{GPUs: []sim.GPU{{Preset: "arc-pro-b60", Driver: "vfio-pci"}}}, withVFIO, brisk)
+	p := u.podWithClaim(n, u.addClaim("vm", gpuForVM))
+	vm := n.run(t, p.scheduled())
+	assert.NoError(t, differs("0000:03:00.0", vm.addressForKubeVirt(t, "resourceclaims/vm", "gpu")))
+	n.restartPlugin(t)
+	vm.end(t)
+	p.remove()
+	n.awaitIdle(t)
+	n.awaitTaints(t, arc0)
+	status := n.kernel.Status()
+	assert.NoError(t, errors.Join(differs("vfio-pci", status.GPUs[0].Driver), differs(0, status.Writes), differs(int32(0), n.eventCount(t, names.ReasonUnbound))))
+}
+
+func TestWithoutAVFIOClassAGPUOnVFIOIsExplained(t *testing.T) {
+	t.Parallel()
+	n := shared.addNode(t, sim.Machine{GPUs: []sim.GPU{{Preset: "arc-pro-b60", Driver: "vfio-pci"}}})
+	n.awaitEvent(t, corev1.EventTypeWarning, "BoundToVFIO", "classes.vfio.enabled=true")
+}

@@ -1,5 +1,6 @@
-// Command dmem-runc is runc on a kernel whose dmem controller knows the simulated GPUs. It writes a
-// container's dmem.max to /run/dmem/ID, and leaves all else to runc, which would refuse that limit.
+// Command dmem-runc is runc on a kernel whose dmem controller knows the simulated GPUs. It writes the
+// dmem.max of an update to /run/dmem/ID, and leaves all else to runc, which would refuse that limit.
+// So a container that is created with a limit fails, as it does under crun.
 package main
 
 import (
@@ -33,27 +34,7 @@ func run(args []string) error {
 	if slices.Contains(args, "update") {
 		return update(runc, args)
 	}
-	if i := slices.Index(args, "--bundle"); i >= 0 {
-		if err := editBundle(filepath.Join(args[i+1], "config.json"), args[len(args)-1]); err != nil {
-			return err
-		}
-	}
 	return syscall.Exec(runc, append([]string{runc}, args...), os.Environ())
-}
-
-func editBundle(config, id string) error {
-	var spec specs.Spec
-	data, err := os.ReadFile(config)
-	if err := errors.Join(err, json.Unmarshal(data, &spec)); err != nil {
-		return err
-	}
-	if err := takeLimit(spec.Linux.Resources, id); err != nil {
-		return err
-	}
-	if data, err = json.Marshal(spec); err != nil {
-		return err
-	}
-	return os.WriteFile(config, data, 0o600)
 }
 
 func update(runc string, args []string) error {

@@ -63,6 +63,28 @@ func (s Set) UIDs() []string {
 	return slices.Sorted(maps.Keys(s))
 }
 
+// UnbookedMiB returns the memory that no share has booked, by the UID of each GPU whose shares can
+// book any. The shares that name no memory have that together.
+func (s Set) UnbookedMiB(usage map[string]Usage) map[string]uint64 {
+	unbooked := map[string]uint64{}
+	for uid, gpu := range s {
+		if total := gpu.SharedMiB(); total > 0 {
+			unbooked[uid] = total - min(total, usage[uid].MemoryMiB)
+		}
+	}
+	return unbooked
+}
+
+// SharedMiB returns what the GPU's shares can book together.
+func (g GPU) SharedMiB() uint64 {
+	for _, offer := range g.Offers {
+		if offer.Mode == v1alpha2.ModeShared {
+			return offer.MemoryMiB.Total
+		}
+	}
+	return 0
+}
+
 // Allocatable returns the set as a GpuAllocationState lists it.
 func (s Set) Allocatable() map[string]v1alpha2.AllocatableGpu {
 	devices := make(map[string]v1alpha2.AllocatableGpu, len(s))

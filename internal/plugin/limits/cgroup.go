@@ -16,7 +16,7 @@ const (
 )
 
 // readRegions returns none unless a runtime can set limits. The controller also works under cgroup
-// v1, where runc refuses to start a container that has one.
+// v1, where runtimes refuse them.
 func readRegions(sysfs fs.FS) Regions {
 	controllers, _ := fs.ReadFile(sysfs, path.Join(cgroupRoot, "cgroup.controllers"))
 	if !slices.Contains(strings.Fields(string(controllers)), "dmem") {

@@ -14,7 +14,7 @@ import (
 // Share is one allocation of a shared GPU.
 type Share struct {
 	Address string
-	// Bytes is 0 if the claim names no amount. Such a share has no limit.
+	// Bytes is 0 if the claim names no amount. Such shares have together what nobody has booked.
 	Bytes uint64
 }
 
@@ -32,12 +32,12 @@ type Holder struct {
 	Holds Amounts
 }
 
-// Divide returns the limits of each holder, in their order.
+// Divide returns the limits of each holder, in their order. unbooked is in bytes, by PCI address.
 //
 // The parts of a share are equal, except that nobody gets less than it holds: the kernel would ignore
 // that limit, and keep the earlier one. The others then divide the rest. A share is spread over a
 // GPU's tiles by their sizes.
-func Divide(holders []Holder, regions Regions) []Amounts {
+func Divide(holders []Holder, regions Regions, unbooked map[string]uint64) []Amounts {
 	limits := make([]Amounts, len(holders))
 	for i := range limits {
 		limits[i] = Amounts{}
@@ -48,18 +48,34 @@ func Divide(holders []Holder, regions Regions) []Amounts {
 			total += capacity
 		}
 		for region, capacity := range tiles {
-			pools, holds := map[string]*pool{}, map[int]uint64{}
+			ofTile := func(bytes uint64) uint64 {
+				high, low := bits.Mul64(min(bytes, total), capacity)
+				size, _ := bits.Div64(high, low, total)
+				return size
+			}
+			pools, holds, unsized := map[string]*pool{}, map[int]uint64{}, map[int]bool{}
 			for i, holder := range holders {
-				for id, share := range holder.limitedOn(address) {
-					if pools[id] == nil {
-						high, low := bits.Mul64(share.Bytes, capacity)
-						size, _ := bits.Div64(high, low, total)
-						pools[id] = &pool{room: size, parts: map[int]uint64{}}
+				for id, share := range holder.Shares {
+					if share.Address != address {
+						continue
 					}
-					pools[id].parts[i], holds[i] = 0, holder.Holds[region]
+					if holds[i] = holder.Holds[region]; share.Bytes == 0 {
+						unsized[i] = true
+						continue
+					}
+					if pools[id] == nil {
+						pools[id] = &pool{room: ofTile(share.Bytes), parts: map[int]uint64{}}
+					}
+					pools[id].parts[i] = 0
 				}
 			}
-			for i, limit := range divideRegion(pools, holds) {
+			divided := divideRegion(pools, holds)
+			if bytes, known := unbooked[address]; known {
+				addUnbooked(divided, holds, unsized, ofTile(bytes))
+			} else {
+				maps.DeleteFunc(divided, func(i int, _ uint64) bool { return unsized[i] })
+			}
+			for i, limit := range divided {
 				limits[i][region] = limit
 			}
 		}
@@ -67,18 +83,21 @@ func Divide(holders []Holder, regions Regions) []Amounts {
 	return limits
 }
 
-// limitedOn returns the holder's shares of a GPU, or none if one of them has no limit.
-func (h Holder) limitedOn(address string) map[string]Share {
-	shares := map[string]Share{}
-	for id, share := range h.Shares {
-		if share.Address != address {
-			continue
-		}
-		if shares[id] = share; share.Bytes == 0 {
-			return nil
-		}
+// unbookedSteps keeps a limit from changing with each buffer that another container allocates.
+const unbookedSteps = 16
+
+// addUnbooked lets each holder of a share that names no memory have what its like do not hold of the
+// unbooked memory. Equal parts would hold a busy container to the size of its idle neighbours.
+func addUnbooked(limits, uncovered map[int]uint64, unsized map[int]bool, unbooked uint64) {
+	var held uint64
+	for i := range unsized {
+		held += uncovered[i]
 	}
-	return shares
+	step := max(1, unbooked/unbookedSteps)
+	for i := range unsized {
+		others := (held - uncovered[i]) / step * step
+		limits[i] += unbooked - min(unbooked, others+uncovered[i])
+	}
 }
 
 // pool is one share of one region. parts is by holder.
@@ -87,6 +106,7 @@ type pool struct {
 	parts map[int]uint64
 }
 
+// divideRegion leaves in uncovered what each holder has beyond its shares.
 func divideRegion(pools map[string]*pool, uncovered map[int]uint64) map[int]uint64 {
 	ids := slices.Sorted(maps.Keys(pools))
 	// What a holder has goes to its equal parts first, so that it takes from others only what it must.

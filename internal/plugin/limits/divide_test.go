@@ -32,17 +32,21 @@ func TestDivide(t *testing.T) {
 		holders []Holder
 		want    []Amounts
 	}{
-		"one container has all":                 {[]Holder{holder("a", 0)}, []Amounts{{vram: 90}}},
-		"several have equal parts":              {[]Holder{holder("a", 0), holder("a", 29), holder("a", 0)}, []Amounts{{vram: 30}, {vram: 30}, {vram: 30}}},
-		"one that holds more keeps it":          {[]Holder{holder("a", 0), holder("a", 70), holder("a", 0)}, []Amounts{{vram: 10}, {vram: 70}, {vram: 10}}},
-		"one that is over cannot grow":          {[]Holder{holder("a", 100), holder("a", 0)}, []Amounts{{vram: 100}, {vram: 0}}},
-		"two shares of a GPU add up":            {[]Holder{holder("ab", 0), holder("a", 0)}, []Amounts{{vram: 75}, {vram: 45}}},
-		"a container fills its own share first": {[]Holder{holder("ab", 75), holder("a", 0)}, []Amounts{{vram: 75}, {vram: 45}}},
-		"a share of no size has no limit":       {[]Holder{holder("0", 0), holder("a0", 0), holder("b", 0)}, []Amounts{{}, {}, {vram: 30}}},
-		"tiles get parts by their sizes":        {[]Holder{holder("at", 0)}, []Amounts{{vram: 90, tile0: 3 << 34, tile1: 1 << 34}}},
-		"a GPU with no region gets no limit":    {[]Holder{holder("i", 0)}, []Amounts{{}}},
+		"one container has all":                   {[]Holder{holder("a", 0)}, []Amounts{{vram: 90}}},
+		"several have equal parts":                {[]Holder{holder("a", 0), holder("a", 29), holder("a", 0)}, []Amounts{{vram: 30}, {vram: 30}, {vram: 30}}},
+		"one that holds more keeps it":            {[]Holder{holder("a", 0), holder("a", 70), holder("a", 0)}, []Amounts{{vram: 10}, {vram: 70}, {vram: 10}}},
+		"one that is over cannot grow":            {[]Holder{holder("a", 100), holder("a", 0)}, []Amounts{{vram: 100}, {vram: 0}}},
+		"two shares of a GPU add up":              {[]Holder{holder("ab", 0), holder("a", 0)}, []Amounts{{vram: 75}, {vram: 45}}},
+		"a container fills its own share first":   {[]Holder{holder("ab", 75), holder("a", 0)}, []Amounts{{vram: 75}, {vram: 45}}},
+		"shares of no size have what is unbooked": {[]Holder{holder("0", 0), holder("a0", 0), holder("b", 0)}, []Amounts{{vram: 160}, {vram: 250}, {vram: 30}}},
+		"less what their like hold, in steps":     {[]Holder{holder("0", 105), holder("a0", 110), holder("0", 0)}, []Amounts{{vram: 140}, {vram: 150}, {vram: 40}}},
+		"and one that is over cannot grow":        {[]Holder{holder("0", 500), holder("0", 0)}, []Amounts{{vram: 500}, {vram: 0}}},
+		"tiles get parts by their sizes":          {[]Holder{holder("at", 0)}, []Amounts{{vram: 90, tile0: 3 << 34, tile1: 1 << 34}}},
+		"a GPU with no region gets no limit":      {[]Holder{holder("i", 0)}, []Amounts{{}}},
 	} {
-		t.Run(name, func(t *testing.T) { assert.Equal(t, test.want, Divide(test.holders, regions)) })
+		t.Run(name, func(t *testing.T) {
+			assert.Equal(t, test.want, Divide(test.holders, regions, map[string]uint64{gpu: 160}))
+		})
 	}
 }
 
@@ -57,7 +61,7 @@ func TestThePartsNeverAddUpToMoreThanTheShare(t *testing.T) {
 			holders = append(holders, holder("a", 0))
 		}
 		var sum uint64
-		for i, limit := range Divide(holders, Regions{gpu: {vram: 1000}}) {
+		for i, limit := range Divide(holders, Regions{gpu: {vram: 1000}}, nil) {
 			if sum += limit[vram]; sum > 90 || limit[vram] < holders[i].Holds[vram] {
 				t.Fatalf("At step %d, holder %d of %v gets %d, which makes %d", step, i, holders, limit[vram], sum)
 			}

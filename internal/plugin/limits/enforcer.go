@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/containerd/nri/pkg/stub"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 )
@@ -22,8 +21,8 @@ const (
 
 var errClosed = errors.New("the runtime has closed the connection")
 
-// Enforcer keeps the limits of a node's containers. Only one may run on a node: a runtime fails a
-// container for which two plugins set the same limit.
+// Enforcer keeps the limits of a node's containers. Only one may run on a node: two would overrule
+// each other.
 type Enforcer struct {
 	// Socket is the runtime's NRI socket.
 	Socket string
@@ -31,11 +30,12 @@ type Enforcer struct {
 	Clock  clock.Clock
 	// Interval is how often the limits are checked, and a connection is tried.
 	Interval time.Duration
-	// SharesOf returns a container's shares by their IDs. The runtime waits for it.
+	// SharesOf returns a container's shares by their IDs.
 	SharesOf func(Container) map[string]Share
-	// Report is told, again and again, the addresses of the GPUs whose shares are limited. err says
-	// why there are none although the kernel has the controller.
-	Report func(enforced sets.Set[string], err error)
+	// Unbooked returns the bytes that no share has booked, by PCI address.
+	Unbooked func() map[string]uint64
+	// Report is told, again and again, why no limits are set although the kernel has the controller, or nil.
+	Report func(error)
 }
 
 // Run works until ctx ends, and has left the runtime by then. Where no GPU has a dmem region, it does
@@ -49,7 +49,7 @@ func (e Enforcer) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		e.Report(nil, err)
+		e.Report(err)
 		select {
 		case <-e.Clock.After(e.Interval):
 		case <-ctx.Done():
@@ -69,7 +69,7 @@ func (e Enforcer) serve(ctx context.Context) error {
 	// This also ends a call that the runtime does not answer.
 	context.AfterFunc(ctx, func() { _ = connection.Close() })
 
-	known := &containers{sysfs: e.Sysfs, sharesOf: e.SharesOf, synchronized: make(chan struct{})}
+	known := newContainers()
 	runtime, err := stub.New(known, stub.WithPluginName(pluginName), stub.WithPluginIdx(pluginIndex), stub.WithConnection(connection),
 		stub.WithLogger(logger{klog.FromContext(ctx)}), stub.WithOnClose(func() { end(errClosed) }))
 	if err != nil {
@@ -82,22 +82,21 @@ func (e Enforcer) serve(ctx context.Context) error {
 		}
 	}()
 	select {
-	case <-known.synchronized:
+	case <-known.changed:
 	case <-e.Clock.After(connectTimeout):
 		return errors.New("the runtime does not answer")
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 
-	for regions := readRegions(e.Sysfs); len(regions) > 0; regions = readRegions(e.Sysfs) {
-		e.Report(sets.KeySet(regions), nil)
+	for len(readRegions(e.Sysfs)) > 0 {
+		e.Report(nil)
+		e.correct(ctx, known.running(), runtime.UpdateContainers)
 		select {
+		case <-known.changed:
 		case <-e.Clock.After(e.Interval):
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		}
-		if err := known.correct(runtime.UpdateContainers); err != nil && ctx.Err() == nil {
-			klog.FromContext(ctx).Error(err, "Correcting memory limits failed")
 		}
 	}
 	return nil

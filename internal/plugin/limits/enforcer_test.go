@@ -11,9 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
+
+	"github.com/containerd/nri/pkg/api"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/limits/nritest"
@@ -24,10 +25,13 @@ type rig struct {
 	*nritest.Runtime
 	t     *testing.T
 	sysfs string
-	// state is the last report: "on", "off" or "failing".
+	// state is the last report: "well" or "failing".
 	state atomic.Value
-	// hold, while it is locked, keeps the plugin from answering.
+	// hold, while it is locked, keeps the plugin from learning a container's shares.
 	hold sync.Mutex
+	// rounds counts the plugin's reports.
+	rounds   atomic.Int64
+	unbooked atomic.Uint64
 }
 
 func newRig(t *testing.T, controllers string) *rig {
@@ -44,7 +48,7 @@ func (r *rig) write(name, text string) {
 	assert.NoError(r.t, os.Rename(file+".new", file))
 }
 
-// start returns once the plugin reports a state and, if that is "on", the runtime counts on it.
+// start returns once the plugin reports a state.
 func (r *rig) start(state string) (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var running sync.WaitGroup
@@ -57,15 +61,10 @@ func (r *rig) start(state string) (stop func()) {
 				defer r.hold.Unlock()
 				return sharesNamed(c.CDIDevices[0])
 			},
-			Report: func(enforced sets.Set[string], err error) {
-				switch {
-				case err != nil:
-					r.state.Store("failing")
-				case enforced.Equal(sets.New(gpu, twoTiles)):
-					r.state.Store("on")
-				default:
-					r.state.Store("off")
-				}
+			Unbooked: func() map[string]uint64 { return map[string]uint64{gpu: r.unbooked.Load()} },
+			Report: func(err error) {
+				r.state.Store(map[bool]string{true: "well", false: "failing"}[err == nil])
+				r.rounds.Add(1)
 			},
 		}.Run(ctx)
 	})
@@ -101,15 +100,15 @@ func (r *rig) awaitLimits(bytes map[string]int) {
 
 func (r *rig) create(name, shares string) {
 	r.t.Helper()
-	assert.NoError(r.t, r.Create(r.t.Context(), "ml", "pod", "uid", name, shares))
+	assert.NoError(r.t, r.Run(r.t.Context(), "ml", "pod", "uid", name, shares))
 }
 
 func TestALimitFollowsTheContainersOfItsShare(t *testing.T) {
 	r := newRig(t, "cpu dmem")
 	assert.NoError(t, r.Listen())
-	stop := r.start("on")
+	stop := r.start("well")
 	r.create("tiles", "t")
-	assert.Equal(t, fmt.Sprint(tile0, " ", 1<<35, "\n", tile1, " ", 1<<35), r.Limits()["pod/tiles"])
+	r.await(func() bool { return r.Limits()["pod/tiles"] == fmt.Sprint(tile0, " 1000\n", tile1, " 1000") })
 	assert.NoError(t, r.Stop(t.Context(), "pod/tiles"))
 
 	r.create("one", "a")
@@ -122,14 +121,14 @@ func TestALimitFollowsTheContainersOfItsShare(t *testing.T) {
 	stop()
 	r.create("one", "a")
 	r.awaitLimits(map[string]int{"one": -1, "two": 90, "plain": -1})
-	r.start("on")
+	r.start("well")
 	r.awaitLimits(map[string]int{"one": 45, "two": 45, "plain": -1})
 }
 
 func TestWhatAContainerHoldsIsNotGivenAway(t *testing.T) {
 	r := newRig(t, "dmem")
 	assert.NoError(t, r.Listen())
-	r.start("on")
+	r.start("well")
 	r.create("one", "a")
 	r.write("pod.slice/test-one.scope/dmem.current", vram+" 80\n"+tile0+" 0\n")
 	r.create("two", "a")
@@ -140,16 +139,53 @@ func TestWhatAContainerHoldsIsNotGivenAway(t *testing.T) {
 
 func TestALimitThatTheKernelIgnoredIsSentAgain(t *testing.T) {
 	r := newRig(t, "dmem")
-	c := &containers{sysfs: os.DirFS(r.sysfs), byID: map[string]*container{"id": {cgroup: "c", shares: sharesNamed("a"), sent: Amounts{vram: 90}}}}
-	r.write("c/dmem.max", vram+" 90\n"+tile0+" max\n")
-	assert.Equal(t, map[string]Amounts{}, c.plan())
-	r.write("c/dmem.max", vram+" max\n"+tile0+" max\n")
-	assert.Equal(t, map[string]Amounts{"id": {vram: 90}}, c.plan())
+	e := Enforcer{Sysfs: os.DirFS(r.sysfs), Unbooked: func() map[string]uint64 { return nil }}
+	running, sent := []*container{{cgroup: "c", shares: sharesNamed("a"), sent: Amounts{vram: 90}}}, 0
+	for _, inForce := range []string{"90", "max"} {
+		r.write("c/dmem.max", vram+" "+inForce+"\n"+tile0+" max\n")
+		e.correct(t.Context(), running, func([]*api.ContainerUpdate) ([]*api.ContainerUpdate, error) { sent++; return nil, nil })
+		assert.Equal(t, inForce == "max", sent == 1)
+	}
+}
+
+func TestAShareOfNoSizeIsLimitedToWhatNobodyBooked(t *testing.T) {
+	r := newRig(t, "dmem")
+	assert.NoError(t, r.Listen())
+	r.unbooked.Store(1000)
+	r.start("well")
+	r.create("one", "0")
+	r.awaitLimits(map[string]int{"one": 1000})
+	r.unbooked.Store(0)
+	r.awaitLimits(map[string]int{"one": 0})
+}
+
+func (r *rig) awaitRounds(count int64) {
+	r.t.Helper()
+	until := r.rounds.Load() + count
+	r.await(func() bool { return r.rounds.Load() >= until })
+}
+
+func TestUnderCrunEveryContainerStarts(t *testing.T) {
+	r := newRig(t, "dmem")
+	r.Crun = true
+	assert.NoError(t, r.Create(t.Context(), "ml", "pod", "uid", "early", "a"))
+	assert.NoError(t, r.Listen())
+	r.start("well")
+	assert.NoError(t, r.Create(t.Context(), "ml", "pod", "uid", "slow", "a"))
+	r.create("one", "a")
+	r.awaitRounds(2)
+	assert.NoError(t, r.Start(t.Context(), "pod/early"))
+	assert.NoError(t, r.Start(t.Context(), "pod/slow"))
+
+	// The runtime is not asked for ever.
+	r.awaitRounds(3 * maxRefusals)
+	assert.Equal(t, 3*maxRefusals, r.Refusals())
+	r.awaitLimits(map[string]int{"early": -1, "slow": -1, "one": -1})
 }
 
 func TestWithoutTheControllerOrNRIContainersStartAsBefore(t *testing.T) {
 	r := newRig(t, "cpu memory")
-	r.start("off")
+	r.start("well")
 	r.create("one", "a")
 	r.write("cgroup.controllers", "dmem")
 	r.awaitState("failing")
@@ -159,20 +195,17 @@ func TestWithoutTheControllerOrNRIContainersStartAsBefore(t *testing.T) {
 
 	r.write("dmem.capacity", "")
 	r.create("two", "a")
-	r.awaitState("off")
+	r.awaitRounds(2)
 	r.awaitLimits(map[string]int{"one": 90, "two": -1})
 }
 
-func TestASlowPluginIsDroppedAndComesBack(t *testing.T) {
+func TestASlowPluginHoldsUpNoContainer(t *testing.T) {
 	r := newRig(t, "dmem")
 	assert.NoError(t, r.Listen())
-	r.start("on")
+	r.start("well")
 	r.hold.Lock()
-	impatient, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-	defer cancel()
-	err := r.Create(impatient, "ml", "pod", "uid", "one", "a")
-	assert.Equal(t, map[string]string{"pod/one": ""}, r.Limits())
+	r.create("one", "a")
+	r.create("two", "b")
 	r.hold.Unlock()
-	assert.NoError(t, err)
-	r.awaitLimits(map[string]int{"one": 90})
+	r.awaitLimits(map[string]int{"one": 90, "two": 30})
 }

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -13,9 +14,10 @@ import (
 
 // Meter turns successive scans into use. The zero value has seen none.
 type Meter struct {
-	last    time.Time
-	clients map[fdinfo.ID]counted
-	engines map[seat]map[string]usageapi.EngineUse
+	last      time.Time
+	clients   map[fdinfo.ID]counted
+	engines   map[seat]map[string]usageapi.EngineUse
+	functions map[seat]map[string]fdinfo.Engine
 }
 
 // counted is a client as last seen, with the pod that it is charged to.
@@ -24,20 +26,51 @@ type counted struct {
 	engines map[string]fdinfo.Engine
 }
 
-// Measure returns a Use for each device of each tenant. readings is by pod UID.
-func (m *Meter) Measure(tenants []Tenant, readings map[string]fdinfo.Reading, now time.Time) []Use {
+// Scan is what the kernel has told at one time.
+type Scan struct {
+	// Pods is by UID.
+	Pods map[string]fdinfo.Reading
+	// Functions holds the counters of the functions that Untimed has named, by address and class.
+	Functions map[string]map[string]fdinfo.Engine
+}
+
+// Untimed returns the addresses of the functions that one pod uses, with no word of its time there:
+// it has them for a VM, or its clients have no counters. The function's time is then that pod's.
+func Untimed(tenants []Tenant, readings map[string]fdinfo.Reading) []string {
+	users, timed := map[string]int{}, map[string]bool{}
+	for _, tenant := range tenants {
+		open := map[string]bool{}
+		for id, client := range readings[tenant.UID].Clients {
+			open[id.Address], timed[id.Address] = true, timed[id.Address] || len(client.Engines) > 0
+		}
+		for _, use := range asked(tenant) {
+			if open[use.Address] || use.isVM() {
+				users[use.Address]++
+			}
+		}
+	}
+	maps.DeleteFunc(users, func(address string, pods int) bool { return pods > 1 || timed[address] })
+	return slices.Sorted(maps.Keys(users))
+}
+
+// Measure returns a Use for each device of each tenant.
+func (m *Meter) Measure(tenants []Tenant, scan Scan, now time.Time) []Use {
 	var uses []Use
 	for _, tenant := range tenants {
 		uses = append(uses, asked(tenant)...)
 	}
-	next := Meter{last: now, clients: map[fdinfo.ID]counted{}, engines: map[seat]map[string]usageapi.EngineUse{}}
+	next := Meter{
+		last: now, clients: map[fdinfo.ID]counted{},
+		engines: map[seat]map[string]usageapi.EngineUse{}, functions: map[seat]map[string]fdinfo.Engine{},
+	}
 	for i := range uses {
 		use := &uses[i]
-		reading := readings[use.PodUID]
-		use.Partial = reading.Partial
-		busy, memoryKnown := map[string]float64{}, !use.devices[0].VFIO
+		reading, seen := scan.Pods[use.PodUID]
+		// A pod that runs with no process in sight is hidden by a security module, or in another PID namespace.
+		use.Partial = reading.Partial || reading.Silent || use.running && !seen
+		busy, memoryKnown := map[string]float64{}, !use.isVM()
 		for id, client := range reading.Clients {
-			if _, taken := next.clients[id]; taken || id.Address != use.Address || m.staysElsewhere(id, use.PodUID, readings) {
+			if _, taken := next.clients[id]; taken || id.Address != use.Address || m.staysElsewhere(id, use.PodUID, scan.Pods) {
 				continue
 			}
 			use.Clients++
@@ -45,6 +78,9 @@ func (m *Meter) Measure(tenants []Tenant, readings map[string]fdinfo.Reading, no
 				use.memory = use.memory.Plus(*client.Memory)
 			}
 			next.clients[id] = counted{use.PodUID, advance(m.clients[id].engines, client.Engines, now.Sub(m.last), busy)}
+		}
+		if engines := scan.Functions[use.Address]; use.Clients > 0 || use.isVM() {
+			next.functions[use.seat()] = advance(m.functions[use.seat()], engines, now.Sub(m.last), busy)
 		}
 		if memoryKnown && (use.Clients > 0 || !use.Partial) {
 			use.MemoryBytes = new(use.memory.Bytes())
@@ -68,7 +104,7 @@ func asked(tenant Tenant) (uses []Use) {
 		address := names.Address(device.UID)
 		i := slices.IndexFunc(uses, func(use Use) bool { return use.Address == address })
 		if i < 0 {
-			i, uses = len(uses), append(uses, Use{leaving: tenant.Leaving, Use: usageapi.Use{
+			i, uses = len(uses), append(uses, Use{leaving: tenant.Leaving, running: tenant.Running, Use: usageapi.Use{
 				Namespace: tenant.Namespace, Pod: tenant.Name, PodUID: tenant.UID,
 				GPU: ledger.GPUOf(device.AllocatedGpu), Address: address, Mode: device.Mode,
 			}})
@@ -76,7 +112,7 @@ func asked(tenant Tenant) (uses []Use) {
 		use := &uses[i]
 		use.devices = append(use.devices, device)
 		use.AskedMillicores += device.Millicores
-		if use.AskedMemoryBytes += device.Memory << 20; slices.ContainsFunc(use.devices, isUnlimited) {
+		if use.AskedMemoryBytes += device.Memory << 20; slices.ContainsFunc(use.devices, isUnsized) {
 			use.AskedMemoryBytes = 0
 		}
 		if !slices.Contains(use.Claims, device.ClaimName) {
@@ -86,7 +122,8 @@ func asked(tenant Tenant) (uses []Use) {
 	return uses
 }
 
-func isUnlimited(device Device) bool { return device.Mode == v1alpha2.ModeShared && device.Memory == 0 }
+// isUnsized is true of a share that names no memory.
+func isUnsized(device Device) bool { return device.Mode == v1alpha2.ModeShared && device.Memory == 0 }
 
 // advance adds a client's part of each class's time to busy, and returns the counters to remember.
 // A client counts from its second reading.
@@ -118,7 +155,7 @@ func (u *Use) addTime(before map[string]usageapi.EngineUse, busy map[string]floa
 		part = min(part, 1)
 		totals[class] = usageapi.EngineUse{Busy: part, Seconds: before[class].Seconds + part*elapsed.Seconds()}
 	}
-	if idle := u.Clients == 0 && !u.Partial; len(totals) > 0 && (idle || len(busy) > 0) {
+	if idle := u.Clients == 0 && !u.Partial && !u.isVM(); len(totals) > 0 && (idle || len(busy) > 0) {
 		u.Engines = totals
 	}
 	return totals

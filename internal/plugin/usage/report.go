@@ -11,9 +11,9 @@ import (
 type Use struct {
 	usageapi.Use
 
-	devices []Device
-	memory  fdinfo.Memory
-	leaving bool
+	devices          []Device
+	memory           fdinfo.Memory
+	leaving, running bool
 }
 
 // Report returns a scan as the plugin serves it.
@@ -29,3 +29,5 @@ func Report(node string, scanned time.Time, uses []Use) *usageapi.Report {
 type seat struct{ pod, address string }
 
 func (u Use) seat() seat { return seat{u.PodUID, u.Address} }
+
+func (u Use) isVM() bool { return u.devices[0].VFIO }

@@ -10,9 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -40,6 +42,8 @@ type Tenant struct {
 	UID, Namespace, Name string
 	// Leaving is true once the pod is being deleted.
 	Leaving bool
+	// Running is true if the kubelet says that a container runs.
+	Running bool
 	Devices []Device
 }
 
@@ -54,6 +58,7 @@ func (c Claims) Tenants(pods []*corev1.Pod) ([]Tenant, fdinfo.Pods) {
 		}
 		slices.SortFunc(t.Devices, func(a, b Device) int { return strings.Compare(a.ID, b.ID) })
 		t.Devices = slices.Compact(t.Devices)
+		t.Running = slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool { return status.State.Running != nil })
 		wanted := ""
 		if len(t.Devices) > 0 && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
 			tenants, wanted = append(tenants, t), t.UID
@@ -70,6 +75,17 @@ func (c Claims) Tenants(pods []*corev1.Pod) ([]Tenant, fdinfo.Pods) {
 		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 	})
 	return tenants, index
+}
+
+// Addresses returns those of the functions that the tenants have.
+func Addresses(tenants []Tenant) []string {
+	addresses := sets.New[string]()
+	for _, tenant := range tenants {
+		for _, device := range tenant.Devices {
+			addresses.Insert(names.Address(device.UID))
+		}
+	}
+	return sets.List(addresses)
 }
 
 // OfContainer returns the devices that the kubelet gives to a container. One may come twice.

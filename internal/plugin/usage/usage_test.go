@@ -2,6 +2,7 @@ package usage_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -49,7 +50,7 @@ func TestMemory(t *testing.T) {
 	var meter usage.Meter
 	tenants := []usage.Tenant{tenant("a", share("a", 100)), tenant("b", share("b", 100))}
 	measure := func(r readings) (all string) {
-		for _, use := range meter.Measure(tenants, r, at(0)) {
+		for _, use := range meter.Measure(tenants, usage.Scan{Pods: r}, at(0)) {
 			if use.MemoryBytes == nil {
 				all += " ?"
 			} else {
@@ -68,6 +69,9 @@ func TestMemory(t *testing.T) {
 	assert.Equal(t, "10 0", measure(readings{"a": reading(client(1, 10, 0))}))
 	assert.Equal(t, "5 0", measure(readings{"a": reading(client(9, 5, 0)), "b": reading(client(9, 5, 0))}))
 	assert.Equal(t, "? ?", measure(readings{"a": reading(client(1, 10, 0), silent), "b": {Partial: true}}))
+	// Neither a driver that says nothing, nor a pod that runs out of sight, is idle.
+	tenants[1].Running = true
+	assert.Equal(t, "? ?", measure(readings{"a": {Silent: true}}))
 }
 
 func TestEngineTime(t *testing.T) {
@@ -99,7 +103,7 @@ func TestEngineTime(t *testing.T) {
 			var meter usage.Meter
 			var got []string
 			for i, clients := range test.scans {
-				use := meter.Measure([]usage.Tenant{tenant("a", share("a", 1))}, readings{"a": reading(clients...)}, at(i))[0]
+				use := meter.Measure([]usage.Tenant{tenant("a", share("a", 1))}, usage.Scan{Pods: readings{"a": reading(clients...)}}, at(i))[0]
 				if millicores, known := use.Millicores(); known {
 					got = append(got, fmt.Sprintf("%.0f/%.0f", millicores, use.Engines["compute"].Seconds))
 				} else {
@@ -126,7 +130,7 @@ func TestWhoIsOver(t *testing.T) {
 		"a pod above it":                           {three[:1], []uint64{91}, 0, "a"},
 		"not a pod within two shares":              {[]usage.Tenant{tenant("a", x, y)}, []uint64{180}, 0, ""},
 		"a pod above both, once":                   {[]usage.Tenant{tenant("a", x, y)}, []uint64{181}, 0, "a"},
-		"not a pod with a share of no size":        {[]usage.Tenant{tenant("a", x, share("y", 0))}, []uint64{999}, 0, ""},
+		"not a share of no size, with no budget":   {[]usage.Tenant{tenant("a", x, share("y", 0))}, []uint64{999}, 0, ""},
 		"not a pod with a whole GPU":               {[]usage.Tenant{tenant("a", whole)}, []uint64{999}, 0, ""},
 		"nobody while a shared claim fits":         {three, []uint64{80, 5, 5}, 0, ""},
 		"the largest, if the rest then fits":       {three, []uint64{40, 41, 20}, 0, "b"},
@@ -140,7 +144,7 @@ func TestWhoIsOver(t *testing.T) {
 			for i, mib := range test.uses {
 				r[test.tenants[i].UID] = reading(client(uint64(i), mib, test.shared))
 			}
-			standing, _ := new(usage.Judge).Note(new(usage.Meter).Measure(test.tenants, r, at(0)), at(0))
+			standing, _ := new(usage.Judge).Note(new(usage.Meter).Measure(test.tenants, usage.Scan{Pods: r}, at(0)), nil, at(0))
 			for _, verdict := range standing {
 				got += verdict.Pod
 			}
@@ -149,11 +153,82 @@ func TestWhoIsOver(t *testing.T) {
 	}
 }
 
+func TestSharesThatNameNoMemoryHaveWhatNobodyBooked(t *testing.T) {
+	a, b, sized := tenant("a", share("a", 0)), tenant("b", share("b", 0)), tenant("c", share("c", 90))
+	mixed := tenant("a", share("a", 0), share("x", 90))
+	for name, test := range map[string]struct {
+		tenants  []usage.Tenant
+		uses     []uint64
+		unbooked uint64
+		want     string
+	}{
+		"all of it":                   {[]usage.Tenant{a, b, sized}, []uint64{95, 5, 90}, 100, ""},
+		"and no more":                 {[]usage.Tenant{a, sized}, []uint64{101, 0}, 100, "a: .* only the 100 MiB that nobody has booked"},
+		"which may be nothing":        {[]usage.Tenant{a, b}, []uint64{13312, 0}, 0, "a: .* uses 13 GiB .*"},
+		"together":                    {[]usage.Tenant{a, b}, []uint64{45, 60}, 100, "b: .* 2 pods whose shares name no memory use 105 MiB of the 100 MiB .*"},
+		"once for each pod":           {[]usage.Tenant{tenant("a", share("a", 0), share("b", 0))}, []uint64{101}, 100, "a: .*"},
+		"beside a share with a size":  {[]usage.Tenant{mixed, b}, []uint64{150, 40}, 100, ""},
+		"but not more than with both": {[]usage.Tenant{mixed}, []uint64{191}, 100, "a: .*"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := readings{}
+			for i, mib := range test.uses {
+				r[test.tenants[i].UID] = reading(client(uint64(i), mib, 0))
+			}
+			uses := new(usage.Meter).Measure(test.tenants, usage.Scan{Pods: r}, at(0))
+			standing, _ := new(usage.Judge).Note(uses, map[string]uint64{gpu + "-0xe211": test.unbooked}, at(0))
+			var got []string
+			for _, verdict := range standing {
+				got = append(got, verdict.Pod+": "+verdict.Cause)
+			}
+			if !regexp.MustCompile("^" + test.want + "$").MatchString(strings.Join(got, "\n")) {
+				t.Errorf("got %q", got)
+			}
+		})
+	}
+}
+
+func TestAFunctionsTimeGoesToItsOnlyUser(t *testing.T) {
+	vm, timed := share("vm", 0), client(1, 0, 0)
+	vm.VFIO, timed.Engines = true, map[string]fdinfo.Engine{"copy": {}}
+	two := []usage.Tenant{tenant("a", share("a", 1)), tenant("b", share("b", 1))}
+	for name, test := range map[string]struct {
+		tenants []usage.Tenant
+		pods    readings
+		want    string
+	}{
+		"a container":                    {two, readings{"a": reading(client(1, 0, 0))}, "250 0"},
+		"a VM":                           {[]usage.Tenant{tenant("a", vm)}, nil, "250"},
+		"neither of two":                 {two, readings{"a": reading(client(1, 0, 0)), "b": reading(client(2, 0, 0))}, "? ?"},
+		"nobody while it is not open":    {two, nil, "0 0"},
+		"nobody whose clients are timed": {two[:1], readings{"a": reading(timed)}, "?"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var meter usage.Meter
+			var got []string
+			for i := range 2 {
+				scan := usage.Scan{Pods: test.pods, Functions: map[string]map[string]fdinfo.Engine{}}
+				for _, address := range usage.Untimed(test.tenants, test.pods) {
+					scan.Functions[address] = map[string]fdinfo.Engine{"compute": {Busy: uint64(i) * 500, Clock: uint64(i) * 1000, InCycles: true, Capacity: 2}}
+				}
+				assert.Equal(t, strings.HasPrefix(test.want, "250"), len(scan.Functions) > 0)
+				got = nil
+				// With no time between the scans, only cycles count.
+				for _, use := range meter.Measure(test.tenants, scan, at(0)) {
+					millicores, known := use.Millicores()
+					got = append(got, map[bool]string{true: fmt.Sprint(millicores), false: "?"}[known])
+				}
+			}
+			assert.Equal(t, test.want, strings.Join(got, " "))
+		})
+	}
+}
+
 func TestOnlyAPodThatStaysOverIsReported(t *testing.T) {
 	judge, got := usage.Judge{After: 2 * interval}, ""
 	for i, mib := range []uint64{91, 91, 90, 91, 92, 93, 94, 90, 91} {
-		uses := new(usage.Meter).Measure([]usage.Tenant{tenant("a", share("x", 90))}, readings{"a": reading(client(1, mib, 0))}, at(i))
-		standing, news := judge.Note(uses, at(i))
+		uses := new(usage.Meter).Measure([]usage.Tenant{tenant("a", share("x", 90))}, usage.Scan{Pods: readings{"a": reading(client(1, mib, 0))}}, at(i))
+		standing, news := judge.Note(uses, nil, at(i))
 		assert.Equal(t, len(standing) > 0, uses[0].Over)
 		for _, verdict := range standing {
 			assert.Equal(t, "claim x has been over its memory for 20s: the pod uses 93 MiB of GPU "+gpu+" and asked for 90 MiB", verdict.Cause)

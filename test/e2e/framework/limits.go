@@ -14,17 +14,15 @@ import (
 )
 
 // OfferDMem gives the simulated kernel the dmem controller until the test's pods are gone. It returns
-// the RuntimeClass that pods with a limit then need.
+// the RuntimeClass under which a pod then gets its limit.
 func (f *Framework) OfferDMem() (runtimeClass string) {
 	f.t.Helper()
-	before, err := f.offers()
-	f.Must(err)
 	classes := f.Core.NodeV1().RuntimeClasses()
 	class, err := classes.Create(f.Ctx, &nodev1.RuntimeClass{ObjectMeta: f.newMeta("dmem"), Handler: "dmem"}, metav1.CreateOptions{})
 	f.Must(err)
 	f.undo = append(f.undo, func() error {
 		_, err := f.simulatorCommand("dmem", "off")
-		return errors.Join(err, classes.Delete(f.Ctx, class.Name, metav1.DeleteOptions{}), f.awaitOffers(before))
+		return errors.Join(err, classes.Delete(f.Ctx, class.Name, metav1.DeleteOptions{}))
 	})
 	_, err = f.simulatorCommand("dmem", "on")
 	f.Must(err)

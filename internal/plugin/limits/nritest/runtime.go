@@ -15,21 +15,28 @@ import (
 
 	"github.com/containerd/nri/pkg/adaptation"
 	"github.com/containerd/nri/pkg/api"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 )
 
 const maxFile = "dmem.max"
 
+var errNoController = errors.New("the cgroup has no dmem controller")
+
 // Runtime keeps containers that have only a limit.
 type Runtime struct {
 	Socket string
+	// Crun makes it fail every create and update that has a limit, as crun does: it enables no dmem
+	// controller for a container.
+	Crun bool
 
 	nri        *adaptation.Adaptation
 	mu         sync.Mutex
 	pods       map[string]*api.PodSandbox
 	containers map[string]*api.Container
 	limits     map[string]string
+	refusals   int
 }
 
 // New returns a runtime that does not listen yet.
@@ -54,8 +61,7 @@ func (r *Runtime) Listen() (err error) {
 	none := filepath.Join(filepath.Dir(r.Socket), "none")
 	r.nri, err = adaptation.New("test", "v1", r.synchronize,
 		func(_ context.Context, updates []*api.ContainerUpdate) ([]*api.ContainerUpdate, error) {
-			r.apply(updates)
-			return nil, nil
+			return nil, r.apply(updates)
 		},
 		adaptation.WithSocketPath(r.Socket), adaptation.WithPluginPath(none), adaptation.WithPluginConfigPath(none))
 	if err != nil {
@@ -69,24 +75,68 @@ func (r *Runtime) synchronize(ctx context.Context, tell adaptation.SyncCB) error
 	pods, containers := slices.Collect(maps.Values(r.pods)), slices.Collect(maps.Values(r.containers))
 	r.mu.Unlock()
 	updates, err := tell(ctx, pods, containers)
-	r.apply(updates)
-	return err
+	return errors.Join(err, r.apply(updates))
 }
 
-func (r *Runtime) apply(updates []*api.ContainerUpdate) {
+func (r *Runtime) apply(updates []*api.ContainerUpdate) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, update := range updates {
-		if r.containers[update.GetContainerId()] != nil {
+		switch container := r.containers[update.GetContainerId()]; {
+		case container == nil:
+		case r.Crun && container.GetState() == api.ContainerState_CONTAINER_RUNNING:
+			if r.refusals++; !update.GetIgnoreFailure() {
+				err = errNoController
+			}
+		default:
+			// Before the start, an update only changes what the container will be started with.
 			r.limits[update.GetContainerId()] = update.GetLinux().GetResources().GetUnified()[maxFile]
 		}
 	}
+	return err
 }
 
-// Create starts a container, whose ID is POD/NAME and whose cgroup is pod.slice/test-NAME.scope.
+// Refusals counts the updates that have failed.
+func (r *Runtime) Refusals() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusals
+}
+
+// Run creates and starts a container.
+func (r *Runtime) Run(ctx context.Context, namespace, podName, podUID, name string, cdiIDs ...string) error {
+	if err := r.Create(ctx, namespace, podName, podUID, name, cdiIDs...); err != nil {
+		return err
+	}
+	return r.Start(ctx, podName+"/"+name)
+}
+
+// Start starts a container that was created.
+func (r *Runtime) Start(ctx context.Context, id string) error {
+	if r.nri != nil {
+		defer r.nri.BlockPluginSync().Unblock()
+	}
+	r.mu.Lock()
+	container, limit := proto.CloneOf(r.containers[id]), r.limits[id]
+	pod := r.pods[container.GetPodSandboxId()]
+	container.State, r.containers[id] = api.ContainerState_CONTAINER_RUNNING, container
+	r.mu.Unlock()
+	switch {
+	case r.Crun && limit != "":
+		return errNoController
+	case r.nri == nil:
+		return nil
+	}
+	return r.nri.PostStartContainer(ctx, &api.PostStartContainerRequest{Pod: pod, Container: container})
+}
+
+// Create makes a container, whose ID is POD/NAME and whose cgroup is pod.slice/test-NAME.scope.
 func (r *Runtime) Create(ctx context.Context, namespace, podName, podUID, name string, cdiIDs ...string) error {
 	pod := &api.PodSandbox{Id: podName, Namespace: namespace, Name: podName, Uid: podUID}
-	container := &api.Container{Id: podName + "/" + name, PodSandboxId: pod.Id, Name: name, Linux: &api.LinuxContainer{CgroupsPath: "pod.slice:test:" + name}}
+	container := &api.Container{
+		Id: podName + "/" + name, PodSandboxId: pod.Id, Name: name, State: api.ContainerState_CONTAINER_CREATED,
+		Linux: &api.LinuxContainer{CgroupsPath: "pod.slice:test:" + name},
+	}
 	for _, id := range cdiIDs {
 		container.CDIDevices = append(container.CDIDevices, &api.CDIDevice{Name: id})
 	}
@@ -98,7 +148,9 @@ func (r *Runtime) Create(ctx context.Context, namespace, podName, podUID, name s
 			return err
 		}
 	}
-	r.apply(answer.GetUpdate())
+	if err := r.apply(answer.GetUpdate()); err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.pods[pod.Id], r.containers[container.Id] = pod, container
@@ -116,8 +168,7 @@ func (r *Runtime) Stop(ctx context.Context, id string) error {
 	delete(r.limits, id)
 	r.mu.Unlock()
 	answer, err := r.nri.StopContainer(ctx, &api.StopContainerRequest{Pod: pod, Container: container})
-	r.apply(answer.GetUpdate())
-	return errors.Join(err, r.nri.RemoveContainer(ctx, &api.RemoveContainerRequest{Pod: pod, Container: container}))
+	return errors.Join(err, r.apply(answer.GetUpdate()), r.nri.RemoveContainer(ctx, &api.RemoveContainerRequest{Pod: pod, Container: container}))
 }
 
 // Limits returns each container's dmem.max.
