@@ -42,7 +42,7 @@ func (n *Node) locate(claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, e
 		if err != nil {
 			return claim, nil, fmt.Errorf("find the nodes on GPU %s: %w", ledger.GPUOf(device), err)
 		}
-		claim.Devices[i].UID = found.uid
+		claim.Devices[i].UID, found.MemoryFraction = found.uid, n.memoryFraction(gpus, claim.Devices, device)
 		devices = append(devices, cdi.Device{Mode: device.Mode, Functions: []cdi.Function{found.Function}})
 	}
 	for _, name := range claim.Admin {

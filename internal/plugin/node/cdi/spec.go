@@ -3,6 +3,7 @@ package cdi
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"strconv"
@@ -53,6 +54,8 @@ type Function struct {
 	// VFIO holds a VM's nodes, its group first. With them, there are no others.
 	VFIO                  []Node
 	MemoryMiB, Millicores uint64
+	// MemoryFraction is the container's part of the memory that the function reports, if that is known.
+	MemoryFraction *float64
 }
 
 // Device is what one allocation result brings into a container.
@@ -132,6 +135,10 @@ func (f Function) env() []string {
 			prefix+"MEMORY_MIB="+strconv.FormatUint(f.MemoryMiB, 10),
 			prefix+"MILLICORES="+strconv.FormatUint(f.Millicores, 10),
 		)
+		if f.MemoryFraction != nil {
+			// Rounding up would let a workload pass its share.
+			env = append(env, prefix+"MEMORY_FRACTION="+strconv.FormatFloat(math.Floor(*f.MemoryFraction*1e6)/1e6, 'f', -1, 64))
+		}
 	}
 	return env
 }
