@@ -96,7 +96,11 @@ func (b *builder) build(foreignVFs bool) {
 		b.buildForVMs()
 		return
 	}
-	b.findings = append(b.findings, b.found.Findings...)
+	wantsVFs := b.features.Sharing && !b.features.NoVFs && b.config.allows(UseVF)
+	// Whoever makes no VFs need not hear how the machine would have to change for them.
+	b.findings = append(b.findings, slices.DeleteFunc(slices.Clone(b.found.Findings), func(f v1alpha2.Finding) bool {
+		return !wantsVFs && (f.Reason == discovery.ScrubUnknown || f.Reason == discovery.NoVFSpace)
+	})...)
 	if slices.ContainsFunc(b.found.Findings, func(f v1alpha2.Finding) bool {
 		return f.Reason == discovery.NoDeviceNode || f.Reason == discovery.BeyondBAR
 	}) {
@@ -119,7 +123,7 @@ func (b *builder) build(foreignVFs bool) {
 	if b.features.Sharing && b.config.allows(UseShared) && !b.found.AdminOnly {
 		b.addShared(memory)
 	}
-	if b.features.Sharing && !b.features.NoVFs && b.config.allows(UseVF) && b.gpu.MemoryKnown && b.found.MaxVFs > 0 {
+	if wantsVFs && b.gpu.MemoryKnown && b.found.MaxVFs > 0 {
 		b.addVFs(forVMs && b.found.NoVFIOForVFs == nil)
 	}
 }

@@ -126,6 +126,12 @@ func TestWhatTheKernelCannotDoSafelyIsNotOffered(t *testing.T) {
 			}
 		})
 	}
+	simtest.Run(t, "and is no finding where no VFs are wanted", func(t *testing.T) {
+		r := nodetest.NewOn(t, secureBoot(b60))
+		r.Configure = func(c *node.Config) { c.Features.VFIO, c.Features.NoVFs = false, true }
+		r.Restart()
+		assert.Equal(t, 0, len(r.Node.Report().Findings))
+	})
 	simtest.Run(t, "someone's VF of dkms on Arrow Lake, to a VM", func(t *testing.T) {
 		r := nodetest.Start(t, sim.GPU{Preset: "igpu", DeviceID: 0x7d67, ExistingVFs: 2})
 		r.Run("container", r.Whole("0000:00:02.2"))
