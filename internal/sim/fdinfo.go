@@ -118,7 +118,7 @@ func (o *openNode) fdinfo(id uint64, age time.Duration) string {
 }
 
 // OfferDMem says whether cgroup.controllers lists dmem, which at first it does not: a real runtime
-// cannot start a container that has a limit on a simulated GPU.
+// refuses a limit on a simulated GPU.
 func (k *Kernel) OfferDMem(on bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
