@@ -11,10 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/containerd/nri/pkg/api"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
-
-	"github.com/containerd/nri/pkg/api"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/limits/nritest"
@@ -48,8 +47,8 @@ func (r *rig) write(name, text string) {
 	assert.NoError(r.t, os.Rename(file+".new", file))
 }
 
-// start returns once the plugin reports a state.
-func (r *rig) start(state string) (stop func()) {
+// start returns once the plugin reports that it is well.
+func (r *rig) start() (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var running sync.WaitGroup
 	r.state.Store("")
@@ -70,7 +69,7 @@ func (r *rig) start(state string) (stop func()) {
 	})
 	stop = func() { cancel(); running.Wait() }
 	r.t.Cleanup(stop)
-	r.awaitState(state)
+	r.awaitState("well")
 	return stop
 }
 
@@ -106,7 +105,7 @@ func (r *rig) create(name, shares string) {
 func TestALimitFollowsTheContainersOfItsShare(t *testing.T) {
 	r := newRig(t, "cpu dmem")
 	assert.NoError(t, r.Listen())
-	stop := r.start("well")
+	stop := r.start()
 	r.create("tiles", "t")
 	r.await(func() bool { return r.Limits()["pod/tiles"] == fmt.Sprint(tile0, " 1000\n", tile1, " 1000") })
 	assert.NoError(t, r.Stop(t.Context(), "pod/tiles"))
@@ -121,14 +120,14 @@ func TestALimitFollowsTheContainersOfItsShare(t *testing.T) {
 	stop()
 	r.create("one", "a")
 	r.awaitLimits(map[string]int{"one": -1, "two": 90, "plain": -1})
-	r.start("well")
+	r.start()
 	r.awaitLimits(map[string]int{"one": 45, "two": 45, "plain": -1})
 }
 
 func TestWhatAContainerHoldsIsNotGivenAway(t *testing.T) {
 	r := newRig(t, "dmem")
 	assert.NoError(t, r.Listen())
-	r.start("well")
+	r.start()
 	r.create("one", "a")
 	r.write("pod.slice/test-one.scope/dmem.current", vram+" 80\n"+tile0+" 0\n")
 	r.create("two", "a")
@@ -152,7 +151,7 @@ func TestAShareOfNoSizeIsLimitedToWhatNobodyBooked(t *testing.T) {
 	r := newRig(t, "dmem")
 	assert.NoError(t, r.Listen())
 	r.unbooked.Store(1000)
-	r.start("well")
+	r.start()
 	r.create("one", "0")
 	r.awaitLimits(map[string]int{"one": 1000})
 	r.unbooked.Store(0)
@@ -170,7 +169,7 @@ func TestUnderCrunEveryContainerStarts(t *testing.T) {
 	r.Crun = true
 	assert.NoError(t, r.Create(t.Context(), "ml", "pod", "uid", "early", "a"))
 	assert.NoError(t, r.Listen())
-	r.start("well")
+	r.start()
 	assert.NoError(t, r.Create(t.Context(), "ml", "pod", "uid", "slow", "a"))
 	r.create("one", "a")
 	r.awaitRounds(2)
@@ -185,7 +184,7 @@ func TestUnderCrunEveryContainerStarts(t *testing.T) {
 
 func TestWithoutTheControllerOrNRIContainersStartAsBefore(t *testing.T) {
 	r := newRig(t, "cpu memory")
-	r.start("well")
+	r.start()
 	r.create("one", "a")
 	r.write("cgroup.controllers", "dmem")
 	r.awaitState("failing")
@@ -202,7 +201,7 @@ func TestWithoutTheControllerOrNRIContainersStartAsBefore(t *testing.T) {
 func TestASlowPluginHoldsUpNoContainer(t *testing.T) {
 	r := newRig(t, "dmem")
 	assert.NoError(t, r.Listen())
-	r.start("well")
+	r.start()
 	r.hold.Lock()
 	r.create("one", "a")
 	r.create("two", "b")
