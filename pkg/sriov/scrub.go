@@ -44,6 +44,9 @@ const (
 	maxResets = 4
 )
 
+// errUnclean is Linux's EUCLEAN, which has no name on the other systems that this package builds for.
+const errUnclean = syscall.Errno(117)
+
 // CanScrub reports whether [Host.Scrub] works on the VFs of the GPU at a PCI address.
 func (h *Host) CanScrub(address string) bool {
 	files, err := h.detect(address)
@@ -113,7 +116,7 @@ func (a *applier) awaitScrub(ctx context.Context, vf pci.Function, index int) er
 // reset that was under way, whatever came of it.
 func (a *applier) resetThroughDebugfs(index int) (err error) {
 	for range maxResets {
-		if err = a.set(a.files.awaitedReset, function(index), 1); !errors.Is(err, syscall.EUCLEAN) {
+		if err = a.set(a.files.awaitedReset, function(index), 1); !errors.Is(err, errUnclean) {
 			break
 		}
 	}
@@ -174,7 +177,7 @@ func (a *applier) resetUntilProven(vf pci.Function, index int) error {
 		err := a.set(a.files.stop, function(index), 1)
 		stopped := err == nil
 		// With two GTs, the refusal reads EUCLEAN.
-		if stopped || errors.Is(err, syscall.ESTALE) || errors.Is(err, syscall.EUCLEAN) {
+		if stopped || errors.Is(err, syscall.ESTALE) || errors.Is(err, errUnclean) {
 			err = vf.Reset()
 		}
 		if err != nil || stopped && stoppedBefore {
