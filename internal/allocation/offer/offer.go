@@ -101,7 +101,7 @@ func (s Set) Allocatable() map[string]v1alpha2.AllocatableGpu {
 		for _, offer := range gpu.Offers {
 			listed := v1alpha2.Offer{
 				Name: offer.Name, Mode: offer.Mode, Memory: offer.MemoryMiB.Total, Millicores: offer.Millicores.Total,
-				MaxShares: offer.MaxShares, VFIO: offer.VFIO,
+				MaxShares: offer.MaxShares, VFIO: offer.VFIO, VMOnly: offer.VMOnly,
 			}
 			if offer.Mode == v1alpha2.ModeWhole {
 				// It may be a budget.

@@ -23,7 +23,7 @@ func Recall(listed map[string]v1alpha2.AllocatableGpu) Set {
 		}
 		for _, o := range device.Offers {
 			offer := Offer{
-				Name: o.Name, Mode: o.Mode, VFCount: int(o.VFCount), MaxShares: o.MaxShares, VFIO: o.VFIO,
+				Name: o.Name, Mode: o.Mode, VFCount: int(o.VFCount), MaxShares: o.MaxShares, VFIO: o.VFIO, VMOnly: o.VMOnly,
 				MemoryMiB: sriov.Range{Total: o.Memory}, Millicores: sriov.Range{Total: o.Millicores},
 			}
 			switch o.Mode {

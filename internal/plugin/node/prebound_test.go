@@ -119,18 +119,22 @@ func TestEachVMOfAnAdminsVFWaitsForItsScrub(t *testing.T) {
 func TestWhatAnAdminBoundToVFIOIsRefused(t *testing.T) {
 	t.Run("to a container", func(t *testing.T) {
 		eachPrebound(t, func(t *testing.T, r *nodetest.Rig, address, _ string) {
-			// The node must not count on the ledger.
+			// The ledger would refuse it, and the node must not count on that.
 			claim := nodetest.Claim("container", r.Whole(address))
 			reservation := r.Reserve("container", forVM(r.Whole(address)))
 			r.Deallocate(reservation.UID)
 			reserved := r.Ledger.DeepCopy().Spec.AllocatedClaims
 			reserved["container"].Gpus[0].VFIO, reserved["container"].Gpus[0].Request = false, claim.Held[0].Request
 			r.Node.SetReservations(reserved)
-			if err := r.Prepare(claim); err == nil || !strings.Contains(err.Error(), "VM") {
-				t.Errorf("got %v", err)
-			}
+			assert.ErrorContains(t, r.Prepare(claim), "cannot be given to a container")
 			assert.Equal(t, 0, len(r.Node.Report().Prepared))
 		})
+	})
+	simtest.Run(t, "to a container, before a scan has seen it", func(t *testing.T) {
+		r := nodetest.Start(t, flex)
+		claim := r.Reserve("container", r.Whole(first))
+		assert.NoError(t, r.DRM().Function(first).Rebind("vfio-pci", "vfio-pci"))
+		assert.ErrorContains(t, r.Prepare(claim), "only a VM can have it")
 	})
 	t.Run("while a VM of someone else's has it", func(t *testing.T) {
 		eachPrebound(t, func(t *testing.T, r *nodetest.Rig, address, _ string) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
-	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
@@ -77,8 +76,7 @@ func (w *worker) bindToVFIO(ctx context.Context, gpu pci.Function, found string)
 	return true, err
 }
 
-// moveToVFIO scrubs a VF on its way, since a VM sees the raw memory. A function that it binds gets the
-// driver that was found as its override. That tells it from an admin's even if the checkpoint is lost.
+// moveToVFIO scrubs a VF on its way, since a VM sees the raw memory.
 func (w *worker) moveToVFIO(ctx context.Context, gpu pci.Function, found, vfio string) error {
 	if found != vfio {
 		if err := gpu.Rebind("", vfio); err != nil {
@@ -88,25 +86,17 @@ func (w *worker) moveToVFIO(ctx context.Context, gpu pci.Function, found, vfio s
 	if err := w.scrub(ctx, gpu); err != nil || found == vfio {
 		return err
 	}
-	return gpu.Rebind(vfio, found)
+	return gpu.Rebind(vfio, vfio)
 }
 
 func (w *worker) restore(ctx context.Context, gpu pci.Function, record checkpoint.Rebinding) error {
 	if err := gpu.CheckNotInVM(); err != nil {
 		return err
 	}
-	driver, driverErr := gpu.Driver()
-	override, err := gpu.Override()
-	if err = cmp.Or(driverErr, err); err != nil {
+	driver, err := gpu.Driver()
+	if err != nil || pci.IsVFIO(driver) && driver == record.Driver {
+		// One that the admin has bound stays. Its next VM waits for a scrub of its own.
 		return err
-	}
-	switch {
-	case pci.IsVFIO(record.Driver) && (override == drm.Xe || override == drm.I915):
-		// A rebuilt checkpoint knows only how it found the function.
-		record.Driver, record.Override = override, ""
-	case pci.IsVFIO(record.Driver) && driver == record.Driver:
-		// It is the admin's. Its next VM waits for a scrub of its own.
-		return nil
 	}
 	// A VM's end, or a failed attempt, may have started a scrub.
 	if driver == "" || pci.IsVFIO(driver) {

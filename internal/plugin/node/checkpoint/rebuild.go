@@ -81,8 +81,12 @@ func (t Traces) own(state State, device v1alpha2.AllocatedGpu) {
 		}
 	}
 	if _, known := state.Rebound[device.UID]; !known && device.Mode != v1alpha2.ModeVF && device.VFIO {
-		// If that is a VFIO driver, the function's override tells whether it was bound by us.
-		state.Rebound[device.UID] = Rebinding{BootID: t.BootID, Driver: t.Functions[names.Address(device.UID)].Driver}
+		driverOf := device.ParentUID
+		if slices.ContainsFunc(state.Offers[device.UID].Offers, func(o offer.Offer) bool { return o.VMOnly }) {
+			// The admin has bound it, so it stays as it is.
+			driverOf = device.UID
+		}
+		state.Rebound[device.UID] = Rebinding{BootID: t.BootID, Driver: t.Functions[names.Address(driverOf)].Driver}
 	}
 }
 
