@@ -21,6 +21,8 @@ type Set map[string]GPU
 type GPU struct {
 	UID         string             `json:"uid"`
 	DeviceID    discovery.DeviceID `json:"deviceID"`
+	SubVendorID discovery.DeviceID `json:"subVendorID,omitempty"`
+	SubDeviceID discovery.DeviceID `json:"subDeviceID,omitempty"`
 	Driver      string             `json:"driver"`
 	Integrated  bool               `json:"integrated,omitempty"`
 	MemoryMiB   uint64             `json:"memoryMiB"`
@@ -50,7 +52,8 @@ type Offer struct {
 	Millicores sriov.Range   `json:"millicores"`
 	MaxShares  uint64        `json:"maxShares,omitempty"`
 	VFIO       bool          `json:"vfio,omitempty"`
-	VMOnly     bool          `json:"vmOnly,omitempty"`
+	// VMOnly is true if an admin has bound the function to VFIO, so that no container can have it.
+	VMOnly bool `json:"vmOnly,omitempty"`
 	// Retired offers are tainted, and stay only for the claims that may name them.
 	Retired bool `json:"retired,omitempty"`
 }
@@ -58,6 +61,28 @@ type Offer struct {
 // UIDs returns the GPUs' UIDs in order.
 func (s Set) UIDs() []string {
 	return slices.Sorted(maps.Keys(s))
+}
+
+// UnbookedMiB returns the memory that no share has booked, by the UID of each GPU whose shares can
+// book any. The shares that name no memory have that together.
+func (s Set) UnbookedMiB(usage map[string]Usage) map[string]uint64 {
+	unbooked := map[string]uint64{}
+	for uid, gpu := range s {
+		if total := gpu.SharedMiB(); total > 0 {
+			unbooked[uid] = total - min(total, usage[uid].MemoryMiB)
+		}
+	}
+	return unbooked
+}
+
+// SharedMiB returns what the GPU's shares can book together.
+func (g GPU) SharedMiB() uint64 {
+	for _, offer := range g.Offers {
+		if offer.Mode == v1alpha2.ModeShared {
+			return offer.MemoryMiB.Total
+		}
+	}
+	return 0
 }
 
 // Allocatable returns the set as a GpuAllocationState lists it.
@@ -76,7 +101,7 @@ func (s Set) Allocatable() map[string]v1alpha2.AllocatableGpu {
 		for _, offer := range gpu.Offers {
 			listed := v1alpha2.Offer{
 				Name: offer.Name, Mode: offer.Mode, Memory: offer.MemoryMiB.Total, Millicores: offer.Millicores.Total,
-				MaxShares: offer.MaxShares, VFIO: offer.VFIO,
+				MaxShares: offer.MaxShares, VFIO: offer.VFIO, VMOnly: offer.VMOnly,
 			}
 			if offer.Mode == v1alpha2.ModeWhole {
 				// It may be a budget.
