@@ -9,6 +9,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -56,7 +57,12 @@ func TestAClaimThatJustFailsToFitIsRefusedInFewSteps(t *testing.T) {
 		"the most that exist": {mixed, 7, claimSpec{Type: "any", Count: 32, Millicores: 250}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, sriov.Exact, test.gpus...)
+			config := offer.Config{Sizing: sriov.Exact}
+			if test.spec.Type == "vf" {
+				// Each further VF offer of a GPU multiplies the search, which no shortcut helps.
+				config.VFCounts = []int{16}
+			}
+			c := configuredCluster(t, config, test.gpus...)
 			for range len(test.gpus) - test.free {
 				c.Keep(c.Allocate(t, c.compiled(t, claimSpec{})))
 			}

@@ -47,7 +47,7 @@ func TestWhatIsNotOfferedIsExplained(t *testing.T) {
 		"forbidden modes":            {flex, onFirst{Uses: []offer.Use{offer.UseShared}}, "03.0-shared", "LimitedBySettings"},
 		"an impossible count":        {flex, onFirst{VFCounts: []int{2, 32}}, "03.0 03.0-shared 03.0-vf2", "SettingNotPossible"},
 		"a default for equal VFs":    {flex, onFirst{VFCounts: []int{2}, DefaultVF: sriov.Size{MemoryMiB: 512}}, "03.0 03.0-shared 03.0-vf2", "SettingNotPossible"},
-		"a GPU with foreign VFs":     {divided, onFirst{}, "03.1 03.1-shared 03.2 03.2-shared", "ForeignVFs"},
+		"a GPU with foreign VFs":     {divided, onFirst{}, "03.1 03.1-shared 03.2 03.2-shared", "ForeignVFs VFScrubUnknown VFScrubUnknown"},
 		"a BIOS with no room":        {[]sim.GPU{{Preset: "flex-170", BIOSWithoutVFSpace: true}}, onFirst{}, "03.0 03.0-shared", "NoVFAddressSpace"},
 	} {
 		t.Run(name, func(t *testing.T) {

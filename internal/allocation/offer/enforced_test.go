@@ -15,7 +15,7 @@ func TestMemoryEnforced(t *testing.T) {
 		machine
 		want string
 	}{
-		"never a share":                      {machine{gpus: flex}, "03.0 03.0-vf16"},
+		"never a share":                      {machine{gpus: flex}, "03.0 03.0-vf15 03.0-vf16"},
 		"nothing without memory of its own":  {machine{gpus: []sim.GPU{{Preset: "igpu"}}}, ""},
 		"nothing where the size is a secret": {machine{gpus: flex, noSize: true}, ""},
 	} {

@@ -77,16 +77,16 @@ func TestBuild(t *testing.T) {
 		machine
 		want string
 	}{
-		"one exact offer does where no BAR limits a VF":    {machine{gpus: flex}, "03.0 03.0-shared 03.0-vf16"},
+		"the backport has a BAR to mind too":               {machine{gpus: flex}, "03.0 03.0-shared 03.0-vf15 03.0-vf16"},
 		"fewer VFs are offered where they can be larger":   {machine{gpus: []sim.GPU{{Preset: "arc-pro-b60"}}}, "03.0 03.0-shared 03.0-vf1 03.0-vf3 03.0-vf7"},
 		"equal sizing offers three counts":                 {machine{gpus: flex, equal: true}, "03.0 03.0-shared 03.0-vf2 03.0-vf4 03.0-vf8"},
 		"impossible and repeated counts are left out":      {machine{gpus: flex, counts: []int{5, 99, 3, 5}}, "03.0 03.0-shared 03.0-vf3 03.0-vf5"},
 		"a GPU without SR-IOV has no VF offers":            {machine{gpus: []sim.GPU{{Preset: "arc-a770"}}}, "03.0 03.0-shared"},
 		"without sharing there are only whole GPUs":        {machine{gpus: flex, noSharing: true}, "03.0"},
 		"foreign VFs take their parent's place":            {machine{gpus: divided}, "03.1 03.1-shared 03.2 03.2-shared"},
-		"our own VFs change nothing":                       {machine{gpus: divided, ownsVFs: true}, "03.0 03.0-shared 03.0-vf16"},
+		"our own VFs change nothing":                       {machine{gpus: divided, ownsVFs: true}, "03.0 03.0-shared 03.0-vf15 03.0-vf16"},
 		"a GPU of unknown size has no VF offers":           {machine{gpus: flex, noSize: true}, "03.0 03.0-shared"},
-		"a size that was known before need not be re-read": {machine{gpus: flex, noSize: true, known: machine{gpus: flex}.build(t)}, "03.0 03.0-shared 03.0-vf16"},
+		"a size that was known before need not be re-read": {machine{gpus: flex, noSize: true, known: machine{gpus: flex}.build(t)}, "03.0 03.0-shared 03.0-vf15 03.0-vf16"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := listed(test.build(t)); got != test.want {
@@ -103,11 +103,11 @@ func TestMerge(t *testing.T) {
 		wanted               offer.Set
 		atFirst, whenRemoved string
 	}{
-		"the same offers stay":            {plain, "03.0 03.0-shared 03.0-vf16", "03.0 03.0-shared 03.0-vf16"},
-		"a vanished GPU retires":          {offer.Set{}, "03.0! 03.0-shared! 03.0-vf16!", ""},
-		"a new count joins the old":       {machine{gpus: flex, counts: []int{2}}.build(t), "03.0 03.0-shared 03.0-vf16! 03.0-vf2", "03.0 03.0-shared 03.0-vf2"},
-		"new sizes wait for the old":      {smaller, "03.0 03.0-shared! 03.0-vf16!", "03.0 03.0-shared 03.0-vf16"},
-		"foreign VFs wait for the parent": {machine{gpus: divided}.build(t), "03.0! 03.0-shared! 03.0-vf16!", "03.1 03.1-shared 03.2 03.2-shared"},
+		"the same offers stay":            {plain, "03.0 03.0-shared 03.0-vf15 03.0-vf16", "03.0 03.0-shared 03.0-vf15 03.0-vf16"},
+		"a vanished GPU retires":          {offer.Set{}, "03.0! 03.0-shared! 03.0-vf15! 03.0-vf16!", ""},
+		"a new count joins the old":       {machine{gpus: flex, counts: []int{2}}.build(t), "03.0 03.0-shared 03.0-vf15! 03.0-vf16! 03.0-vf2", "03.0 03.0-shared 03.0-vf2"},
+		"new sizes wait for the old":      {smaller, "03.0 03.0-shared! 03.0-vf15! 03.0-vf16!", "03.0 03.0-shared 03.0-vf16"},
+		"foreign VFs wait for the parent": {machine{gpus: divided}.build(t), "03.0! 03.0-shared! 03.0-vf15! 03.0-vf16!", "03.1 03.1-shared 03.2 03.2-shared"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			// An offer is retired first, even if it is called removable already.

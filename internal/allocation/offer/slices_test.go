@@ -34,8 +34,8 @@ func published(set offer.Set, view offer.View) string {
 
 func TestSlices(t *testing.T) {
 	two := machine{gpus: []sim.GPU{{Preset: "flex-170", Count: 2}}}
-	const firstFirst = "03.0 04.0 03.0-shared 04.0-shared 03.0-vf16 04.0-vf16 03.0-admin 04.0-admin monitor"
-	const secondFirst = "04.0 03.0 04.0-shared 03.0-shared 04.0-vf16 03.0-vf16 04.0-admin 03.0-admin monitor"
+	const firstFirst = "03.0 04.0 03.0-shared 04.0-shared 03.0-vf16 03.0-vf15 04.0-vf16 04.0-vf15 03.0-admin 04.0-admin monitor"
+	const secondFirst = "04.0 03.0 04.0-shared 03.0-shared 04.0-vf16 04.0-vf15 03.0-vf16 03.0-vf15 04.0-admin 03.0-admin monitor"
 	uneven := offer.View{Features: allFeatures, Usage: map[string]offer.Usage{firstUID: {MemoryMiB: 10000, Millicores: 1}, secondUID: {Millicores: 500}}}
 	hot := map[string]v1alpha2.TaintedGpu{firstUID: {Reasons: map[string]bool{"Hot": true}}}
 	for name, test := range map[string]struct {
@@ -57,11 +57,11 @@ func TestSlices(t *testing.T) {
 		},
 		"an integrated GPU comes last": {
 			machine{gpus: []sim.GPU{{Preset: "igpu"}, flex[0]}}, offer.View{Features: allFeatures},
-			"03.0 00.0 03.0-shared 00.0-shared 03.0-vf16 00.0-vf7 03.0-admin 00.0-admin monitor",
+			"03.0 00.0 03.0-shared 00.0-shared 03.0-vf16 03.0-vf15 00.0-vf7 03.0-admin 00.0-admin monitor",
 		},
 		"a taint covers every offer of its GPU and no other": {
 			two, offer.View{Features: allFeatures, Taints: hot},
-			"03.0/Hot:NoSchedule 04.0 03.0-shared/Hot:NoSchedule 04.0-shared 03.0-vf16/Hot:NoSchedule 04.0-vf16 03.0-admin/Hot:NoSchedule 04.0-admin monitor",
+			"03.0/Hot:NoSchedule 04.0 03.0-shared/Hot:NoSchedule 04.0-shared 03.0-vf16/Hot:NoSchedule 03.0-vf15/Hot:NoSchedule 04.0-vf16 04.0-vf15 03.0-admin/Hot:NoSchedule 04.0-admin monitor",
 		},
 		"a taint covers foreign VFs": {
 			machine{gpus: divided}, offer.View{Features: offer.Features{Taints: true}, Taints: hot}, "03.1/Hot:NoSchedule 03.2/Hot:NoSchedule monitor",

@@ -27,14 +27,14 @@ func TestOnlyADeadGPUEvicts(t *testing.T) {
 			if view.Effects != nil {
 				view.Effects[reason] = resourceapi.DeviceTaintEffect(effect)
 			}
-			want := strings.ReplaceAll("03.0@ 03.0-shared@ 03.0-vf16@ 03.0-admin@ monitor", "@", "/"+reason+":"+effect)
+			want := strings.ReplaceAll("03.0@ 03.0-shared@ 03.0-vf16@ 03.0-vf15@ 03.0-admin@ monitor", "@", "/"+reason+":"+effect)
 			if got := published(set, view); got != want {
 				t.Errorf("got %s, want %s", got, want)
 			}
 			view.Effects = map[string]resourceapi.DeviceTaintEffect{}
 		}
 	}
-	if got := published(set, sick(names.ReasonVFsFailing)); got != "03.0 03.0-shared 03.0-vf16/HardwareVFsFailing:NoSchedule 03.0-admin monitor" {
+	if got := published(set, sick(names.ReasonVFsFailing)); got != "03.0 03.0-shared 03.0-vf16/HardwareVFsFailing:NoSchedule 03.0-vf15/HardwareVFsFailing:NoSchedule 03.0-admin monitor" {
 		t.Errorf("failing VFs give %s", got)
 	}
 }
