@@ -108,6 +108,8 @@ type Node struct {
 	failures map[string]error
 	// failedClaims has, by GPU and then by UID, the claims whose VFs have failed again and again.
 	failedClaims map[string]map[string]error
+	// refusal is set once the plugin has not been allowed to make a VF. It then offers none.
+	refusal error
 
 	// These two follow from the offers, and are needed at every change.
 	allocatable map[string]v1alpha2.AllocatableGpu

@@ -78,15 +78,10 @@ func (n *Node) newReport() Report {
 		Prepared: make(map[string]v1alpha2.PreparedClaim, len(n.state.Claims)), Usage: map[string]offer.Usage{},
 		Unclaimed: n.state.Offers.Retired().Difference(offersOf(claimed)), Outdated: n.changed,
 		Findings: n.findings, Missing: n.missing, InVMs: sets.KeySet(n.state.Rebound),
-		FailedClaims: map[string]string{}, FailingGPUs: map[string]string{},
 		Lost: map[string]v1alpha2.LostClaim{}, Wedged: map[string]v1alpha2.LostClaim{},
 		Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
 	}
-	for gpu, claims := range n.failedClaims {
-		for uid, err := range claims {
-			r.FailedClaims[uid], r.FailingGPUs[gpu] = err.Error(), err.Error()
-		}
-	}
+	r.FailingGPUs, r.FailedClaims = n.blame(claimed)
 	for uid, claim := range n.state.Claims {
 		r.Prepared[uid] = claim.AsAllocated()
 		if loss, lost := n.lost[uid]; lost {

@@ -67,7 +67,9 @@ func (n *Node) accept(inventory discovery.Inventory, removable sets.Set[string])
 
 	wanted, findings := published, []v1alpha2.Finding(nil)
 	if n.rules != nil {
-		wanted, findings = offer.Build(inventory, published, owned.Has, n.rules, n.config.Features)
+		features := n.config.Features
+		features.NoVFs = features.NoVFs || n.refusal != nil
+		wanted, findings = offer.Build(inventory, published, owned.Has, n.rules, features)
 		for uid, gpu := range published {
 			if mute.Has(names.Address(uid)) {
 				wanted[uid] = gpu
@@ -76,7 +78,7 @@ func (n *Node) accept(inventory discovery.Inventory, removable sets.Set[string])
 		findings = slices.DeleteFunc(findings, func(f v1alpha2.Finding) bool { return rebound.Has(f.PCIAddress) })
 		findings = append(findings, slices.DeleteFunc(slices.Clone(n.findings), func(f v1alpha2.Finding) bool { return !rebound.Has(f.PCIAddress) })...)
 	}
-	n.findings = slices.Concat(findings, skipped)
+	n.findings = slices.Concat(findings, skipped, refusalFindings(inventory.GPUs, n.refusal))
 	slices.SortStableFunc(n.findings, func(a, b v1alpha2.Finding) int { return cmp.Compare(a.PCIAddress, b.PCIAddress) })
 	n.missing = sets.KeySet(published)
 	maps.DeleteFunc(n.missing, func(uid string, _ sets.Empty) bool { return mute.Has(names.Address(uid)) })

@@ -101,9 +101,16 @@ func (n *Node) save(state checkpoint.State) error {
 	if err != nil && !n.unsaved {
 		n.config.Warn(ReasonCheckpointNotSaved, fmt.Sprintf("Running claims go on, but no others can start or end: %v", err))
 	}
-	n.unsaved, n.diskLags = err != nil, false
-	return err
+	if n.unsaved, n.diskLags = err != nil, false; err != nil {
+		return saveError{err}
+	}
+	return nil
 }
+
+// saveError tells the disk's errors from the kernel's, which has the same numbers.
+type saveError struct{ error }
+
+func (e saveError) Unwrap() error { return e.error }
 
 // ensureUnstored makes sure that a restart cannot bring back a claim whose Prepare failed to save
 // it: nobody would unprepare it again. It needs the lock.

@@ -135,7 +135,7 @@ func (w *worker) mourn() error {
 			delete(state.Rebound, w.uid)
 		})
 	} else {
-		err = errors.New("it has left the PCI bus")
+		err = errGone
 	}
 	if err != nil {
 		w.retry = w.retry.next(w.config.Clock.Now())
@@ -276,7 +276,9 @@ func (w *worker) report(ctx context.Context, err error) {
 			klog.FromContext(ctx).Error(err, "Changing the GPU failed")
 			w.config.Warn(ReasonChangeFailed, fmt.Sprintf("GPU %s: %v", w.uid, err))
 		}
-		w.failures[w.uid] = err
+		if w.failures[w.uid] = err; w.refusal == nil && w.seen.goal.count > 0 && isRefusal(err) {
+			w.refusal = err
+		}
 	} else if len(w.failed) == 0 && w.retry.failures == 0 {
 		delete(w.failures, w.uid)
 	}
