@@ -56,6 +56,10 @@ func (f fencedSpecs) WriteInherited(byID map[string]cdi.Device) error {
 	return f.turn.Do(func() error { return f.Specs.WriteInherited(byID) })
 }
 
+func (f fencedSpecs) SetRenumbered(claimUID string, renumbered bool) error {
+	return f.turn.Do(func() error { return f.Specs.SetRenumbered(claimUID, renumbered) })
+}
+
 func (f fencedSpecs) Remove(claimUID string) error {
 	return f.turn.Do(func() error { return f.Specs.Remove(claimUID) })
 }

@@ -59,15 +59,21 @@ func (n *Node) stillExpected(state checkpoint.State) map[string]checkpoint.Claim
 
 // record puts a prepared claim in the checkpoint. One that is on disk as expected is only moved in
 // memory, and the next save catches up. It needs the lock.
-func (n *Node) record(uid string, claim checkpoint.Claim) error {
+func (n *Node) record(uid string, claim checkpoint.Claim, nodes map[string]string) error {
 	if earlier, known := n.state.Claims[uid]; known && reflect.DeepEqual(earlier, claim) {
 		return nil
 	}
+	add := func(state *checkpoint.State) {
+		// This spares writeSpec a save of its own.
+		if state.Claims[uid] = claim; !state.HasNodes(uid) {
+			state.GiveNodes(uid, nodes)
+		}
+	}
 	if expected, known := n.state.Expected[uid]; !known || n.unsaved || !reflect.DeepEqual(expected, claim) {
-		return n.commit(func(state *checkpoint.State) { state.Claims[uid] = claim })
+		return n.commit(add)
 	}
 	n.state, n.diskLags = n.state.Clone(), true
-	n.state.Claims[uid] = claim
+	add(&n.state)
 	delete(n.state.Expected, uid)
 	n.announce()
 	return nil
@@ -75,11 +81,7 @@ func (n *Node) record(uid string, claim checkpoint.Claim) error {
 
 // assumePrepared is for the start, when any expected claim may have been handed over. One that has no
 // spec to show for it becomes dormant, since the kubelet may never unprepare it.
-func (n *Node) assumePrepared() error {
-	if len(n.state.Expected) == 0 {
-		return nil
-	}
-	injected, err := n.config.Specs.Claims()
+func (n *Node) assumePrepared(injected []string) {
 	for uid, claim := range n.state.Expected {
 		if !slices.Contains(injected, uid) {
 			claim.BootID = ""
@@ -89,5 +91,4 @@ func (n *Node) assumePrepared() error {
 		}
 	}
 	clear(n.state.Expected)
-	return err
 }

@@ -3,7 +3,6 @@ package node
 import (
 	"fmt"
 	"maps"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -14,30 +13,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// withLeaving adds to a claim's former nodes those that its spec loses in a change from some nodes to others.
-func withLeaving(former map[string]checkpoint.FormerNode, from, to map[string]string, now time.Time) map[string]checkpoint.FormerNode {
-	next := maps.Collect(maps.All(former))
-	for name, address := range from {
-		if _, stays := to[name]; !stays {
-			next[name] = checkpoint.FormerNode{Address: address, Until: now.UTC().Truncate(time.Second), PassedOn: former[name].PassedOn}
-		}
-	}
-	return next
-}
-
-// keepFormer records a claim's former nodes even if the save fails: a full disk must not keep a wrong
-// spec in place, and the next scan saves again. It needs the lock.
-func (n *Node) keepFormer(uid string, former map[string]checkpoint.FormerNode) {
-	if maps.Equal(former, n.state.FormerNodes[uid]) {
-		return
-	}
-	n.state = n.state.Clone()
-	if n.state.FormerNodes[uid] = former; len(former) == 0 {
-		delete(n.state.FormerNodes, uid)
-	}
-	_ = n.save(n.state)
-}
-
 // noteLosses finds the prepared claims whose pods must go, although their GPU is well.
 func (n *Node) noteLosses(inventory discovery.Inventory) {
 	wedged, lost, owners := n.wedgedClaims(inventory), map[string]v1alpha2.LostClaim{}, map[string]string{}
@@ -47,23 +22,37 @@ func (n *Node) noteLosses(inventory discovery.Inventory) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for uid, stored := range n.state.FormerNodes {
-		var last checkpoint.FormerNode
 		nodes := maps.Clone(stored)
 		for name, former := range nodes {
 			former.PassedOn = former.PassedOn || owners[name] != "" && owners[name] != former.Address
-			if nodes[name] = former; former.PassedOn && !former.Until.Before(last.Until) {
-				last = former
-			}
+			nodes[name] = former
 		}
-		if n.keepFormer(uid, nodes); last.PassedOn {
-			lost[uid] = v1alpha2.LostClaim{
-				Cause:         "its device was unbound, and the number of its device node has passed to another",
-				StartedBefore: new(metav1.NewTime(last.Until)),
-			}
+		if !maps.Equal(nodes, stored) {
+			n.apply(func(state *checkpoint.State) { state.FormerNodes[uid] = nodes })
+		}
+		if loss := lossOf(nodes); loss.StartedBefore != nil {
+			lost[uid] = loss
 		}
 	}
 	n.lost, n.wedged = lost, wedged
 	n.announce()
+}
+
+// lossOf names the containers that have a number which has passed on, if any has.
+func lossOf(nodes map[string]checkpoint.FormerNode) (loss v1alpha2.LostClaim) {
+	for name, former := range nodes {
+		if !former.PassedOn || loss.StartedBefore != nil && former.Until.Before(loss.StartedBefore.Time) {
+			continue
+		}
+		loss = v1alpha2.LostClaim{
+			Cause:         "its device was unbound, and the number of its device node has passed to another",
+			StartedBefore: new(metav1.NewTime(former.Until)),
+		}
+		if name == checkpoint.AnyNode {
+			loss.Cause = "its device was unbound, and the plugin has lost its record of the device nodes that it had"
+		}
+	}
+	return loss
 }
 
 // wedgedClaims asks each container's VF, which has a driver of its own and can fail by itself. A

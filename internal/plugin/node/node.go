@@ -53,6 +53,8 @@ type Specs interface {
 	Remove(claimUID string) error
 	Claims() ([]string, error)
 	HeldNodes(claimUID string) map[string]string
+	SetRenumbered(claimUID string, renumbered bool) error
+	Renumbered() ([]string, error)
 }
 
 // Config is what a Node is made of.
@@ -101,6 +103,10 @@ type Node struct {
 	// Intel's IDs. That is nil while it is not known.
 	specs     map[string]*spec
 	inherited map[string]cdi.Device
+	// disowned names the claims of this boot that are dormant.
+	disowned sets.Set[string]
+	// scrubbedAfter holds the exposures whose containers have ended, and whose VFs have lost their slots.
+	scrubbedAfter sets.Set[exposure]
 	// lost and wedged are as of the last scan.
 	lost, wedged map[string]v1alpha2.LostClaim
 	// goals follows from the fields above, and failures says why a GPU has not reached its goal.
@@ -139,7 +145,8 @@ func Open(config Config, stored v1alpha2.GpuAllocationStateSpec) (*Node, error) 
 
 		reservations: stored.AllocatedClaims, spent: sets.New[string](), pending: map[string]*pendingClaim{},
 		failures: map[string]error{}, failedClaims: map[string]map[string]error{}, rules: config.Offers,
-		specs: map[string]*spec{}, changed: make(chan struct{}),
+		specs: map[string]*spec{}, disowned: sets.New[string](), scrubbedAfter: sets.New[exposure](),
+		changed: make(chan struct{}),
 	}
 	inventory, err := n.scanner.Scan()
 	if err != nil {
@@ -148,7 +155,6 @@ func Open(config Config, stored v1alpha2.GpuAllocationStateSpec) (*Node, error) 
 	if err := n.load(stored, inventory.Functions()); err != nil {
 		return nil, err
 	}
-	n.recallSpecs()
 	n.beginScan()
 	n.accept(inventory, nil)
 	if err := n.repairSpecs(); err != nil {

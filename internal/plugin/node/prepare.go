@@ -41,7 +41,6 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 	}
 	defer n.withdraw(claim.UID, pending)
 
-	quarantine := quarantine{Node: n, uid: claim.UID}
 	for {
 		if err := n.await(ctx, func() error { return n.hardwareReady(claim.UID, pending.Devices) }); err != nil {
 			return err
@@ -51,9 +50,9 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 			err = n.checkUndivided(pending.Claim)
 		}
 		if err == nil {
-			err = quarantine.check(devices)
+			err = n.checkAlone(claim.UID, devices)
 		}
-		if errors.Is(err, hang.ErrNoAnswer) || errors.Is(err, errExposed) {
+		if errors.Is(err, hang.ErrNoAnswer) || errors.As(err, new(exposure)) {
 			select {
 			case <-n.config.Clock.After(firstRetry):
 				continue
@@ -119,7 +118,7 @@ func (n *Node) withdraw(uid string, pending *pendingClaim) {
 	if pending.calls--; pending.calls == 0 && n.pending[uid] == pending {
 		delete(n.pending, uid)
 		// One that has been handed over holds the same as before.
-		if claim, prepared := n.state.Claims[uid]; !prepared || claim.BootID != n.config.BootID {
+		if _, prepared := n.state.Claims[uid]; !prepared || n.isDormant(uid) {
 			n.announce()
 		}
 	}
@@ -184,72 +183,14 @@ func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, 
 	if err := n.hardwareReady(uid, prepared.Devices); err != nil {
 		return err
 	}
-	if err := n.record(uid, prepared); err != nil {
+	if err := n.record(uid, prepared, cdi.HeldNodes(devices)); err != nil {
 		return err
 	}
+	n.disowned.Delete(uid)
 	if err := n.writeSpec(uid, devices); err != nil || prepared.InheritedIDs == nil {
 		return err
 	}
 	return n.writeInherited()
-}
-
-// Unprepare takes a claim's devices back. It does not wait for the hardware: the claim's VFs lose
-// their slots, and so are scrubbed before anyone gets them. An unknown claim is no error.
-func (n *Node) Unprepare(uid string) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.unprepare(uid)
-}
-
-// Abandon is Unprepare for a dormant claim, and else does nothing.
-func (n *Node) Abandon(uid string) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if !n.isDormant(uid) {
-		return nil
-	}
-	return n.unprepare(uid)
-}
-
-// isDormant needs the lock.
-func (n *Node) isDormant(uid string) bool {
-	claim, prepared := n.state.Claims[uid]
-	return prepared && claim.BootID != n.config.BootID && n.pending[uid] == nil
-}
-
-// unprepare needs the lock.
-func (n *Node) unprepare(uid string) error {
-	if err := n.config.Specs.Remove(uid); err != nil {
-		return err
-	}
-	if _, reserved := n.reservations[uid]; reserved {
-		n.spent.Insert(uid)
-	}
-	delete(n.pending, uid)
-	delete(n.specs, uid)
-	delete(n.lost, uid)
-	delete(n.wedged, uid)
-	claim, prepared := n.state.Claims[uid]
-	if !prepared {
-		n.announce()
-		return n.ensureUnstored(uid)
-	}
-	if claim.InheritedIDs != nil {
-		if err := n.writeInherited(); err != nil {
-			return err
-		}
-	}
-	return n.commit(func(state *checkpoint.State) {
-		delete(state.Claims, uid)
-		for gpu, rebinding := range state.Rebound {
-			if rebinding.Claim == uid {
-				rebinding.Claim, rebinding.Ready = "", false
-				state.Rebound[gpu] = rebinding
-			}
-		}
-		// With a former number, its containers may have written to a VF that was made in advance.
-		dropUnusedSlots(state, func(claim string) bool { return claim == uid || len(state.FormerNodes[uid]) > 0 })
-	})
 }
 
 // Addresses returns the PCI addresses of a prepared claim's held devices, in order.

@@ -52,7 +52,7 @@ type Report struct {
 	FailedClaims, FailingGPUs map[string]string
 	// Lost holds the claims whose node numbers have passed to another, and Wedged those with a wedged VF.
 	Lost, Wedged map[string]v1alpha2.LostClaim
-	// Dormant holds the claims that are not known to have been prepared since the last boot.
+	// Dormant holds the claims that the kubelet may never unprepare, such as those of an earlier boot.
 	Dormant sets.Set[string]
 	// Changed is true while a GPU has VFs of ours, or is on VFIO.
 	Changed bool

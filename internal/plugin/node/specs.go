@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"reflect"
@@ -12,40 +11,25 @@ import (
 )
 
 // spec is one writing of a claim's CDI spec.
-type spec struct {
-	// devices is nil if an earlier plugin wrote it.
-	devices []cdi.Device
-	// held is the PCI address behind each DRM node that it gives a tenant.
-	held map[string]string
-}
-
-// recallSpecs is for the start. No container outlives a reboot, so nobody has a dormant claim's nodes.
-func (n *Node) recallSpecs() {
-	for uid := range n.state.Claims {
-		if n.isDormant(uid) {
-			delete(n.state.FormerNodes, uid)
-		} else {
-			n.specs[uid] = &spec{held: n.config.Specs.HeldNodes(uid)}
-		}
-	}
-}
+type spec struct{ devices []cdi.Device }
 
 // writeSpec needs the lock.
-func (n *Node) writeSpec(uid string, devices []cdi.Device) error {
-	last, next := cmp.Or(n.specs[uid], &spec{}), &spec{devices: devices, held: cdi.HeldNodes(devices)}
-	// The nodes that leave are saved first, so that no restart forgets them.
-	n.keepFormer(uid, withLeaving(n.state.FormerNodes[uid], last.held, next.held, n.config.Clock.Now()))
-	if err := n.config.Specs.Write(uid, devices); err != nil {
-		return err
+func (n *Node) writeSpec(uid string, devices []cdi.Device) (err error) {
+	held, nodes := n.state.HeldNodes[uid], cdi.HeldNodes(devices)
+	changed := !maps.Equal(held, nodes)
+	if changed && len(held) > 0 {
+		err = n.takeNodes(uid)
 	}
-	n.specs[uid] = next
-	// Containers could start with them until now, and those that return are the claim's only now.
-	former := withLeaving(n.state.FormerNodes[uid], last.held, next.held, n.config.Clock.Now())
-	for name := range next.held {
-		delete(former, name)
+	if changed && len(nodes) > 0 && err == nil {
+		err = n.giveNodes(uid, nodes)
 	}
-	n.keepFormer(uid, former)
-	return nil
+	if err == nil {
+		err = n.config.Specs.Write(uid, devices)
+	}
+	if err == nil {
+		n.specs[uid] = &spec{devices}
+	}
+	return err
 }
 
 // removeStraySpecs needs the lock.
@@ -56,7 +40,7 @@ func (n *Node) removeStraySpecs() error {
 			err = errors.Join(err, n.config.Specs.Remove(uid))
 		}
 	}
-	return err
+	return errors.Join(err, n.removeStrayMarks())
 }
 
 // repairSpecs removes the specs of unknown claims and writes missing and outdated ones again: a
@@ -80,7 +64,8 @@ func (n *Node) repairSpecs() error {
 	return errors.Join(err, n.writeInherited())
 }
 
-// repairSpec takes a spec away while its devices are: their node numbers may pass to another claim.
+// repairSpec takes a spec away while its devices are, since their node numbers may pass to another
+// claim, and while another claim's containers can open them.
 func (n *Node) repairSpec(uid string, exists bool) error {
 	n.mu.Lock()
 	claim, before := n.state.Claims[uid], n.specs[uid]
@@ -88,6 +73,9 @@ func (n *Node) repairSpec(uid string, exists bool) error {
 	_, devices, missing := n.locate(claim)
 	// Of a claim with admin access alone, a rebuilt checkpoint knows no devices.
 	unknown := errors.Is(missing, hang.ErrNoAnswer) || len(claim.Devices)+len(claim.Admin) == 0
+	if missing == nil {
+		missing = n.checkAlone(uid, devices)
+	}
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -95,7 +83,8 @@ func (n *Node) repairSpec(uid string, exists bool) error {
 		devices = nil
 	}
 	overtaken := n.specs[uid] != before || !reflect.DeepEqual(n.state.Claims[uid], claim)
-	if unknown || overtaken || before != nil && exists == (devices != nil) && reflect.DeepEqual(before.devices, devices) {
+	written := before != nil && exists == (devices != nil) && reflect.DeepEqual(before.devices, devices)
+	if unknown || overtaken || written && maps.Equal(n.state.HeldNodes[uid], cdi.HeldNodes(devices)) {
 		return nil
 	}
 	return n.writeSpec(uid, devices)

@@ -154,6 +154,11 @@ func (tr *trial) end(uid string) {
 		tr.step(unprepare)
 	}
 	tr.Deallocate(uid)
+	// A restart brings back a claim whose end could not be saved, and the plugin then does this.
+	abandon := func() error { return tr.Node.Abandon(uid) }
+	if !tr.step(abandon) {
+		tr.step(abandon)
+	}
 	tr.Sync()
 }
 

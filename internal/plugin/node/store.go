@@ -1,11 +1,14 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
@@ -14,25 +17,33 @@ import (
 )
 
 // load finds the state to start from.
-func (n *Node) load(ledger v1alpha2.GpuAllocationStateSpec, functions map[string]discovery.GPU) (err error) {
-	var fromLedger bool
-	if n.state, err = n.config.Store.Load(); errors.Is(err, checkpoint.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
-		fromLedger, err = n.rebuild(err, checkpoint.Traces{Ledger: ledger, Functions: functions, BootID: n.config.BootID})
+func (n *Node) load(ledger v1alpha2.GpuAllocationStateSpec, functions map[string]discovery.GPU) error {
+	specs, specsErr := n.config.Specs.Claims()
+	renumbered, err := n.config.Specs.Renumbered()
+	if err = cmp.Or(specsErr, err); err != nil {
+		return err
 	}
-	if err != nil {
+	injected, fromLedger := slices.Concat(specs, renumbered), false
+	if n.state, err = n.config.Store.Load(); errors.Is(err, checkpoint.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+		fromLedger = n.rebuild(err, checkpoint.Traces{Ledger: ledger, Injected: injected, Functions: functions, BootID: n.config.BootID})
+	} else if err != nil {
 		return err
 	}
 	// VFs and bindings do not survive a reboot, so any that exist now are someone else's.
 	maps.DeleteFunc(n.state.VFs, func(_ string, vfs checkpoint.VFs) bool { return vfs.BootID != n.config.BootID })
 	maps.DeleteFunc(n.state.Rebound, func(_ string, r checkpoint.Rebinding) bool { return r.BootID != n.config.BootID })
+	// A claim without a spec may have been unprepared while nothing could be saved.
+	n.disowned = sets.KeySet(n.state.Claims).Delete(injected...)
 	if err := n.inherit(functions, fromLedger); err != nil {
 		return err
 	}
-	return n.assumePrepared()
+	n.assumePrepared(injected)
+	n.recallNodes(renumbered)
+	return nil
 }
 
 // rebuild replaces a checkpoint that could not be loaded.
-func (n *Node) rebuild(cause error, traces checkpoint.Traces) (fromLedger bool, err error) {
+func (n *Node) rebuild(cause error, traces checkpoint.Traces) (fromLedger bool) {
 	damaged := errors.Is(cause, checkpoint.ErrDamaged)
 	if damaged {
 		if name, err := n.config.Store.SetAside(); err != nil {
@@ -42,16 +53,26 @@ func (n *Node) rebuild(cause error, traces checkpoint.Traces) (fromLedger bool, 
 		}
 	}
 	source := "its spare copy"
+	var err error
 	if n.state, err = n.config.Store.LoadSpare(); err != nil {
-		if traces.Injected, err = n.config.Specs.Claims(); err != nil {
-			return false, err
-		}
 		n.state, source, fromLedger = traces.Rebuild(), "the GpuAllocationState and sysfs", true
+		keepUntraced(n.state, traces)
 	}
 	if damaged || !fromLedger || len(n.state.Claims)+len(traces.Ledger.PreparedClaims) > 0 {
 		n.config.Warn(ReasonCheckpointRebuilt, fmt.Sprintf("Rebuilt the checkpoint with %d claims from %s: %v", len(n.state.Claims), source, cause))
 	}
-	return fromLedger, nil
+	return fromLedger
+}
+
+// keepUntraced adds the claims that only the ledger lists as prepared. Their containers run on if the
+// CDI directory was emptied with no reboot.
+func keepUntraced(state checkpoint.State, traces checkpoint.Traces) {
+	for uid, devices := range traces.Ledger.PreparedClaims {
+		if _, traced := state.Claims[uid]; !traced && len(devices) > 0 {
+			reservation := traces.Ledger.AllocatedClaims[uid]
+			state.Claims[uid] = checkpoint.Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: traces.BootID, Devices: devices}
+		}
+	}
 }
 
 // inherit adopts the claims of Intel's driver, once. To a state that was rebuilt from the ledger, it
@@ -81,25 +102,41 @@ func (n *Node) inherit(functions map[string]discovery.GPU, fromLedger bool) erro
 
 // commit edits the checkpoint. The edit counts only once it is on disk. The caller holds the lock.
 func (n *Node) commit(edit func(*checkpoint.State)) error {
+	next := n.edited(edit)
+	err := n.save(next)
+	if err == nil {
+		n.adopt(next)
+	}
+	return err
+}
+
+// apply is commit for an edit that hands nothing out, and so counts even if it cannot be saved yet.
+// A restart then finds more held than is, which is safe.
+func (n *Node) apply(edit func(*checkpoint.State)) {
+	next := n.edited(edit)
+	_ = n.save(next)
+	n.adopt(next)
+}
+
+func (n *Node) edited(edit func(*checkpoint.State)) checkpoint.State {
 	next := n.state.Clone()
 	edit(&next)
 	next.Expected = n.stillExpected(next)
-	maps.DeleteFunc(next.FormerNodes, func(uid string, _ map[string]checkpoint.FormerNode) bool { _, held := next.Claims[uid]; return !held })
-	if err := n.save(next); err != nil {
-		return err
-	}
+	return next
+}
+
+func (n *Node) adopt(next checkpoint.State) {
 	n.state = next
 	n.ownedInScan.Insert(slices.Collect(maps.Keys(next.VFs))...)
 	n.reboundInScan.Insert(slices.Collect(maps.Keys(next.Rebound))...)
 	n.announce()
-	return nil
 }
 
 // save needs the lock. After a failure, the disk may have either state.
 func (n *Node) save(state checkpoint.State) error {
 	err := n.config.Store.Save(state)
 	if err != nil && !n.unsaved {
-		n.config.Warn(ReasonCheckpointNotSaved, fmt.Sprintf("Running claims go on, but no others can start or end: %v", err))
+		n.config.Warn(ReasonCheckpointNotSaved, fmt.Sprintf("Running claims go on and can end, but no others can start: %v", err))
 	}
 	if n.unsaved, n.diskLags = err != nil, false; err != nil {
 		return saveError{err}
@@ -111,20 +148,3 @@ func (n *Node) save(state checkpoint.State) error {
 type saveError struct{ error }
 
 func (e saveError) Unwrap() error { return e.error }
-
-// ensureUnstored makes sure that a restart cannot bring back a claim whose Prepare failed to save
-// it: nobody would unprepare it again. It needs the lock.
-func (n *Node) ensureUnstored(uid string) error {
-	if !n.unsaved {
-		return nil
-	}
-	err := n.save(n.state)
-	if err != nil {
-		stored, _ := n.config.Store.Load()
-		spare, _ := n.config.Store.LoadSpare()
-		if !slices.ContainsFunc([]checkpoint.State{stored, spare}, func(s checkpoint.State) bool { _, has := s.Claims[uid]; return has }) {
-			return nil
-		}
-	}
-	return err
-}

@@ -119,7 +119,8 @@ func (w *worker) pass(ctx context.Context) (moved bool, err error) {
 		} else if !moved {
 			w.retry = backoff{}
 		}
-		return moved, err
+		// An outcome that is not on record would only be brought about again.
+		return moved && !errors.As(err, new(saveError)), err
 	}
 	return w.reshape(ctx)
 }

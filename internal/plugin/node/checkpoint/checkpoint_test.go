@@ -32,6 +32,7 @@ func state() checkpoint.State {
 		}},
 		Expected:    map[string]checkpoint.Claim{},
 		Rebound:     map[string]checkpoint.Rebinding{},
+		HeldNodes:   map[string]map[string]string{"uid": {"renderD128": "0000:03:00.3"}},
 		FormerNodes: map[string]map[string]checkpoint.FormerNode{},
 		Offers:      offer.Set{"gpu": {UID: "gpu", DeviceID: 0x56c0, NUMANode: new(0), Offers: []offer.Offer{{Name: "a", MemoryMiB: sriov.Range{Total: 8}, Retired: true}}}},
 	}
@@ -73,7 +74,7 @@ func leaves(found map[string]string, path string, document json.RawMessage) map[
 
 // The files are never edited. Together they have every field, so a release that adds a field adds a file.
 func TestStoredFormatsOpenWhole(t *testing.T) {
-	for _, name := range []string{"testdata/format-1.json", "testdata/former-nodes.json"} {
+	for _, name := range []string{"testdata/format-1.json", "testdata/former-nodes.json", "testdata/held-nodes.json"} {
 		stored, err := os.ReadFile(name)
 		assert.NoError(t, err)
 		state, err := checkpoint.File{Path: name}.Load()
@@ -117,6 +118,7 @@ func TestAbsentAndUnknownFields(t *testing.T) {
 		"vfs":{"gpu":{"bootID":"boot","count":4,"restore":{"autoprobe":true,"autoProvisioning":true},
 		"slots":{"2":{"claim":"uid","shareID":"s","memoryMiB":1024,"millicores":250,"ready":true}}}},
 		"offers":{"gpu":{"uid":"gpu","deviceID":"0x56c0","numaNode":0,"offers":[{"name":"a","memoryMiB":{"total":8},"retired":true}]}},
+		"heldNodes":{"uid":{"renderD128":"0000:03:00.3"}},
 		"fieldOfALaterRelease":1}`
 	file := checkpoint.In(t.TempDir())
 	assert.NoError(t, os.WriteFile(file.Path, fmt.Appendf(nil, `{"version":1,"sha256":"%x","state":%s}`, sha256.Sum256([]byte(content)), content), 0o600))

@@ -3,7 +3,6 @@ package checkpoint
 
 import (
 	"maps"
-	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -22,7 +21,9 @@ type State struct {
 	VFs map[string]VFs `json:"vfs"`
 	// Rebound does the same for each GPU that is bound to VFIO, whole.
 	Rebound map[string]Rebinding `json:"rebound,omitempty"`
-	// FormerNodes is by claim UID, and then by the node's name.
+	// HeldNodes has the PCI address behind each DRM node in a claim's CDI spec, and FormerNodes those
+	// that have left it. Both are by claim UID, and then by the node's name.
+	HeldNodes   map[string]map[string]string     `json:"heldNodes,omitempty"`
 	FormerNodes map[string]map[string]FormerNode `json:"formerNodes,omitempty"`
 	// Offers is what is published.
 	Offers offer.Set `json:"offers"`
@@ -54,15 +55,6 @@ func (c Claim) AsAllocated() []v1alpha2.AllocatedGpu {
 		devices[i].VFIO = devices[i].VFIO && c.InheritedIDs == nil
 	}
 	return devices
-}
-
-// FormerNode is a DRM node that has left a claim's CDI spec. Containers that were started with it keep
-// its number, and the kernel gives that to the next function that is bound.
-type FormerNode struct {
-	Address string    `json:"address"`
-	Until   time.Time `json:"until"`
-	// PassedOn is true once another function has had the number.
-	PassedOn bool `json:"passedOn,omitempty"`
 }
 
 // VFs records the VFs that the driver has made, or is about to make, on one GPU.
@@ -110,11 +102,13 @@ func TenancyOf(claimUID string, vf v1alpha2.AllocatedGpu) (int, Tenancy) {
 func (s State) Clone() State {
 	clone := State{
 		Claims: map[string]Claim{}, Expected: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{},
-		FormerNodes: map[string]map[string]FormerNode{}, Offers: offer.Set{}, Inherited: s.Inherited,
+		HeldNodes: map[string]map[string]string{}, FormerNodes: map[string]map[string]FormerNode{},
+		Offers: offer.Set{}, Inherited: s.Inherited,
 	}
 	maps.Copy(clone.Claims, s.Claims)
 	maps.Copy(clone.Expected, s.Expected)
 	maps.Copy(clone.Rebound, s.Rebound)
+	maps.Copy(clone.HeldNodes, s.HeldNodes)
 	maps.Copy(clone.FormerNodes, s.FormerNodes)
 	maps.Copy(clone.Offers, s.Offers)
 	for uid, vfs := range s.VFs {
