@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 )
@@ -30,6 +31,24 @@ type orphans struct {
 	mu sync.Mutex
 	// byClaim is by the UID of a prepared claim.
 	byClaim map[string]fdinfo.Pods
+	// earlier names the claims from before this plugin's start, whose pods may have gone unseen.
+	earlier sets.Set[string]
+}
+
+func (o *orphans) start(prepared sets.Set[string]) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.earlier = prepared
+}
+
+// mayBeUnseen reports whether a claim may have orphans that are not on record, and returns all that are.
+func (o *orphans) mayBeUnseen(claim string) (may bool, seen []string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, pods := range o.byClaim {
+		seen = slices.AppendSeq(seen, maps.Values(pods))
+	}
+	return o.earlier.Has(claim), seen
 }
 
 func (o *orphans) add(claim string, pod fdinfo.Pods) {
@@ -51,6 +70,7 @@ func (o *orphans) forget(claim string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.byClaim, claim)
+	o.earlier.Delete(claim)
 }
 
 func (e *environment) noteDeletion(pod *corev1.Pod) {
@@ -94,18 +114,44 @@ func (e *environment) deletedPods(claim string, pods []*corev1.Pod) fdinfo.Pods 
 	return gone
 }
 
-// unprepare refuses while a force-deleted pod that had the claim still has a process.
+// checkNoStranger fails while a pod has a GPU that neither the API server nor this plugin knows of. It
+// may have any claim from before this plugin's start.
+func (e *environment) checkNoStranger(claim string) error {
+	may, seen := e.orphans.mayBeUnseen(claim)
+	if !may {
+		return nil
+	}
+	strangers, err := e.Procfs.PodsWithGPUs()
+	if err != nil {
+		return err
+	}
+	pods, _ := e.pods.List(labels.Everything())
+	for _, pod := range pods {
+		strangers.Delete(string(pod.UID), pod.Annotations[corev1.MirrorPodAnnotationKey])
+	}
+	if strangers.Delete(seen...); len(strangers) > 0 {
+		return fmt.Errorf("pod %s still runs, was force-deleted while no plugin watched, and may have them", sets.List(strangers)[0])
+	}
+	return nil
+}
+
+// unprepare refuses while a force-deleted pod that had the claim still has a process. For one that only
+// may have had it, it keeps the devices but lets the kubelet's pods end.
 func (e *environment) unprepare(ctx context.Context, claim string) error {
 	pods, _ := e.pods.List(labels.Everything())
 	if err := e.awaitEnd(ctx, claim, e.deletedPods(claim, pods), orphanPatience); err != nil {
 		return err
 	}
-	e.orphans.forget(claim)
-	return e.gpus.Unprepare(claim)
+	if e.checkNoStranger(claim) == nil {
+		e.orphans.forget(claim)
+		return e.gpus.Unprepare(claim)
+	}
+	e.gpus.Disown(claim)
+	return nil
 }
 
-// abandon has no word from the kubelet that the claim's pods have ended, and so looks for them all.
-func (e *environment) abandon(ctx context.Context, claim string) error {
+// checkEnded has no word from the kubelet that the claim's pods have ended, and so looks for them all.
+func (e *environment) checkEnded(ctx context.Context, claim string) error {
 	pods := e.orphans.of(claim)
 	for _, uid := range e.gpus.PodsOf(claim) {
 		pods[uid] = uid
@@ -113,8 +159,15 @@ func (e *environment) abandon(ctx context.Context, claim string) error {
 	if err := e.awaitEnd(ctx, claim, pods, 0); err != nil {
 		return err
 	}
-	e.orphans.forget(claim)
-	return e.gpus.Abandon(claim)
+	err := e.checkNoStranger(claim)
+	if err != nil && e.pods.synced() {
+		e.warnKept(claim, err)
+	}
+	return err
+}
+
+func (e *environment) warnKept(claim string, why error) {
+	e.warn(reasonOrphan, fmt.Sprintf("Claim %s keeps its devices: %v", e.gpus.ClaimNames()[claim], why))
 }
 
 // awaitEnd fails if one of a claim's pods keeps a process for longer than some time.
@@ -126,7 +179,7 @@ func (e *environment) awaitEnd(ctx context.Context, claim string, pods fdinfo.Po
 		}
 		if e.Clock.Since(began) >= patience {
 			err = fmt.Errorf("pod %s was force-deleted, and still runs", running[0])
-			e.warn(reasonOrphan, fmt.Sprintf("Claim %s keeps its devices: %v", e.gpus.ClaimNames()[claim], err))
+			e.warnKept(claim, err)
 			return err
 		}
 		select {

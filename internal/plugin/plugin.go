@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
@@ -154,6 +155,7 @@ func (e *environment) start(ctx context.Context, held *turn.Turn) error {
 	if err := untilDone(ctx, func() error { return e.openNode(held) }); err != nil {
 		return err
 	}
+	e.orphans.start(sets.KeySet(e.gpus.Report().Prepared))
 	close(e.calls.opened)
 
 	if err := connect(); err != nil {

@@ -18,7 +18,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
-// nodePods is a cache of the node's pods, as usage.Trim leaves them.
+// nodePods is a cache of the node's pods, as trim leaves them.
 type nodePods struct {
 	corelisters.PodLister
 	synced func() bool
@@ -31,7 +31,7 @@ func (e *environment) watchPods(ctx context.Context) error {
 	})
 	if err := informer.SetTransform(func(object any) (any, error) {
 		if pod, ok := object.(*corev1.Pod); ok {
-			return usage.Trim(pod), nil
+			return trim(pod), nil
 		}
 		return object, nil
 	}); err != nil {
@@ -43,6 +43,15 @@ func (e *environment) watchPods(ctx context.Context) error {
 	go informer.RunWithContext(ctx)
 	e.pods = nodePods{corelisters.NewPodLister(informer.GetIndexer()), informer.HasSynced}
 	return nil
+}
+
+// trim also keeps the UID under which a mirror pod runs.
+func trim(pod *corev1.Pod) *corev1.Pod {
+	trimmed := usage.Trim(pod)
+	if uid, mirrors := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirrors {
+		trimmed.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: uid}
+	}
+	return trimmed
 }
 
 func (e *environment) preparedClaims() usage.Claims {
@@ -68,5 +77,5 @@ func (e *environment) runsSince(claim string, latest time.Time) bool {
 		}
 	}
 	running, err := e.Procfs.Running(e.deletedPods(claim, pods))
-	return err != nil || len(running) > 0
+	return err != nil || len(running) > 0 || e.checkNoStranger(claim) != nil
 }

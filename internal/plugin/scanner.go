@@ -36,6 +36,7 @@ type scanner struct {
 	monitor    *health.Monitor
 	uevents    <-chan uevent.Event
 	retirement retirement
+	sweep      sweep
 	// announced holds the findings that have had their Event.
 	announced []v1alpha2.Finding
 	scanTime  time.Duration
@@ -96,9 +97,7 @@ func (s *scanner) scan(ctx context.Context) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Keeping retired offers")
 	}
-	if err := s.dropAbandoned(ctx); err != nil {
-		klog.FromContext(ctx).Error(err, "Keeping dormant claims")
-	}
+	s.releaseAbandoned(ctx, &s.sweep)
 	if err := s.gpus.Rescan(removable); err != nil {
 		klog.FromContext(ctx).Error(err, "Scanning the machine failed")
 	}

@@ -5,10 +5,17 @@ package integration
 import (
 	"net/http"
 	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 func TestAClaimStaysWithAForceDeletedPodThatStillRuns(t *testing.T) {
@@ -95,4 +102,93 @@ func TestAPodThatEndsInOrderIsNotLookedFor(t *testing.T) {
 	claim := u.podUsing(n, u.addClaim("claim", wholeGPU)).scheduled()
 	n.prepare(t, claim)
 	eventually(t, func() error { return n.tryUnprepare(t, claim) })
+}
+
+func TestAClaimStaysWithAPodThatThisPluginNeverSaw(t *testing.T) {
+	t.Parallel()
+	for name, cgroupsPerQOS := range map[string]bool{"with cgroupsPerQOS": true, "without": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tree := proctest.New(t)
+			u, n := newTenant(t), newNode(t, "flex-170", brisk, impatient, func(config *plugin.Config) { config.Procfs = tree.Procfs })
+			first := u.podUsing(n, u.addClaim("claim", wholeGPU))
+			claim := first.scheduled()
+			n.prepare(t, claim)
+
+			assert.NoError(t, n.plugin.kill())
+			orphan := u.podUsing(n, claim.Name)
+			orphan.scheduled()
+			uid := string(orphan.object().UID)
+			tree.Set(1, map[bool]string{true: proctest.InPod(uid), false: proctest.InBareContainer()}[cgroupsPerQOS])
+			tree.Contain(1, uid, "dri")
+			first.remove()
+			orphan.remove()
+			n.startPlugin(t)
+
+			// It may be another claim's, so no pod is kept from ending.
+			n.unprepare(t, claim)
+			n.awaitEvent(t, corev1.EventTypeWarning, "ForceDeletedPodRuns", uid)
+			n.awaitReasons(t, flex0, names.ReasonHeld)
+			n.awaitPrepared(t, 1)
+			tree.End(1)
+			n.awaitIdle(t)
+		})
+	}
+}
+
+func TestPodsThatKubernetesKnowsHoldNoOthersClaim(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), newNode(t, "flex-170:2", measuring(tree, false))
+	ending, staying := u.podUsing(n, u.addClaim("ending", wholeGPU+", "+on(flex1))), u.podUsing(n, u.addClaim("staying", wholeGPU+", "+on(flex0)))
+	n.prepare(t, ending.scheduled())
+	n.prepare(t, staying.scheduled())
+	const static = "aaaaaaaa-0000-0000-0000-000000000000"
+	assert.NoError(t, post(shared.Clients, u.podsPath(), "{metadata: {name: mirror, annotations: {kubernetes.io/config.mirror: "+static+"}}, "+
+		"spec: {nodeName: "+n.name+", containers: [{name: main, image: none}]}}").Do(t.Context()).Error())
+	staying.use(tree, 1, 1)
+	tree.Set(2, proctest.InPod(static))
+	tree.Contain(1, "", "dri")
+	tree.Contain(2, "", "dri")
+
+	n.restartPlugin(t)
+	n.awaitMetric(t, "pod_memory_bytes", staying, 1<<20)
+	n.unprepare(t, ending.scheduled())
+	n.awaitPrepared(t, 1)
+}
+
+// hastyClock tells a time that runs a hundred times too fast.
+type hastyClock struct {
+	clock.RealClock
+	start time.Time
+}
+
+func (c hastyClock) Now() time.Time                  { return c.start.Add(100 * time.Since(c.start)) }
+func (c hastyClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
+
+func TestAClaimThatTheKubeletHasForgottenIsReleased(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), newNode(t, "flex-170:3", brisk, func(config *plugin.Config) {
+		config.Procfs, config.Clock = tree.Procfs, hastyClock{start: time.Now()}
+	})
+	ended, running, handedOn := u.podUsing(n, u.addClaim("ended", wholeGPU)), u.podUsing(n, u.addClaim("running", wholeGPU)), u.podUsing(n, u.addClaim("shared", wholeGPU))
+	var uids []string
+	for _, p := range []pod{running, handedOn, ended} {
+		n.prepare(t, p.scheduled())
+		uids = append(uids, string(p.scheduled().UID))
+	}
+	awaitClaims := func(want ...string) {
+		n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {
+			return differs(sets.New(want...), sets.KeySet(state.Spec.PreparedClaims))
+		})
+	}
+	u.podUsing(n, "shared").scheduled()
+	running.use(tree, 1, 1)
+	handedOn.remove()
+	running.remove()
+	ended.remove()
+	awaitClaims(uids[:2]...)
+	tree.End(1)
+	awaitClaims(uids[1])
 }
