@@ -20,7 +20,9 @@ type environment struct {
 	Config
 	*board
 	// gpus is set once calls are let through.
-	gpus       *node.Node
+	gpus *node.Node
+	// taints is set once the plugin has started.
+	taints     *taintKeeper
 	calls      *calls
 	pods       nodePods
 	ahead      *lookahead

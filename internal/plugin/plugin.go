@@ -168,7 +168,12 @@ func (e *environment) start(ctx context.Context, held *turn.Turn) error {
 	if err := state.watch(ctx); err != nil {
 		return err
 	}
-	if err := newScanner(ctx, e, rules).start(ctx); err != nil {
+	health := watchHealth(ctx, e, held)
+	// A GPU that was dismissed while no plugin ran is not to be announced again.
+	current, _ := e.read()
+	e.taints = newTaintKeeper(e.Config, e.gpus, held)
+	e.taints.follow(ctx, current)
+	if err := newScanner(ctx, e, rules, health).start(ctx); err != nil {
 		return err
 	}
 	e.update(func(f *facts) { f.started = true })

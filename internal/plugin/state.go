@@ -36,6 +36,10 @@ func (s allocationState) open(ctx context.Context, message string) error {
 	current, _ := s.read()
 	state := api.NewGpuAllocationState(&api.GpuAllocationStateConfig{Name: s.NodeName, Namespace: s.Namespace, Owner: new(owner(s.NodeName, current.nodeUID))}, s.Clients.GPU)
 	state.Status = api.GpuAllocationStateStatusNotReady
+	// These count only if the object has to be created.
+	if kept := s.taintsFile().load(); kept != nil {
+		state.Spec.TaintedDevices, state.Spec.Alerts = kept.Taints, kept.Alerts
+	}
 	if err := state.GetOrCreate(ctx); err != nil {
 		return fmt.Errorf("open GpuAllocationState %s/%s: %w", s.Namespace, s.NodeName, err)
 	}
@@ -79,8 +83,9 @@ func (s allocationState) keepCurrent(ctx context.Context) {
 	defer s.sayFarewell(ctx)
 	var due time.Time
 	for {
-		report := s.gpus.Report()
 		current, outdated := s.read()
+		s.taints.follow(ctx, current)
+		report := s.gpus.Report()
 		want, now := wantedState(s.NodeName, report, current), s.Clock.Now()
 		if !canWait(current.state, want) {
 			due = time.Time{}
@@ -119,6 +124,7 @@ func (s allocationState) sayFarewell(ctx context.Context) {
 		message += ", and has left VFs or bindings in place"
 	}
 	current, _ := s.read()
+	s.taints.follow(ctx, current)
 	patch := kube.SetIfChanged(status(api.GpuAllocationStateStatusNotReady, message), "/spec/preparedClaims", current.state.Spec.PreparedClaims, report.Prepared)
 	if err := s.Clients.PatchState(ctx, s.Namespace, s.NodeName, patch); err != nil && !apierrors.IsNotFound(err) {
 		klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")

@@ -33,8 +33,11 @@ func wantedState(nodeName string, report node.Report, current facts) v1alpha2.Gp
 	if current.uses != nil {
 		want.Spec.DeviceUses = current.uses
 	}
-	want.Spec.TaintedDevices = ledger.WithReasons(want.Spec.TaintedDevices, names.IsHardware, sickReasons(current))
+	want.Spec.TaintedDevices = ledger.WithReasons(want.Spec.TaintedDevices, names.IsHardware, sickReasons(report, current))
 	want.Spec.LostClaims = lostClaims(report, current.effects)
+	if !current.cluster.features.Taints {
+		maps.Copy(want.Spec.LostClaims, claimsToEvict(report, current))
+	}
 	// A pod is freed for a failed claim, so the taints go first, or its replacement would come here too.
 	want.Spec.FailedClaims = report.FailedClaims
 	for gpu := range report.FailingGPUs {
@@ -54,10 +57,26 @@ func lostClaims(report node.Report, effects map[string]resourceapi.DeviceTaintEf
 	return lost
 }
 
-func sickReasons(current facts) map[string][]string {
+// claimsToEvict has the controller do what a NoExecute taint would, on a cluster that has no device taints.
+func claimsToEvict(report node.Report, current facts) map[string]v1alpha2.LostClaim {
+	lost, view := map[string]v1alpha2.LostClaim{}, current.view(report)
+	for uid, reservation := range current.state.Spec.AllocatedClaims {
+		for _, device := range reservation.Gpus {
+			if taint := view.EvictingTaint(report.Offers[ledger.GPUOf(device)]); taint != "" {
+				lost[uid] = v1alpha2.LostClaim{Cause: fmt.Sprintf("GPU %s is tainted with %s", ledger.GPUOf(device), taint)}
+			}
+		}
+	}
+	return lost
+}
+
+// sickReasons leaves out the GPUs that are dismissed, or have been forgotten since their examination.
+func sickReasons(report node.Report, current facts) map[string][]string {
 	reasons := map[string][]string{}
 	for uid, messages := range current.sick {
-		reasons[uid] = slices.Collect(maps.Keys(messages))
+		if _, listed := report.Offers[uid]; listed && !report.Dismissed.Has(uid) {
+			reasons[uid] = slices.Collect(maps.Keys(messages))
+		}
 	}
 	return reasons
 }

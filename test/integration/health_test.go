@@ -20,8 +20,10 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd/xpumdtest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/test/controlplane"
 )
 
 // The first GPUs of a machine of B60s.
@@ -307,4 +309,24 @@ func TestVFsAreOfferedAgainAfterAFailure(t *testing.T) {
 	p.remove()
 	assert.NoError(t, n.kernel.Clear(fault(sim.FaultNoVFSpace, flex0)))
 	n.run(t, u.podWithClaim(n, "vf").scheduled())
+}
+
+func TestADeadGPUsClaimsAreLostWhereThereAreNoDeviceTaints(t *testing.T) {
+	t.Parallel()
+	c, err := startCluster(t.Context(), controlplane.Options{APIServerOnly: true, APIServerFlags: []string{"--feature-gates=DRADeviceTaints=false,DRADeviceTaintRules=false"}})
+	assert.NoError(t, err)
+	t.Cleanup(c.Stop)
+	n := c.addNode(t, machineOf(t, "flex-170:3"), brisk)
+	// This cluster has no controller. TestAPodOfALostClaimIsEvictedThoughItsStatusComesLate has its part.
+	reservations := map[string]v1alpha2.AllocatedClaim{}
+	for claim, uid := range map[string]string{"dead": flex0, "hot": flex1, "well": flex2} {
+		reservations[claim] = v1alpha2.AllocatedClaim{Gpus: v1alpha2.AllocatedGpus{{UID: uid, Type: "gpu", Mode: v1alpha2.ModeWhole, Offer: names.Device(uid)}}}
+	}
+	assert.NoError(t, errors.Join(
+		c.PatchState(t.Context(), driverNamespace, n.name, kube.Patch{}.Set("/spec/allocatedClaims", reservations)),
+		n.kernel.Inject(fault(sim.FaultWedged, flex0)), n.kernel.Inject(fault(sim.FaultHeat, flex1))))
+	n.awaitReasons(t, flex1, names.ReasonOverheated)
+	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {
+		return differs(map[string]v1alpha2.LostClaim{"dead": {Cause: "GPU " + flex0 + " is tainted with gpu.intel.com/HardwareWedged"}}, state.Spec.LostClaims)
+	})
 }

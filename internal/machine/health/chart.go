@@ -22,8 +22,8 @@ type chart struct {
 	// active is by reason.
 	active      map[string]symptom
 	fatalErrors *uint64
-	// announcedWedged is from a uevent. It stands until a rebind, or until the GPU answers.
-	announcedWedged bool
+	// wedged stands until a rebind, or until the GPU answers.
+	wedged bool
 }
 
 type symptom struct {
@@ -39,21 +39,37 @@ func (c *chart) note(reason, message string, now time.Time) {
 	c.active[reason] = symptom{message: message, lastSeen: now}
 }
 
+// needsWaking reports whether the GPU has a sickness that sleep does not cure.
+func (c *chart) needsWaking() bool {
+	_, wedged := c.active[names.ReasonWedged]
+	_, critical := c.active[names.ReasonCritical]
+	return c.wedged || wedged || critical
+}
+
 func (c *chart) diagnose(r reading, now time.Time) {
 	if r.gone {
 		c.note(names.ReasonVanished, "it has left the PCI bus", now)
+		// One reason says that it is missing, and is the one to dismiss.
+		delete(c.active, names.ReasonUnbound)
+		delete(c.active, names.ReasonSurvivability)
 	}
 	if r.survivability {
 		c.note(names.ReasonSurvivability, "it is in survivability mode, and needs its firmware flashed", now)
 	}
 	if r.wedged != nil {
-		c.announcedWedged = false
+		c.wedged = *r.wedged
 	}
-	if c.announcedWedged || r.wedged != nil && *r.wedged {
+	if c.wedged {
 		c.note(names.ReasonWedged, "its driver has declared it wedged; rebind the driver, or reboot", now)
 	}
 	if r.verdict == "critical" {
 		c.note(names.ReasonCritical, "its gpu_health reads critical", now)
+	}
+	// What cannot be read has not been seen to recover.
+	for _, reason := range []string{names.ReasonCritical, names.ReasonOverheated} {
+		if s, active := c.active[reason]; active && r.unreadable {
+			c.note(reason, s.message, now)
+		}
 	}
 	_, hot := c.active[names.ReasonOverheated]
 	for _, s := range r.sensors {

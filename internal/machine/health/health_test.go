@@ -13,6 +13,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -23,8 +24,6 @@ import (
 const (
 	interval   = 15 * time.Second
 	clearAfter = time.Minute
-
-	patient, bystander = simtest.First + "-0x0001", simtest.Second + "-0x0001"
 )
 
 var b60, flex = sim.GPU{Preset: "arc-pro-b60", Count: 2}, sim.GPU{Preset: "flex-170", Count: 2}
@@ -32,22 +31,27 @@ var b60, flex = sim.GPU{Preset: "arc-pro-b60", Count: 2}, sim.GPU{Preset: "flex-
 // ward is a monitor that watches two GPUs.
 type ward struct {
 	*simtest.Machine
-	t       *testing.T
-	config  health.Config
-	monitor *health.Monitor
-	targets []health.Target
-	changes int
+	t                  *testing.T
+	patient, bystander string
+	config             health.Config
+	monitor            *health.Monitor
+	targets            []health.Target
+	changes            int
 }
 
 func newWard(t *testing.T, gpus sim.GPU) *ward {
-	w := &ward{Machine: simtest.Boot(t, gpus), t: t, targets: []health.Target{{UID: patient}, {UID: bystander}}}
+	w := &ward{Machine: simtest.Boot(t, gpus), t: t}
+	id, err := sysfs.ReadString(w.Sysfs(), sysfs.Device(simtest.First, "device"))
+	assert.NoError(t, err)
+	w.patient, w.bystander = simtest.First+"-"+id, simtest.Second+"-"+id
+	w.targets = []health.Target{{UID: w.patient}, {UID: w.bystander}}
 	w.config = health.Config{Machine: w.DRM(), Clock: clock.RealClock{}, ClearAfter: clearAfter, Changed: func(_, _ health.Reasons) { w.changes++ }}
 	w.restart(nil)
 	return w
 }
 
-func (w *ward) restart(earlier map[string][]string) {
-	w.monitor = health.New(w.config, earlier)
+func (w *ward) restart(earlier map[string][]string, wedged ...string) {
+	w.monitor = health.New(w.config, earlier, wedged)
 	w.after(interval)
 }
 
@@ -58,12 +62,12 @@ func (w *ward) after(duration time.Duration) string {
 		w.monitor.Check(w.targets)
 		synctest.Wait()
 	}
-	return strings.Join(slices.Sorted(maps.Keys(w.monitor.Reasons()[patient])), " ")
+	return strings.Join(slices.Sorted(maps.Keys(w.monitor.Reasons()[w.patient])), " ")
 }
 
 func (w *ward) want(duration time.Duration, want string) {
 	w.t.Helper()
-	if got := w.after(duration); got != want || w.monitor.Reasons()[bystander] != nil {
+	if got := w.after(duration); got != want || w.monitor.Reasons()[w.bystander] != nil {
 		w.t.Fatalf("got %v, want %q", w.monitor.Reasons(), want)
 	}
 }
@@ -96,7 +100,7 @@ func TestReasonComesAndClearsWithoutFlapping(t *testing.T) {
 				cure()
 				w.want(clearAfter-interval, test.reason)
 			}
-			if w.monitor.Reasons()[patient][test.reason] == "" {
+			if w.monitor.Reasons()[w.patient][test.reason] == "" {
 				t.Error("the reason has no message")
 			}
 			if w.want(interval, ""); w.changes != 2 || w.Writes() > 0 {
@@ -164,17 +168,21 @@ func TestMonitor(t *testing.T) {
 		w.targets[0].Unbound = true
 		w.want(interval, names.ReasonUnbound)
 		w.suffer(sim.Fault{Kind: sim.FaultVanish})
-		w.want(clearAfter, names.ReasonVanished)
+		w.want(interval, names.ReasonVanished)
 	})
-	simtest.Run(t, "keeps a vanished GPU on record, but not a VF", func(t *testing.T) {
-		for _, isVF := range []bool{false, true} {
-			w := newWard(t, flex)
-			w.targets[0].IsVF = isVF
-			w.suffer(sim.Fault{Kind: sim.FaultVanish})
-			w.want(interval, names.ReasonVanished)
-			w.targets = nil
-			w.want(10*clearAfter, map[bool]string{false: names.ReasonVanished}[isVF])
-		}
+	simtest.Run(t, "takes a GPU for gone if another card has its address", func(t *testing.T) {
+		w := newWard(t, flex)
+		w.patient = simtest.First + "-0xe211"
+		w.targets[0] = health.Target{UID: w.patient, Unbound: true}
+		w.want(interval, names.ReasonVanished)
+		w.targets = nil
+		w.want(interval, "")
+	})
+	simtest.Run(t, "takes no GPU for wedged that answers after a restart", func(t *testing.T) {
+		w := newWard(t, flex)
+		w.suffer(sim.Fault{Kind: sim.FaultSuspended})
+		w.restart(nil, w.patient)
+		w.want(0, "")
 	})
 	simtest.Run(t, "lets failing VFs be tried again later", func(t *testing.T) {
 		w := newWard(t, flex)
@@ -187,7 +195,7 @@ func TestMonitor(t *testing.T) {
 	simtest.Run(t, "takes reasons over, and clears those that it cannot confirm", func(t *testing.T) {
 		w := newWard(t, b60)
 		w.suffer(sim.Fault{Kind: sim.FaultWedged})
-		w.restart(map[string][]string{patient: {names.ReasonWedged, names.ReasonOverheated}})
+		w.restart(map[string][]string{w.patient: {names.ReasonWedged, names.ReasonOverheated}})
 		w.want(interval, names.ReasonOverheated+" "+names.ReasonWedged)
 		w.want(clearAfter, names.ReasonWedged)
 	})
@@ -198,6 +206,8 @@ func TestMonitor(t *testing.T) {
 		const device = "/devices/pci0000:00/" + simtest.First
 		w.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: device + "/drm/card1", Wedged: true})
 		w.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: device + "/drm/card1"})
+		w.want(10*clearAfter, names.ReasonWedged)
+		w.restart(nil, w.monitor.Wedged()...)
 		w.want(10*clearAfter, names.ReasonWedged)
 		w.monitor.Announce(uevent.Event{Action: "bind", Subsystem: "pci", DevPath: device})
 		w.want(clearAfter, "")
@@ -239,7 +249,7 @@ func TestMonitor(t *testing.T) {
 		w.restart(nil)
 		w.want(clearAfter, "")
 		d.problems = []xpumd.Problem{{Domain: "memory", Reason: "ecc"}}
-		if w.want(interval, names.ReasonXpumd); !strings.Contains(w.monitor.Reasons()[patient][names.ReasonXpumd], "memory: ecc") {
+		if w.want(interval, names.ReasonXpumd); !strings.Contains(w.monitor.Reasons()[w.patient][names.ReasonXpumd], "memory: ecc") {
 			t.Errorf("got %v", w.monitor.Reasons())
 		}
 		d.problems = nil
@@ -247,14 +257,27 @@ func TestMonitor(t *testing.T) {
 	})
 }
 
-func TestWedgedGPUStaysSoWhileItSleeps(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w := newWard(t, flex)
-		cure := w.suffer(sim.Fault{Kind: sim.FaultWedged})
-		w.want(interval, names.ReasonWedged)
-		w.suffer(sim.Fault{Kind: sim.FaultSuspended})
-		w.want(3*clearAfter, names.ReasonWedged)
-		cure()
-		w.want(clearAfter+interval, "")
-	})
+func TestAReasonStaysWhileItsSymptomCannotBeSeen(t *testing.T) {
+	for name, c := range map[string]struct {
+		gpus          sim.GPU
+		fault, hiding sim.FaultKind
+		reason        string
+	}{
+		"wedged and asleep":            {flex, sim.FaultWedged, sim.FaultSuspended, names.ReasonWedged},
+		"critical and asleep":          {b60, sim.FaultGPUHealth, sim.FaultSuspended, names.ReasonCritical},
+		"critical, without its driver": {b60, sim.FaultGPUHealth, sim.FaultUnbind, names.ReasonCritical},
+		"hot, without its driver":      {b60, sim.FaultHeat, sim.FaultUnbind, names.ReasonOverheated},
+	} {
+		simtest.Run(t, name, func(t *testing.T) {
+			w := newWard(t, c.gpus)
+			cure := w.suffer(sim.Fault{Kind: c.fault})
+			w.want(interval, c.reason)
+			show := w.suffer(sim.Fault{Kind: c.hiding})
+			w.want(3*clearAfter, c.reason)
+			if cure(); c.hiding != sim.FaultSuspended {
+				show()
+			}
+			w.want(clearAfter+interval, "")
+		})
+	}
 }

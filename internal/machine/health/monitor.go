@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -43,8 +44,6 @@ type Target struct {
 	Unbound bool
 	// VFFailure says why VFs cannot be made on it, if they cannot.
 	VFFailure string
-	// IsVF is true for a VF, which its maker may remove for good.
-	IsVF bool
 }
 
 // Monitor tracks the health of a node's GPUs. It is safe for concurrent use.
@@ -65,13 +64,16 @@ type patient struct {
 }
 
 // New returns a monitor that takes over reasons which an earlier one raised. Those that it cannot
-// confirm clear in the usual time.
-func New(config Config, earlier map[string][]string) *Monitor {
+// confirm clear in the usual time, but GPUs that were wedged count as such until they answer or are rebound.
+func New(config Config, earlier map[string][]string, wedged []string) *Monitor {
 	m := &Monitor{config: config, patients: map[string]*patient{}}
 	for uid, reasons := range earlier {
 		for _, reason := range reasons {
 			m.patient(uid).note(reason, "", config.Clock.Now())
 		}
+	}
+	for _, uid := range wedged {
+		m.patient(uid).wedged = true
 	}
 	m.reported = m.reasons()
 	return m
@@ -84,6 +86,13 @@ func (m *Monitor) Reasons() Reasons {
 	return m.reported
 }
 
+// Wedged returns the UIDs of the GPUs that are wedged as far as is known, in order.
+func (m *Monitor) Wedged() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.patients)), func(uid string) bool { return !m.patients[uid].wedged })
+}
+
 func (m *Monitor) patient(uid string) *patient {
 	if m.patients[uid] == nil {
 		m.patients[uid] = &patient{chart: chart{active: map[string]symptom{}}, Target: Target{UID: uid}}
@@ -91,9 +100,10 @@ func (m *Monitor) patient(uid string) *patient {
 	return m.patients[uid]
 }
 
-// Check examines the targets, each in the background, because a sick GPU can hang a read. A GPU that
-// is no target any more is watched until it is well, so one that has vanished stays on record.
-func (m *Monitor) Check(targets []Target) {
+// Check examines the targets, each in the background, because a sick GPU can hang a read. Its result
+// waits for that. A GPU that is no target any more is forgotten.
+func (m *Monitor) Check(targets []Target) (await func()) {
+	var examinations sync.WaitGroup
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	current := map[string]bool{}
@@ -102,19 +112,16 @@ func (m *Monitor) Check(targets []Target) {
 	}
 	for uid, p := range m.patients {
 		if !current[uid] {
-			p.Unbound, p.VFFailure = false, ""
-			if p.IsVF || len(p.active) == 0 {
-				delete(m.patients, uid)
-				continue
-			}
+			delete(m.patients, uid)
+			continue
 		}
 		if p.VFFailure != "" {
 			p.note(names.ReasonVFsFailing, p.VFFailure, m.config.Clock.Now())
 		}
 		if now := m.config.Clock.Now(); p.examinedSince.IsZero() {
 			p.examinedSince = now
-			_, wasWedged := p.active[names.ReasonWedged]
-			go m.examine(uid, p, wasWedged)
+			wake := p.needsWaking()
+			examinations.Go(func() { m.examine(uid, p, wake) })
 		} else if now.Sub(p.examinedSince) >= hang.Limit {
 			// What others say of a GPU that hangs still counts. Nothing clears until it answers.
 			p.diagnose(reading{}, now)
@@ -122,10 +129,11 @@ func (m *Monitor) Check(targets []Target) {
 		}
 	}
 	m.report()
+	return examinations.Wait
 }
 
-func (m *Monitor) examine(uid string, p *patient, wasWedged bool) {
-	r := examine(m.config.Machine, names.Address(uid), wasWedged)
+func (m *Monitor) examine(uid string, p *patient, wake bool) {
+	r := examine(m.config.Machine, uid, wake)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -161,7 +169,7 @@ func (m *Monitor) Announce(event uevent.Event) {
 	defer m.mu.Unlock()
 	for uid, p := range m.patients {
 		if names.Address(uid) == event.Address() && (event.Wedged || event.Action != "change") {
-			p.announcedWedged = event.Wedged
+			p.wedged = event.Wedged
 		}
 	}
 }

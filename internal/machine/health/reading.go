@@ -10,6 +10,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/sysfs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
 // defaultLimitCelsius is for sensors that state no limit, as on i915. Intel's device plugin uses it too.
@@ -19,7 +20,9 @@ const defaultLimitCelsius = 100
 type reading struct {
 	gone          bool
 	survivability bool
-	wedged        *bool
+	// unreadable is true while it has no DRM driver to ask, as in a VM.
+	unreadable bool
+	wedged     *bool
 	// verdict is the content of gpu_health.
 	verdict     string
 	sensors     []sensor
@@ -32,9 +35,10 @@ type sensor struct {
 	celsius, limit int
 }
 
-func examine(machine drm.Machine, address string, wasWedged bool) reading {
-	tree := machine.Sysfs
-	if machine.Function(address).Gone() {
+func examine(machine drm.Machine, uid string, wake bool) reading {
+	tree, address := machine.Sysfs, names.Address(uid)
+	// Another card may have taken its place.
+	if id, err := sysfs.ReadString(tree, sysfs.Device(address, "device")); machine.Function(address).Gone() || err == nil && address+"-"+id != uid {
 		return reading{gone: true}
 	}
 	r := reading{survivability: sysfs.Exists(tree, sysfs.Device(address, "survivability_mode"))}
@@ -48,7 +52,7 @@ func examine(machine drm.Machine, address string, wasWedged bool) reading {
 	// The rest would wake a sleeping GPU, which is not hot and cannot get wedged. On i915 it can stay so.
 	driver, _ := machine.Function(address).Driver()
 	nodes := machine.Nodes(address)
-	if machine.Function(address).Suspended() && !wasWedged || nodes.Render == "" {
+	if r.unreadable = nodes.Render == ""; r.unreadable || machine.Function(address).Suspended() && !wake {
 		return r
 	}
 	if wedged, known := machine.Wedged(driver, nodes); known {

@@ -123,8 +123,7 @@ type Node struct {
 
 	rules    offer.Rules
 	findings []v1alpha2.Finding
-	// missing holds the published GPUs that the last scan did not find usable.
-	missing sets.Set[string]
+	absence  absence
 	// These hold the GPUs that have had VFs of ours, or been on VFIO, since the last scan began.
 	ownedInScan, reboundInScan sets.Set[string]
 	scans                      int

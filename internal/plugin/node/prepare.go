@@ -132,6 +132,8 @@ func (n *Node) hardwareReady(uid string, devices []v1alpha2.AllocatedGpu) error 
 		index, tenancy := checkpoint.TenancyOf(uid, device)
 		var err error
 		switch rebinding, rebound := n.state.Rebound[gpu]; {
+		case n.absence.displaced.Has(gpu):
+			err = fmt.Errorf("another GPU has taken the place of %s", gpu)
 		case device.Mode == v1alpha2.ModeVF:
 			if record.Slots[index] != (checkpoint.Slot{Tenancy: tenancy, Ready: true}) {
 				err = fmt.Errorf("VF %d of GPU %s is not ready yet", index, gpu)

@@ -48,6 +48,10 @@ type Report struct {
 	Findings  []v1alpha2.Finding
 	// Missing holds the published GPUs that cannot be used now, and InVMs those on VFIO.
 	Missing, InVMs sets.Set[string]
+	// Dismissed holds those of Missing that go with their last offer. Forgotten says why the last scan
+	// has dropped some.
+	Dismissed sets.Set[string]
+	Forgotten map[string]string
 	// FailedClaims, by claim, and FailingGPUs say why VFs cannot be made.
 	FailedClaims, FailingGPUs map[string]string
 	// Lost holds the claims whose node numbers have passed to another, and Wedged those with a wedged VF.
@@ -77,7 +81,8 @@ func (n *Node) newReport() Report {
 		Offers: n.state.Offers, Allocatable: maps.Clone(n.allocatable),
 		Prepared: make(map[string]v1alpha2.PreparedClaim, len(n.state.Claims)), Usage: map[string]offer.Usage{},
 		Unclaimed: n.state.Offers.Retired().Difference(offersOf(claimed)), Outdated: n.changed,
-		Findings: n.findings, Missing: n.missing, InVMs: sets.KeySet(n.state.Rebound),
+		Findings: n.findings, Missing: n.absence.missing, InVMs: sets.KeySet(n.state.Rebound),
+		Dismissed: sets.KeySet(n.state.Dismissed), Forgotten: n.absence.forgotten,
 		Lost: map[string]v1alpha2.LostClaim{}, Wedged: map[string]v1alpha2.LostClaim{},
 		Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
 	}

@@ -234,6 +234,7 @@ func TestInventoryFollowsTheMachine(t *testing.T) {
 			r.Release("a")
 			r.Settle()
 			r.Rescan()
+			r.Node.Dismiss(b60UID)
 			r.Rescan()
 			if saved := r.Saved(); len(saved.Offers)+len(saved.VFs)+len(saved.Rebound) > 0 {
 				t.Errorf("the checkpoint has %+v", saved)

@@ -78,19 +78,19 @@ func (n *Node) accept(inventory discovery.Inventory, removable sets.Set[string])
 		findings = slices.DeleteFunc(findings, func(f v1alpha2.Finding) bool { return rebound.Has(f.PCIAddress) })
 		findings = append(findings, slices.DeleteFunc(slices.Clone(n.findings), func(f v1alpha2.Finding) bool { return !rebound.Has(f.PCIAddress) })...)
 	}
+	n.absence = findAbsence(published, inventory, mute)
+	dismissed := n.state.Dismissed
+	n.state.Dismissed = n.absence.dismissals(n.state, wanted, inventory, n.rules, n.findings)
+	wanted = n.absence.listed(published, wanted, n.state.Dismissed)
 	n.findings = slices.Concat(findings, skipped, refusalFindings(inventory.GPUs, n.refusal))
 	slices.SortStableFunc(n.findings, func(a, b v1alpha2.Finding) int { return cmp.Compare(a.PCIAddress, b.PCIAddress) })
-	n.missing = sets.KeySet(published)
-	maps.DeleteFunc(n.missing, func(uid string, _ sets.Empty) bool { return mute.Has(names.Address(uid)) })
-	for _, gpu := range inventory.GPUs {
-		n.missing.Delete(names.UID(gpu.Address, gpu.DeviceID))
-	}
 
 	// Offers hand nothing out, so they need not wait for the disk. The next scan tries again.
 	n.state.Offers = offer.Merge(published, wanted, removable.Difference(offersOf(n.claimed())))
+	n.absence.forgetUnlisted(n.state)
 	n.allocatable = n.state.Offers.Allocatable()
 	n.blank = ledger.NewBook(n.allocatable)
-	if n.scans == 0 || n.unsaved || n.diskLags || !reflect.DeepEqual(n.state.Offers, published) {
+	if n.scans == 0 || n.unsaved || n.diskLags || !reflect.DeepEqual(n.state.Offers, published) || !maps.Equal(n.state.Dismissed, dismissed) {
 		_ = n.save(n.state)
 	}
 	n.scans++

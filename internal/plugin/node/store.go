@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/takeover"
@@ -64,13 +65,19 @@ func (n *Node) rebuild(cause error, traces checkpoint.Traces) (fromLedger bool) 
 	return fromLedger
 }
 
-// keepUntraced adds the claims that only the ledger lists as prepared. Their containers run on if the
-// CDI directory was emptied with no reboot.
+// keepUntraced adds what only the ledger knows of: prepared claims, whose containers run on if the CDI
+// directory was emptied with no reboot, and GPUs without offers, which may be missing.
 func keepUntraced(state checkpoint.State, traces checkpoint.Traces) {
 	for uid, devices := range traces.Ledger.PreparedClaims {
 		if _, traced := state.Claims[uid]; !traced && len(devices) > 0 {
 			reservation := traces.Ledger.AllocatedClaims[uid]
 			state.Claims[uid] = checkpoint.Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: traces.BootID, Devices: devices}
+		}
+	}
+	for uid, device := range traces.Ledger.AllocatableDevices {
+		gpu := offer.GPU{UID: uid, MemoryMiB: device.Memory, Millicores: device.Millicores, MaxVFs: int(device.Maxvfs)}
+		if len(device.Offers) == 0 && device.ParentUID == "" && gpu.DeviceID.UnmarshalText([]byte(device.Model)) == nil {
+			state.Offers[uid] = gpu
 		}
 	}
 }

@@ -63,6 +63,8 @@ type view struct {
 	record  *checkpoint.VFs
 	rebound checkpoint.Rebinding
 	scans   int
+	// displaced is true if another GPU has its address.
+	displaced bool
 }
 
 func newWorker(n *Node, uid string) *worker {
@@ -88,7 +90,7 @@ func (w *worker) run(ctx context.Context) {
 
 // look needs the lock.
 func (w *worker) look() view {
-	v := view{goal: w.goals[w.uid], rebound: w.state.Rebound[w.uid], scans: w.scans}
+	v := view{goal: w.goals[w.uid], rebound: w.state.Rebound[w.uid], scans: w.scans, displaced: w.absence.displaced.Has(w.uid)}
 	if record, owned := w.state.VFs[w.uid]; owned {
 		v.record = &record
 	}
@@ -108,7 +110,7 @@ func (w *worker) pass(ctx context.Context) (moved bool, err error) {
 	case w.seen.record == nil && w.seen.rebound == checkpoint.Rebinding{} && w.seen.goal.count == 0 && !toVFIO:
 		w.idleSince, w.retry = time.Time{}, backoff{}
 		return false, nil
-	case w.config.Machine.Function(names.Address(w.uid)).Gone():
+	case w.seen.displaced || w.config.Machine.Function(names.Address(w.uid)).Gone():
 		return false, w.mourn()
 	case toVFIO && w.config.Clock.Now().Before(w.retry.until):
 		// A failure has been undone, and the next try is not due yet.

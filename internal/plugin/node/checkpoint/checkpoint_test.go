@@ -31,6 +31,7 @@ func state() checkpoint.State {
 			Slots: map[int]checkpoint.Slot{2: {Tenancy: checkpoint.Tenancy{Claim: "uid", ShareID: "s", MemoryMiB: 1024, Millicores: 250}, Ready: true}},
 		}},
 		Expected:    map[string]checkpoint.Claim{},
+		Dismissed:   map[string]string{},
 		Rebound:     map[string]checkpoint.Rebinding{},
 		HeldNodes:   map[string]map[string]string{"uid": {"renderD128": "0000:03:00.3"}},
 		FormerNodes: map[string]map[string]checkpoint.FormerNode{},
@@ -74,7 +75,7 @@ func leaves(found map[string]string, path string, document json.RawMessage) map[
 
 // The files are never edited. Together they have every field, so a release that adds a field adds a file.
 func TestStoredFormatsOpenWhole(t *testing.T) {
-	for _, name := range []string{"testdata/format-1.json", "testdata/former-nodes.json", "testdata/held-nodes.json"} {
+	for _, name := range []string{"testdata/format-1.json", "testdata/former-nodes.json", "testdata/held-nodes.json", "testdata/dismissed.json"} {
 		stored, err := os.ReadFile(name)
 		assert.NoError(t, err)
 		state, err := checkpoint.File{Path: name}.Load()

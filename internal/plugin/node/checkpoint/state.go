@@ -27,6 +27,8 @@ type State struct {
 	FormerNodes map[string]map[string]FormerNode `json:"formerNodes,omitempty"`
 	// Offers is what is published.
 	Offers offer.Set `json:"offers"`
+	// Dismissed says, by UID, why a missing GPU is to be forgotten once no claim holds it.
+	Dismissed map[string]string `json:"dismissed,omitempty"`
 	// Inherited is the checksum of the last [Inheritance] that was taken over.
 	Inherited string `json:"inherited,omitempty"`
 }
@@ -103,7 +105,7 @@ func (s State) Clone() State {
 	clone := State{
 		Claims: map[string]Claim{}, Expected: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{},
 		HeldNodes: map[string]map[string]string{}, FormerNodes: map[string]map[string]FormerNode{},
-		Offers: offer.Set{}, Inherited: s.Inherited,
+		Offers: offer.Set{}, Dismissed: map[string]string{}, Inherited: s.Inherited,
 	}
 	maps.Copy(clone.Claims, s.Claims)
 	maps.Copy(clone.Expected, s.Expected)
@@ -111,6 +113,7 @@ func (s State) Clone() State {
 	maps.Copy(clone.HeldNodes, s.HeldNodes)
 	maps.Copy(clone.FormerNodes, s.FormerNodes)
 	maps.Copy(clone.Offers, s.Offers)
+	maps.Copy(clone.Dismissed, s.Dismissed)
 	for uid, vfs := range s.VFs {
 		vfs.Slots = maps.Collect(maps.All(vfs.Slots))
 		clone.VFs[uid] = vfs
