@@ -22,8 +22,8 @@ type chart struct {
 	// active is by reason.
 	active      map[string]symptom
 	fatalErrors *uint64
-	// wedged stands until a rebind, or until the GPU answers.
-	wedged bool
+	// announcedWedged is from a uevent. It stands until a rebind, or until the GPU answers.
+	announcedWedged bool
 }
 
 type symptom struct {
@@ -43,7 +43,7 @@ func (c *chart) note(reason, message string, now time.Time) {
 func (c *chart) needsWaking() bool {
 	_, wedged := c.active[names.ReasonWedged]
 	_, critical := c.active[names.ReasonCritical]
-	return c.wedged || wedged || critical
+	return c.announcedWedged || wedged || critical
 }
 
 func (c *chart) diagnose(r reading, now time.Time) {
@@ -57,9 +57,9 @@ func (c *chart) diagnose(r reading, now time.Time) {
 		c.note(names.ReasonSurvivability, "it is in survivability mode, and needs its firmware flashed", now)
 	}
 	if r.wedged != nil {
-		c.wedged = *r.wedged
+		c.announcedWedged = false
 	}
-	if c.wedged {
+	if c.announcedWedged || r.wedged != nil && *r.wedged {
 		c.note(names.ReasonWedged, "its driver has declared it wedged; rebind the driver, or reboot", now)
 	}
 	if r.verdict == "critical" {

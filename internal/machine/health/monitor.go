@@ -73,7 +73,7 @@ func New(config Config, earlier map[string][]string, wedged []string) *Monitor {
 		}
 	}
 	for _, uid := range wedged {
-		m.patient(uid).wedged = true
+		m.patient(uid).announcedWedged = true
 	}
 	m.reported = m.reasons()
 	return m
@@ -86,11 +86,11 @@ func (m *Monitor) Reasons() Reasons {
 	return m.reported
 }
 
-// Wedged returns the UIDs of the GPUs that are wedged as far as is known, in order.
+// Wedged returns the UIDs of the GPUs that only a uevent shows to be wedged, in order.
 func (m *Monitor) Wedged() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.patients)), func(uid string) bool { return !m.patients[uid].wedged })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.patients)), func(uid string) bool { return !m.patients[uid].announcedWedged })
 }
 
 func (m *Monitor) patient(uid string) *patient {
@@ -169,7 +169,7 @@ func (m *Monitor) Announce(event uevent.Event) {
 	defer m.mu.Unlock()
 	for uid, p := range m.patients {
 		if names.Address(uid) == event.Address() && (event.Wedged || event.Action != "change") {
-			p.wedged = event.Wedged
+			p.announcedWedged = event.Wedged
 		}
 	}
 }
