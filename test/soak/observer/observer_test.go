@@ -193,13 +193,9 @@ func TestObserve(t *testing.T) {
 			w.look()
 			w.idle.Tenants = nil
 		}, Undisturbed, "has lost"},
-		"a stray leaves data on another's VF": {change: func(w *world) {
+		"a stray leaves data on another's VF": {func(w *world) {
 			w.Damaging(node, w.whole.Address)
 			w.leaveData("whole")
-		}},
-		"a stray's data does not excuse another's": {func(w *world) {
-			w.Damaging(node, w.whole.Address)
-			w.leaveData("whole, unknown")
 		}, Scrubbed, "opened-while-dirty"},
 		"a dead GPU does not excuse its own tenant's data": {func(w *world) {
 			w.Damaging(node, w.divided.Address)

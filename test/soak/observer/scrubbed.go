@@ -31,7 +31,7 @@ func (o *Observer) checkResets(id gpuID, bootID string, gpu sim.GPUStatus) {
 func (o *Observer) checkViolations(node string, machine sim.Status) {
 	judged := min(o.violations[machine.BootID], len(machine.Violations))
 	for _, violation := range machine.Violations[judged:] {
-		if !o.withinOneClaim(violation) && !o.isOfStrays(violation, o.now) && !o.isDirtOfStrays(node, violation, o.now) {
+		if !o.withinOneClaim(violation) && !o.isOfStrays(violation, o.now) {
 			o.breach(invariantOf(violation.Kind), "the kernel of %s saw %s", node, violation)
 		}
 	}

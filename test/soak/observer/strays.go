@@ -12,7 +12,7 @@ import (
 
 // A fault that unbinds a GPU frees the numbers of its device nodes, and the kernel gives them to the
 // next function that is bound. A container that was created before can then open that function. The
-// driver cannot prevent it. It evicts the pod, and holds back only claims that have not started.
+// driver cannot prevent it. It evicts the pod, and lets no other container start on that function.
 
 // origin is when a pod was created, and the GPUs that it has been allocated.
 type origin struct {
@@ -63,16 +63,3 @@ func (o *Observer) isOfStrays(violation sim.Violation, now time.Time) bool {
 	}
 	return len(pods) > 0 && !slices.ContainsFunc(pods, func(pod string) bool { return !o.isStray(pod, now) })
 }
-
-// isDirtOfStrays reports whether only such pods have left data on a VF, and on a GPU that was never
-// theirs. Data of a VF's own earlier tenant is no excuse, whatever has become of its GPU.
-func (o *Observer) isDirtOfStrays(node string, violation sim.Violation, now time.Time) bool {
-	_, writers, found := dirtIn(violation)
-	hasTheVF := func(gpu gpuID) bool { return gpu.node == node && busOf(gpu.address) == busOf(violation.Address) }
-	return found && !slices.ContainsFunc(writers, func(pod string) bool {
-		return !o.isStray(pod, now) || slices.ContainsFunc(o.origins[pod].gpus.UnsortedList(), hasTheVF)
-	})
-}
-
-// busOf is the same for a simulated GPU and its VFs.
-func busOf(address string) string { return address[:strings.LastIndex(address, ":")+1] }
