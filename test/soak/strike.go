@@ -217,9 +217,32 @@ func (s striker) inject(ctx context.Context, kind sim.FaultKind) error {
 		log.Printf("Injected %s on %s: %s%s", kind, s.node, f.Address, f.Path)
 		return nil
 	}, s.linger, func(ctx context.Context) error {
-		return withSimulator(ctx, s.node, func(ctx context.Context, simulator *control.Client) error { return repair(ctx, simulator, f) })
+		cure := func() error {
+			return withSimulator(ctx, s.node, func(ctx context.Context, simulator *control.Client) error { return repair(ctx, simulator, f) })
+		}
+		if kind == sim.FaultWedged {
+			return s.whileWatched(ctx, cure)
+		}
+		return cure()
 	})
 	repaired(time.Now())
+	return err
+}
+
+// whileWatched fails unless one plugin has run throughout an act. Through the simulator's mount it cannot
+// ask a GPU whether it is wedged, and so has to see the rebind.
+func (s striker) whileWatched(ctx context.Context, act func() error) error {
+	before, err := s.readyPlugin(ctx, "")
+	if err == nil {
+		err = errors.Join(act(), s.linger(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	after, err := s.readyPlugin(ctx, "")
+	if err == nil && readyContainer(after) != readyContainer(before) {
+		err = errors.New("the plugin has been replaced meanwhile")
+	}
 	return err
 }
 
