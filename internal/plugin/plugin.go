@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
@@ -154,6 +155,7 @@ func (e *environment) start(ctx context.Context, held *turn.Turn) error {
 	if err := untilDone(ctx, func() error { return e.openNode(held) }); err != nil {
 		return err
 	}
+	e.orphans.start(sets.KeySet(e.gpus.Report().Prepared))
 	close(e.calls.opened)
 
 	if err := connect(); err != nil {
@@ -166,7 +168,12 @@ func (e *environment) start(ctx context.Context, held *turn.Turn) error {
 	if err := state.watch(ctx); err != nil {
 		return err
 	}
-	if err := newScanner(ctx, e, rules).start(ctx); err != nil {
+	health := watchHealth(ctx, e, held)
+	// A GPU that was dismissed while no plugin ran is not to be announced again.
+	current, _ := e.read()
+	e.taints = newTaintKeeper(e.Config, e.gpus, held)
+	e.taints.follow(ctx, current)
+	if err := newScanner(ctx, e, rules, health).start(ctx); err != nil {
 		return err
 	}
 	e.update(func(f *facts) { f.started = true })

@@ -39,9 +39,19 @@ func (c *chart) note(reason, message string, now time.Time) {
 	c.active[reason] = symptom{message: message, lastSeen: now}
 }
 
+// needsWaking reports whether the GPU has a sickness that sleep does not cure.
+func (c *chart) needsWaking() bool {
+	_, wedged := c.active[names.ReasonWedged]
+	_, critical := c.active[names.ReasonCritical]
+	return c.announcedWedged || wedged || critical
+}
+
 func (c *chart) diagnose(r reading, now time.Time) {
 	if r.gone {
 		c.note(names.ReasonVanished, "it has left the PCI bus", now)
+		// One reason says that it is missing, and is the one to dismiss.
+		delete(c.active, names.ReasonUnbound)
+		delete(c.active, names.ReasonSurvivability)
 	}
 	if r.survivability {
 		c.note(names.ReasonSurvivability, "it is in survivability mode, and needs its firmware flashed", now)
@@ -54,6 +64,12 @@ func (c *chart) diagnose(r reading, now time.Time) {
 	}
 	if r.verdict == "critical" {
 		c.note(names.ReasonCritical, "its gpu_health reads critical", now)
+	}
+	// What cannot be read has not been seen to recover.
+	for _, reason := range []string{names.ReasonCritical, names.ReasonOverheated} {
+		if s, active := c.active[reason]; active && r.unreadable {
+			c.note(reason, s.message, now)
+		}
 	}
 	_, hot := c.active[names.ReasonOverheated]
 	for _, s := range r.sensors {

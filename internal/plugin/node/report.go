@@ -48,11 +48,15 @@ type Report struct {
 	Findings  []v1alpha2.Finding
 	// Missing holds the published GPUs that cannot be used now, and InVMs those on VFIO.
 	Missing, InVMs sets.Set[string]
+	// Dismissed holds those of Missing that go with their last offer. Forgotten says why the last scan
+	// has dropped some.
+	Dismissed sets.Set[string]
+	Forgotten map[string]string
 	// FailedClaims, by claim, and FailingGPUs say why VFs cannot be made.
 	FailedClaims, FailingGPUs map[string]string
 	// Lost holds the claims whose node numbers have passed to another, and Wedged those with a wedged VF.
 	Lost, Wedged map[string]v1alpha2.LostClaim
-	// Dormant holds the claims that are not known to have been prepared since the last boot.
+	// Dormant holds the claims that the kubelet may never unprepare, such as those of an earlier boot.
 	Dormant sets.Set[string]
 	// Changed is true while a GPU has VFs of ours, or is on VFIO.
 	Changed bool
@@ -77,16 +81,12 @@ func (n *Node) newReport() Report {
 		Offers: n.state.Offers, Allocatable: maps.Clone(n.allocatable),
 		Prepared: make(map[string]v1alpha2.PreparedClaim, len(n.state.Claims)), Usage: map[string]offer.Usage{},
 		Unclaimed: n.state.Offers.Retired().Difference(offersOf(claimed)), Outdated: n.changed,
-		Findings: n.findings, Missing: n.missing, InVMs: sets.KeySet(n.state.Rebound),
-		FailedClaims: map[string]string{}, FailingGPUs: map[string]string{},
+		Findings: n.findings, Missing: n.absence.missing, InVMs: sets.KeySet(n.state.Rebound),
+		Dismissed: sets.KeySet(n.state.Dismissed), Forgotten: n.absence.forgotten,
 		Lost: map[string]v1alpha2.LostClaim{}, Wedged: map[string]v1alpha2.LostClaim{},
 		Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
 	}
-	for gpu, claims := range n.failedClaims {
-		for uid, err := range claims {
-			r.FailedClaims[uid], r.FailingGPUs[gpu] = err.Error(), err.Error()
-		}
-	}
+	r.FailingGPUs, r.FailedClaims = n.blame(claimed)
 	for uid, claim := range n.state.Claims {
 		r.Prepared[uid] = claim.AsAllocated()
 		if loss, lost := n.lost[uid]; lost {

@@ -63,6 +63,8 @@ type view struct {
 	record  *checkpoint.VFs
 	rebound checkpoint.Rebinding
 	scans   int
+	// displaced is true if another GPU has its address.
+	displaced bool
 }
 
 func newWorker(n *Node, uid string) *worker {
@@ -88,7 +90,7 @@ func (w *worker) run(ctx context.Context) {
 
 // look needs the lock.
 func (w *worker) look() view {
-	v := view{goal: w.goals[w.uid], rebound: w.state.Rebound[w.uid], scans: w.scans}
+	v := view{goal: w.goals[w.uid], rebound: w.state.Rebound[w.uid], scans: w.scans, displaced: w.absence.displaced.Has(w.uid)}
 	if record, owned := w.state.VFs[w.uid]; owned {
 		v.record = &record
 	}
@@ -108,7 +110,7 @@ func (w *worker) pass(ctx context.Context) (moved bool, err error) {
 	case w.seen.record == nil && w.seen.rebound == checkpoint.Rebinding{} && w.seen.goal.count == 0 && !toVFIO:
 		w.idleSince, w.retry = time.Time{}, backoff{}
 		return false, nil
-	case w.config.Machine.Function(names.Address(w.uid)).Gone():
+	case w.seen.displaced || w.config.Machine.Function(names.Address(w.uid)).Gone():
 		return false, w.mourn()
 	case toVFIO && w.config.Clock.Now().Before(w.retry.until):
 		// A failure has been undone, and the next try is not due yet.
@@ -119,7 +121,8 @@ func (w *worker) pass(ctx context.Context) (moved bool, err error) {
 		} else if !moved {
 			w.retry = backoff{}
 		}
-		return moved, err
+		// An outcome that is not on record would only be brought about again.
+		return moved && !errors.As(err, new(saveError)), err
 	}
 	return w.reshape(ctx)
 }
@@ -135,7 +138,7 @@ func (w *worker) mourn() error {
 			delete(state.Rebound, w.uid)
 		})
 	} else {
-		err = errors.New("it has left the PCI bus")
+		err = errGone
 	}
 	if err != nil {
 		w.retry = w.retry.next(w.config.Clock.Now())
@@ -276,7 +279,9 @@ func (w *worker) report(ctx context.Context, err error) {
 			klog.FromContext(ctx).Error(err, "Changing the GPU failed")
 			w.config.Warn(ReasonChangeFailed, fmt.Sprintf("GPU %s: %v", w.uid, err))
 		}
-		w.failures[w.uid] = err
+		if w.failures[w.uid] = err; w.refusal == nil && w.seen.goal.count > 0 && isRefusal(err) {
+			w.refusal = err
+		}
 	} else if len(w.failed) == 0 && w.retry.failures == 0 {
 		delete(w.failures, w.uid)
 	}
