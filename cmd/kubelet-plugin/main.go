@@ -77,6 +77,7 @@ func newCommand() *cobra.Command {
 	flags.Var(cli.Choice(&config.ByPath, cdi.Links, cdi.Nodes, cdi.All, cdi.None), "by-path", "what containers find in /dev/dri/by-path")
 	flags.StringVar(&config.HostDevfsRoot, "host-devfs-root", "/dev", "the devfs root as the container runtime sees it, for --by-path=all")
 	flags.Uint64Var(&config.Offers.SharedDevNum, "shared-dev-num", 1, "how many containers with a resource of the device plugin may share a GPU")
+	flags.Var(&config.ConsumableShares, "consumable-shares", "give a share to a claim that names no mode: disabled, unlimited, memory, or a number of shares for each GPU")
 	flags.StringVar(&config.PodResourcesSocket, "pod-resources-socket", "", "the socket of the kubelet's PodResources API, which tells who uses each device; by default none")
 	flags.DurationVar(&config.DisagreementAfter, "disagreement-after", time.Minute, "how long the kubelet may differ on a device's use before that is reported")
 	flags.StringVar(&config.HookProgram, "hook-program", "/usr/local/bin/cdi-hook", "the program that makes by-path links, to be copied to the host")

@@ -75,11 +75,6 @@ func AdminOffer(uid string) string { return Device(uid) + "-" + ModeAdmin }
 // IsAdminOffer reports whether a device name is one of those.
 func IsAdminOffer(name string) bool { return strings.HasSuffix(name, "-"+ModeAdmin) }
 
-// IsOfferOf reports whether a device name is that of an offer of a GPU. The monitor is one of every GPU.
-func IsOfferOf(uid, name string) bool {
-	return name == MonitorOffer || strings.HasPrefix(name, Device(uid))
-}
-
 // The attributes that Intel's driver has too.
 const (
 	AttrModel       = "model"

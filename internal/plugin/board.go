@@ -7,7 +7,6 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
@@ -40,9 +39,8 @@ type facts struct {
 	disagreements int
 	// vitals returns what the last examination of each GPU has measured.
 	vitals func() map[string]health.Vitals
-	// limited holds the addresses of the GPUs whose shares get a cgroup limit, once limitsKnown.
-	limited     sets.Set[string]
-	limitsKnown bool
+	// retiring is what the controller is asked about, as in spec.retiredOffers.
+	retiring map[string]string
 	// overusing holds the pods that the controller is to evict, by UID.
 	overusing map[string]v1alpha2.OverusingPod
 	// troubles says, by the reason of its Event, what is wrong with the installation.

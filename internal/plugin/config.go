@@ -71,6 +71,8 @@ type Config struct {
 	NoVFs bool
 	// VFIO lets classes give GPUs and VFs to VMs.
 	VFIO bool
+	// ConsumableShares is off by default.
+	ConsumableShares offer.ConsumableShares
 
 	// Linger is how long a GPU keeps its VFs after their last claim.
 	Linger time.Duration

@@ -49,7 +49,7 @@ func (e *environment) reach(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cluster.features.VFIO, cluster.features.NoVFs = e.VFIO, e.NoVFs
+	cluster.features.VFIO, cluster.features.NoVFs, cluster.features.ConsumableShares = e.VFIO, e.NoVFs, e.ConsumableShares
 	e.update(func(f *facts) { f.reached, f.cluster, f.nodeUID = true, cluster, self.UID })
 	return nil
 }

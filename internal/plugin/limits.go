@@ -24,7 +24,6 @@ const (
 
 // enforceLimits runs only in the plugin whose turn it is.
 func (e *environment) enforceLimits(ctx context.Context) {
-	e.update(func(f *facts) { f.limitsKnown = true })
 	limits.Enforcer{
 		Socket: e.NRISocket, Sysfs: e.Machine.Sysfs, Clock: e.Clock, Interval: limitInterval,
 		SharesOf: e.sharesOf,

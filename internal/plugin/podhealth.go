@@ -51,7 +51,7 @@ func deviceHealth(pool string, report node.Report, current facts) []kubeletplugi
 	view := current.view(report)
 	for _, uid := range report.Offers.UIDs() {
 		health, message := view.Health(report.Offers[uid])
-		for _, offer := range report.Offers[uid].Offers {
+		for _, offer := range view.Features.Published(report.Offers[uid]) {
 			devices = append(devices, kubeletplugin.DeviceHealth{PoolName: pool, DeviceName: offer.Name, Health: kubeletplugin.HealthStatus(health), Message: message})
 		}
 	}

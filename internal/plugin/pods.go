@@ -29,12 +29,7 @@ func (e *environment) watchPods(ctx context.Context) error {
 	informer := coreinformers.NewTypedFilteredPodInformer(e.Clients.Core, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
 		options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", e.NodeName).String()
 	})
-	if err := informer.SetTransform(func(object any) (any, error) {
-		if pod, ok := object.(*corev1.Pod); ok {
-			return trim(pod), nil
-		}
-		return object, nil
-	}); err != nil {
+	if err := kube.Trim(informer, trim); err != nil {
 		return fmt.Errorf("watch pods: %w", err)
 	}
 	if _, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{AddFunc: e.ahead.notePod, DeleteFunc: kube.IfKnown(e.noteDeletion)}); err != nil {

@@ -1,21 +1,16 @@
 package plugin
 
 import (
-	"context"
-	"fmt"
 	"maps"
 	"time"
 
-	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/pager"
-
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 )
 
 // retirement knows since when each retired offer has been without a claim.
+//
+// The ledger misses claims while the controller is away, and claims cannot be listed by node. So
+// before an offer goes the plugin asks the controller, which watches them all anyway.
 type retirement map[string]time.Time
 
 func (r retirement) note(unclaimed sets.Set[string], now time.Time) {
@@ -25,31 +20,32 @@ func (r retirement) note(unclaimed sets.Set[string], now time.Time) {
 	}
 }
 
-// removable asks the API server, because the ledger misses claims while the controller is away.
-// Claims cannot be listed by node, but offers are retired rarely.
-func (r retirement) removable(ctx context.Context, c Config) (sets.Set[string], error) {
-	removable := sets.New[string]()
+// questions names the offers that have had no claim for a while. Each has the time at which it became
+// due, so that the answer to an earlier question does not count.
+func (r retirement) questions(after time.Duration, now time.Time) map[string]string {
+	questions := map[string]string{}
 	for name, since := range r {
-		if c.Clock.Since(since) >= c.RetireAfter {
+		if due := since.Add(after); !now.Before(due) {
+			questions[name] = due.UTC().Format(time.RFC3339Nano)
+		}
+	}
+	return questions
+}
+
+// removableOffers asks the controller about the offers that are due, and returns those that it has answered for.
+func (s *scanner) removableOffers() sets.Set[string] {
+	now := s.Clock.Now()
+	s.retirement.note(s.gpus.Report().Unclaimed, now)
+	questions := s.retirement.questions(s.RetireAfter, now)
+	current, _ := s.read()
+	if !maps.Equal(current.retiring, questions) {
+		s.update(func(f *facts) { f.retiring = questions })
+	}
+	removable := sets.New[string]()
+	for name, asked := range questions {
+		if current.state.Spec.UnclaimedOffers[name] == asked {
 			removable.Insert(name)
 		}
 	}
-	if len(removable) == 0 {
-		return removable, nil
-	}
-	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return c.Clients.Core.ResourceV1().ResourceClaims("").List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		if claim, ok := object.(*resourceapi.ResourceClaim); ok {
-			for _, result := range ledger.ClaimOn(c.NodeName, claim).Held {
-				removable.Delete(result.Device)
-				delete(r, result.Device)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list claims: %w", err)
-	}
-	return removable, nil
+	return removable
 }

@@ -78,11 +78,7 @@ func (s *scanner) start(ctx context.Context) error {
 // scan leaves the GPUs' examinations running. Its result waits for them.
 func (s *scanner) scan(ctx context.Context) (examined func()) {
 	began := s.Clock.Now()
-	s.retirement.note(s.gpus.Report().Unclaimed, s.Clock.Now())
-	removable, err := s.retirement.removable(ctx, s.Config)
-	if err != nil {
-		klog.FromContext(ctx).Error(err, "Keeping retired offers")
-	}
+	removable := s.removableOffers()
 	s.releaseAbandoned(ctx, &s.sweep)
 	if err := s.gpus.Rescan(removable); err != nil {
 		klog.FromContext(ctx).Error(err, "Scanning the machine failed")

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -98,8 +99,7 @@ func (s allocationState) keepCurrent(ctx context.Context) {
 		} else if err := s.write(ctx, current, want); err == nil {
 			due = time.Time{}
 		} else if ctx.Err() == nil {
-			// These three only mean that the watch is behind.
-			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
+			if !isWatchBehind(err) {
 				klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
 			}
 			again = s.Clock.After(stateRetry)
@@ -131,7 +131,20 @@ func (s allocationState) sayFarewell(ctx context.Context) {
 	}
 }
 
+func isWatchBehind(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
+}
+
+// write lets no report that the API server refuses hold up a release or a taint.
 func (s allocationState) write(ctx context.Context, current facts, want v1alpha2.GpuAllocationState) error {
+	err := s.send(ctx, current, want)
+	if essential := withoutReports(current.state, want); err != nil && !isWatchBehind(err) && len(changes(&essential, &want)) > 0 {
+		return cmp.Or(s.send(ctx, current, essential), err)
+	}
+	return err
+}
+
+func (s allocationState) send(ctx context.Context, current facts, want v1alpha2.GpuAllocationState) error {
 	have := current.state
 	switch {
 	case have.ResourceVersion == "" && current.nodeUID == "":

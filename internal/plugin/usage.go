@@ -65,7 +65,7 @@ func (e *environment) followUsage(ctx context.Context) {
 
 func (w *usageWatch) measure(ctx context.Context) error {
 	pods, err := w.pods.List(labels.Everything())
-	tenants, wanted := w.preparedClaims().Tenants(pods)
+	tenants, wanted := w.measuredClaims().Tenants(pods)
 	var scan usage.Scan
 	if err == nil {
 		scan.Pods, err = w.scanner.Scan(wanted)
@@ -96,6 +96,16 @@ func (w *usageWatch) measure(ctx context.Context) error {
 		w.update(func(f *facts) { f.overusing = overusing })
 	}
 	return err
+}
+
+// measuredClaims has admin access too, since some use it as a way of sharing.
+func (w *usageWatch) measuredClaims() usage.Claims {
+	current, _ := w.read()
+	claims, report, named := w.preparedClaims(), w.gpus.Report(), w.gpus.ClaimNames()
+	for uid, offers := range report.Admin {
+		claims.AddAdmin(uid, current.claimName(uid, named[uid]), offers, report.Offers)
+	}
+	return claims
 }
 
 // timeVFs only logs a failure: all else is still measured.

@@ -29,6 +29,7 @@ func wantedState(nodeName string, report node.Report, current facts) v1alpha2.Gp
 	}
 	want.Spec.AllocatableDevices, want.Spec.PreparedClaims = report.Allocatable, report.Prepared
 	want.Spec.OverusingPods = maps.Collect(maps.All(current.overusing))
+	want.Spec.RetiredOffers = maps.Collect(maps.All(current.retiring))
 	want.Spec.Findings = append([]v1alpha2.Finding{}, report.Findings...)
 	if current.uses != nil {
 		want.Spec.DeviceUses = current.uses
@@ -120,6 +121,7 @@ func changes(have, want *v1alpha2.GpuAllocationState) (patch kube.Patch) {
 	patch = kube.SetIfChanged(patch, "/spec/preparedClaims", have.Spec.PreparedClaims, want.Spec.PreparedClaims)
 	patch = kube.SetIfChanged(patch, "/spec/failedClaims", have.Spec.FailedClaims, want.Spec.FailedClaims)
 	patch = kube.SetIfChanged(patch, "/spec/lostClaims", have.Spec.LostClaims, want.Spec.LostClaims)
+	patch = kube.SetIfChanged(patch, "/spec/retiredOffers", have.Spec.RetiredOffers, want.Spec.RetiredOffers)
 	patch = kube.SetIfChanged(patch, "/spec/findings", have.Spec.Findings, want.Spec.Findings)
 	patch = kube.SetIfChanged(patch, "/spec/deviceUses", have.Spec.DeviceUses, want.Spec.DeviceUses)
 	patch = kube.SetIfChanged(patch, "/spec/overusingPods", have.Spec.OverusingPods, want.Spec.OverusingPods)
@@ -134,6 +136,12 @@ func changes(have, want *v1alpha2.GpuAllocationState) (patch kube.Patch) {
 		patch = patch.Set("/metadata/managedFields", []metav1.ManagedFieldsEntry{{}})
 	}
 	return append(patch, status(want.Status, want.StatusMessage)...)
+}
+
+// withoutReports leaves as they are the fields that only tell of the node, and that no release or taint depends on.
+func withoutReports(have *v1alpha2.GpuAllocationState, want v1alpha2.GpuAllocationState) v1alpha2.GpuAllocationState {
+	want.Spec.Findings, want.Spec.DeviceUses, want.Spec.OverusingPods = have.Spec.Findings, have.Spec.DeviceUses, have.Spec.OverusingPods
+	return want
 }
 
 // canWait reports whether all that have lacks is prepared claims whose reservations hold the same devices.

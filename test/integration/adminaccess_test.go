@@ -4,14 +4,17 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo/proctest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
@@ -73,4 +76,25 @@ func TestAdminAccessStartsOnlyOnAUsableGPU(t *testing.T) {
 	for _, exactly := range []string{everyGPU, everyGPU + ", " + onI915} {
 		u.podWithClaim(n, u.addClaim(uniqueName("admin"), exactly)).pending()
 	}
+}
+
+func TestWhatAdminAccessUsesIsMeasured(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), newNode(t, "arc-pro-b60:2", measuring(tree, true))
+	u.allowAdminAccess()
+	for pid, request := range []string{everyGPU, intelMonitor} {
+		p := u.podUsing(n, u.addClaim(uniqueName("admin"), request))
+		n.prepare(t, p.scheduled())
+		p.use(tree, 100+pid, 4096)
+	}
+	eventually(t, func() error {
+		report, err := n.usage()
+		var got []string
+		for _, use := range report.Uses {
+			got = append(got, fmt.Sprint(use.Mode, " ", use.Address, " ", ptr.Deref(use.MemoryBytes, 0)>>20))
+		}
+		slices.Sort(got)
+		return errors.Join(err, differs([]string{"admin 0000:03:00.0 4096", "admin 0000:04:00.0 0", "monitor 0000:03:00.0 4096"}, got))
+	})
 }

@@ -49,7 +49,7 @@ func (n *node) awaitOffers(t *testing.T, uid string, suffixes ...string) {
 		offers, err := n.offers(t)
 		var got []string
 		for name := range offers {
-			if suffix, ok := strings.CutPrefix(name, names.Device(uid)); ok {
+			if suffix, ok := strings.CutPrefix(name, names.Device(uid)); ok && !names.IsAdminOffer(name) {
 				got = append(got, suffix)
 			}
 		}

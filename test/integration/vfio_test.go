@@ -102,6 +102,10 @@ func TestNoVMGetsAGPUThatItWouldHarm(t *testing.T) {
 func TestAVMGetsAGPUThatWasOnVFIOAtBootAndLeavesItBound(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), shared.addNode(t, sim.Machine{GPUs: []sim.GPU{{Preset: "arc-pro-b60", Driver: "vfio-pci"}}}, withVFIO, brisk)
+	for _, class := range []string{names.ClassWhole, names.ClassShared} {
+		waiting := u.podWithClaim(n, u.addClaim(uniqueName("container"), "deviceClassName: "+class)).pending()
+		defer waiting.pending()
+	}
 	p := u.podWithClaim(n, u.addClaim("vm", gpuForVM))
 	vm := n.run(t, p.scheduled())
 	assert.NoError(t, differs("0000:03:00.0", vm.addressForKubeVirt(t, "resourceclaims/vm", "gpu")))

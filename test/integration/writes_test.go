@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +11,10 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -19,6 +22,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // trap springs at one of a program's writes to the API server. Either that write fails, or it
@@ -161,6 +166,42 @@ func TestEachWriteOfThePlugin(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARefusedReportHoldsUpNoReleaseOrTaint(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), shared.addBareNode(t, machineOf(t, "flex-170:3"), brisk)
+	var refusing atomic.Bool
+	through := newLine()
+	through.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if refusing.Load() && n.isLedgerWrite(request) {
+			body, err := io.ReadAll(request.Body)
+			if err != nil || bytes.Contains(body, []byte("/spec/findings")) {
+				return reply(http.StatusRequestEntityTooLarge), nil
+			}
+			request.Body = io.NopCloser(bytes.NewReader(body))
+		}
+		return next.RoundTrip(request)
+	}
+	n.launchPlugin(through)
+	n.register(t)
+	n.awaitServing(t)
+	p := u.podWithClaim(n, u.addClaim("gpu", wholeGPU+", "+on(flex0)))
+	running := n.run(t, p.scheduled())
+	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error { return differs(1, len(state.Spec.PreparedClaims)) })
+
+	refusing.Store(true)
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultUnbind, flex2)))
+	n.awaitEvent(t, corev1.EventTypeWarning, "NoKernelDriver", "")
+	assert.NoError(t, n.kernel.Inject(fault(sim.FaultWedged, flex1)))
+	running.end(t)
+	p.remove()
+	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {
+		return errors.Join(differs(0, len(state.Spec.PreparedClaims)+len(state.Spec.AllocatedClaims)+len(state.Spec.Findings)),
+			differs(true, state.Spec.TaintedDevices[flex1].Reasons[names.ReasonWedged]))
+	})
+	refusing.Store(false)
+	n.awaitFindings(t, "0000:05:00.0 NoKernelDriver")
 }
 
 func TestEachWriteOfTheController(t *testing.T) {

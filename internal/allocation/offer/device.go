@@ -28,10 +28,10 @@ func (f Features) attributes(l listing, health string) map[resourceapi.Qualified
 	}
 
 	entry, _ := catalog.Lookup(uint16(l.DeviceID))
-	deviceType, pciID := api.GpuDeviceType, l.DeviceID.String()
+	deviceType, pciID, subVendorID, subDeviceID := api.GpuDeviceType, l.DeviceID.String(), l.SubVendorID.String(), l.SubDeviceID.String()
 	switch {
 	case l.offer.Mode == v1alpha2.ModeMonitor:
-		deviceType, pciID, entry = api.MonitorAllocType, "", catalog.Entry{}
+		deviceType, pciID, subVendorID, subDeviceID, entry = api.MonitorAllocType, "", "", "", catalog.Entry{}
 	case l.offer.Mode == v1alpha2.ModeVF || l.ParentUID != "":
 		deviceType = api.VfDeviceType
 	}
@@ -52,6 +52,8 @@ func (f Features) attributes(l listing, health string) map[resourceapi.Qualified
 		names.AttrType:           text(deviceType),
 		names.AttrSRIOV:          flag(deviceType == api.GpuDeviceType && l.MaxVFs > 0),
 		names.AttrPCIID:          text(pciID),
+		names.AttrSubVendorID:    text(subVendorID),
+		names.AttrSubDeviceID:    text(subDeviceID),
 		names.AttrHealth:         text(health),
 		names.AttrPCIAddress:     text(names.Address(l.UID)),
 		names.AttrPCIRoot:        text(rootBus),

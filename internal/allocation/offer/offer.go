@@ -7,8 +7,10 @@ package offer
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -61,6 +63,13 @@ type Offer struct {
 // UIDs returns the GPUs' UIDs in order.
 func (s Set) UIDs() []string {
 	return slices.Sorted(maps.Keys(s))
+}
+
+// Behind returns the UIDs of the GPUs that admin access to an offer reaches. The monitor reaches all.
+func (s Set) Behind(name string) []string {
+	return slices.DeleteFunc(s.UIDs(), func(uid string) bool {
+		return name != names.MonitorOffer && !strings.HasPrefix(name, names.Device(uid))
+	})
 }
 
 // UnbookedMiB returns the memory that no share has booked, by the UID of each GPU whose shares can

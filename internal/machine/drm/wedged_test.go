@@ -33,7 +33,7 @@ func TestAWedgeOnTheBackportIsSeenAndStays(t *testing.T) {
 			if test.noPoll {
 				machine.Pinger = noPing{}
 			}
-			monitor := health.New(health.Config{Machine: machine, Clock: clock.RealClock{}, ClearAfter: time.Minute, Changed: func(_, _ health.Reasons) {}}, nil)
+			monitor := health.New(health.Config{Machine: machine, Clock: clock.RealClock{}, ClearAfter: time.Minute, Changed: func(_, _ health.Reasons) {}}, nil, nil)
 			events, cancel := kernel.Uevents()
 			defer cancel()
 			isWedgedLater := func() bool {

@@ -45,8 +45,14 @@ func (n *Node) locate(claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, e
 		claim.Devices[i].UID, found.MemoryFraction = found.uid, n.memoryFraction(gpus, claim.Devices, device)
 		devices = append(devices, cdi.Device{Mode: device.Mode, Functions: []cdi.Function{found.Function}})
 	}
+	var missing error
 	for _, name := range claim.Admin {
-		devices = append(devices, n.adminDevice(gpus, name))
+		device, err := n.adminDevice(gpus, name)
+		devices, missing = append(devices, device), errors.Join(missing, err)
+	}
+	// One GPU that is away, or in a VM, must not blind a monitor to the others.
+	if missing != nil && !slices.Contains(claim.Admin, names.MonitorOffer) && !slices.ContainsFunc(devices, func(d cdi.Device) bool { return len(d.Functions) > 0 }) {
+		return claim, nil, fmt.Errorf("find the nodes for admin access: %w", missing)
 	}
 	return claim, devices, nil
 }
@@ -99,19 +105,15 @@ func (n *Node) addressOf(device v1alpha2.AllocatedGpu) (string, error) {
 
 // adminDevice shows the GPUs behind an offer as they are, and changes nothing. VFs made for claims
 // are left out: they come and go, and their node numbers pass to others.
-func (n *Node) adminDevice(gpus offer.Set, name string) cdi.Device {
-	device := cdi.Device{Mode: v1alpha2.ModeMonitor}
-	for _, uid := range gpus.UIDs() {
-		gpu := gpus[uid]
-		if name != names.MonitorOffer && !slices.ContainsFunc(gpu.Offers, func(o offer.Offer) bool { return o.Name == name }) {
-			continue
-		}
-		// One GPU that is away, or in a VM, must not blind a monitor to the others.
-		if function, err := hang.Call(n.guard, uid, func() (cdi.Function, error) { return n.adminFunction(gpu) }); err == nil {
+func (n *Node) adminDevice(gpus offer.Set, name string) (device cdi.Device, missing error) {
+	device.Mode = v1alpha2.ModeMonitor
+	for _, uid := range gpus.Behind(name) {
+		function, err := hang.Call(n.guard, uid, func() (cdi.Function, error) { return n.adminFunction(gpus[uid]) })
+		if missing = errors.Join(missing, err); err == nil {
 			device.Functions = append(device.Functions, function)
 		}
 	}
-	return device
+	return device, missing
 }
 
 func (n *Node) adminFunction(gpu offer.GPU) (cdi.Function, error) {

@@ -42,7 +42,9 @@ type Report struct {
 	// Allocatable also lists the VFs of prepared claims.
 	Allocatable map[string]v1alpha2.AllocatableGpu
 	Prepared    map[string]v1alpha2.PreparedClaim
-	Usage       map[string]offer.Usage
+	// Admin names the offers that prepared claims have with admin access.
+	Admin map[string][]string
+	Usage map[string]offer.Usage
 	// Unclaimed names the retired offers on which the node knows of no claim.
 	Unclaimed sets.Set[string]
 	Findings  []v1alpha2.Finding
@@ -79,7 +81,7 @@ func (n *Node) newReport() Report {
 	claimed := n.claimed()
 	r := Report{
 		Offers: n.state.Offers, Allocatable: maps.Clone(n.allocatable),
-		Prepared: make(map[string]v1alpha2.PreparedClaim, len(n.state.Claims)), Usage: map[string]offer.Usage{},
+		Prepared: make(map[string]v1alpha2.PreparedClaim, len(n.state.Claims)), Admin: map[string][]string{}, Usage: map[string]offer.Usage{},
 		Unclaimed: n.state.Offers.Retired().Difference(offersOf(claimed)), Outdated: n.changed,
 		Findings: n.findings, Missing: n.absence.missing, InVMs: sets.KeySet(n.state.Rebound),
 		Dismissed: sets.KeySet(n.state.Dismissed), Forgotten: n.absence.forgotten,
@@ -89,6 +91,9 @@ func (n *Node) newReport() Report {
 	r.FailingGPUs, r.FailedClaims = n.blame(claimed)
 	for uid, claim := range n.state.Claims {
 		r.Prepared[uid] = claim.AsAllocated()
+		if len(claim.Admin) > 0 {
+			r.Admin[uid] = claim.Admin
+		}
 		if loss, lost := n.lost[uid]; lost {
 			r.Lost[uid] = loss
 		}

@@ -31,7 +31,7 @@ func TestSettingsChangeUnderRunningClaims(t *testing.T) {
 	// The value is the number of the claims' offers that must be retired for it.
 	for rule, retired := range map[string]int{
 		"exclude: true": 3, "modes: [whole]": 2, "modes: [vf]": 2, "vfCounts: [2]": 1, "vfSizing: equal, vfCounts: [16]": 1,
-		"defaultVFMemoryMiB: 2048, defaultVFMillicores: 200": 0, "maxShares: 1": 1, "memoryBudgetMiB: 1024": 1,
+		"defaultVFMemoryMiB: 2048, defaultVFMillicores: 200": 0, "maxShares: 1": 0, "memoryBudgetMiB: 1024": 1,
 		"policy: balanced, policyResource: millicores": 0,
 	} {
 		simtest.Run(t, rule, func(t *testing.T) {

@@ -71,7 +71,7 @@ func (n *Node) repairSpec(uid string, exists bool) error {
 	claim, before := n.state.Claims[uid], n.specs[uid]
 	n.mu.Unlock()
 	_, devices, missing := n.locate(claim)
-	// Of a claim with admin access alone, a rebuilt checkpoint knows no devices.
+	// Of a claim with admin access alone, a rebuilt checkpoint may know no devices.
 	unknown := errors.Is(missing, hang.ErrNoAnswer) || len(claim.Devices)+len(claim.Admin) == 0
 	if missing == nil {
 		missing = n.checkAlone(uid, devices)

@@ -88,7 +88,8 @@ func (m *Meter) Measure(tenants []Tenant, scan Scan, now time.Time) []Use {
 		next.engines[use.seat()] = use.addTime(m.engines[use.seat()], busy, now.Sub(m.last))
 	}
 	*m = next
-	return uses
+	// A monitor reaches every GPU, and is of interest only on those that it has open.
+	return slices.DeleteFunc(uses, func(use Use) bool { return use.Mode == v1alpha2.ModeMonitor && use.Clients == 0 })
 }
 
 // staysElsewhere keeps a client that two pods have with the one that had it first.
@@ -102,6 +103,10 @@ func (m *Meter) staysElsewhere(id fdinfo.ID, pod string, readings map[string]fdi
 func asked(tenant Tenant) (uses []Use) {
 	for _, device := range tenant.Devices {
 		address := names.Address(device.UID)
+		// Where a pod also holds the device, it is measured and judged by that.
+		if device.holdsNothing() && slices.ContainsFunc(tenant.Devices, func(d Device) bool { return d.UID == device.UID && !d.holdsNothing() }) {
+			continue
+		}
 		i := slices.IndexFunc(uses, func(use Use) bool { return use.Address == address })
 		if i < 0 {
 			i, uses = len(uses), append(uses, Use{leaving: tenant.Leaving, running: tenant.Running, Use: usageapi.Use{

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
@@ -35,6 +36,24 @@ func (c Claims) Add(uid string, name types.NamespacedName, prepared v1alpha2.Pre
 	for i, device := range prepared {
 		c[name] = append(c[name], Device{AllocatedGpu: device, ID: cdi.ID(uid, i), ClaimUID: uid, ClaimName: name.Name})
 	}
+}
+
+// AddAdmin adds the GPUs that a claim reaches with admin access, or as a monitor.
+func (c Claims) AddAdmin(uid string, name types.NamespacedName, offers []string, gpus offer.Set) {
+	for _, admin := range offers {
+		mode := v1alpha2.Mode(names.ModeAdmin)
+		if admin == names.MonitorOffer {
+			mode = v1alpha2.ModeMonitor
+		}
+		for _, gpu := range gpus.Behind(admin) {
+			c[name] = append(c[name], Device{AllocatedGpu: v1alpha2.AllocatedGpu{UID: gpu, Mode: mode}, ID: uid + "/" + gpu, ClaimUID: uid, ClaimName: name.Name})
+		}
+	}
+}
+
+// holdsNothing is true of admin access and monitors.
+func (d Device) holdsNothing() bool {
+	return d.Mode == names.ModeAdmin || d.Mode == v1alpha2.ModeMonitor
 }
 
 // Tenant is a pod that has devices.
@@ -92,7 +111,7 @@ func Addresses(tenants []Tenant) []string {
 func (c Claims) OfContainer(pod *corev1.Pod, name string) (devices []Device) {
 	add := func(claim, request string) {
 		for _, device := range c[types.NamespacedName{Namespace: pod.Namespace, Name: claim}] {
-			if request == "" || request == resourceclaim.BaseRequestRef(device.Request) {
+			if request == "" || device.holdsNothing() || request == resourceclaim.BaseRequestRef(device.Request) {
 				devices = append(devices, device)
 			}
 		}

@@ -111,8 +111,8 @@ spec:
             capabilities:
               drop: [ALL]
               {{- if $usage }}
-              # To list and follow the descriptors of other users' processes.
-              add: [DAC_READ_SEARCH, SYS_PTRACE]
+              # To list and follow the descriptors of other users' processes, and to read a VF's time.
+              add: [DAC_READ_SEARCH, SYS_PTRACE, PERFMON]
               {{- end }}
             seccompProfile: {type: RuntimeDefault}
             {{- end }}

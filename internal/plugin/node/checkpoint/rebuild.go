@@ -30,12 +30,12 @@ func (t Traces) Rebuild() State {
 	state := State{Offers: offer.Recall(t.Ledger.AllocatableDevices)}.Clone()
 	for uid, reservation := range t.Ledger.AllocatedClaims {
 		if slices.Contains(t.Injected, uid) {
-			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: reservation.Gpus}
+			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: reservation.Gpus, Admin: reservation.AdminAccess}
 		}
 	}
 	for uid, devices := range t.Ledger.PreparedClaims {
 		if reservation := t.Ledger.AllocatedClaims[uid]; slices.Contains(t.Injected, uid) || slices.ContainsFunc(devices, t.isBound) {
-			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: devices}
+			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: devices, Admin: reservation.AdminAccess}
 		}
 	}
 	for uid, claim := range state.Claims {
