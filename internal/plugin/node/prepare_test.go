@@ -260,6 +260,18 @@ func TestAdminAccess(t *testing.T) {
 			t.Errorf("got %v, and then %v", during, r.Containers(claim)[0].Nodes)
 		}
 	})
+	simtest.Run(t, "starts no other pod without a GPU", func(t *testing.T) {
+		r := nodetest.Start(t, flex)
+		admin := r.Whole(first)
+		r.Run("vm", forVM(admin))
+		admin.Device += "-admin"
+		claim := withAdminAccess(r, admin)
+		assert.ErrorContains(t, r.Prepare(claim), "only a VM can have it")
+		r.Release("vm")
+		r.Settle()
+		assert.NoError(t, r.Prepare(claim))
+		assert.Equal(t, 4, len(r.Containers(claim)[0].Nodes))
+	})
 	simtest.Run(t, "neither provisions nor holds", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		assert.NoError(t, r.Prepare(withAdminAccess(r, r.OneOf(0, first, 0, 0))))
