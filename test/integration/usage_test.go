@@ -255,7 +255,7 @@ func TestUsageAndLimitsTakeOnlyThePrivilegeThatIsAskedFor(t *testing.T) {
 	for values, want := range map[string]string{
 		"{}":                       "/proc /var/run/nri",
 		"plugin: {makeVFs: false}": "/proc /var/run/nri",
-		"plugin: {makeVFs: false, usage: {enabled: true}}":            "/proc /var/run/nri DAC_READ_SEARCH SYS_PTRACE PERFMON",
+		"plugin: {makeVFs: false, usage: {enabled: true}}":            "/proc /var/run/nri DAC_READ_SEARCH PERFMON SYS_PTRACE",
 		"plugin: {usage: {enabled: false}, limits: {enabled: false}}": "/proc",
 	} {
 		pod := pluginPod(t, values)
