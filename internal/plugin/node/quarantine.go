@@ -58,6 +58,10 @@ func (n *Node) exposures(uid string, nodes map[string]string) (found []exposure)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	maps.DeleteFunc(nodes, func(name, address string) bool { return n.state.HeldNodes[uid][name] == address })
+	// Each scan asks for each claim.
+	if len(nodes) == 0 {
+		return nil
+	}
 	for other, claim := range n.state.Claims {
 		add := func(node string, until time.Time) {
 			found = append(found, exposure{node, other, ledger.Label(other, claim.Namespace, claim.Name), until})
