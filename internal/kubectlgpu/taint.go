@@ -51,7 +51,7 @@ func (a *app) reasonCommand(verb, short string, on bool, example string) *cobra.
 				if err := checkReason(reason); err != nil {
 					return err
 				}
-			} else if names.IsDrivers(reason) && reason != names.ReasonVanished {
+			} else if names.IsDrivers(reason) && !names.IsMissing(reason) {
 				return errDriversReason(reason)
 			}
 			// The API server has stored each byte that is not UTF-8 as U+FFFD.

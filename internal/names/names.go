@@ -142,9 +142,14 @@ func IsHardware(reason string) bool {
 	return strings.HasPrefix(reason, HardwarePrefix)
 }
 
+// IsMissing reports whether a taint reason means that the GPU is not to be found. Removing it dismisses the GPU.
+func IsMissing(reason string) bool {
+	return reason == ReasonVanished || reason == ReasonUnbound || reason == ReasonSurvivability
+}
+
 // IsDead reports whether a taint reason means that the GPU can run nothing.
 func IsDead(reason string) bool {
-	return reason == ReasonWedged || reason == ReasonSurvivability || reason == ReasonVanished || reason == ReasonUnbound
+	return reason == ReasonWedged || IsMissing(reason)
 }
 
 // Further taint reasons that the driver raises.

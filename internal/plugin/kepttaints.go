@@ -48,7 +48,7 @@ func (k keptTaints) next(state *v1alpha2.GpuAllocationState, sick health.Reasons
 // dismissed returns the GPUs from which someone else has since removed the reason that says they are missing.
 func (k keptTaints) dismissed(state *v1alpha2.GpuAllocationState) (uids []string) {
 	saysMissing := func(taints map[string]v1alpha2.TaintedGpu, uid string) bool {
-		return ledger.ReasonsOf(taints, uid).HasAny(names.ReasonVanished, names.ReasonUnbound, names.ReasonSurvivability)
+		return slices.ContainsFunc(ledger.ReasonsOf(taints, uid).UnsortedList(), names.IsMissing)
 	}
 	for uid := range k.Taints {
 		if state.UID == k.Object && saysMissing(k.Taints, uid) && !saysMissing(state.Spec.TaintedDevices, uid) {

@@ -21,9 +21,9 @@ const (
 // Process is one that has a node open. However many descriptors it has of it, they are one client.
 type Process struct {
 	PID string
-	// Cgroups is the content of its cgroup file.
-	Cgroups     string
-	Descriptors []string
+	// Cgroups and Mounts are the content of its cgroup and mountinfo files.
+	Cgroups, Mounts string
+	Descriptors     []string
 	// MemoryMiB is what it has allocated, and BusyPercent its part of the compute engines' time.
 	MemoryMiB, BusyPercent uint64
 }
@@ -41,6 +41,8 @@ func (o *openNode) show() {
 	h.clients++
 	id, dir := h.clients, h.proc.dir(p.PID)
 	dir.put("cgroup", text(strings.TrimSuffix(p.Cgroups, "\n")))
+	dir.put("mountinfo", text(strings.TrimSuffix(p.Mounts, "\n")))
+	dir.dir("root/dev/dri")
 	if o.binding.device.gpu.kernel == KernelI915Backport {
 		o.addClient(id)
 	}

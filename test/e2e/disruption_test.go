@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -96,6 +97,25 @@ func TestPodsSurviveAPluginRestart(t *testing.T) {
 		f.DriverPod(framework.Plugin)
 	})
 	f.Pod("later", f.Claim(framework.VF(running.vfGPU, 1024))).Expect(vf(running.vfGPU, 1024))
+}
+
+// The local cluster has no cgroupsPerQOS, so only its mounts tell the new plugin whose container this is.
+func TestAForceDeletedPodKeepsItsVFAcrossAPluginRestart(t *testing.T) {
+	f := framework.Exclusive(t)
+	gpu := f.GPUs(framework.Flex)[0]
+	abandoned := f.NewPod("abandoned").Container("main", f.Claim(framework.VF(gpu, 1024))).Stubborn().Create()
+	claim, pod := abandoned.Expect(vf(gpu, 1024)).ClaimUIDs[0], abandoned.AwaitRunning().UID
+	unchanged := f.Simulator().Watch(gpu)
+	kill := abandoned.Abandon()
+	f.DeleteDriverPod(f.DriverPod(framework.Plugin))
+	f.AwaitNodeEvent("ForceDeletedPodRuns", fmt.Sprintf("pod %s still runs", pod))
+	// Within a minute, the kubelet asks for the claim back.
+	f.Consistently(time.Minute+framework.Moment, func() error {
+		return errors.Join(unchanged(), framework.Differ("devices of the claim", 1, len(f.State().PreparedClaims[claim])))
+	})
+
+	kill()
+	f.Pod("next", f.Claim(framework.Whole(gpu))).Expect(whole(gpu))
 }
 
 func TestPodsSurviveAKubeletRestart(t *testing.T) {

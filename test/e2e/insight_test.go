@@ -89,7 +89,7 @@ func TestMetricsAndADisagreementWithTheKubelet(t *testing.T) {
 		fmt.Sprintf("intel_gpu_dra_gpu_allocated_memory_bytes{gpu=%q} == 2 * 2^30", gpus[0].UID),
 		fmt.Sprintf(`intel_gpu_dra_namespace_allocated_millicores{claim_namespace=%q, mode="whole"} == 1000`, f.Namespace),
 		fmt.Sprintf("intel_gpu_dra_pod_memory_bytes{pod_name=%q} == 2^29", worker.Name), `intel_gpu_dra_pod_engine_seconds_total{engine="compute"} > 0`,
-		// A VF of xe tells its memory, but not its time.
+		// The simulator has no perf events here, so the time of a VF of xe is unknown, and not 0.
 		`intel_gpu_dra_pod_memory_bytes{mode="vf"} unless on (pod_name) intel_gpu_dra_pod_engine_busy_ratio`,
 		"abs(intel_gpu_dra_gpu_power_watts - 40) < 4",
 		`count(increase(intel_gpu_dra_operation_duration_seconds_count{operation=~"reserve|provision|prepare"}[1m]) > 0) == 3`,

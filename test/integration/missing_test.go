@@ -68,7 +68,10 @@ func TestAMissingGPUStaysInSightUntilItIsDismissed(t *testing.T) {
 			n.startPlugin(t)
 			n.awaitMissing(t, arc0, reason)
 
-			n.untaint(t, arc0)
+			status, err := kubectlGPU(t, "status", n.name)
+			checkup, _ := kubectlGPU(t, "doctor")
+			assert.NoError(t, errors.Join(err, contains(status, " dead "), contains(checkup, "GPU "+names.Address(arc0)+" is tainted with "+reason),
+				errorOf(kubectlGPU(t, "untaint", n.name, names.Address(arc0), "--reason", reason))))
 			n.awaitOnly(t, arc1)
 			n.awaitEvent(t, corev1.EventTypeNormal, "GPUForgotten", arc0)
 			n.flushEvents(t, arc1)

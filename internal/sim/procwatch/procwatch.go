@@ -130,7 +130,8 @@ func (w *Watcher) admit(u use, descriptors []string) {
 		return
 	}
 	cgroups, _ := os.ReadFile(path.Join(w.proc, u.pid, "cgroup"))
-	process := sim.Process{PID: u.pid, Cgroups: string(cgroups), Descriptors: descriptors}
+	mounts, _ := os.ReadFile(path.Join(w.proc, u.pid, "mountinfo"))
+	process := sim.Process{PID: u.pid, Cgroups: string(cgroups), Mounts: string(mounts), Descriptors: descriptors}
 	// What is no number counts as 0.
 	process.MemoryMiB, _ = strconv.ParseUint(env["GPU_SIM_MEMORY_MIB"], 10, 32)
 	process.BusyPercent, _ = strconv.ParseUint(env["GPU_SIM_BUSY_PERCENT"], 10, 32)

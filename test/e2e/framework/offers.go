@@ -38,12 +38,14 @@ func (c *Cluster) awaitOffers(earlier map[string]resourceapi.Device) error {
 	})
 }
 
-// Offers returns what the node publishes for a GPU, by device name.
+// Offers returns what the node publishes for the tenants of a GPU, by device name.
 func (f *Framework) Offers(gpu GPU) map[string]resourceapi.Device {
 	f.t.Helper()
 	offers, err := f.offers()
 	f.Must(err)
-	maps.DeleteFunc(offers, func(name string, _ resourceapi.Device) bool { return !strings.HasPrefix(name, names.Device(gpu.UID)) })
+	maps.DeleteFunc(offers, func(name string, _ resourceapi.Device) bool {
+		return !strings.HasPrefix(name, names.Device(gpu.UID)) || names.IsAdminOffer(name)
+	})
 	return offers
 }
 
