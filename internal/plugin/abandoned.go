@@ -94,7 +94,9 @@ func (e *environment) isAbandoned(ctx context.Context, uid string) (bool, error)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return false, fmt.Errorf("get claim: %w", err)
 		}
-		if here := ledger.ClaimOn(e.NodeName, claim); here.UID == uid && len(here.Held)+len(here.Admin) > 0 {
+		// The kubelet will prepare a dormant claim anew, so another allocation does not keep this one.
+		here, report := ledger.ClaimOn(e.NodeName, claim), e.gpus.Report()
+		if here.UID == uid && len(here.Held)+len(here.Admin) > 0 && (!report.Dormant.Has(uid) || here.Matches(report.Prepared[uid])) {
 			return false, nil
 		}
 	}

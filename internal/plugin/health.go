@@ -75,15 +75,8 @@ func watchHealth(ctx context.Context, env *environment, held *turn.Turn) *health
 // check examines the GPUs in the background. Its result waits for that.
 func (w *healthWatch) check(ctx context.Context, report node.Report) (await func()) {
 	await = w.Check(targets(report))
-	note := &wedgedGPUs{BootID: w.env.BootID, UIDs: w.Wedged()}
-	tainted := slices.ContainsFunc(slices.Collect(maps.Values(w.Reasons())), func(reasons map[string]string) bool {
-		_, has := reasons[names.ReasonWedged]
-		return has
-	})
-	if len(note.UIDs) == 0 && !tainted {
-		note = nil
-	}
-	w.wedged.save(ctx, w.held, note)
+	// Even an empty note tells the next plugin whether the machine has been rebooted.
+	w.wedged.save(ctx, w.held, &wedgedGPUs{BootID: w.env.BootID, UIDs: w.Wedged()})
 	return await
 }
 

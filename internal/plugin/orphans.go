@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -33,6 +34,8 @@ type orphans struct {
 	byClaim map[string]fdinfo.Pods
 	// earlier names the claims from before this plugin's start, whose pods may have gone unseen.
 	earlier sets.Set[string]
+	// witnessed names the pods that this plugin saw deleted, and that could then still open a GPU.
+	witnessed sets.Set[string]
 }
 
 func (o *orphans) start(prepared sets.Set[string]) {
@@ -48,7 +51,14 @@ func (o *orphans) mayBeUnseen(claim string) (may bool, seen []string) {
 	for _, pods := range o.byClaim {
 		seen = slices.AppendSeq(seen, maps.Values(pods))
 	}
-	return o.earlier.Has(claim), seen
+	return o.earlier.Has(claim), append(seen, o.witnessed.UnsortedList()...)
+}
+
+// witness keeps a pod that was seen to go from counting as a stranger. Those that have ended are dropped.
+func (o *orphans) witness(pod string, running sets.Set[string]) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.witnessed = o.witnessed.Clone().Insert(pod).Intersection(running)
 }
 
 func (o *orphans) add(claim string, pod fdinfo.Pods) {
@@ -78,6 +88,11 @@ func (e *environment) noteDeletion(pod *corev1.Pod) {
 	case <-e.calls.opened:
 	default:
 		return
+	}
+	if slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool { return status.State.Running != nil }) {
+		if running, err := e.Procfs.PodsWithGPUs(); err == nil {
+			e.orphans.witness(cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID)), running)
+		}
 	}
 	if !hasClaims(pod) {
 		return

@@ -33,16 +33,49 @@ func (k *Kernel) OpenIn(process Process, node, tenant string) (io.Closer, error)
 	return k.open(node, openNode{tenant: tenant, process: &process})
 }
 
+// ShowIdle puts a process in proc that could open a node, but has no DRM node open.
+func (k *Kernel) ShowIdle(process Process) io.Closer {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.host.show(process)
+	return idleProcess{k.host, process.PID}
+}
+
+type idleProcess struct {
+	host *host
+	pid  string
+}
+
+// Close implements io.Closer.
+func (p idleProcess) Close() error {
+	p.host.kernel.mu.Lock()
+	defer p.host.kernel.mu.Unlock()
+	p.host.hideIfIdle(p.pid)
+	return nil
+}
+
+func (h *host) show(p Process) *node {
+	dir := h.proc.dir(p.PID)
+	dir.put("cgroup", text(strings.TrimSuffix(p.Cgroups, "\n")))
+	dir.put("mountinfo", text(strings.TrimSuffix(p.Mounts, "\n")))
+	dir.dir("root/dev/dri")
+	dir.dir("fd")
+	return dir
+}
+
+func (h *host) hideIfIdle(pid string) {
+	if dir := h.proc.children[pid]; dir != nil && len(dir.dir("fd").children) == 0 {
+		delete(h.proc.children, pid)
+	}
+}
+
 func (o *openNode) show() {
 	h, p := o.binding.device.host, o.process
 	if p == nil || isVFIO(o.binding.driver) {
 		return
 	}
 	h.clients++
-	id, dir := h.clients, h.proc.dir(p.PID)
-	dir.put("cgroup", text(strings.TrimSuffix(p.Cgroups, "\n")))
-	dir.put("mountinfo", text(strings.TrimSuffix(p.Mounts, "\n")))
-	dir.dir("root/dev/dri")
+	id, dir := h.clients, h.show(*p)
 	if o.binding.device.gpu.kernel == KernelI915Backport {
 		o.addClient(id)
 	}
@@ -59,10 +92,7 @@ func (o *openNode) hide() {
 		return
 	}
 	o.files.withdraw()
-	proc := o.binding.device.host.proc
-	if dir := proc.children[o.process.PID]; dir != nil && len(dir.dir("fd").children) == 0 {
-		delete(proc.children, o.process.PID)
-	}
+	o.binding.device.host.hideIfIdle(o.process.PID)
 }
 
 // busy is the time that the process has had so far, on all compute engines together.

@@ -148,7 +148,7 @@ func TestBinding(t *testing.T) {
 		"a minor is the lowest free and is held until the last close": {gpus: b60 + "," + flex, run: func(r rig) {
 			r.set(numVFs, 1)
 			equal(r.t, "nodes", r.vf(0).Nodes, []string{"renderD130", "card3"})
-			monitor, err := r.OpenMonitor("renderD130")
+			monitor, err := r.OpenMonitor(nil, "renderD130")
 			r.must(err)
 			r.set(numVFs, 0)
 			r.set(numVFs, 1)

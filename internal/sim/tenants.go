@@ -28,8 +28,9 @@ func (k *Kernel) Open(node, tenant string) (io.Closer, error) {
 }
 
 // OpenMonitor opens a node for a program that only watches. It never causes a violation.
-func (k *Kernel) OpenMonitor(node string) (io.Closer, error) {
-	return k.open(node, openNode{exempt: true})
+// With a process, that shows in proc.
+func (k *Kernel) OpenMonitor(process *Process, node string) (io.Closer, error) {
+	return k.open(node, openNode{exempt: true, process: process})
 }
 
 func (k *Kernel) open(node string, as openNode) (io.Closer, error) {

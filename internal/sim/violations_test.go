@@ -110,12 +110,12 @@ func TestViolations(t *testing.T) {
 		}},
 		"fewer VFs have larger BARs": {gpus: b60, run: func(r rig) { r.set(quota, 16*gib); r.enableXe(3); r.useVF("a") }},
 		"monitors are exempt": {gpus: b60, run: func(r rig) {
-			_, err := r.OpenMonitor("renderD128")
+			_, err := r.OpenMonitor(nil, "renderD128")
 			r.must(err)
-			_, err = r.OpenMonitor("renderD129")
+			_, err = r.OpenMonitor(nil, "renderD129")
 			r.is(err, syscall.ENOENT)
 			r.set(numVFs, 1)
-			_, err = r.OpenMonitor("renderD129")
+			_, err = r.OpenMonitor(nil, "renderD129")
 			r.must(err)
 			equal(r.t, "dirty", r.vf(0).Dirty, false)
 			r.unbind(pf0)

@@ -76,7 +76,7 @@ func TestAdminAccessAsAWayOfSharingIsInSight(t *testing.T) {
 	for _, pod := range pods {
 		pod.AwaitRunning()
 		f.AwaitOutput(pod.Name+`\(admin\)`, "status")
-		f.AwaitOutput(pod.Name+" +"+f.Node+" +"+gpu.Address+" +admin", "top")
+		f.AwaitOutput(pod.Name+" +"+f.Node+" +"+gpu.Address+" +admin +0/-", "top")
 	}
 	f.AwaitOutput("Drained", "drain", f.Node, gpu.Address)
 	t.Cleanup(func() { f.AwaitOutput("no longer", "untaint", f.Node, "--reason", "Drained") })

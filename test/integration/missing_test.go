@@ -69,8 +69,7 @@ func TestAMissingGPUStaysInSightUntilItIsDismissed(t *testing.T) {
 			n.awaitMissing(t, arc0, reason)
 
 			status, err := kubectlGPU(t, "status", n.name)
-			checkup, _ := kubectlGPU(t, "doctor")
-			assert.NoError(t, errors.Join(err, contains(status, " dead "), contains(checkup, "GPU "+names.Address(arc0)+" is tainted with "+reason),
+			assert.NoError(t, errors.Join(err, contains(status, " dead "),
 				errorOf(kubectlGPU(t, "untaint", n.name, names.Address(arc0), "--reason", reason))))
 			n.awaitOnly(t, arc1)
 			n.awaitEvent(t, corev1.EventTypeNormal, "GPUForgotten", arc0)

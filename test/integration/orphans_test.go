@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"errors"
 	"net/http"
 	"testing"
 	"time"
@@ -155,6 +156,48 @@ func TestPodsThatKubernetesKnowsHoldNoOthersClaim(t *testing.T) {
 	n.awaitMetric(t, "pod_memory_bytes", staying, 1<<20)
 	n.unprepare(t, ending.scheduled())
 	n.awaitPrepared(t, 1)
+}
+
+func TestAPodThatThePluginSawGoHoldsNoOthersClaim(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), newNode(t, "flex-170", brisk, measuring(tree, false))
+	claim := u.podUsing(n, u.addClaim("claim", wholeGPU)).scheduled()
+	n.prepare(t, claim)
+	bystander := pod{u, "privileged"}
+	assert.NoError(t, post(shared.Clients, u.podsPath(), "{metadata: {name: privileged}, spec: {nodeName: "+n.name+", containers: [{name: main, image: none}]}}").Do(t.Context()).Error())
+	mergePatch(t, bystander.path()+"/status", "{status: {containerStatuses: [{name: main, image: none, state: {running: {}}}]}}")
+	tree.Set(1, proctest.InPod(string(bystander.object().UID)))
+	tree.Contain(1, "", "dri")
+	n.restartPlugin(t)
+	// A scan shows that the plugin has listed the pods.
+	n.awaitScans(t, 1)
+	bystander.remove()
+	eventually(t, func() error {
+		return errors.Join(n.tryUnprepare(t, claim), differs(0, len(n.state(t).Spec.PreparedClaims)))
+	})
+}
+
+func TestAClaimThatWasKeptForAStrangerCanBeAllocatedAnew(t *testing.T) {
+	t.Parallel()
+	tree := proctest.New(t)
+	u, n := newTenant(t), newNode(t, "flex-170", brisk, impatient, func(config *plugin.Config) { config.Procfs = tree.Procfs })
+	first := u.podUsing(n, u.addClaim("claim", oneGiBShare))
+	claim := first.scheduled()
+	n.prepare(t, claim)
+	tree.Set(1, proctest.InPod("aaaaaaaa-0000-0000-0000-000000000000"))
+	tree.Contain(1, "", "dri")
+	n.restartPlugin(t)
+	n.unprepare(t, claim)
+	first.remove()
+	eventually(t, func() error {
+		claim, err := u.claim("claim")
+		return errors.Join(err, unless(claim.Status.Allocation == nil, "it is still allocated"))
+	})
+	next := u.podUsing(n, claim.Name)
+	claim = next.scheduled()
+	tree.End(1)
+	eventually(t, func() error { return n.tryPrepare(t, claim) })
 }
 
 // hastyClock tells a time that runs a hundred times too fast.

@@ -13,7 +13,7 @@ start_api_server() {
   supervise kube-apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 \
     --secure-port 443 --advertise-address "$control_plane_address" --service-cluster-ip-range 10.96.0.0/16 \
     --tls-cert-file pki/apiserver.crt --tls-private-key-file pki/apiserver.key --client-ca-file pki/ca.crt \
-    --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction \
+    --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction,OwnerReferencesPermissionEnforcement \
     --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file pki/service-account.key --service-account-signing-key-file pki/service-account.key \
     --kubelet-client-certificate pki/kubelet-client.crt --kubelet-client-key pki/kubelet-client.key \

@@ -274,6 +274,8 @@ func summary(spec v1alpha2.GpuClaimParametersSpec, ways []way) string {
 			phrases = append(phrases, "a whole GPU of at least "+memory)
 		case w.mode == v1alpha2.ModeWhole:
 			phrases = append(phrases, "a whole GPU")
+		case w.mode == v1alpha2.ModeShared && spec.Memory == 0:
+			phrases = append(phrases, "a share of "+millicores+", which books no memory")
 		case w.mode == v1alpha2.ModeShared:
 			phrases = append(phrases, "a share of "+memory+" and "+millicores)
 		case spec.Memory > 0 && spec.Millicores > 0:

@@ -84,7 +84,7 @@ func (s scanner) vfioDriver(gpu GPU) (driver string, obstacle *v1alpha2.Finding)
 		return driver, unusableGroup(group)
 	case !function.HasDriver(driver):
 		return driver, noVFIODriver()
-	case isVF && gpu.Driver == drm.I915 && s.mustStayBound(gpu.ParentAddress):
+	case isVF && gpu.Driver == drm.I915 && MustStayBound(s.Machine, gpu.ParentAddress):
 		return driver, unsafeUnbindForVM()
 	case isVF && !s.host.CanScrub(gpu.ParentAddress):
 		return driver, scrubUnknownForVM(parentDriver)

@@ -43,17 +43,18 @@ func (s scanner) readVFs(gpu *GPU) {
 		gpu.find(noSRIOVDriver(*gpu, noSpace))
 	case support.Scrub == sriov.ScrubUnknown:
 		gpu.find(scrubUnknown())
-	case s.mustStayBound(gpu.Address):
+	case MustStayBound(s.Machine, gpu.Address):
 		gpu.find(unsafeUnbind())
 	default:
 		gpu.SRIOV, gpu.MaxVFs = support, support.TotalVFs
 	}
 }
 
-// mustStayBound reports whether unbinding i915 from a VF of a GPU can crash the host. On Meteor and
+// MustStayBound reports whether unbinding i915 from a VF of a GPU can crash the host. On Meteor and
 // Arrow Lake, i915-sriov-dkms then unmaps a table that it never mapped. Unlike the backport, it has no
 // link named iov.
-func (s scanner) mustStayBound(address string) bool {
+func MustStayBound(machine drm.Machine, address string) bool {
+	s := scanner{Machine: machine}
 	id, _ := s.deviceID(address)
 	entry, _ := catalog.Lookup(id)
 	card := sysfs.Device(address, "drm", s.Nodes(address).Card)

@@ -206,6 +206,7 @@ func TestMonitor(t *testing.T) {
 		const device = "/devices/pci0000:00/" + simtest.First
 		w.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: device + "/drm/card1", Wedged: true})
 		w.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: device + "/drm/card1"})
+		w.monitor.Announce(uevent.Event{Action: "add", Subsystem: "drm", DevPath: device + "/drm/card1/card1-DP-5"})
 		w.want(10*clearAfter, names.ReasonWedged)
 		w.restart(nil, w.monitor.Wedged()...)
 		w.want(10*clearAfter, names.ReasonWedged)

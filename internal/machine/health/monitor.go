@@ -168,7 +168,8 @@ func (m *Monitor) Announce(event uevent.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for uid, p := range m.patients {
-		if names.Address(uid) == event.Address() && (event.Wedged || event.Action != "change") {
+		// A display's connector comes and goes too, but only as a DRM device.
+		if names.Address(uid) == event.Address() && (event.Wedged || event.Subsystem == "pci" && event.Action != "change") {
 			p.announcedWedged = event.Wedged
 		}
 	}

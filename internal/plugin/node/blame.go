@@ -23,7 +23,7 @@ func isRefusal(err error) bool {
 
 // isFaultOfGPU leaves out what is the node's or another's doing, and what has a taint of its own.
 func isFaultOfGPU(err error) bool {
-	others := []error{errForeignVFs, pci.ErrInVM, sriov.ErrInUse, errGone, sriov.ErrUnsupported}
+	others := []error{errForeignVFs, errMustStayBound, pci.ErrInVM, sriov.ErrInUse, errGone, sriov.ErrUnsupported}
 	return !errors.As(err, new(saveError)) && !isRefusal(err) && !slices.ContainsFunc(others, func(other error) bool { return errors.Is(err, other) })
 }
 
@@ -33,10 +33,10 @@ func (n *Node) blame(claimed map[string][]v1alpha2.AllocatedGpu) (gpus, claims m
 	gpus, claims = map[string]string{}, map[string]string{}
 	for gpu, failed := range n.failedClaims {
 		for uid, err := range failed {
-			if isFaultOfGPU(err) {
-				gpus[gpu], claims[uid] = err.Error(), err.Error()
-			} else if retired := n.state.Offers.Retired(); slices.ContainsFunc(claimed[uid], func(device v1alpha2.AllocatedGpu) bool { return retired.Has(device.Offer) }) {
+			if retired := n.state.Offers.Retired(); slices.ContainsFunc(claimed[uid], func(device v1alpha2.AllocatedGpu) bool { return retired.Has(device.Offer) }) {
 				claims[uid] = err.Error()
+			} else if isFaultOfGPU(err) {
+				gpus[gpu], claims[uid] = err.Error(), err.Error()
 			}
 		}
 	}

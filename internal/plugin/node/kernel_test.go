@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
@@ -178,6 +179,54 @@ func TestAVFAboveTheBARFromBeforeAnUpgradeRunsOn(t *testing.T) {
 		_, got := r.Run("next", r.OneOf(15, first, 12288, 0))
 		assert.Equal(t, 12288, got[0].MemoryMiB)
 	})
+	simtest.Run(t, "and after a reboot fails its claim, but not the GPU", func(t *testing.T) {
+		r := nodetest.New(t, flex)
+		r.Configure = func(c *node.Config) { c.Machine.Sysfs = hiding{c.Machine.Sysfs, "/resource"} }
+		r.Restart()
+		assert.NoError(t, r.Prepare(r.Reserve("large", r.OneOf(16, first, 12288, 0))))
+		r.Configure = nil
+		r.Reboot()
+		r.Restart()
+		nodetest.Wait(5 * time.Minute)
+		report := r.Rescan()
+		assert.Equal(t, []int{1, 0}, []int{len(report.FailedClaims), len(report.FailingGPUs)})
+	})
+}
+
+func TestAVFWhoseUnbindCanCrashTheHostStaysUntilAReboot(t *testing.T) {
+	simtest.Run(t, "made before an upgrade", func(t *testing.T) {
+		const address = "0000:00:02.0"
+		r := nodetest.New(t, sim.GPU{Preset: "igpu", DeviceID: 0x7d55})
+		r.Configure = func(c *node.Config) { c.Machine.Sysfs = likeBackport{c.Machine.Sysfs} }
+		r.Restart()
+		ended, _ := r.Run("ended", r.OneOf(0, address, 0, 0))
+		staying, _ := r.Run("staying", r.OneOf(0, address, 0, 0))
+		r.Configure = nil
+		r.Restart()
+		writes := r.Writes()
+		r.Release(ended.UID)
+		r.Settle()
+		assert.NoError(t, r.Prepare(staying))
+		assert.Equal(t, writes, r.Writes())
+
+		r.Reboot()
+		r.Restart()
+		assert.ErrorContains(t, r.Prepare(staying), "can crash the host")
+		r.Release(staying.UID)
+		r.Settle()
+		r.Rescan()
+		r.Run("whole", r.Whole(address))
+	})
+}
+
+// likeBackport has the link by which the plugin tells the backport, whose VFs are safe to unbind.
+type likeBackport struct{ sysfs.FS }
+
+func (l likeBackport) Stat(name string) (fs.FileInfo, error) {
+	if card, found := strings.CutSuffix(name, "/iov"); found {
+		name = card
+	}
+	return fs.Stat(l.FS, name)
 }
 
 func TestVFsWhoseScrubCannotBeAwaitedServeTheirClaimsOut(t *testing.T) {

@@ -9,7 +9,10 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
-var errForeignVFs = errors.New("someone else has made VFs on it")
+var (
+	errForeignVFs    = errors.New("someone else has made VFs on it")
+	errMustStayBound = errors.New("its VFs are left alone, since unbinding one can crash the host; a reboot removes them")
+)
 
 // situation is all that the next move on a GPU depends on.
 type situation struct {

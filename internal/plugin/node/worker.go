@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
@@ -157,7 +158,7 @@ func (w *worker) reshape(ctx context.Context) (moved bool, err error) {
 		inVM, err = w.leftInVMs(pf)
 	}
 	if err == nil {
-		m, change, err = w.begin(pf, inVM)
+		m, change, err = w.begin(pf, inVM, discovery.MustStayBound(w.config.Machine, names.Address(w.uid)))
 	}
 	if err == nil {
 		err = w.host.Apply(ctx, change)
@@ -207,7 +208,7 @@ func (w *worker) leftInVMs(pf sriov.PF) ([]int, error) {
 }
 
 // begin decides on a move and records the intent, with no chance for the claims to change between.
-func (w *worker) begin(pf sriov.PF, inVM []int) (move, sriov.Change, error) {
+func (w *worker) begin(pf sriov.PF, inVM []int, mustStayBound bool) (move, sriov.Change, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.seen = w.look()
@@ -230,6 +231,9 @@ func (w *worker) begin(pf sriov.PF, inVM []int) (move, sriov.Change, error) {
 	var change sriov.Change
 	if err == nil && m.layout != nil {
 		change, err = sriov.Plan(pf, *m.layout)
+	}
+	if err == nil && mustStayBound && len(change.Steps) > 0 && (pf.NumVFs > 0 || m.layout.Count > 0) {
+		err = errMustStayBound
 	}
 	if err == nil {
 		err = w.setRecord(m.during)

@@ -26,7 +26,7 @@ const (
 	interval = 200 * time.Millisecond
 )
 
-// use is one process with one node open, through however many descriptors.
+// use is one process with one node open, through however many descriptors. One with no node is idle.
 type use struct{ pid, node string }
 
 // Watcher keeps a kernel's opens in step with the processes in a proc file system.
@@ -77,7 +77,7 @@ func (w *Watcher) Scan() {
 	current := w.uses()
 	// Closes go first, or a tenant and its successor would seem to overlap.
 	for u, file := range w.held {
-		if current[u] == nil {
+		if _, goesOn := current[u]; !goesOn {
 			delete(w.held, u)
 			if file != nil {
 				// The model's Close cannot fail.
@@ -105,9 +105,13 @@ func (w *Watcher) uses() map[use][]string {
 			continue
 		}
 		fds := path.Join(w.proc, pid, "fd")
+		found[use{pid: pid}] = nil
 		for _, fd := range names(fds) {
 			if node, ok := simulatedNode(path.Join(fds, fd)); ok {
 				found[use{pid, node}] = append(found[use{pid, node}], fd)
+				if !strings.HasPrefix(node, "vfio/") {
+					delete(found, use{pid: pid})
+				}
 			}
 		}
 	}
@@ -125,17 +129,20 @@ func (w *Watcher) admit(u use, descriptors []string) {
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
 	}
-	if env["INTEL_GPU_MODE"] == "monitor" {
-		w.held[u], _ = w.kernel.OpenMonitor(u.node)
-		return
-	}
 	cgroups, _ := os.ReadFile(path.Join(w.proc, u.pid, "cgroup"))
 	mounts, _ := os.ReadFile(path.Join(w.proc, u.pid, "mountinfo"))
 	process := sim.Process{PID: u.pid, Cgroups: string(cgroups), Mounts: string(mounts), Descriptors: descriptors}
 	// What is no number counts as 0.
 	process.MemoryMiB, _ = strconv.ParseUint(env["GPU_SIM_MEMORY_MIB"], 10, 32)
 	process.BusyPercent, _ = strconv.ParseUint(env["GPU_SIM_BUSY_PERCENT"], 10, 32)
-	w.held[u], _ = w.kernel.OpenIn(process, u.node, cmp.Or(env["HOSTNAME"], "pid "+u.pid))
+	switch {
+	case u.node == "":
+		w.held[u] = w.kernel.ShowIdle(process)
+	case env["INTEL_GPU_MODE"] == "monitor":
+		w.held[u], _ = w.kernel.OpenMonitor(&process, u.node)
+	default:
+		w.held[u], _ = w.kernel.OpenIn(process, u.node, cmp.Or(env["HOSTNAME"], "pid "+u.pid))
+	}
 }
 
 // simulatedNode returns the node that a descriptor refers to, named as Kernel.Open takes it.
