@@ -123,9 +123,9 @@ func digestOf(object any) (any, error) {
 	for _, name := range sets.List(sets.KeySet(byName)) {
 		device := byName[name]
 		device.Taints = nil
-		// A default short of all memory follows what is booked, and costs a share nothing.
-		if memory := device.Capacity[names.Memory]; isShare(device) && memory.RequestPolicy != nil && memory.RequestPolicy.Default.Cmp(memory.Value) < 0 {
-			memory.RequestPolicy.Default = new(names.MiB(0))
+		// A default that never fits comes and goes with what is booked.
+		if memory := device.Capacity[names.Memory]; memory.RequestPolicy != nil && memory.RequestPolicy.ValidRange != nil && memory.RequestPolicy.Default.Cmp(memory.Value) > 0 {
+			memory.RequestPolicy.Default, memory.RequestPolicy.ValidRange.Max = new(names.MiB(0)), &memory.Value
 		}
 		encoded, err := device.Marshal()
 		if err != nil {

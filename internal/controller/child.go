@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -30,18 +31,21 @@ type child struct {
 	outdated bool
 	// wholeOnly means that the API server may drop capacity requests.
 	wholeOnly bool
-	create    func(metav1.ObjectMeta) error
-	remove    func(context.Context, string, metav1.DeleteOptions) error
+	// rehearse has a dry run come first, so that what cannot be replaced is kept.
+	rehearse bool
+	create   func(metav1.ObjectMeta, metav1.CreateOptions) error
+	remove   func(context.Context, string, metav1.DeleteOptions) error
 }
 
 func (p claimParameters) syncTemplate(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
 	client := p.Clients.Core.ResourceV1().ResourceClaimTemplates(params.Namespace)
-	c := child{kind: "ResourceClaimTemplate", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
+	c := child{kind: "ResourceClaimTemplate", wholeOnly: p.whyWholeOnly() != "", rehearse: true, remove: client.Delete}
+	c.create = func(meta metav1.ObjectMeta, options metav1.CreateOptions) error {
 		spec := resourceapi.ResourceClaimTemplateSpec{Spec: *want}
 		spec.Annotations = map[string]string{parametersAnnotation: params.Name, hashAnnotation: meta.Annotations[hashAnnotation]}
-		_, err := client.Create(ctx, &resourceapi.ResourceClaimTemplate{ObjectMeta: meta, Spec: spec}, metav1.CreateOptions{})
+		_, err := client.Create(ctx, &resourceapi.ResourceClaimTemplate{ObjectMeta: meta, Spec: spec}, options)
 		return err
-	}}
+	}
 	if template := p.template(params.Namespace, params.Name); template != nil {
 		c.existing, c.outdated = template, !metav1.HasAnnotation(template.Spec.ObjectMeta, parametersAnnotation)
 	}
@@ -50,8 +54,8 @@ func (p claimParameters) syncTemplate(ctx context.Context, params *v1alpha2.GpuC
 
 func (p claimParameters) syncClaim(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
 	client := p.Clients.Core.ResourceV1().ResourceClaims(params.Namespace)
-	c := child{kind: "ResourceClaim", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta) error {
-		_, err := client.Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: *want}, metav1.CreateOptions{})
+	c := child{kind: "ResourceClaim", wholeOnly: p.whyWholeOnly() != "", remove: client.Delete, create: func(meta metav1.ObjectMeta, options metav1.CreateOptions) error {
+		_, err := client.Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: *want}, options)
 		if isRefusal(err) {
 			p.tellWaitingPods(meta, err)
 		}
@@ -93,6 +97,12 @@ func (c child) sync(ctx context.Context, params *v1alpha2.GpuClaimParameters, wa
 		case c.inUse:
 			return &notReady{v1alpha2.ReasonClaimInUse, fmt.Sprintf("pods still use %s %s as it was; the change applies when the last of them has ended", c.kind, params.Name)}
 		}
+		if c.rehearse && want != nil {
+			// A ResourceQuota counts the old one too.
+			if err := c.create(meta, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); isRefusal(err) && !strings.Contains(err.Error(), "exceeded quota") {
+				return fmt.Errorf("create %s: %w. The last good one is kept", c.kind, err)
+			}
+		}
 		if err := c.remove(ctx, params.Name, exactly(c.existing)); err != nil {
 			return fmt.Errorf("delete %s: %w", c.kind, err)
 		}
@@ -100,7 +110,7 @@ func (c child) sync(ctx context.Context, params *v1alpha2.GpuClaimParameters, wa
 	if want == nil {
 		return nil
 	}
-	if err := c.create(meta); err != nil {
+	if err := c.create(meta, metav1.CreateOptions{}); err != nil {
 		return fmt.Errorf("create %s: %w", c.kind, err)
 	}
 	return nil

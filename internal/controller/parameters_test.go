@@ -19,7 +19,7 @@ func TestChildSync(t *testing.T) {
 	spec := &resourceapi.ResourceClaimSpec{}
 	edited := &resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{Name: "gpu"}}}}
 	var generated metav1.ObjectMeta
-	assert.NoError(t, child{create: func(created metav1.ObjectMeta) error { generated = created; return nil }}.sync(t.Context(), params, spec))
+	assert.NoError(t, child{create: func(created metav1.ObjectMeta, _ metav1.CreateOptions) error { generated = created; return nil }}.sync(t.Context(), params, spec))
 	ownedBy := func(kind, name string, uid types.UID) *metav1.ObjectMeta {
 		object := generated.DeepCopy()
 		object.OwnerReferences[0].Kind, object.OwnerReferences[0].Name, object.OwnerReferences[0].UID = kind, name, uid
@@ -48,7 +48,7 @@ func TestChildSync(t *testing.T) {
 			var got []string
 			err := child{
 				existing: c.existing, inUse: c.inUse,
-				create: func(metav1.ObjectMeta) error { got = append(got, "create"); return nil },
+				create: func(metav1.ObjectMeta, metav1.CreateOptions) error { got = append(got, "create"); return nil },
 				remove: func(_ context.Context, _ string, options metav1.DeleteOptions) error {
 					assert.Equal(t, &metav1.Preconditions{UID: &c.existing.UID, ResourceVersion: &c.existing.ResourceVersion}, options.Preconditions)
 					got = append(got, "delete")

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -41,7 +42,7 @@ func waitsForParameters(claim *resourceapi.ResourceClaim) ([]string, error) {
 // isOutdated reports whether a claim was made from an earlier template than the present one.
 func (p claimParameters) isOutdated(claim *resourceapi.ResourceClaim) bool {
 	template := p.template(claim.Namespace, claim.Annotations[parametersAnnotation])
-	return template != nil && generatedFor(api.GpuClaimParametersKind, template) && template.Annotations[hashAnnotation] != claim.Annotations[hashAnnotation]
+	return template != nil && generatedFor(api.GpuClaimParametersKind, template) && template.Spec.Annotations[hashAnnotation] != claim.Annotations[hashAnnotation]
 }
 
 // renewWaitingClaims has pods that wait follow an edit. A claim cannot be changed, but Kubernetes makes
@@ -61,13 +62,15 @@ func (p claimParameters) renewWaitingClaims(ctx context.Context, key cache.Objec
 func (p claimParameters) renew(ctx context.Context, claim *resourceapi.ResourceClaim) error {
 	owner := metav1.GetControllerOfNoCopy(claim)
 	pod, _ := corelisters.NewPodLister(p.waitingPods.GetIndexer()).Pods(claim.Namespace).Get(owner.Name)
-	if pod == nil || pod.UID != owner.UID {
+	entry := claim.Annotations[resourceapi.PodResourceClaimAnnotation]
+	// A copy of the template has our annotations too, and would only give the same claim again.
+	if pod == nil || pod.UID != owner.UID || !slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool {
+		return c.Name == entry && ptr.Deref(c.ResourceClaimTemplateName, "") == claim.Annotations[parametersAnnotation]
+	}) {
 		return nil
 	}
 	statuses := pod.Status.ResourceClaimStatuses
-	at := slices.IndexFunc(statuses, func(status corev1.PodResourceClaimStatus) bool {
-		return status.Name == claim.Annotations[resourceapi.PodResourceClaimAnnotation]
-	})
+	at := slices.IndexFunc(statuses, func(status corev1.PodResourceClaimStatus) bool { return status.Name == entry })
 	switch promptedAt, prompted := p.lookups.Get(claim.UID); {
 	case at < 0 || promptedAt == pod.ResourceVersion:
 		return errStale

@@ -42,7 +42,10 @@ func TestWhatMayHaveLostItsAmountsIsReplacedOnceSharingWorks(t *testing.T) {
 			spec := &resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{c.request}}}
 			var replaced bool
 			generated := child{wholeOnly: true, remove: func(context.Context, string, metav1.DeleteOptions) error { replaced = true; return nil }}
-			generated.create = func(created metav1.ObjectMeta) error { generated.existing = &created; return nil }
+			generated.create = func(created metav1.ObjectMeta, _ metav1.CreateOptions) error {
+				generated.existing = &created
+				return nil
+			}
 			assert.NoError(t, generated.sync(t.Context(), params, spec))
 			assert.NoError(t, generated.sync(t.Context(), params, spec))
 			assert.Equal(t, false, replaced)

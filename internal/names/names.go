@@ -47,6 +47,9 @@ const Quota = "intel-gpu-dra-quota"
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 
+// ConsumableSharesAnnotation, on ClassExclusive, repeats the Helm value of that name.
+const ConsumableSharesAnnotation = v1alpha2.GroupName + "/consumable-shares"
+
 // UninstallAnnotation is set on the plugin's ConfigMap to have the plugins withdraw their offers and
 // clear their GPUs.
 const UninstallAnnotation = v1alpha2.GroupName + "/uninstalling"

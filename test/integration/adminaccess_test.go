@@ -98,3 +98,22 @@ func TestWhatAdminAccessUsesIsMeasured(t *testing.T) {
 		return errors.Join(err, differs([]string{"admin 0000:03:00.0 4096", "admin 0000:04:00.0 0", "monitor 0000:03:00.0 4096"}, got))
 	})
 }
+
+func TestTheClassForAdminAccessServesNothingElse(t *testing.T) {
+	t.Parallel()
+	u := newTenant(t)
+	u.allowAdminAccess()
+	assert.NoError(t, errors.Join(
+		refusedWith("is for requests with adminAccess", u.tryClaim(claimSpec("deviceClassName: "+names.ClassAdmin))),
+		refusedWith("is for requests with adminAccess", u.tryClaim("{devices: {requests: [{name: gpu, firstAvailable: [{name: a, deviceClassName: "+names.ClassAdmin+"}]}]}}")),
+		u.tryClaim(claimSpec("deviceClassName: "+names.ClassAdmin+", adminAccess: true")),
+	))
+}
+
+func TestAdminAccessThatSelectsAModeGetsThat(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	u.allowAdminAccess()
+	claim := u.podWithClaim(n, u.addClaim("admin", everyGPU+", selectors: [{cel: {expression: '"+isWhole+"'}}]")).scheduled()
+	assert.NoError(t, differs([]string{names.Device(flex0)}, devicesOf(claim)))
+}

@@ -86,3 +86,22 @@ func TestAnExtendedResourceOfAClassWithoutAModeWaitsForAWholeGPU(t *testing.T) {
 	claim, err := u.claim(llm.await(isBoundTo(n)).Status.ExtendedResourceClaimStatus.ResourceClaimName)
 	assert.NoError(t, errors.Join(err, differs(v1alpha2.ModeWhole, n.reservation(t, claim)[0].Mode)))
 }
+
+func TestAnExtendedResourceOfAClassWithoutAModeFindsTheFreeNode(t *testing.T) {
+	t.Parallel()
+	u, busy, idle := newTenant(t), newNode(t, "arc-pro-b60"), newNode(t, "arc-pro-b60")
+	resource := "example.com/" + uniqueName("card")
+	class := addClass(t, isB60, "extendedResourceName: "+resource)
+	mergePatch(t, classesPath+"/"+class, "{metadata: {labels: {edited: once}}}")
+	stored, err := shared.Core.ResourceV1().DeviceClasses().Get(t.Context(), class, metav1.GetOptions{})
+	assert.NoError(t, errors.Join(err, differs(2, len(stored.Spec.Selectors))))
+	u.podWithClaim(busy, u.addClaim("share", "deviceClassName: "+names.ClassShared)).scheduled()
+
+	among := func(nodes string) string {
+		return "{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [" + nodes + "]}]}"
+	}
+	assert.NoError(t, post(shared.Clients, u.podsPath(), "{metadata: {name: llm}, spec: {containers: [{name: main, image: none, resources: {limits: {"+resource+": 1}}}], "+
+		"affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: ["+among(busy.name+", "+idle.name)+"]}, "+
+		"preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: "+among(busy.name)+"}]}}}}").Do(t.Context()).Error())
+	pod{u, "llm"}.await(isBoundTo(idle))
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -44,6 +45,42 @@ func TestAWaitingPodFollowsACorrection(t *testing.T) {
 	assert.NoError(t, differs(before.UID, running.scheduled().UID))
 }
 
+func TestAPodOfACopiedTemplateKeepsItsClaim(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170")
+	p := u.addParams("original", "{count: 2}")
+	eventually(t, func() error { return errorOf(u.template(p.name)) })
+	template, err := u.template(p.name)
+	assert.NoError(t, err)
+	template.ObjectMeta = metav1.ObjectMeta{Name: "copy"}
+	assert.NoError(t, errorOf(shared.Core.ResourceV1().ResourceClaimTemplates(u.namespace).Create(t.Context(), template, metav1.CreateOptions{})))
+	ofCopy, ofOriginal := u.podFromTemplate(n, "copy").pending(), u.podFromTemplate(n, p.name).pending()
+	before := ofCopy.object().Status.ResourceClaimStatuses
+	p.edit("{count: 1}")
+	ofOriginal.scheduled()
+	assert.NoError(t, differs(before, ofCopy.object().Status.ResourceClaimStatuses))
+}
+
+func TestASharePlacedAsACardEmptiesBooksNoMemory(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "arc-pro-b60")
+	large := u.podFromTemplate(n, u.addParams("all", "{memory: 24480, millicores: 10}").ready())
+	large.scheduled()
+	eventually(t, func() error {
+		offers, err := n.offers(t)
+		policy := offers[names.Device(arc0)+"-shared"].Capacity[names.Memory].RequestPolicy
+		return errors.Join(err, unless(policy != nil && !policy.Default.IsZero(), "the card is not published as full"))
+	})
+	// The scheduler has seen that once it refuses this one.
+	u.podWithClaim(n, u.addClaim("whole", wholeGPU)).pending().remove()
+	waiting := u.podFromTemplate(n, u.addParams("unsized", "{millicores: 10}").ready()).pending()
+	out, err := kubectlGPU(t, "why", "-n", u.namespace, waiting.name)
+	assert.NoError(t, errors.Join(err, contains(out, "names no memory")))
+	large.remove()
+	memory := waiting.scheduled().Status.Allocation.Devices.Results[0].ConsumedCapacity[names.Memory]
+	assert.NoError(t, differs(int64(0), memory.Value()))
+}
+
 func TestMemoryOfIntegratedGPUsIsNotReadyUntilACardJoins(t *testing.T) {
 	t.Parallel()
 	u, class := newTenant(t), addClassParams(t, uniqueName("class"), "{shared: true, deviceSelector: [{type: gpu, name: '0000:00:02.0*'}]}")
@@ -62,8 +99,11 @@ func TestABadEditKeepsTheLastGoodTemplate(t *testing.T) {
 	template, templateErr := u.template(p.ready())
 	claim, claimErr := u.claim(p.name)
 	assert.NoError(t, errors.Join(templateErr, claimErr))
-	for edit, reason := range map[string]string{"{className: gpu-shard.intel.com, count: 1}": v1alpha2.ReasonClassNotReady, "{className: null, count: 33}": v1alpha2.ReasonInvalid} {
-		p.edit(edit).notReady(reason, "The last good ResourceClaimTemplate is kept")
+	for edit, reason := range map[string]string{
+		"{className: gpu-shard.intel.com, count: 1}": v1alpha2.ReasonClassNotReady, "{className: null, count: 33}": v1alpha2.ReasonInvalid,
+		"{className: gpu-monitor.intel.com, count: 1}": v1alpha2.ReasonWriteFailed,
+	} {
+		p.edit(edit).notReady(reason, "The last good")
 		kept, err := u.template(p.name)
 		assert.NoError(t, errors.Join(err, differs(template.UID, kept.UID)))
 		u.podFromTemplate(n, p.name).scheduled()

@@ -58,8 +58,8 @@ type way struct {
 // surroundings is what the form of a request depends on.
 type surroundings struct {
 	gpus []v1alpha2.AllocatableGpu
-	// defaultsToShares is true while claims that name no mode get shares.
-	defaultsToShares bool
+	// defaultsToAllMemory is true while a share that names no memory would book all of it.
+	defaultsToAllMemory bool
 }
 
 // Claim compiles the GpuClaimParameters of a namespace. An error says what is wrong with them, or is
@@ -80,7 +80,10 @@ func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Clust
 	}
 
 	claim := CompiledClaim{Shareable: spec.Shareable, Summary: summary(spec, ways), parameters: spec, ways: ways}
-	around := surroundings{gpus: cluster.GPUs(), defaultsToShares: cluster.Class(names.ClassExclusive) != nil}
+	around := surroundings{gpus: cluster.GPUs()}
+	if class := cluster.Class(names.ClassExclusive); class != nil {
+		around.defaultsToAllMemory = class.Annotations[names.ConsumableSharesAnnotation] == "memory"
+	}
 	switch first := ways[0]; {
 	case first.mode == v1alpha2.ModeVF:
 		groups := groupingOf(spec, around.gpus)
@@ -212,8 +215,7 @@ func (s surroundings) alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) 
 			Name: t.name, DeviceClassName: w.class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
 			Selectors: selectors(slices.Concat(conditions, t.conditions)...), Capacity: capacity(spec.Memory, t.millicores),
 		}
-		if w.mode == v1alpha2.ModeShared && s.defaultsToShares {
-			// The offer's default may be all of the memory.
+		if w.mode == v1alpha2.ModeShared && s.defaultsToAllMemory {
 			subrequests[i].Capacity.Requests[names.Memory] = names.MiB(spec.Memory)
 		}
 	}

@@ -101,10 +101,6 @@ func (b *Book) deviceFor(claim Claim, result Result) (v1alpha2.AllocatedGpu, err
 	// The amounts are the allocation's, which the scheduler has rounded, and not the request's.
 	memory, millicores := result.ConsumedCapacity[names.Memory], result.ConsumedCapacity[names.Millicores]
 	amounts := api.GpuClaimParametersSpec{Memory: uint64(max(0, memory.Value())+1<<20-1) >> 20, Millicores: uint64(max(0, millicores.Value()))}
-	// Any default short of all memory is there to keep the share off a full GPU, and books nothing.
-	if offer.Mode == v1alpha2.ModeShared && amounts.Memory < offer.Memory && claim.namesNoMemory(result) {
-		amounts.Memory = 0
-	}
 	divided := offer.Mode != v1alpha2.ModeWhole
 	if divided && (result.ShareID == nil || amounts.Millicores == 0) {
 		return v1alpha2.AllocatedGpu{}, fmt.Errorf("the allocation of %s has no share ID or no millicores; is DRAConsumableCapacity on in the scheduler?", result.Device)
@@ -138,7 +134,8 @@ func (b *Book) check(device v1alpha2.AllocatedGpu) error {
 	if !device.VFIO && offer.VMOnly {
 		return fmt.Errorf("%s is bound to VFIO, and cannot be given to a container; use class %s", offer.Name, names.ClassVFIO)
 	}
-	var memory, millicores, shares uint64
+	// The limit on shares is left to the scheduler. It does not count those that are older than the limit.
+	var memory, millicores uint64
 	for _, other := range b.held[physical(device)] {
 		switch {
 		case isForeignVF(device) && isForeignVF(other.AllocatedGpu) && device.UID != other.UID:
@@ -148,7 +145,7 @@ func (b *Book) check(device v1alpha2.AllocatedGpu) error {
 		case isVF && other.VFIndex == device.VFIndex:
 			return fmt.Errorf("VF %d of GPU %s is still held by claim %s", device.VFIndex, gpu, other.claim)
 		}
-		memory, millicores, shares = memory+other.Memory, millicores+other.Millicores, shares+1
+		memory, millicores = memory+other.Memory, millicores+other.Millicores
 	}
 	switch {
 	case device.Mode == v1alpha2.ModeWhole:
@@ -156,8 +153,6 @@ func (b *Book) check(device v1alpha2.AllocatedGpu) error {
 		return fmt.Errorf("all %d VFs of GPU %s are still held", offer.VFCount, gpu)
 	case isVF && device.Memory > offer.MaxVFMemory:
 		return fmt.Errorf("a VF of %s has at most %d MiB, not %d", offer.Name, offer.MaxVFMemory, device.Memory)
-	case offer.MaxShares > 0 && shares >= offer.MaxShares:
-		return fmt.Errorf("all %d shares of GPU %s are still held", offer.MaxShares, gpu)
 	case memory+device.Memory > offer.Memory:
 		return fmt.Errorf("GPU %s has %d MiB left, not %d", gpu, offer.Memory-min(memory, offer.Memory), device.Memory)
 	case millicores+device.Millicores > offer.Millicores:

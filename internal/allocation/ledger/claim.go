@@ -22,7 +22,7 @@ import (
 var ErrMonitorNeedsAdmin = errors.New("the monitor offer needs adminAccess: true in the request, " +
 	"and the label resource.kubernetes.io/admin-access=true on the namespace")
 
-// ErrOfferNeedsAdmin does the same for the offers that are there for admin access.
+// ErrOfferNeedsAdmin does the same for the offers and the class that are there for admin access.
 var ErrOfferNeedsAdmin = errors.New("the offer is for requests with adminAccess: true; select another mode")
 
 // Result is one allocated offer.
@@ -92,7 +92,9 @@ func (c Claim) Authorize() error {
 	if slices.ContainsFunc(c.Held, func(result Result) bool { return result.Device == names.MonitorOffer }) {
 		return ErrMonitorNeedsAdmin
 	}
-	if slices.ContainsFunc(c.Held, func(result Result) bool { return names.IsAdminOffer(result.Device) }) {
+	if slices.ContainsFunc(c.Held, func(result Result) bool {
+		return names.IsAdminOffer(result.Device) || c.classOf(result) == names.ClassAdmin
+	}) {
 		return ErrOfferNeedsAdmin
 	}
 	return cmp.Or(c.Barred, c.checkConfig())
@@ -106,18 +108,16 @@ func (c Claim) AdminOffers() (offers []string) {
 	return offers
 }
 
-// namesNoMemory reports whether a result's request left its memory to the offer's default.
-func (c Claim) namesNoMemory(result Result) bool {
+func (c Claim) classOf(result Result) string {
 	base, alternative, _ := strings.Cut(result.Request, "/")
 	for _, request := range c.Requests {
 		for _, way := range WaysOf(request) {
 			if request.Name == base && way.Name == alternative {
-				_, named := ptr.Deref(way.Capacity, resourceapi.CapacityRequirements{}).Requests[names.Memory]
-				return !named
+				return way.DeviceClassName
 			}
 		}
 	}
-	return false
+	return ""
 }
 
 // Matches reports whether devices were reserved for this very allocation. A claim keeps its UID

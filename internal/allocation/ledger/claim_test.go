@@ -27,6 +27,12 @@ func TestClaimOnKeepsOurResultsOnTheNode(t *testing.T) {
 	checkError(t, "", want.Authorize())
 }
 
+func TestTheClassForAdminAccessGivesNoGPUWithoutIt(t *testing.T) {
+	c := claim("x", ledger.Result{Request: "gpu", Device: "a"})
+	c.Requests = []resourceapi.DeviceRequest{{Name: "gpu", Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: names.ClassAdmin}}}
+	checkError(t, "adminAccess: true", c.Authorize())
+}
+
 func TestAReservationMatchesOnlyItsOwnAllocation(t *testing.T) {
 	share := part("a-shared", 1, 1)
 	reservation := reserved(t, share)

@@ -125,6 +125,10 @@ func capacity(r sriov.Range, quantity func(uint64) resource.Quantity, consumable
 		c.RequestPolicy.ValidValues = []resource.Quantity{quantity(r.Default)}
 	} else {
 		c.RequestPolicy.ValidRange = &resourceapi.CapacityRequestPolicyRange{Min: new(quantity(r.Min)), Max: new(quantity(r.Max)), Step: new(quantity(r.Step))}
+		// The API server takes a default that never fits only where there is no maximum.
+		if r.Default > r.Total {
+			c.RequestPolicy.ValidRange.Max = nil
+		}
 	}
 	return c
 }

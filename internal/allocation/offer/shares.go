@@ -109,7 +109,7 @@ func (s Set) FullyBooked(usage map[string]Usage) sets.Set[string] {
 	full := sets.New[string]()
 	for uid, used := range usage {
 		for _, offer := range s[uid].Offers {
-			if isShared(offer) && used.MemoryMiB+leastUnbooked(offer) > offer.MemoryMiB.Total {
+			if isShared(offer) && used.MemoryMiB+min(leastUnbookedMiB, offer.MemoryMiB.Total/16) > offer.MemoryMiB.Total {
 				full.Insert(uid)
 			}
 		}
@@ -117,16 +117,15 @@ func (s Set) FullyBooked(usage map[string]Usage) sets.Set[string] {
 	return full
 }
 
-func leastUnbooked(shared Offer) uint64 { return min(leastUnbookedMiB, shared.MemoryMiB.Total/16) }
-
 // defaultShareMemory is what the scheduler takes a share to need if it names no memory. On a GPU that is
-// fully booked that is more than is left, which keeps such shares off it however they are asked for.
+// fully booked that is more than it has, which keeps such shares off it however they are asked for. Any
+// less would be booked for good by a share that the scheduler places before the plugin has seen a claim end.
 func (f Features) defaultShareMemory(shared Offer, fullyBooked bool) uint64 {
 	switch {
 	case f.ConsumableShares == ByMemory:
 		return shared.MemoryMiB.Total
 	case fullyBooked:
-		return leastUnbooked(shared)
+		return shared.MemoryMiB.Total + 1
 	}
 	return 0
 }

@@ -86,11 +86,11 @@ func TestAShareThatNamesNoMemoryKeepsOffABookedGPU(t *testing.T) {
 	assert.Equal(t, "", take(t, n, unsized))
 }
 
-func TestTheDefaultOfABookedGPUIsNotBooked(t *testing.T) {
+func TestAShareThatNamesNoMemoryNeverBooksAny(t *testing.T) {
 	n := nodeOf(t, offer.Config{}, 1)
 	// The scheduler has seen a claim end, and the plugin has not yet.
 	n.Keep(&resourceapi.ResourceClaim{}, []v1alpha2.AllocatedGpu{{UID: firstUID, Mode: v1alpha2.ModeShared, Memory: 14248}})
-	assert.Equal(t, "03.0-shared 0Mi", take(t, n, request(names.ClassShared)))
+	assert.Equal(t, "", take(t, n, request(names.ClassShared)))
 }
 
 func TestConsumableShares(t *testing.T) {

@@ -12,7 +12,7 @@
   (dict "values" $values.vfVFIO "name" "gpu-vf-vfio.intel.com" "modes" "vf" "vfio" true "test" (printf `%s.vfio && %s, "vfio"]` $attribute $isVF)) }}
 
 {{- if include "dra.consumableShares" . }}
-{{- $classes = append $classes (set (deepCopy $whole) "name" "gpu-whole.intel.com") }}
+{{- $classes = append $classes (merge (dict "name" "gpu-whole.intel.com" "consumable" (toString .Values.plugin.consumableShares)) (deepCopy $whole)) }}
 {{- $_ := set $whole "modes" "whole,shared" }}
 {{- $_ := set $whole "test" (printf `%s == %s.?defaultMode.orValue("whole")` $mode $attribute) }}
 {{- end }}
@@ -39,6 +39,9 @@ metadata:
     {{- include "dra.labels" $ | nindent 4 }}
   annotations:
     gpu.resource.intel.com/modes: {{ .modes }}
+    {{- with .consumable }}
+    gpu.resource.intel.com/consumable-shares: {{ quote . }}
+    {{- end }}
     {{- with .values.namespaces }}
     gpu.resource.intel.com/namespaces: {{ join "," . | quote }}
     {{- end }}

@@ -64,9 +64,36 @@ spec:
 {{ include "dra.mutationBinding" (list . "default-mode") }}
   {{- include "dra.eachOwnClass" . | nindent 2 }}
 ---
+# The scheduler allocates for an extended resource before any claim exists, so there the class gets the selector.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata:
+  {{- include "dra.clusterMeta" (list . "class-mode") | nindent 2 }}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [deviceclasses], operations: [CREATE, UPDATE]}
+  variables:
+    - name: words
+      expression: object.spec.?selectors.orValue([]).map(s, string(s.cel.expression)).join(" ")
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          !has(object.spec.extendedResourceName) || !variables.words.contains("gpu.intel.com") ||
+          variables.words.matches({{ $mentionsMode }}) || variables.words.matches({{ $namesMode }}) ? [] :
+          [JSONPatch{op: "add", path: "/spec/selectors/-", value: {"cel": {"expression":
+            'device.driver != "gpu.intel.com" || device.attributes["gpu.intel.com"].mode in [' +
+            (has(object.spec.config) ? '"whole", "vfio"' : 'device.attributes["gpu.intel.com"].?defaultMode.orValue("whole")') +
+            (variables.words.matches({{ $mentionsVFs }}) ? ', "vf"]' : ']')}}}]
+---
+{{ include "dra.mutationBinding" (list . "class-mode") }}
+---
 {{- end }}
 # Refuses the allocation of any other offer, so that the pod waits. That is for claims which the selector
-# has not guided: those of extended resources, and those that are older than their class.
+# has not guided: those of implicit extended resources, and those that are older than their class.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
