@@ -66,7 +66,7 @@ func TestLimitsThatDRACannotServeAreToldWhatToWrite(t *testing.T) {
 	const sized = "gpu.intel.com/i915: 1, gpu.intel.com/millicores: 200, gpu.intel.com/memory.max: 1Gi"
 	u, n := newTenant(t), newNode(t, "igpu", func(config *plugin.Config) { config.Offers.SharedDevNum = 5 })
 	for limits, want := range map[string]string{
-		sized: "spec: {count: 1, millicores: 200, memory: 1024}",
+		sized: "spec: {count: 1, millicores: 200, memory: 1024}, and name that in resourceClaims as resourceClaimTemplateName. For an integrated GPU, leave out memory",
 		"gpu.intel.com/xe: 2, gpu.intel.com/millicores: 500": "spec: {count: 2, millicores: 250}",
 		"gpu.intel.com/i915: 3":                              "spec: {millicores: 600}",
 		"gpu.intel.com/i951: 1":                              "no resource gpu.intel.com/i951; write gpu.intel.com/i915",

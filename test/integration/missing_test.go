@@ -95,6 +95,8 @@ func TestADismissalWaitsForTheGPUsClaimAndNeedsNoPlugin(t *testing.T) {
 		n.awaitReasons(t, flex0)
 		n.awaitTaints(t, flex0, names.ReasonVanished, names.ReasonRetired)
 	}
+	status, err := kubectlGPU(t, "status", n.name)
+	assert.NoError(t, errors.Join(err, contains(status, " dead ")))
 	running.end(t)
 	p.remove()
 	n.awaitOnly(t, flex1)

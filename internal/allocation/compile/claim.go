@@ -281,9 +281,9 @@ func summary(spec v1alpha2.GpuClaimParametersSpec, ways []way) string {
 		case w.mode == v1alpha2.ModeShared:
 			phrases = append(phrases, "a share of "+memory+" and "+millicores)
 		case spec.Memory > 0 && spec.Millicores > 0:
-			phrases = append(phrases, "a VF of "+memory+" and "+millicores)
+			phrases = append(phrases, "a VF of at least "+memory+" and "+millicores)
 		case spec.Memory > 0:
-			phrases = append(phrases, "a VF of "+memory+", with time to match")
+			phrases = append(phrases, "a VF of at least "+memory+", with time to match")
 		case spec.Millicores > 0:
 			phrases = append(phrases, "a VF of "+millicores+", with the GPU's default memory for a VF")
 		default:

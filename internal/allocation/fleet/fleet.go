@@ -107,7 +107,7 @@ func Of(state *v1alpha2.GpuAllocationState) Node {
 		device := spec.AllocatableDevices[uid]
 		gpu := GPU{UID: uid, Product: product(device.Model), State: Free, Capacity: Amounts{device.Memory, device.Millicores}}
 		gpu.Taints = sets.List(ledger.ReasonsOf(spec.TaintedDevices, uid, device.ParentUID))
-		dead := slices.ContainsFunc(gpu.Taints, names.IsDead)
+		dead := device.Missing || slices.ContainsFunc(gpu.Taints, names.IsDead)
 		// A VF that was made for a claim counts in its GPU, and a living GPU with others' VFs in those.
 		if len(device.Offers) == 0 && (!dead || device.ParentUID != "") {
 			continue

@@ -53,11 +53,12 @@ func (q *inquiry) explainSizes() {
 		limits, count := container.Resources.Limits, max(1, unitsOf(container))
 		millicores, memory := limits.Name(names.ResourceMillicores, "").Value(), limits.Name(names.ResourceMemory, "").Value()
 		spec := fmt.Sprintf("count: %d, millicores: %d", count, max(1, millicores/count))
+		exception := ""
 		if memory > 0 {
-			spec += fmt.Sprint(", memory: ", (memory/count+1<<20-1)>>20)
+			spec, exception = fmt.Sprint(spec, ", memory: ", (memory/count+1<<20-1)>>20), ". For an integrated GPU, leave out memory"
 		}
 		if millicores+memory > 0 {
-			q.add(CodeManifest, "DRA serves neither %s nor %s, which container %s has: %s", names.ResourceMillicores, names.ResourceMemory, container.Name, parametersCure(spec))
+			q.add(CodeManifest, "DRA serves neither %s nor %s, which container %s has: %s", names.ResourceMillicores, names.ResourceMemory, container.Name, parametersCure(spec)+exception)
 		}
 	}
 }

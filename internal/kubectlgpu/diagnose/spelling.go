@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,10 +58,17 @@ func (s *search) namesOn(ctx context.Context, way resourceapi.DeviceSubRequest, 
 	return attributes, capacities
 }
 
+// countsShares reports whether the Helm value consumableShares is a number.
+func (s *search) countsShares() bool {
+	class := ptr.Deref(named(s.Classes, names.ClassExclusive), resourceapi.DeviceClass{})
+	_, err := strconv.Atoi(class.Annotations[names.ConsumableSharesAnnotation])
+	return err == nil
+}
+
 func (s *search) checkCapacities(way resourceapi.DeviceSubRequest, capacities sets.Set[string]) {
 	for _, name := range slices.Sorted(maps.Keys(ptr.Deref(way.Capacity, resourceapi.CapacityRequirements{}).Requests)) {
 		switch {
-		case capacities.Has(string(name)) && (name != names.Shares || asked(way, name) <= 1 || named(s.Classes, names.ClassExclusive) != nil):
+		case capacities.Has(string(name)) && (name != names.Shares || asked(way, name) <= 1 || s.countsShares()):
 		case name == names.Shares:
 			s.add(CodeManifest, "it asks for shares, as in Intel's driver; set the Helm value plugin.consumableShares to a number, or ask class %s for millicores", names.ClassShared)
 		default:

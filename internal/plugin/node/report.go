@@ -88,6 +88,12 @@ func (n *Node) newReport() Report {
 		Lost: map[string]v1alpha2.LostClaim{}, Wedged: map[string]v1alpha2.LostClaim{},
 		Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
 	}
+	for uid := range r.Missing {
+		if gpu, listed := r.Allocatable[uid]; listed {
+			gpu.Missing = true
+			r.Allocatable[uid] = gpu
+		}
+	}
 	r.FailingGPUs, r.FailedClaims = n.blame(claimed)
 	for uid, claim := range n.state.Claims {
 		r.Prepared[uid] = claim.AsAllocated()

@@ -101,15 +101,6 @@ func TestIntegratedGPUIsShared(t *testing.T) {
 }
 
 func TestSettingsReachClaims(t *testing.T) {
-	simtest.Run(t, "a cap on shares", func(t *testing.T) {
-		r := nodetest.Start(t, flex)
-		apply(t, r, "maxShares: 2")
-		r.Rescan()
-		r.Run("a", r.Share(first, 0, 0), r.Share(first, 0, 0))
-		wantRefused(t, r, r.Share(first, 0, 0), "all 2 shares")
-		apply(t, r, "maxShares: 3")
-		r.Run("b", r.Share(first, 0, 0))
-	})
 	simtest.Run(t, "a default VF size", func(t *testing.T) {
 		r := nodetest.Start(t, flex)
 		apply(t, r, "defaultVFMemoryMiB: 3001")

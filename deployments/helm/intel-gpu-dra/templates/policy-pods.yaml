@@ -110,7 +110,8 @@ spec:
           ", millicores: " + string(quantity(string(variables.sized[0][?"gpu.intel.com/millicores"].orValue(string(count)))).asInteger() / count) +
           ("gpu.intel.com/memory.max" in variables.sized[0]
             ? ", memory: " + string((quantity(string(variables.sized[0]["gpu.intel.com/memory.max"])).asInteger() / count + 1048575) / 1048576) : "") +
-          "}, and name that in resourceClaims as resourceClaimTemplateName")[0])[0]
+          "}, and name that in resourceClaims as resourceClaimTemplateName" +
+          ("gpu.intel.com/memory.max" in variables.sized[0] ? ". For an integrated GPU, leave out memory" : ""))[0])[0]
     {{- if gt $units 1 }}
     - expression: 'size(variables.sized) > 0 || variables.several.all(units, units <= 1)'
       messageExpression: >-

@@ -92,6 +92,9 @@ type AllocatableGpu struct {
 	// +kubebuilder:validation:MaxItems=32
 	// +optional
 	Offers []Offer `json:"offers,omitempty"`
+	// Missing is true while it has left the PCI bus or lost its driver, also once it is dismissed.
+	// +optional
+	Missing bool `json:"missing,omitempty"`
 }
 
 // AllocatedGpu is what a claim holds of one device.

@@ -9,7 +9,8 @@ import (
 
 func TestZeroValuesEncodeAsTheSchemaNeeds(t *testing.T) {
 	for want, value := range map[string]any{
-		`{"count":0}`:      v1alpha2.GpuClaimParametersSpec{},
+		// The API server then gives count its default.
+		`{}`:               v1alpha2.GpuClaimParametersSpec{},
 		`{"shared":false}`: v1alpha2.GpuClassParametersSpec{},
 		`{"metadata":{}}`:  v1alpha2.GpuClaimParameters{},
 		// The writers patch fields below spec, so it must be there.

@@ -5,7 +5,7 @@ status: Ready
 spec:
   allocatableDevices:
     0000:04:00.0-0x56c0:
-      {uid: "0000:04:00.0-0x56c0", memory: 0, millicores: 1000, model: "0x56c0", type: gpu, parentuid: "", maxvfs: 0, vfindex: 0, ecc: false,
+      {uid: "0000:04:00.0-0x56c0", memory: 0, millicores: 1000, model: "0x56c0", type: gpu, parentuid: "", maxvfs: 0, vfindex: 0, ecc: false, missing: true,
        offers: [{name: 0000-04-00-0-0x56c0, mode: whole, memory: 0, millicores: 1000, vfio: true, vmOnly: true}]}
   allocatedClaims:
     7f3b1d52-8a64-4b7c-b1e2-5a9d3e4f5555: {namespace: tv, name: transcode, gpus: [], adminAccess: [0000-03-00-0-0x56c0-admin]}

@@ -125,6 +125,10 @@ spec:
                       maximum: 1000
                       minimum: 0
                       type: integer
+                    missing:
+                      description: Missing is true while it has left the PCI bus or
+                        lost its driver, also once it is dismissed.
+                      type: boolean
                     model:
                       description: Model is the PCI device ID, as in 0x56c0.
                       type: string

@@ -31,6 +31,8 @@ type AllocatableGpuApplyConfiguration struct {
 	// Offers lists the ways in which the device is published. A VF that was made for a claim has
 	// none, and neither has a GPU on which someone else made VFs.
 	Offers []OfferApplyConfiguration `json:"offers,omitempty"`
+	// Missing is true while it has left the PCI bus or lost its driver, also once it is dismissed.
+	Missing *bool `json:"missing,omitempty"`
 }
 
 // AllocatableGpuApplyConfiguration constructs a declarative configuration of the AllocatableGpu type for use with
@@ -121,5 +123,13 @@ func (b *AllocatableGpuApplyConfiguration) WithOffers(values ...*OfferApplyConfi
 		}
 		b.Offers = append(b.Offers, *values[i])
 	}
+	return b
+}
+
+// WithMissing sets the Missing field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Missing field is set to the value of the last call.
+func (b *AllocatableGpuApplyConfiguration) WithMissing(value bool) *AllocatableGpuApplyConfiguration {
+	b.Missing = &value
 	return b
 }
