@@ -14,11 +14,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/dynamic-resource-allocation/cel"
-	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // encodedOffer is a device without its taints. The nodes of a fleet have the same few, which are kept once.
@@ -134,10 +132,6 @@ func digestOf(object any) (any, error) {
 		d.offers = append(d.offers, unique.Make(string(encoded)))
 	}
 	return d, nil
-}
-
-func isShare(device resourceapi.Device) bool {
-	return ptr.Deref(device.Attributes[names.AttrMode].StringValue, "") == string(v1alpha2.ModeShared)
 }
 
 func (c *catalog) offers(ctx context.Context) (*offerList, error) {

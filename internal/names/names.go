@@ -47,7 +47,7 @@ const Quota = "intel-gpu-dra-quota"
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 
-// ConsumableSharesAnnotation, on ClassExclusive, repeats the Helm value of that name.
+// ConsumableSharesAnnotation repeats the Helm value of that name, on ClassExclusive.
 const ConsumableSharesAnnotation = v1alpha2.GroupName + "/consumable-shares"
 
 // UninstallAnnotation is set on the plugin's ConfigMap to have the plugins withdraw their offers and

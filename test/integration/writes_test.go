@@ -176,7 +176,9 @@ func TestARefusedReportHoldsUpNoReleaseOrTaint(t *testing.T) {
 	through.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if refusing.Load() && n.isLedgerWrite(request) {
 			body, err := io.ReadAll(request.Body)
-			if err != nil || bytes.Contains(body, []byte("/spec/findings")) {
+			if err != nil {
+				return nil, err
+			} else if bytes.Contains(body, []byte("/spec/findings")) {
 				return reply(http.StatusRequestEntityTooLarge), nil
 			}
 			request.Body = io.NopCloser(bytes.NewReader(body))

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"k8s.io/utils/clock"
 	"net"
 	"net/http"
 	"path"
@@ -17,6 +16,7 @@ import (
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 )
 
