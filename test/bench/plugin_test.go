@@ -25,6 +25,7 @@ import (
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/atomicfile"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -90,7 +91,7 @@ func (p plane) startPlugin(node, kubeconfig, command, socket string) *draPlugin 
 		p.must(err)
 		for _, slice := range list.Items {
 			for _, device := range slice.Spec.Devices {
-				if !ptr.Deref(device.AllowMultipleAllocations, false) {
+				if !ptr.Deref(device.AllowMultipleAllocations, false) && !names.IsAdminOffer(device.Name) {
 					plugin.whole = append(plugin.whole, resourceapi.DeviceRequestAllocationResult{Driver: slice.Spec.Driver, Pool: slice.Spec.Pool.Name, Device: device.Name})
 				}
 			}

@@ -74,7 +74,9 @@ func (c cluster) cpuMeter(programs ...string) func() time.Duration {
 	c.must(err)
 	before := map[int]time.Duration{}
 	for _, proc := range all {
-		if name, _ := proc.Comm(); slices.Contains(programs, name) {
+		// The simulator's probe has its name, and soon ends.
+		args, _ := proc.CmdLine()
+		if name, _ := proc.Comm(); slices.Contains(programs, name) && len(args) > 0 && !slices.Contains(args, "wait") {
 			before[proc.PID] = process{cluster: c, pid: proc.PID}.cpu()
 		}
 	}

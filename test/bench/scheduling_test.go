@@ -20,9 +20,11 @@ import (
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -56,24 +58,14 @@ func plainSlices(node *offertest.Node) []*resourceapi.ResourceSlice {
 		names.AttrPCIAddress, names.AttrPCIRoot, deviceattribute.StandardDeviceAttributePCIBusID, deviceattribute.StandardDeviceAttributePCIeRoot)
 	slice := node.Slices()[0].DeepCopy()
 	slice.Spec.Pool.ResourceSliceCount = 1
-	slice.Spec.Devices = slices.DeleteFunc(slice.Spec.Devices, func(device resourceapi.Device) bool { return device.AllowMultipleAllocations != nil })
+	slice.Spec.Devices = slices.DeleteFunc(slice.Spec.Devices, func(device resourceapi.Device) bool {
+		return device.AllowMultipleAllocations != nil || names.IsAdminOffer(device.Name)
+	})
 	for i, device := range slice.Spec.Devices {
 		slice.Spec.Devices[i].ConsumesCounters = nil
 		maps.DeleteFunc(device.Attributes, func(name resourceapi.QualifiedName, _ resourceapi.DeviceAttribute) bool { return !kept.Has(name) })
 	}
 	return []*resourceapi.ResourceSlice{slice}
-}
-
-// slicesOfMode is what a node publishes if a rule allows it only one mode.
-func slicesOfMode(node *offertest.Node, mode v1alpha2.Mode) (pool []*resourceapi.ResourceSlice) {
-	for _, slice := range node.Slices() {
-		slice = slice.DeepCopy()
-		slice.Spec.Devices = slices.DeleteFunc(slice.Spec.Devices, func(device resourceapi.Device) bool {
-			return !slices.Contains([]v1alpha2.Mode{mode, v1alpha2.ModeMonitor}, v1alpha2.Mode(*device.Attributes[names.AttrMode].StringValue))
-		})
-		pool = append(pool, slice)
-	}
-	return pool
 }
 
 // slicesByGPU lists each GPU's offers together, where the plugin lists each mode's.
@@ -142,7 +134,8 @@ func rateOn(b *testing.B, pool []*resourceapi.ResourceSlice, spec resourceapi.Re
 	p := startPlane(b)
 	defer p.Stop()
 	p.must(errorOf(p.Core.ResourceV1().DeviceClasses().Create(b.Context(), &resourceapi.DeviceClass{
-		ObjectMeta: metav1.ObjectMeta{Name: plainClass},
+		// The label keeps admission from adding a selector on the mode.
+		ObjectMeta: metav1.ObjectMeta{Name: plainClass, Labels: map[string]string{"app.kubernetes.io/name": "intel-gpu-dra"}},
 		Spec:       resourceapi.DeviceClassSpec{Selectors: []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: `device.driver == "gpu.intel.com"`}}}},
 	}, metav1.CreateOptions{})))
 	p.addNodes(schedulingNodes, pool)
@@ -152,6 +145,8 @@ func rateOn(b *testing.B, pool []*resourceapi.ResourceSlice, spec resourceapi.Re
 
 func BenchmarkScheduling(b *testing.B) {
 	node := newNode(b, eightGPUs)
+	machine, err := sim.ParseGPUList(eightGPUs)
+	assert.NoError(b, err)
 	modes := []struct {
 		mode                v1alpha2.Mode
 		spec                v1alpha2.GpuClaimParametersSpec
@@ -167,7 +162,9 @@ func BenchmarkScheduling(b *testing.B) {
 		for i := range modes {
 			m := &modes[i]
 			claim := compiled(b, node, m.spec)
-			m.mixed, m.alone = append(m.mixed, rateOn(b, node.Slices(), claim)), append(m.alone, rateOn(b, slicesOfMode(node, m.mode), claim))
+			m.mixed = append(m.mixed, rateOn(b, node.Slices(), claim))
+			limited := offertest.WithConfig(b, offer.Config{Sizing: sriov.Exact, Uses: []offer.Use{offer.Use(m.mode)}}, machine.GPUs...)
+			m.alone = append(m.alone, rateOn(b, limited.Slices(), claim))
 			m.byGPU = append(m.byGPU, rateOn(b, slicesByGPU(node), claim))
 		}
 	}
