@@ -255,6 +255,9 @@ type GpuAllocationStateSpec struct {
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 // +kubebuilder:resource:path=gpuallocationstates,singular=gas,shortName=gpustate;gpustates,scope=Namespaced
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Healthy",type=string,JSONPath=`.conditions[?(@.type=="GPUsHealthy")].status`
+// +kubebuilder:printcolumn:name="Sharing",type=string,JSONPath=`.conditions[?(@.type=="SharingAvailable")].status`
 // +kubebuilder:printcolumn:name="Summary",type=string,JSONPath=`.statusMessage`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type GpuAllocationState struct {
@@ -266,9 +269,15 @@ type GpuAllocationState struct {
 	// Status is Ready or NotReady. Only a Ready node gets new reservations.
 	// +optional
 	Status string `json:"status,omitempty"`
-	// StatusMessage sums up the node in words, with the reason if a mode is off.
+	// StatusMessage sums up the node in words, for people. Programs read Conditions.
 	// +optional
 	StatusMessage string `json:"statusMessage,omitempty"`
+	// Conditions is written by the node's plugin. It stands beside status, which is a string in this version.
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
 // GpuAllocationStateList is a list of GpuAllocationState.

@@ -21,6 +21,15 @@ spec:
     - jsonPath: .status
       name: Status
       type: string
+    - jsonPath: .conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .conditions[?(@.type=="GPUsHealthy")].status
+      name: Healthy
+      type: string
+    - jsonPath: .conditions[?(@.type=="SharingAvailable")].status
+      name: Sharing
+      type: string
     - jsonPath: .statusMessage
       name: Summary
       type: string
@@ -40,6 +49,68 @@ spec:
               may reject unrecognized values.
               More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
             type: string
+          conditions:
+            description: Conditions is written by the node's plugin. It stands beside
+              status, which is a string in this version.
+            items:
+              description: Condition contains details for one aspect of the current
+                state of this API Resource.
+              properties:
+                lastTransitionTime:
+                  description: |-
+                    lastTransitionTime is the last time the condition transitioned from one status to another.
+                    This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                  format: date-time
+                  type: string
+                message:
+                  description: |-
+                    message is a human readable message indicating details about the transition.
+                    This may be an empty string.
+                  maxLength: 32768
+                  type: string
+                observedGeneration:
+                  description: |-
+                    observedGeneration represents the .metadata.generation that the condition was set based upon.
+                    For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                    with respect to the current state of the instance.
+                  format: int64
+                  minimum: 0
+                  type: integer
+                reason:
+                  description: |-
+                    reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                    Producers of specific condition types may define expected values and meanings for this field,
+                    and whether the values are considered a guaranteed API.
+                    The value should be a CamelCase string.
+                    This field may not be empty.
+                  maxLength: 1024
+                  minLength: 1
+                  pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                  type: string
+                status:
+                  description: status of the condition, one of True, False, Unknown.
+                  enum:
+                  - "True"
+                  - "False"
+                  - Unknown
+                  type: string
+                type:
+                  description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                  maxLength: 316
+                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                  type: string
+              required:
+              - lastTransitionTime
+              - message
+              - reason
+              - status
+              - type
+              type: object
+            maxItems: 32
+            type: array
+            x-kubernetes-list-map-keys:
+            - type
+            x-kubernetes-list-type: map
           kind:
             description: |-
               Kind is a string value representing the REST resource this object represents.
@@ -583,8 +654,8 @@ spec:
             description: Status is Ready or NotReady. Only a Ready node gets new reservations.
             type: string
           statusMessage:
-            description: StatusMessage sums up the node in words, with the reason
-              if a mode is off.
+            description: StatusMessage sums up the node in words, for people. Programs
+              read Conditions.
             type: string
         type: object
     served: true

@@ -18,8 +18,10 @@ type GpuAllocationStateApplyConfiguration struct {
 	Spec                             *GpuAllocationStateSpecApplyConfiguration `json:"spec,omitempty"`
 	// Status is Ready or NotReady. Only a Ready node gets new reservations.
 	Status *string `json:"status,omitempty"`
-	// StatusMessage sums up the node in words, with the reason if a mode is off.
+	// StatusMessage sums up the node in words, for people. Programs read Conditions.
 	StatusMessage *string `json:"statusMessage,omitempty"`
+	// Conditions is written by the node's plugin. It stands beside status, which is a string in this version.
+	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
 
 // GpuAllocationState constructs a declarative configuration of the GpuAllocationState type for use with
@@ -214,6 +216,19 @@ func (b *GpuAllocationStateApplyConfiguration) WithStatus(value string) *GpuAllo
 // If called multiple times, the StatusMessage field is set to the value of the last call.
 func (b *GpuAllocationStateApplyConfiguration) WithStatusMessage(value string) *GpuAllocationStateApplyConfiguration {
 	b.StatusMessage = &value
+	return b
+}
+
+// WithConditions adds the given value to the Conditions field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Conditions field.
+func (b *GpuAllocationStateApplyConfiguration) WithConditions(values ...*v1.ConditionApplyConfiguration) *GpuAllocationStateApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithConditions")
+		}
+		b.Conditions = append(b.Conditions, *values[i])
+	}
 	return b
 }
 
