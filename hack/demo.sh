@@ -65,15 +65,15 @@ show() {
   await "the simulator to show $pod on ${address[$pod]}" simulator_shows "^${address[$pod]} .*$render.* $memory MiB .*$pod"
 }
 
-# ledger TEMPLATE prints a Go template for each of the demo's reservations.
-ledger() {
+# reservations TEMPLATE prints a Go template for each of the demo's reservations.
+reservations() {
   kubectl -n intel-gpu-dra get gpuallocationstates -o go-template \
     --template "{{range \$state := .items}}{{range \$uid, \$claim := .spec.allocatedClaims}}{{if eq .namespace \"$namespace\"}}$1{{end}}{{end}}{{end}}"
 }
 
 all_prepared() {
   # shellcheck disable=SC2016 # These are the template's variables.
-  [ "$(ledger '{{if index $state.spec.preparedClaims $uid}}{{println $uid}}{{end}}' | wc -l)" = "${#address[@]}" ]
+  [ "$(reservations '{{if index $state.spec.preparedClaims $uid}}{{println $uid}}{{end}}' | wc -l)" = "${#address[@]}" ]
 }
 
 case $* in
@@ -115,7 +115,7 @@ await "every claim to be reserved and prepared" all_prepared
 kubectl -n intel-gpu-dra get gpuallocationstates
 echo
 # shellcheck disable=SC2016 # This is the template's variable.
-ledger '{{range .gpus}}{{printf "  %-20s %-28s %6v MiB %5v millicores\n" $claim.name .offer .memory .millicores}}{{end}}' | sort
+reservations '{{range .gpus}}{{printf "  %-20s %-28s %6v MiB %5v millicores\n" $claim.name .offer .memory .millicores}}{{end}}' | sort
 
 heading "Who holds what"
 all_used() { [ "$(kubectl_gpu status -o json | grep -c '"state": "used"')" = $((3 + ${#address[@]})) ]; }

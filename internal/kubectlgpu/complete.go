@@ -12,11 +12,13 @@ import (
 
 // complete offers the words that list finds. An error leaves nothing to offer.
 func (a *app) complete(command *cobra.Command, prefix string, list func(cluster) []string) (words []string, _ cobra.ShellCompDirective) {
-	if c, err := a.connect(command.Context()); err == nil {
-		for _, word := range list(c) {
-			if strings.HasPrefix(word, prefix) {
-				words = append(words, plain(word))
-			}
+	c, err := a.connect(command.Context())
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	for _, word := range list(c) {
+		if strings.HasPrefix(word, prefix) {
+			words = append(words, plain(word))
 		}
 	}
 	return words, cobra.ShellCompDirectiveNoFileComp
@@ -37,10 +39,12 @@ func (a *app) completeNodeAndGPU(command *cobra.Command, args []string, prefix s
 		return a.completeNodes(command, args, prefix)
 	}
 	return a.complete(command, prefix, func(c cluster) (words []string) {
-		if state, err := c.state(command.Context(), args[0]); err == nil && len(args) == 1 {
-			for _, gpu := range fleet.Of(state).GPUs {
-				words = append(words, names.Address(gpu.UID))
-			}
+		state, err := c.state(command.Context(), args[0])
+		if err != nil || len(args) > 1 {
+			return nil
+		}
+		for _, gpu := range fleet.Of(state).GPUs {
+			words = append(words, names.Address(gpu.UID))
 		}
 		return words
 	})
@@ -49,10 +53,12 @@ func (a *app) completeNodeAndGPU(command *cobra.Command, args []string, prefix s
 func (a *app) completePods(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	return a.complete(command, prefix, func(c cluster) (words []string) {
 		namespace, _, _ := a.flags.ToRawKubeConfigLoader().Namespace()
-		if pods, err := c.Core.CoreV1().Pods(namespace).List(command.Context(), metav1.ListOptions{}); err == nil && len(args) == 0 {
-			for _, pod := range pods.Items {
-				words = append(words, pod.Name)
-			}
+		pods, err := c.Core.CoreV1().Pods(namespace).List(command.Context(), metav1.ListOptions{})
+		if err != nil || len(args) > 0 {
+			return nil
+		}
+		for _, pod := range pods.Items {
+			words = append(words, pod.Name)
 		}
 		return words
 	})
@@ -60,10 +66,12 @@ func (a *app) completePods(command *cobra.Command, args []string, prefix string)
 
 func (a *app) completeNamespaces(command *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	return a.complete(command, prefix, func(c cluster) (words []string) {
-		if list, err := c.Core.CoreV1().Namespaces().List(command.Context(), metav1.ListOptions{}); err == nil {
-			for _, namespace := range list.Items {
-				words = append(words, namespace.Name)
-			}
+		list, err := c.Core.CoreV1().Namespaces().List(command.Context(), metav1.ListOptions{})
+		if err != nil {
+			return nil
+		}
+		for _, namespace := range list.Items {
+			words = append(words, namespace.Name)
 		}
 		return words
 	})

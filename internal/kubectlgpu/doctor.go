@@ -13,7 +13,7 @@ import (
 func (a *app) doctorCommand() *cobra.Command {
 	var output format
 	command := &cobra.Command{
-		Use: "doctor", Short: "Check the installation, and say how to cure what is wrong", Args: cobra.NoArgs,
+		Use: "doctor", Short: "Check the installation, and say how to fix what is wrong", Args: cobra.NoArgs,
 		Long: "Check versions, feature gates, CDI, the controller, each node's plugin and its GPUs. The exit code is 1 if a check fails.",
 		Example: `  # Check everything, and also show what is no fault
   kubectl gpu doctor -o wide`,
@@ -24,7 +24,8 @@ func (a *app) doctorCommand() *cobra.Command {
 			}
 			o := a.observe(command.Context(), c)
 			installation := o.addInstallation(command.Context(), c)
-			if installation.Client = version.Version; o.err != nil {
+			installation.Client = version.Version
+			if o.err != nil {
 				return o.err
 			}
 			return a.report(diagnose.Doctor(o.Cluster, installation), output)

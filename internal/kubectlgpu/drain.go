@@ -125,7 +125,8 @@ func (d *drain) pass(ctx context.Context) (obstacle string, err error) {
 	}
 	offers := d.offers(state)
 	// Until then, a pod's replacement could come straight back.
-	if open, err := d.stillOffered(ctx, offers); err != nil || open {
+	open, err := d.stillOffered(ctx, offers)
+	if err != nil || open {
 		return "the node's plugin has not published the taint", err
 	}
 	pods, err := d.pods(ctx, offers)

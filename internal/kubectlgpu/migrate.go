@@ -73,11 +73,12 @@ func (in *inputs) add(path string) error {
 	if path == "-" {
 		return in.read("standard input", in.stdin)
 	}
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+	info, err := os.Stat(path)
+	if err != nil || !info.IsDir() {
 		return in.open(path)
 	}
 	before := len(in.files)
-	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil || name == ".":
 			return err

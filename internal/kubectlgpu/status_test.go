@@ -18,7 +18,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-const ledgerOfANode = `
+const nodeState = `
 metadata: {name: node-1}
 status: NotReady
 statusMessage: it has stopped
@@ -56,7 +56,7 @@ node-1 has monitors, which see every GPU: ops/exporter(admin)
 node-1 does not offer d: no driver
 `
 	var state v1alpha2.GpuAllocationState
-	assert.NoError(t, yaml.Unmarshal([]byte(ledgerOfANode), &state))
+	assert.NoError(t, yaml.Unmarshal([]byte(nodeState), &state))
 	for _, coloured := range []bool{false, true} {
 		var out strings.Builder
 		err := statusView{coloured: coloured}.write(&out, []*v1alpha2.GpuAllocationState{&state})

@@ -39,8 +39,8 @@ func (w *world) checkStart(p *pod) {
 		gpu, mode := split(p.Held[i])
 		var booked use
 		booked.add(p.Held[i])
-		if uint64(got.MemoryMiB) < max(p.wish.memoryMiB, booked.memoryMiB) || mode != "whole" && booked.millicores < p.wish.millicores {
-			w.t.Fatalf("%s asked for %+v, booked %+v and got %d MiB", p.UID, p.wish, booked, got.MemoryMiB)
+		if uint64(got.MemoryMiB) < max(p.demand.memoryMiB, booked.memoryMiB) || mode != "whole" && booked.millicores < p.demand.millicores {
+			w.t.Fatalf("%s asked for %+v, booked %+v and got %d MiB", p.UID, p.demand, booked, got.MemoryMiB)
 		}
 		owner := addressOf(got)
 		switch {

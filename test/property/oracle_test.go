@@ -10,9 +10,9 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
-// fits says by plain arithmetic whether one device could answer a wish. It knows the sizes on offer,
+// fits says by plain arithmetic whether one device could answer a demand. It knows the sizes on offer,
 // and nothing of slices, counters, selectors or the ledger.
-func fits(w wish, gpus offer.Set, held []ledger.Result) bool {
+func fits(w demand, gpus offer.Set, held []ledger.Result) bool {
 	if w.kind == "monitor" {
 		return true
 	}
@@ -47,7 +47,7 @@ func usedOf(gpu offer.GPU, o offer.Offer, held []ledger.Result) (used use, free 
 	return used, true
 }
 
-func answers(w wish, gpu offer.GPU, o offer.Offer, used use) bool {
+func answers(w demand, gpu offer.GPU, o offer.Offer, used use) bool {
 	wantsVF := w.kind == "vf" || w.kind == "any"
 	switch o.Mode {
 	case v1alpha2.ModeWhole:
@@ -65,7 +65,7 @@ func answers(w wish, gpu offer.GPU, o offer.Offer, used use) bool {
 }
 
 // timeOf follows the rule that parameters with a half or a quarter of the memory get as much time.
-func timeOf(w wish, o offer.Offer) uint64 {
+func timeOf(w demand, o offer.Offer) uint64 {
 	switch {
 	case !w.compiled || w.millicores > 0 || w.memoryMiB == 0:
 		return w.millicores

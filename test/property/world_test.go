@@ -26,7 +26,7 @@ import (
 // pod is the test's own record of a claim.
 type pod struct {
 	ledger.Claim
-	wish               wish
+	demand             demand
 	allocated, running bool
 	// got is what the simulator showed behind each device when the pod started.
 	got []simtest.Function
@@ -88,7 +88,7 @@ func (w *world) GPUs() (gpus []v1alpha2.AllocatableGpu) {
 func (w *world) step() {
 	switch n := w.random.IntN(100); {
 	case n < 32:
-		w.submit(randomWish(w.random))
+		w.submit(randomDemand(w.random))
 	case n < 51:
 		w.with(waiting, func(p *pod) { w.start(p, w.random.IntN(4) > 0) })
 	case n < 54:
@@ -129,8 +129,8 @@ func (w *world) allocations() (held []ledger.Result) {
 	return held
 }
 
-func (w *world) submit(wish wish) {
-	spec, err := wish.spec(w)
+func (w *world) submit(demand demand) {
+	spec, err := demand.spec(w)
 	assert.NoError(w.t, err)
 	w.serial++
 	uid := fmt.Sprintf("claim-%d", w.serial)
@@ -140,21 +140,21 @@ func (w *world) submit(wish wish) {
 	w.view.Usage = report.Usage
 	claim.Status.Allocation = w.scheduler.Place(w.t.Context(), w.t, offertest.Published(nodetest.Name, report.Offers.Slices(w.view)), offertest.NewHeld(held...), claim)
 	placed := claim.Status.Allocation != nil
-	if wish.count == 1 && placed != fits(wish, report.Offers, held) {
-		w.t.Fatalf("%+v: placed is %t, and the oracle disagrees\noffers: %+v\nheld: %+v", wish, placed, report.Offers, held)
+	if demand.count == 1 && placed != fits(demand, report.Offers, held) {
+		w.t.Fatalf("%+v: placed is %t, and the oracle disagrees\noffers: %+v\nheld: %+v", demand, placed, report.Offers, held)
 	}
 	if !placed {
-		if wish.count == 1 && fits(wish, report.Offers, nil) {
+		if demand.count == 1 && fits(demand, report.Offers, nil) {
 			w.seen["refused for lack of room"]++
 		}
 		return
 	}
-	p := &pod{Claim: ledger.ClaimOn(nodetest.Name, claim), wish: wish, allocated: true}
-	if got := len(p.Held) + len(p.Admin); uint64(got) != wish.count {
-		w.t.Fatalf("%+v got %d devices", wish, got)
+	p := &pod{Claim: ledger.ClaimOn(nodetest.Name, claim), demand: demand, allocated: true}
+	if got := len(p.Held) + len(p.Admin); uint64(got) != demand.count {
+		w.t.Fatalf("%+v got %d devices", demand, got)
 	}
 	for _, result := range p.Held {
-		w.t.Logf("%s, %+v, is allocated %s", uid, wish, result.Device)
+		w.t.Logf("%s, %+v, is allocated %s", uid, demand, result.Device)
 	}
 	w.pods = append(w.pods, p)
 	w.Allocate(p.Claim)
@@ -188,7 +188,7 @@ func (w *world) overtake(p *pod) {
 		return
 	}
 	w.deallocate(p)
-	w.submit(p.wish)
+	w.submit(p.demand)
 	if next := w.pods[len(w.pods)-1]; waiting(next) && w.Decide().Refused[next.UID] == nil {
 		w.Deliver()
 		if w.start(next, false); !next.running {

@@ -21,8 +21,8 @@ const (
 	Unknown   = "Unknown"
 )
 
-// Health returns a GPU's health, and for a sick one the reasons in words. Failing to make new VFs
-// is no sickness of those that run.
+// Health returns a GPU's health, and for an unhealthy one the reasons in words. Failing to make new VFs
+// does not harm those that run.
 func (v View) Health(gpu GPU) (health, message string) {
 	var complaints []string
 	for _, uid := range []string{gpu.UID, gpu.ParentUID} {

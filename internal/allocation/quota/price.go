@@ -55,7 +55,7 @@ func (p *Prices) Of(ctx context.Context, claim *resourceapi.ResourceClaim) (tota
 	return total
 }
 
-// held asks the ledger about a whole device, since the offers are gone while a kubelet restarts.
+// held asks the GpuAllocationState about a whole device, since the offers are gone while a kubelet restarts.
 func (p *Prices) held(result ledger.Result) (amounts Amounts, known bool) {
 	if ptr.Deref(result.AdminAccess, false) || result.Device == names.MonitorOffer {
 		return Amounts{}, true

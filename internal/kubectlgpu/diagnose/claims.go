@@ -22,7 +22,7 @@ import (
 const resourceQuotaExceeded = "exceeded quota: "
 
 // claims returns the pod's claims, and explains those that do not exist.
-func (q *inquiry) claims() (found []*resourceapi.ResourceClaim) {
+func (q *explainer) claims() (found []*resourceapi.ResourceClaim) {
 	own := slices.DeleteFunc(slices.Clone(q.Claims), func(claim *resourceapi.ResourceClaim) bool { return claim.Namespace != q.Pod.Namespace })
 	for _, wanted := range q.Pod.Spec.ResourceClaims {
 		name, _, err := resourceclaim.Name(q.Pod, &wanted)
@@ -47,7 +47,7 @@ func (q *inquiry) claims() (found []*resourceapi.ResourceClaim) {
 	return found
 }
 
-func (q *inquiry) explainMissing(kind, name string) {
+func (q *explainer) explainMissing(kind, name string) {
 	params := named(q.Parameters, name)
 	if params == nil {
 		q.add(CodeParametersMissing, "it names %s %s, and namespace %s has neither that nor a GpuClaimParameters of that name", kind, name, q.Pod.Namespace)
@@ -64,14 +64,14 @@ func (q *inquiry) explainMissing(kind, name string) {
 	case kind == "ResourceClaim" && !params.Spec.Shareable:
 		q.add(CodeManifest, "GpuClaimParameters %s gives only a template: name it as resourceClaimTemplateName, or set spec.shareable", name)
 	case q.lacksLeader():
-		q.add(CodeNoController, "no controller is running to compile GpuClaimParameters %s; %s", name, q.controllerCure())
+		q.add(CodeNoController, "no controller is running to compile GpuClaimParameters %s; %s", name, q.controllerFix())
 	default:
 		q.add(CodeParametersNotReady, "the controller has yet to compile GpuClaimParameters %s", name)
 	}
 }
 
 // explainParameters passes on what the controller has to say of the parameters behind the pod's claims.
-func (q *inquiry) explainParameters() {
+func (q *explainer) explainParameters() {
 	for _, claim := range q.Pod.Spec.ResourceClaims {
 		params := named(q.Parameters, ptr.Deref(cmp.Or(claim.ResourceClaimTemplateName, claim.ResourceClaimName), ""))
 		if params == nil {
@@ -84,7 +84,7 @@ func (q *inquiry) explainParameters() {
 }
 
 // explainClassParameters reports whether they are why a class is missing or closed.
-func (q *inquiry) explainClassParameters(name string) bool {
+func (q *explainer) explainClassParameters(name string) bool {
 	params := named(q.ClassParameters, name)
 	if params == nil {
 		return false
@@ -93,14 +93,14 @@ func (q *inquiry) explainClassParameters(name string) bool {
 	case ready != nil && ready.Status != metav1.ConditionTrue:
 		q.add(CodeClassMissing, "GpuClassParameters %s is not Ready: %s", name, ready.Message)
 	case ready == nil && q.lacksLeader():
-		q.add(CodeNoController, "no controller is running to compile GpuClassParameters %s; %s", name, q.controllerCure())
+		q.add(CodeNoController, "no controller is running to compile GpuClassParameters %s; %s", name, q.controllerFix())
 	default:
 		return false
 	}
 	return true
 }
 
-func (q *inquiry) explainUnmade(template string) {
+func (q *explainer) explainUnmade(template string) {
 	if message := q.lastEvent("FailedResourceClaimCreation"); !q.explainQuota(message) && message != "" {
 		q.add(CodeClaimNotMade, "its claim cannot be made from template %s: %s", template, message)
 	} else if message == "" {
@@ -109,7 +109,7 @@ func (q *inquiry) explainUnmade(template string) {
 }
 
 // explainQuota reports whether a message is a quota's refusal.
-func (q *inquiry) explainQuota(message string) bool {
+func (q *explainer) explainQuota(message string) bool {
 	for kind, start := range map[string]string{"ResourceQuota": resourceQuotaExceeded, "GpuQuota": quota.Exceeded} {
 		if _, refusal, exceeded := strings.Cut(message, start); exceeded {
 			q.add(CodeQuota, "its claim would exceed %s %s", kind, refusal)
@@ -120,7 +120,7 @@ func (q *inquiry) explainQuota(message string) bool {
 }
 
 // extendedClaim returns the claim that the scheduler would make for the pod's limits, or nil.
-func (q *inquiry) extendedClaim() *resourceapi.ResourceClaim {
+func (q *explainer) extendedClaim() *resourceapi.ResourceClaim {
 	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: q.Pod.Namespace}}
 	need := func(container corev1.Container, skip map[corev1.ResourceName]bool) {
 		for _, name := range slices.Sorted(maps.Keys(container.Resources.Limits)) {
@@ -155,7 +155,7 @@ func (q *inquiry) extendedClaim() *resourceapi.ResourceClaim {
 }
 
 // classOfResource returns "" for a resource that DRA does not serve, and explains it if it is Intel's.
-func (q *inquiry) classOfResource(resource string) string {
+func (q *explainer) classOfResource(resource string) string {
 	if class, implicit := strings.CutPrefix(resource, resourceapi.ResourceDeviceClassPrefix); implicit {
 		return class
 	}

@@ -9,6 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -77,7 +78,7 @@ func (c Cluster) lacksLeader() bool {
 	return ptr.Deref(lease.HolderIdentity, "") == "" || lease.RenewTime == nil || c.Now.After(lease.RenewTime.Add(lasts))
 }
 
-func (c Cluster) controllerCure() string {
+func (c Cluster) controllerFix() string {
 	return "see kubectl -n " + c.DriverNamespace + " describe deployment " + names.Controller
 }
 
@@ -120,4 +121,15 @@ func (c Cluster) taintedSlices() []*resourceapi.ResourceSlice {
 		}
 	}
 	return tainted
+}
+
+// whyNoSharing is empty unless a node says that the cluster cannot do shares and VFs.
+func (c Cluster) whyNoSharing() string {
+	for _, state := range c.States {
+		sharing := meta.FindStatusCondition(state.Conditions, v1alpha2.ConditionSharingAvailable)
+		if sharing != nil && sharing.Status == metav1.ConditionFalse {
+			return names.SharingOff + sharing.Message
+		}
+	}
+	return ""
 }

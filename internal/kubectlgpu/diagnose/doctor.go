@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -42,19 +41,19 @@ type Installation struct {
 	Pods []*corev1.Pod
 }
 
-type examination struct {
+type doctor struct {
 	Cluster
 	Installation
 	checks []Check
 }
 
-func (e *examination) add(verdict Verdict, subject, message, cure string) {
-	e.checks = append(e.checks, Check{verdict, subject, message, cure})
+func (e *doctor) add(verdict Verdict, subject, message, fix string) {
+	e.checks = append(e.checks, Check{verdict, subject, message, fix})
 }
 
 // Doctor checks an installation.
 func Doctor(cluster Cluster, installation Installation) []Check {
-	e := &examination{Cluster: cluster, Installation: installation}
+	e := &doctor{Cluster: cluster, Installation: installation}
 	if len(e.Unread) > 0 {
 		e.add(Fail, "access", e.unread(), "run this as an admin of the cluster")
 		return e.checks
@@ -91,7 +90,7 @@ func olderThan(running, least string) bool {
 	return err == nil && parsed.LessThan(version.MustParseGeneric(least))
 }
 
-func (e *examination) checkVersions() {
+func (e *doctor) checkVersions() {
 	versions := sets.New[string]()
 	for _, pod := range e.Pods {
 		versions.Insert(pod.Labels["app.kubernetes.io/version"])
@@ -106,13 +105,9 @@ func (e *examination) checkVersions() {
 	}
 }
 
-func (e *examination) checkGates() {
-	why := ""
-	for _, state := range e.States {
-		why = cmp.Or(why, names.WhyNoSharing(state.StatusMessage))
-	}
-	if why != "" {
-		e.add(Warn, "gates", names.SharingOff+why, "upgrade Kubernetes or switch the gate on, then restart the plugins")
+func (e *doctor) checkGates() {
+	if why := e.whyNoSharing(); why != "" {
+		e.add(Warn, "gates", why, "upgrade Kubernetes or switch the gate on, then restart the plugins")
 	} else if slices.ContainsFunc(e.Slices, func(slice *resourceapi.ResourceSlice) bool {
 		return slice.Spec.Driver == names.Driver && len(slice.Spec.SharedCounters) > 0
 	}) {
@@ -125,16 +120,16 @@ func (e *examination) checkGates() {
 	}
 }
 
-func (e *examination) checkController() {
+func (e *doctor) checkController() {
 	if e.lacksLeader() {
-		e.add(Fail, "controller", "none is leading, so new pods wait", e.controllerCure())
+		e.add(Fail, "controller", "none is leading, so new pods wait", e.controllerFix())
 		return
 	}
 	leader, _, _ := strings.Cut(*e.Lease.Spec.HolderIdentity, "_")
 	e.add(Pass, "controller", leader+" leads", "")
 }
 
-func (e *examination) checkClasses() {
+func (e *doctor) checkClasses() {
 	var ours []string
 	for _, class := range e.Classes {
 		if _, has := class.Annotations[names.ModesAnnotation]; has {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
@@ -17,7 +18,7 @@ import (
 )
 
 // checkNode returns the number of the node's GPUs.
-func (e *examination) checkNode(node *corev1.Node) int {
+func (e *doctor) checkNode(node *corev1.Node) int {
 	var plugin *corev1.Pod
 	for _, pod := range e.Pods {
 		if pod.Spec.NodeName == node.Name && pod.Labels["app.kubernetes.io/component"] == "kubelet-plugin" && (plugin == nil || !isReady(pod)) {
@@ -39,15 +40,17 @@ func (e *examination) checkNode(node *corev1.Node) int {
 		return 0
 	}
 	summary := fleet.Of(state)
-	switch trouble := names.TroubleIn(state.StatusMessage); {
+	faults := slices.DeleteFunc(slices.Clone(state.Conditions), func(condition metav1.Condition) bool {
+		return condition.Status != metav1.ConditionTrue || names.FixFor(condition.Type) == ""
+	})
+	switch {
 	case !summary.Ready:
 		e.add(Fail, node.Name, "its plugin is not Ready: "+state.StatusMessage, logs)
 	case !isReady(plugin):
 		e.add(Fail, node.Name, "its plugin's pod "+plugin.Name+" is not ready", logs)
-	case trouble != "":
-		for one := range strings.SplitSeq(trouble, names.NextTrouble) {
-			cause, cure, _ := strings.Cut(one, "; ")
-			e.add(Fail, node.Name, cause, cmp.Or(cure, "correct the Helm values"))
+	case len(faults) > 0:
+		for _, fault := range faults {
+			e.add(Fail, node.Name, fault.Message, names.FixFor(fault.Type))
 		}
 	case len(summary.GPUs) > 0 && !slices.ContainsFunc(e.Slices, func(slice *resourceapi.ResourceSlice) bool {
 		return slice.Spec.Driver == names.Driver && slice.Spec.Pool.Name == node.Name
@@ -73,7 +76,7 @@ func isReady(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
 }
 
-func (e *examination) checkSoftware(node *corev1.Node) {
+func (e *doctor) checkSoftware(node *corev1.Node) {
 	info := node.Status.NodeInfo
 	if olderThan(info.KubeletVersion, "1.34.2") {
 		e.add(Fail, node.Name, "kubelet "+info.KubeletVersion+" hangs on a DRA driver that has been idle", "upgrade it to 1.34.2 or later")
@@ -88,7 +91,7 @@ func (e *examination) checkSoftware(node *corev1.Node) {
 	}
 }
 
-func (e *examination) checkGPUs(node fleet.Node, spec v1alpha2.GpuAllocationStateSpec) {
+func (e *doctor) checkGPUs(node fleet.Node, spec v1alpha2.GpuAllocationStateSpec) {
 	for _, finding := range node.Findings {
 		verdict := Warn
 		if offer.IsHarmless(finding) {

@@ -52,7 +52,7 @@ func (s *search) explainMiss(lead string, candidates []candidate) {
 		return candidates[max(0, i)], i >= 0
 	}
 	nearest, open := first(func(c candidate) bool { return c.taint == "" && c.rival == nil })
-	lead += wish(nearest.mode, nearest.way, nearest.short) + "; "
+	lead += describeRequest(nearest.mode, nearest.way, nearest.short) + "; "
 	explained := false
 	say := func(code Code, format string, args ...any) {
 		s.add(code, "%s"+format, append([]any{lead}, args...)...)
@@ -126,7 +126,7 @@ func (s *search) explainNoMatch(ctx context.Context, way resourceapi.DeviceSubRe
 	if sized && mode == "" {
 		mode = v1alpha2.ModeWhole
 	}
-	switch lead := "needs " + wish(mode, way, ""); {
+	switch lead := "needs " + describeRequest(mode, way, ""); {
 	case admitted == 0 && !isOurs(class):
 		// It is another driver's, and the allocator has the last word.
 	case admitted == 0:
@@ -143,10 +143,8 @@ func (s *search) explainNoMatch(ctx context.Context, way resourceapi.DeviceSubRe
 }
 
 func (s *search) hintAtOffers() string {
-	for _, state := range s.States {
-		if why := names.WhyNoSharing(state.StatusMessage); why != "" {
-			return "; " + names.SharingOff + why
-		}
+	if why := s.whyNoSharing(); why != "" {
+		return "; " + why
 	}
 	return "; kubectl gpu doctor says which GPUs are left out"
 }

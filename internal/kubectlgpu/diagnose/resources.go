@@ -16,13 +16,13 @@ import (
 // resemblesOurs matches what people write when they mean one of our extended resources.
 var resemblesOurs = regexp.MustCompile(`(?i)intel.*/(gpu|i915|xe)s?$|gpu.*intel|intel.*gpu.*/`)
 
-// parametersCure says what to write in place of a container's limits.
-func parametersCure(spec string) string {
+// parametersFix says what to write in place of a container's limits.
+func parametersFix(spec string) string {
 	return "remove its gpu.intel.com limits, apply a GpuClaimParameters with spec: {" + spec + "}, and name that in resourceClaims as resourceClaimTemplateName"
 }
 
 // explainUnserved is for an extended resource that neither a class nor a device plugin has.
-func (q *inquiry) explainUnserved(resource string) {
+func (q *explainer) explainUnserved(resource string) {
 	var served []string
 	for _, class := range q.Classes {
 		if name := class.Spec.ExtendedResourceName; name != nil && isOurs(class) {
@@ -48,7 +48,7 @@ func unitsOf(container corev1.Container) int64 {
 }
 
 // explainSizes is for the limits of GPU Aware Scheduling, which are for all of a container's GPUs together.
-func (q *inquiry) explainSizes() {
+func (q *explainer) explainSizes() {
 	for _, container := range slices.Concat(q.Pod.Spec.InitContainers, q.Pod.Spec.Containers) {
 		limits, count := container.Resources.Limits, max(1, unitsOf(container))
 		millicores, memory := limits.Name(names.ResourceMillicores, "").Value(), limits.Name(names.ResourceMemory, "").Value()
@@ -58,7 +58,7 @@ func (q *inquiry) explainSizes() {
 			spec, exception = fmt.Sprint(spec, ", memory: ", (memory/count+1<<20-1)>>20), ". For an integrated GPU, leave out memory"
 		}
 		if millicores+memory > 0 {
-			q.add(CodeManifest, "DRA serves neither %s nor %s, which container %s has: %s", names.ResourceMillicores, names.ResourceMemory, container.Name, parametersCure(spec)+exception)
+			q.add(CodeManifest, "DRA serves neither %s nor %s, which container %s has: %s", names.ResourceMillicores, names.ResourceMemory, container.Name, parametersFix(spec)+exception)
 		}
 	}
 }
@@ -74,7 +74,7 @@ func (s *search) explainUnits(nodes []*corev1.Node) {
 	for _, container := range slices.Concat(s.Pod.Spec.InitContainers, s.Pod.Spec.Containers) {
 		if units := unitsOf(container); units > 1 && sharedDevNum > 1 {
 			s.add(CodeManifest, "under DRA, the %d units of container %s are %d different GPUs. For one GPU, ask for 1 unit; or %s",
-				units, container.Name, units, parametersCure(fmt.Sprint("millicores: ", min(sriov.Millicores, units*sriov.Millicores/sharedDevNum))))
+				units, container.Name, units, parametersFix(fmt.Sprint("millicores: ", min(sriov.Millicores, units*sriov.Millicores/sharedDevNum))))
 		}
 	}
 }

@@ -25,7 +25,7 @@ const (
 	celCacheSize = 256
 )
 
-func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.ResourceClaim) {
+func (q *explainer) explainUnallocated(ctx context.Context, claims []*resourceapi.ResourceClaim) {
 	before := len(q.reasons)
 	switch {
 	case q.Pod.Spec.NodeName != "":
@@ -92,7 +92,7 @@ func (q *inquiry) explainUnallocated(ctx context.Context, claims []*resourceapi.
 	}
 }
 
-func (q *inquiry) checkClass(name string) (usable bool) {
+func (q *explainer) checkClass(name string) (usable bool) {
 	switch class := named(q.Classes, name); {
 	case (class == nil || compile.IsClosed(class)) && q.explainClassParameters(name):
 	case class == nil:
@@ -108,7 +108,7 @@ func (q *inquiry) checkClass(name string) (usable bool) {
 }
 
 // barrier says why the pod cannot go to a node, whatever its GPUs.
-func (q *inquiry) barrier(node *corev1.Node) string {
+func (q *explainer) barrier(node *corev1.Node) string {
 	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(q.Pod).Match(node); !matches {
 		return "the pod's node selector or affinity leaves it out"
 	}

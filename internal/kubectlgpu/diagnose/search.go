@@ -15,15 +15,15 @@ import (
 
 // search looks for devices as the scheduler does.
 type search struct {
-	*inquiry
+	*explainer
 	cel  *cel.Cache
 	held structured.AllocatedState
 	// taken holds the devices that have any allocation.
 	taken sets.Set[structured.DeviceID]
 }
 
-func (q *inquiry) newSearch() *search {
-	s := &search{inquiry: q, cel: cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true}), taken: sets.New[structured.DeviceID](), held: structured.AllocatedState{
+func (q *explainer) newSearch() *search {
+	s := &search{explainer: q, cel: cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true}), taken: sets.New[structured.DeviceID](), held: structured.AllocatedState{
 		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
 		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
 	}}

@@ -70,7 +70,7 @@ type Reason struct {
 	Message string `json:"message"`
 }
 
-type inquiry struct {
+type explainer struct {
 	Cluster
 	Workload
 	reasons []Reason
@@ -78,7 +78,7 @@ type inquiry struct {
 	limits []string
 }
 
-func (q *inquiry) add(code Code, format string, args ...any) {
+func (q *explainer) add(code Code, format string, args ...any) {
 	if reason := (Reason{code, fmt.Sprintf(format, args...)}); !slices.Contains(q.reasons, reason) {
 		q.reasons = append(q.reasons, reason)
 	}
@@ -88,7 +88,7 @@ func (q *inquiry) add(code Code, format string, args ...any) {
 // for devices.
 func Why(ctx context.Context, cluster Cluster, workload Workload) Answer {
 	cluster.Slices = cluster.taintedSlices()
-	q := &inquiry{Cluster: cluster, Workload: workload, reasons: []Reason{}}
+	q := &explainer{Cluster: cluster, Workload: workload, reasons: []Reason{}}
 	pod := "Pod " + q.Pod.Namespace + "/" + q.Pod.Name
 	if phase := q.Pod.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
 		return Answer{Summary: pod + " has ended, and holds no GPU.", Reasons: q.reasons}
@@ -130,7 +130,7 @@ func Why(ctx context.Context, cluster Cluster, workload Workload) Answer {
 }
 
 // followAllocation returns in words what a claim has of ours.
-func (q *inquiry) followAllocation(claim *resourceapi.ResourceClaim) (has []string) {
+func (q *explainer) followAllocation(claim *resourceapi.ResourceClaim) (has []string) {
 	results := ledger.Results(claim)
 	if len(results) == 0 {
 		return nil
@@ -163,7 +163,7 @@ func (q *inquiry) followAllocation(claim *resourceapi.ResourceClaim) (has []stri
 	case state.Status != api.GpuAllocationStateStatusReady:
 		q.add(CodeNodeNotReady, "claim %s is allocated on %s, whose plugin is not Ready: %s", claim.Name, node, state.StatusMessage)
 	case !reserved && q.lacksLeader():
-		q.add(CodeNoController, "claim %s is allocated on %s, but no controller is running to reserve it; %s", claim.Name, node, q.controllerCure())
+		q.add(CodeNoController, "claim %s is allocated on %s, but no controller is running to reserve it; %s", claim.Name, node, q.controllerFix())
 	case !reserved:
 		q.add(CodeNotPrepared, "claim %s is allocated on %s, and the controller has yet to reserve it", claim.Name, node)
 	default:
@@ -178,7 +178,7 @@ func isDown(node *corev1.Node) bool {
 	})
 }
 
-func (q *inquiry) mayBeOurs(claim *resourceapi.ResourceClaim) bool {
+func (q *explainer) mayBeOurs(claim *resourceapi.ResourceClaim) bool {
 	return slices.ContainsFunc(claim.Spec.Devices.Requests, func(request resourceapi.DeviceRequest) bool {
 		return slices.ContainsFunc(ledger.WaysOf(request), func(way resourceapi.DeviceSubRequest) bool {
 			class := named(q.Classes, way.DeviceClassName)
@@ -203,7 +203,7 @@ func allocated(result ledger.Result) string {
 	return "a VF " + amounts
 }
 
-func (q *inquiry) kubeletSays() string {
+func (q *explainer) kubeletSays() string {
 	if message := q.lastEvent("FailedPrepareDynamicResources"); message != "" {
 		return "; the kubelet last said: " + message
 	}
@@ -211,7 +211,7 @@ func (q *inquiry) kubeletSays() string {
 }
 
 // checkContainers finds what keeps a prepared device from a container.
-func (q *inquiry) checkContainers() {
+func (q *explainer) checkContainers() {
 	containers := slices.Concat(q.Pod.Spec.InitContainers, q.Pod.Spec.Containers)
 	for _, claim := range q.Pod.Spec.ResourceClaims {
 		if !slices.ContainsFunc(containers, func(container corev1.Container) bool {
@@ -227,7 +227,7 @@ func (q *inquiry) checkContainers() {
 	}
 }
 
-func (q *inquiry) lastEvent(reason string) (message string) {
+func (q *explainer) lastEvent(reason string) (message string) {
 	var latest time.Time
 	for _, event := range q.Events {
 		if at := cmp.Or(event.LastTimestamp.Time, event.EventTime.Time); event.Reason == reason && !at.Before(latest) {
@@ -237,7 +237,7 @@ func (q *inquiry) lastEvent(reason string) (message string) {
 	return message
 }
 
-func (q *inquiry) schedulerSays() string {
+func (q *explainer) schedulerSays() string {
 	for _, condition := range q.Pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled {
 			return condition.Message
@@ -247,7 +247,7 @@ func (q *inquiry) schedulerSays() string {
 }
 
 // blameScheduler is for a pod that lacks no device.
-func (q *inquiry) blameScheduler(finding string) {
+func (q *explainer) blameScheduler(finding string) {
 	switch says := q.schedulerSays(); {
 	case len(q.Pod.Spec.SchedulingGates) > 0:
 		q.add(CodeScheduler, "%s, but the scheduling gate %s holds the pod back", finding, q.Pod.Spec.SchedulingGates[0].Name)

@@ -20,7 +20,7 @@ spec:
 ---
 # Manifests for Intel's driver ask gpu.intel.com for admin access, to monitor GPUs or to share them. That
 # must pass the counter check, and so fails once a GPU is in use. Such a request gets another class: the
-# monitor's if it is for all GPUs however sick, and otherwise the one of each GPU's offer for admin access.
+# monitor's if it is for all GPUs however unhealthy, and otherwise the one of each GPU's offer for admin access.
 # One that selects a mode was written for our offers, and is left alone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy

@@ -203,7 +203,7 @@ type OverusingPod struct {
 	Cause string `json:"cause"`
 }
 
-// GpuAllocationStateSpec is the ledger of one node.
+// GpuAllocationStateSpec lists the devices of one node, and who holds them.
 type GpuAllocationStateSpec struct {
 	// AllocatableDevices, by device UID, is written by the node's plugin.
 	// +optional

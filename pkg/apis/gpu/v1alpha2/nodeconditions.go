@@ -12,7 +12,7 @@ const (
 )
 
 // These conditions of a GpuAllocationState are present only while they are true. Each is a fault of the
-// installation. Its message gives the cause and the fix, and its type is also its reason and that of an Event.
+// installation. Its message gives the cause. Its type is also its reason, and that of an Event which adds the fix.
 const (
 	// ConditionCDIRootWrong means that the container runtime does not find the plugin's CDI specs.
 	ConditionCDIRootWrong = "CDIRootWrong"

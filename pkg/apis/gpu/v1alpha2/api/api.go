@@ -57,7 +57,7 @@ type (
 	TaintedDevices = v1alpha2.TaintedDevices
 	// DeviceSelector admits GPUs to a class.
 	DeviceSelector = v1alpha2.DeviceSelector
-	// GpuAllocationStateSpec is the ledger of one node.
+	// GpuAllocationStateSpec lists the devices of one node, and who holds them.
 	GpuAllocationStateSpec = v1alpha2.GpuAllocationStateSpec
 	// GpuClaimParameters describes a claim.
 	GpuClaimParameters = v1alpha2.GpuClaimParameters

@@ -58,7 +58,8 @@ func (g *GpuAllocationState) Create(ctx context.Context) error {
 
 // GetOrCreate reads the object, and creates it if it does not exist.
 func (g *GpuAllocationState) GetOrCreate(ctx context.Context) error {
-	if err := g.Get(ctx); !apierrors.IsNotFound(err) {
+	err := g.Get(ctx)
+	if !apierrors.IsNotFound(err) {
 		return err
 	}
 	return g.Create(ctx)

@@ -11,8 +11,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// wish is what a user asks for. An amount of 0 is left out.
-type wish struct {
+// demand is what a user asks for. An amount of 0 is left out.
+type demand struct {
 	kind                         string
 	count, memoryMiB, millicores uint64
 	compiled                     bool
@@ -20,8 +20,8 @@ type wish struct {
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func randomWish(random *rand.Rand) wish {
-	w := wish{
+func randomDemand(random *rand.Rand) demand {
+	w := demand{
 		kind: pick(random, "whole", "shared", "shared", "vf", "vf", "vf", "vf", "any"), count: 1, compiled: random.IntN(2) == 0,
 		memoryMiB:  pick[uint64](random, 0, 0, 0, 8, 777, 1024, 2048, 2531, 4096, 6144, 12000, 40000),
 		millicores: pick[uint64](random, 0, 0, 0, 1, 50, 125, 250, 333, 500, 1000),
@@ -38,12 +38,12 @@ func randomWish(random *rand.Rand) wish {
 		w.count = pick[uint64](random, 1, 1, 1, 1, 2, 3)
 	}
 	if random.IntN(30) == 0 {
-		return wish{kind: "monitor", count: 1, compiled: true}
+		return demand{kind: "monitor", count: 1, compiled: true}
 	}
 	return w
 }
 
-func (w wish) spec(cluster compile.Cluster) (resourceapi.ResourceClaimSpec, error) {
+func (w demand) spec(cluster compile.Cluster) (resourceapi.ResourceClaimSpec, error) {
 	if w.compiled {
 		parameters := v1alpha2.GpuClaimParametersSpec{Count: w.count, Memory: w.memoryMiB, Millicores: w.millicores}
 		switch w.kind {

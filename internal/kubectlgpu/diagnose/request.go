@@ -21,8 +21,8 @@ func noun(mode v1alpha2.Mode) string {
 	return cmp.Or(map[v1alpha2.Mode]string{v1alpha2.ModeWhole: "whole GPU", v1alpha2.ModeShared: "share", v1alpha2.ModeVF: "VF", v1alpha2.ModeMonitor: "monitor", names.ModeAdmin: "GPU", names.ModeVFIO: "whole GPU"}[mode], "device")
 }
 
-// wish says what a request is for. It names millicores only if they are what is short, or all there is.
-func wish(mode v1alpha2.Mode, way resourceapi.DeviceSubRequest, short resourceapi.QualifiedName) string {
+// describeRequest says what a request is for. It names millicores only if they are what is short, or all there is.
+func describeRequest(mode v1alpha2.Mode, way resourceapi.DeviceSubRequest, short resourceapi.QualifiedName) string {
 	words := "a " + noun(mode)
 	if way.AllocationMode == resourceapi.DeviceAllocationModeAll {
 		words = "every " + noun(mode) + " of a node"
