@@ -41,7 +41,8 @@ func (a *app) drainCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			ctx := command.Context()
 			d.app, d.node, d.asked, d.seen = a, args[0], sets.New[types.UID](), sets.New[types.UID]()
-			if err = checkReason(d.reason); err == nil {
+			err = checkReason(d.reason)
+			if err == nil {
 				d.cluster, err = a.connect(ctx)
 			}
 			if err != nil {

@@ -43,7 +43,8 @@ Give it claims together with their parameters and classes. It needs no cluster, 
 			}
 			text := result.Manifests
 			if values {
-				if text = result.Values; text == "" {
+				text = result.Values
+				if text == "" {
 					return errors.New("the input has no GpuDevicePlugin, so there are no Helm values to print")
 				}
 			}
@@ -113,7 +114,8 @@ func (in *inputs) read(name string, reader io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("read %s: %w", name, err)
 	}
-	if in.size += len(data); in.size > migrate.MaxBytes {
+	in.size += len(data)
+	if in.size > migrate.MaxBytes {
 		return fmt.Errorf("with %s, the input is larger than %d MiB, which is the limit; migrate it in parts", name, migrate.MaxBytes>>20)
 	}
 	in.files = append(in.files, migrate.File{Name: name, Data: data})

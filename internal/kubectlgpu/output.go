@@ -27,7 +27,8 @@ func (f *format) String() string { return string(*f) }
 func (*format) Type() string     { return "string" }
 
 func (f *format) Set(text string) error {
-	if *f = format(strings.ToLower(text)); *f != formatWide && !f.isData() {
+	*f = format(strings.ToLower(text))
+	if *f != formatWide && !f.isData() {
 		return fmt.Errorf("it must be %s, %s or %s", formatWide, formatJSON, formatYAML)
 	}
 	return nil
@@ -43,7 +44,8 @@ func (f *format) addTo(command *cobra.Command) {
 
 func encode[T any](out io.Writer, f format, value T) error {
 	data, err := json.MarshalIndent(value, "", "  ")
-	if data = append(data, '\n'); err == nil && f == formatYAML {
+	data = append(data, '\n')
+	if err == nil && f == formatYAML {
 		data, err = yaml.JSONToYAML(data)
 	}
 	if err == nil {

@@ -62,7 +62,8 @@ func quotaTable(quotas []v1alpha2.GpuQuota, wide bool) table {
 			r := quota.Resource(i)
 			use, hard, free := r.Format(used[r]), "-", cell{text: "-"}
 			if limit != quota.NoLimit {
-				if hard, free.text = r.Format(limit), r.Format(max(0, limit-used[r])); used[r] >= limit {
+				hard, free.text = r.Format(limit), r.Format(max(0, limit-used[r]))
+				if used[r] >= limit {
 					free.colour = red
 				}
 			}

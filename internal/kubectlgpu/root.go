@@ -71,7 +71,8 @@ func (a *app) connect(ctx context.Context) (cluster, error) {
 	}
 	config.QPS = -1
 	c := cluster{namespace: a.driverNamespace}
-	if c.Clients, err = kube.NewClients(config); err != nil || c.namespace != "" {
+	c.Clients, err = kube.NewClients(config)
+	if err != nil || c.namespace != "" {
 		return c, err
 	}
 	c.namespace = usualNamespace

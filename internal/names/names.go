@@ -172,7 +172,8 @@ func IsDrivers(reason string) bool {
 
 // FullAddress spells a PCI address as sysfs does. People and their tools often leave out the domain.
 func FullAddress(address string) string {
-	if address = strings.ToLower(strings.TrimSpace(address)); strings.Count(address, ":") == 1 {
+	address = strings.ToLower(strings.TrimSpace(address))
+	if strings.Count(address, ":") == 1 {
 		return "0000:" + address
 	}
 	return address

@@ -37,7 +37,8 @@ func (d *device) leaveGroup() {
 		return
 	}
 	d.group = nil
-	if g.members = slices.DeleteFunc(g.members, func(m *device) bool { return m == d }); len(g.members) == 0 {
+	g.members = slices.DeleteFunc(g.members, func(m *device) bool { return m == d })
+	if len(g.members) == 0 {
 		g.files.withdraw()
 		d.host.groups.free(g.number)
 	}

@@ -187,7 +187,8 @@ func ParseGPUList(list string) (Machine, error) {
 		g := GPU{Preset: name, Count: 1}
 		if counted {
 			var err error
-			if g.Count, err = strconv.Atoi(strings.TrimSpace(count)); err != nil || g.Count < 1 {
+			g.Count, err = strconv.Atoi(strings.TrimSpace(count))
+			if err != nil || g.Count < 1 {
 				return Machine{}, fmt.Errorf("count in %q is not between 1 and %d", item, maxGPUs)
 			}
 		}

@@ -88,7 +88,8 @@ func recordedSpec(snapshot *record.Snapshot, a address, f record.Function) (s sp
 
 	s.adminOnly = slices.ContainsFunc(slices.Collect(maps.Values(f.Queries)), func(a record.Answer) bool { return a.Error == drm.ErrNoRegions.Error() })
 	var known bool
-	if s.kernel, known = recordedKernel(s, snapshot.Drivers); !known {
+	s.kernel, known = recordedKernel(s, snapshot.Drivers)
+	if !known {
 		guesses = append(guesses, "nothing shows which kernel interface it would have, so it gets "+s.kernel)
 	}
 	if size := recordedMemory(f) / mib; s.discrete() && size >= minMemoryMiB && size <= maxMemoryMiB {
@@ -133,7 +134,8 @@ func (s *spec) readGTs(files record.Files) {
 	tiles, gts := len(files.Glob("tile?")), len(files.Glob("tile?/gt?"))
 	if tiles == 0 {
 		gts = len(files.Glob("drm/card*/gt/gt?"))
-		if tiles = gts; !s.discrete() {
+		tiles = gts
+		if !s.discrete() {
 			tiles = min(gts, 1)
 		}
 	}

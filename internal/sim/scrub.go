@@ -32,7 +32,8 @@ func (v *vf) settle() {
 	if !v.scrubbing || v.gpu.host.now().Before(v.scrubEnds) {
 		return
 	}
-	if v.scrubbing = false; !v.scrubFails {
+	v.scrubbing = false
+	if !v.scrubFails {
 		v.leaving, v.fresh = nil, false
 		clear(v.halts)
 	}
@@ -41,7 +42,8 @@ func (v *vf) settle() {
 // awaitScrub waits for as long as xe does.
 func (v *vf) awaitScrub() error {
 	h := v.gpu.host
-	if v.settle(); v.scrubbing {
+	v.settle()
+	if v.scrubbing {
 		h.sleep(min(v.scrubEnds.Sub(h.now()), h.delays.ScrubWait))
 	}
 	switch v.settle(); {
@@ -55,7 +57,8 @@ func (v *vf) awaitScrub() error {
 
 // outlastScrub waits without a limit.
 func (v *vf) outlastScrub() {
-	if v.settle(); v.scrubbing {
+	v.settle()
+	if v.scrubbing {
 		v.gpu.host.sleep(v.scrubEnds.Sub(v.gpu.host.now()))
 		v.settle()
 	}

@@ -238,7 +238,8 @@ func (g GPU) spec() (spec, []error) {
 		s.bootDriver = driver
 	}
 	if text := fold(g.Address); text != "" && (preset.discrete() || text != integratedAddress.String()) {
-		if s.address, ok = parseSlotAddress(text); !ok {
+		s.address, ok = parseSlotAddress(text)
+		if !ok {
 			errs = append(errs, fmt.Errorf("address: %q is not of the form 0000:4d:00.0 with a bus from 03 to ff", g.Address))
 		}
 	}

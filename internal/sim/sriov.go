@@ -61,7 +61,8 @@ func (g *gpu) enableExistingVFs() error {
 	for _, v := range g.enabledVFs() {
 		v.existing, v.fresh = true, false
 		setSlice(v.gts, 16, 32_000)
-		if v.device.override = g.vfBootDriver; !g.autoprobe {
+		v.device.override = g.vfBootDriver
+		if !g.autoprobe {
 			v.device.probe()
 		}
 	}
@@ -136,7 +137,8 @@ func (g *gpu) enableVFs(count int) error {
 		return err
 	}
 	g.pf.checkIdle(EnabledWhilePFOpen)
-	if g.vfBARSize = floorPowerOfTwo(g.vfWindow() / uint64(count)); g.fixedVFBAR {
+	g.vfBARSize = floorPowerOfTwo(g.vfWindow() / uint64(count))
+	if g.fixedVFBAR {
 		g.vfBARSize = g.vfBAR
 	}
 	h.sleep(h.delays.Enable)

@@ -192,7 +192,8 @@ func (n *node) resolve(name string, follow bool) (*node, error) {
 		}
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
-		if at = at.entries()[part]; at == nil || !at.visible() {
+		at = at.entries()[part]
+		if at == nil || !at.visible() {
 			return nil, syscall.ENOENT
 		}
 		if at.target != "" && (follow || rest != "") {

@@ -96,7 +96,8 @@ func (v *vf) checkResize(gt int, k knob) {
 
 // checkBind lets xe-vfio-pci bind at any time: a reset under it is a way to await a scrub.
 func (v *vf) checkBind(driver string) {
-	if v.settle(); v.scrubbing && driver != driverXeVFIO {
+	v.settle()
+	if v.scrubbing && driver != driverXeVFIO {
 		v.gpu.host.violate(BoundWhileScrubbing, v.name, v.scrubLeft())
 	}
 }
@@ -112,7 +113,8 @@ func (d *device) checkUnmap() {
 
 func (v *vf) checkOpen(tenant string) {
 	g, h := v.gpu, v.gpu.host
-	if v.settle(); v.fresh && v.device.onVFIO() {
+	v.settle()
+	if v.fresh && v.device.onVFIO() {
 		h.violate(UnscrubbedForVFIO, v.name, "opened by "+tenant+" with no scrub since its VRAM was allocated")
 	}
 	if earlier := v.dirtiedBy(); len(earlier) > 0 && len(v.tenants()) == 0 && !slices.Contains(earlier, tenant) {

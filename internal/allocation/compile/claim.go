@@ -139,7 +139,8 @@ func chooseWays(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster 
 		if class != nil {
 			err = CheckNamespace(class, namespace)
 		}
-		if refusal = cmp.Or(refusal, err); err == nil {
+		refusal = cmp.Or(refusal, err)
+		if err == nil {
 			ways = append(ways, way{mode: mode, class: class})
 		}
 	}
@@ -200,7 +201,8 @@ func (s surroundings) alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) 
 	tiers := []tier{{name: string(w.mode), millicores: spec.Millicores}}
 	switch {
 	case w.mode == v1alpha2.ModeWhole:
-		if tiers[0].millicores = 0; spec.Memory > 0 && !s.heedsCapacity() {
+		tiers[0].millicores = 0
+		if spec.Memory > 0 && !s.heedsCapacity() {
 			conditions, spec.Memory = append(conditions, memoryIs(">=", spec.Memory)), 0
 		}
 	case w.mode == v1alpha2.ModeShared:

@@ -76,7 +76,8 @@ func timeTiers(memory uint64, gpus []v1alpha2.AllocatableGpu) []tier {
 		rest.conditions = []string{anyOf([]string{"!(" + onDemand + ")", above[0]})}
 	}
 	// The scheduler passes over every offer for a tier that none meets, so the likeliest goes first.
-	if tiers = append(tiers, rest); 4*memory < usualPoolMiB {
+	tiers = append(tiers, rest)
+	if 4*memory < usualPoolMiB {
 		slices.Reverse(tiers)
 	}
 	return tiers

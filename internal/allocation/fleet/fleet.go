@@ -115,7 +115,8 @@ func Of(state *v1alpha2.GpuAllocationState) Node {
 		for _, offer := range device.Offers {
 			gpu.add(offer.Mode, holders[offer.Name])
 		}
-		if gpu.add("", holders[names.AdminOffer(uid)]); dead {
+		gpu.add("", holders[names.AdminOffer(uid)])
+		if dead {
 			gpu.State = Dead
 		}
 		node.GPUs = append(node.GPUs, gpu)

@@ -40,7 +40,8 @@ func ReasonsOf(taints map[string]v1alpha2.TaintedGpu, gpus ...string) sets.Set[s
 	reasons := sets.New[string]()
 	for _, gpu := range gpus {
 		entry, tainted := taints[gpu]
-		if reasons = reasons.Union(sets.KeySet(entry.Reasons)); tainted && gpu != "" && len(entry.Reasons) == 0 {
+		reasons = reasons.Union(sets.KeySet(entry.Reasons))
+		if tainted && gpu != "" && len(entry.Reasons) == 0 {
 			reasons.Insert(names.ReasonUnspecified)
 		}
 	}
@@ -54,10 +55,12 @@ func WithReason(taints map[string]v1alpha2.TaintedGpu, gpu, reason string, on bo
 	if _, tainted := taints[gpu]; tainted && len(reasons) == 0 {
 		reasons[names.ReasonUnspecified] = true
 	}
-	if reasons[reason] = true; !on {
+	reasons[reason] = true
+	if !on {
 		delete(reasons, reason)
 	}
-	if next[gpu] = (v1alpha2.TaintedGpu{Reasons: reasons}); len(reasons) == 0 {
+	next[gpu] = (v1alpha2.TaintedGpu{Reasons: reasons})
+	if len(reasons) == 0 {
 		delete(next, gpu)
 	}
 	return next

@@ -38,7 +38,8 @@ func Build(inventory discovery.Inventory, known Set, ownsVFs func(address string
 			b.gpu.MemoryMiB, b.gpu.MemoryKnown = before.MemoryMiB, true
 		}
 		// A parent comes before its VFs.
-		if excluded[found.Address] = b.config.Exclude || excluded[found.ParentAddress]; excluded[found.Address] {
+		excluded[found.Address] = b.config.Exclude || excluded[found.ParentAddress]
+		if excluded[found.Address] {
 			b.find(ReasonExcluded, "a rule excludes it", changeRule)
 		} else {
 			b.build(found.NumVFs > 0 && !ownsVFs(found.Address))

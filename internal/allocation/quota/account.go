@@ -117,7 +117,8 @@ func (c Census) Settle(before v1alpha2.GpuQuotaStatus, isDeleted func(types.UID)
 		if c.versions[admission.ClaimUID] != admission.ClaimVersion || isDeleted(admission.ClaimUID) || now.Sub(admission.Time.Time) >= AdmissionLifetime {
 			continue
 		}
-		if open = append(open, admission); admission.ClaimVersion == "" {
+		open = append(open, admission)
+		if admission.ClaimVersion == "" {
 			c.used = c.used.plus(AmountsOf(admission.Amounts))
 		} else {
 			c.allocated = c.allocated.plus(AmountsOf(admission.Amounts))

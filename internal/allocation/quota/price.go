@@ -102,7 +102,8 @@ func (p *Prices) mostOf(ctx context.Context, way resourceapi.DeviceSubRequest) (
 			if !fits || !all && most.covers(amounts) || !p.selects(ctx, class.Spec.Selectors, offer) || !p.selects(ctx, way.Selectors, offer) {
 				continue
 			}
-			if sum = sum.plus(amounts); all {
+			sum = sum.plus(amounts)
+			if all {
 				amounts = sum
 			}
 			most = most.atLeast(amounts)
@@ -164,7 +165,8 @@ func draw(offer *resourceapi.Device, asked *resourceapi.CapacityRequirements) (a
 		case !named:
 			amounts[r] = bounded(*cmp.Or(capacity.RequestPolicy.Default, &capacity.Value))
 		default:
-			if amounts[r], fits = roundUp(bounded(request), capacity); !fits {
+			amounts[r], fits = roundUp(bounded(request), capacity)
+			if !fits {
 				return amounts, false
 			}
 		}

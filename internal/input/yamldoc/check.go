@@ -76,7 +76,8 @@ func (c *checker) check(node *yaml.Node, depth int) (extent, error) {
 	own := extent{Size{1, nodeBytes + len(node.Value) + len(node.Tag)}, 1}
 	if node.Kind == yaml.AliasNode {
 		var ended bool
-		if own, ended = c.anchors[node.Alias]; !ended {
+		own, ended = c.anchors[node.Alias]
+		if !ended {
 			return own, &Error{node.Line, fmt.Sprintf("the alias *%.64s stands within its own anchor, so it has no end", node.Value)}
 		}
 		c.Aliased, c.Shares = c.Aliased.Plus(own.Size), true

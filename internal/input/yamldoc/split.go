@@ -58,7 +58,8 @@ func firstEnd(text string) (end int) {
 			}
 			inPrologue = isDirective
 		}
-		if end += len(line); HasMarker(line, "...") {
+		end += len(line)
+		if HasMarker(line, "...") {
 			break
 		}
 	}

@@ -57,7 +57,8 @@ func mostFree(candidates []candidate) (node string, most int64) {
 	for _, c := range candidates {
 		if c.fits() && !seen[c.String()] {
 			seen[c.String()] = true
-			if counts[c.node]++; counts[c.node] > most {
+			counts[c.node]++
+			if counts[c.node] > most {
 				node, most = c.node, counts[c.node]
 			}
 		}
@@ -133,7 +134,8 @@ func largest(capacity resourceapi.DeviceCapacity, consumed resource.Quantity) in
 		return policy.Default.Value()
 	}
 	r := policy.ValidRange
-	if left = min(left, cmp.Or(r.Max, &capacity.Value).Value()); left < r.Min.Value() {
+	left = min(left, cmp.Or(r.Max, &capacity.Value).Value())
+	if left < r.Min.Value() {
 		return 0
 	}
 	if r.Step != nil {

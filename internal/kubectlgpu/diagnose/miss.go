@@ -25,7 +25,8 @@ func (s *search) explainRequest(ctx context.Context, ways []resourceapi.DeviceSu
 			return
 		}
 		for _, c := range candidates {
-			if byMode[c.mode] = append(byMode[c.mode], c); !slices.Contains(modes, c.mode) {
+			byMode[c.mode] = append(byMode[c.mode], c)
+			if !slices.Contains(modes, c.mode) {
 				modes = append(modes, c.mode)
 			}
 		}
@@ -116,7 +117,8 @@ func (s *search) explainNoMatch(ctx context.Context, way resourceapi.DeviceSubRe
 	for _, node := range nodes {
 		for _, device := range s.offersOf(node.Name) {
 			if memory := device.Capacity[names.Memory].Value; s.selects(ctx, class.Spec.Selectors, device) {
-				if admitted++; memory.Value() >= largest.free {
+				admitted++
+				if memory.Value() >= largest.free {
 					largest = candidate{node: node.Name, free: memory.Value()}
 				}
 			}

@@ -31,7 +31,8 @@ func describeRequest(mode v1alpha2.Mode, way resourceapi.DeviceSubRequest, short
 	}
 	var amounts []string
 	if memory := asked(way, names.Memory); memory > 0 {
-		if amounts = []string{amount(names.Memory, memory+1<<20-1)}; mode == v1alpha2.ModeWhole {
+		amounts = []string{amount(names.Memory, memory+1<<20-1)}
+		if mode == v1alpha2.ModeWhole {
 			amounts[0] = "at least " + amounts[0]
 		}
 	} else if least, found := minimum(way); found {

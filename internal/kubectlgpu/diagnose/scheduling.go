@@ -136,7 +136,8 @@ func (s *search) explainTogether(claims []*resourceapi.ResourceClaim, nodes []*c
 	for _, claim := range claims {
 		for _, request := range claim.Spec.Devices.Requests {
 			way := ledger.WaysOf(request)[0]
-			if devices += max(1, way.Count); !isOurs(named(s.Classes, way.DeviceClassName)) {
+			devices += max(1, way.Count)
+			if !isOurs(named(s.Classes, way.DeviceClassName)) {
 				s.add(CodeOtherDriver, "it also needs a device of class %s, which is another driver's, and no node has all that it needs", way.DeviceClassName)
 				return
 			}

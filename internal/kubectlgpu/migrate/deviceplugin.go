@@ -117,7 +117,8 @@ func (p *devicePlugin) normalize(o *object, spec *yaml.Node) error {
 		{"bypathMode", &p.ByPathMode, []string{"single", "all", "none"}},
 		{"monitoringMode", &p.MonitoringMode, []string{"single", "split"}},
 	} {
-		if *choice.is = strings.ToLower(*choice.is); *choice.is != "" && !slices.Contains(choice.words, *choice.is) {
+		*choice.is = strings.ToLower(*choice.is)
+		if *choice.is != "" && !slices.Contains(choice.words, *choice.is) {
 			return o.errorf(get(spec, choice.field), "%s is %q; it must be one of %s", choice.field, value(spec, choice.field), strings.Join(choice.words, ", "))
 		}
 	}
@@ -131,7 +132,8 @@ func (p *devicePlugin) normalize(o *object, spec *yaml.Node) error {
 	}
 	p.SharedDevNum, p.ByPathMode = max(1, p.SharedDevNum), byPathModes[p.ByPathMode]
 	var err error
-	if p.allowed, err = readIDs(o, spec, "allowIDs"); err == nil {
+	p.allowed, err = readIDs(o, spec, "allowIDs")
+	if err == nil {
 		p.denied, err = readIDs(o, spec, "denyIDs")
 	}
 	return err

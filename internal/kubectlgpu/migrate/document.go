@@ -41,7 +41,8 @@ func split(files []File) (documents []*document, pieces []*piece, err error) {
 			if err != nil {
 				return nil, nil, err
 			}
-			if documents, pieces = append(documents, d), append(pieces, own...); len(pieces) > maxPieces {
+			documents, pieces = append(documents, d), append(pieces, own...)
+			if len(pieces) > maxPieces {
 				return nil, nil, d.errorf("with this, the input has more than %d documents and items of Lists, which is the limit", maxPieces)
 			}
 		}

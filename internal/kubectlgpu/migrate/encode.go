@@ -32,13 +32,15 @@ func (e *encoder) shrink(node *yaml.Node) (had, has int, err error) {
 		if err != nil {
 			return 0, 0, err
 		}
-		if had, has = had+childHad, has+childHas; has < runNodes || node.Kind == yaml.MappingNode && i%2 == 0 {
+		had, has = had+childHad, has+childHas
+		if has < runNodes || node.Kind == yaml.MappingNode && i%2 == 0 {
 			continue
 		}
 		marker := scalar("run" + rand.Text())
 		// As the run would start: with a dash, or with a key.
 		written := "- " + marker.Value + "\n"
-		if markers = append(markers, marker); node.Kind == yaml.MappingNode {
+		markers = append(markers, marker)
+		if node.Kind == yaml.MappingNode {
 			markers, written = append(markers, marker), marker.Value+": "+marker.Value+"\n"
 		}
 		if e.runs[written], err = e.encode(&yaml.Node{Kind: node.Kind, Content: node.Content[start : i+1]}); err != nil {
@@ -75,7 +77,8 @@ func (e *encoder) encode(node *yaml.Node) (string, error) {
 	for line := range strings.Lines(text) {
 		for marker, run := range e.runs {
 			if before, found := strings.CutSuffix(line, marker); found {
-				if *e.room -= len(before) * strings.Count(run, "\n"); *e.room < 0 {
+				*e.room -= len(before) * strings.Count(run, "\n")
+				if *e.room < 0 {
 					return "", errNoRoom
 				}
 				line = before + strings.TrimLeft(prefixLines(strings.Repeat(" ", len(before)), run), " ")
@@ -95,7 +98,8 @@ type limitedText struct {
 }
 
 func (l *limitedText) Write(data []byte) (int, error) {
-	if *l.room -= len(data); *l.room < 0 {
+	*l.room -= len(data)
+	if *l.room < 0 {
 		return 0, errNoRoom
 	}
 	return l.text.Write(data)

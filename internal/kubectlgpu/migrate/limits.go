@@ -41,14 +41,16 @@ func (t *tree) checkNodes() error {
 
 // countCopy is called before the copy is made.
 func (m *migration) countCopy(at place, size yamldoc.Size) error {
-	if m.copied = m.copied.Plus(size); m.copied.Bytes > maxCopied {
+	m.copied = m.copied.Plus(size)
+	if m.copied.Bytes > maxCopied {
 		return at.errorf("with this, aliases (*) and parameters that several objects name stand for more than %d MiB, which is the limit", maxCopied>>20)
 	}
 	return nil
 }
 
 func (d *devicePlugins) count(o *object, spec *yaml.Node) error {
-	if d.bytes += len(pack(nil, spec)); d.bytes > maxPluginBytes {
+	d.bytes += len(pack(nil, spec))
+	if d.bytes > maxPluginBytes {
 		return o.errorf(nil, "with %s, the specs of GpuDevicePlugins take more than %d KiB, which is the limit for Helm values", o, maxPluginBytes>>10)
 	}
 	return nil

@@ -37,7 +37,8 @@ func (m *migration) noteUser(o *object) error {
 		u.isOurs = driver.Value == v1alpha2.GroupName
 	} else {
 		holder = o.claimSpec()
-		if u.className = value(holder, "resourceClassName"); u.className == "" {
+		u.className = value(holder, "resourceClassName")
+		if u.className == "" {
 			return o.errorf(nil, "%s has no resourceClassName", o)
 		}
 		if mode := value(holder, "allocationMode"); mode != "" && !strings.EqualFold(mode, "Immediate") && !strings.EqualFold(mode, "WaitForFirstConsumer") {
@@ -91,7 +92,8 @@ func (m *migration) linkUser(u *user, kind string) (err error) {
 		return m.countCopy(u.ref.place, u.from.size)
 	}
 	var isShipped bool
-	if u.settings, isShipped = shipped(u.ref.name); !isShipped || u.kind != classKind {
+	u.settings, isShipped = shipped(u.ref.name)
+	if !isShipped || u.kind != classKind {
 		return m.classic.missing(u)
 	}
 	return nil

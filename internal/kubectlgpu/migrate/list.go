@@ -88,7 +88,8 @@ func cutList(whole *piece) *longList {
 	at := whole.below(1 + strings.Count(text[:start], "\n"))
 	for _, item := range items {
 		own := &piece{place: at, text: item, list: list, isJSON: whole.isJSON}
-		if at.line += strings.Count(item, "\n"); isFlow {
+		at.line += strings.Count(item, "\n")
+		if isFlow {
 			content := strings.TrimLeft(item, " \t\n")
 			own.line += strings.Count(item[:len(item)-len(content)], "\n")
 			own.text = "- " + strings.ReplaceAll(strings.TrimRight(content, " \t\n"), "\n", "\n  ") + "\n"
@@ -132,7 +133,8 @@ func cutBlock(text, indent string) (items []string, end int) {
 		} else if depth == 0 && content[0] != '#' && content[0] != '\n' {
 			break
 		}
-		if end += len(line); len(items) > maxPieces {
+		end += len(line)
+		if len(items) > maxPieces {
 			return items, len(text)
 		}
 	}

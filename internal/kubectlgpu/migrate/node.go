@@ -56,7 +56,8 @@ func merged(node *yaml.Node) (sources []*yaml.Node) {
 
 // owner returns the mapping that gives a node its key: the node itself, or one that it merges.
 func owner(node *yaml.Node, key string) *yaml.Node {
-	if node = yamldoc.Resolve(node); node == nil || keyIndex(node, key) >= 0 {
+	node = yamldoc.Resolve(node)
+	if node == nil || keyIndex(node, key) >= 0 {
 		return node
 	}
 	for _, source := range merged(node) {
@@ -70,7 +71,8 @@ func owner(node *yaml.Node, key string) *yaml.Node {
 // get returns nil for what is missing or null.
 func get(node *yaml.Node, path ...string) *yaml.Node {
 	for _, key := range path {
-		if node = owner(node, key); node == nil {
+		node = owner(node, key)
+		if node == nil {
 			return nil
 		}
 		node = yamldoc.Resolve(node.Content[keyIndex(node, key)+1])
@@ -87,7 +89,8 @@ func isOn(node *yaml.Node) bool {
 }
 
 func value(node *yaml.Node, path ...string) string {
-	if node = get(node, path...); node == nil {
+	node = get(node, path...)
+	if node == nil {
 		return ""
 	}
 	return node.Value
@@ -95,7 +98,8 @@ func value(node *yaml.Node, path ...string) string {
 
 func scalar(text string) *yaml.Node {
 	node := &yaml.Node{}
-	if node.SetString(text); oldBoolean.MatchString(text) || text == "<<" {
+	node.SetString(text)
+	if oldBoolean.MatchString(text) || text == "<<" {
 		node.Style = yaml.DoubleQuotedStyle
 	}
 	return node
@@ -175,7 +179,8 @@ func uncomment(node *yaml.Node) { node.HeadComment, node.LineComment, node.FootC
 
 // expand writes out an alias or a merge key. Those before it must have been written out.
 func expand(node *yaml.Node) {
-	if node.Anchor = ""; node.Kind == yaml.AliasNode {
+	node.Anchor = ""
+	if node.Kind == yaml.AliasNode {
 		copied := clone(node.Alias)
 		walk(copied, uncomment)
 		copied.HeadComment, copied.LineComment, copied.FootComment, copied.Line = node.HeadComment, node.LineComment, node.FootComment, node.Line
@@ -210,7 +215,8 @@ func expand(node *yaml.Node) {
 		}
 		sources = nil
 	}
-	if node.Content = content; len(content) > 0 {
+	node.Content = content
+	if len(content) > 0 {
 		comment(node, content[0].Value, comments)
 	}
 }

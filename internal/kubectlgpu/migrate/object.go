@@ -54,7 +54,8 @@ func (t *tree) collect() (objects []*object, err error) {
 		if err := checkHeader(t, o.node, o.identity); err != nil {
 			return err
 		}
-		if objects = append(objects, o); o.isList() {
+		objects = append(objects, o)
+		if o.isList() {
 			items := get(node, "items")
 			for _, item := range elements(items) {
 				if err := add(item, items, o.identity); err != nil {
@@ -132,7 +133,8 @@ func (o *object) forgetCluster() []string {
 	comments := slices.Concat(remove(o.node, "status"), remove(metadata,
 		"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink", "managedFields"))
 	if annotations := get(metadata, "annotations"); annotations != nil {
-		if comments = append(comments, remove(annotations, "kubectl.kubernetes.io/last-applied-configuration")...); len(annotations.Content) == 0 {
+		comments = append(comments, remove(annotations, "kubectl.kubernetes.io/last-applied-configuration")...)
+		if len(annotations.Content) == 0 {
 			comments = append(comments, remove(metadata, "annotations")...)
 		}
 	}

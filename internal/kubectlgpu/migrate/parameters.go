@@ -74,7 +74,8 @@ func (m *migration) noteParameters(o *object) error {
 	}
 	spec := cmp.Or(get(o.node, "spec"), mapping())
 	p := &parameters{identity: o.identity, place: o.at(o.node), typeAt: o.at(cmp.Or(get(spec, "type"), o.node)), digest: digestOf(spec)}
-	if p.fault = m.shapes.check(o, o.node, "", classicShapes[o.kind]); p.fault == nil {
+	p.fault = m.shapes.check(o, o.node, "", classicShapes[o.kind])
+	if p.fault == nil {
 		p.settings, p.fault = readSettings(o, spec)
 	}
 	if p.fault == nil {

@@ -77,7 +77,8 @@ func restyle(node *yaml.Node) {
 
 // plain gives a node of JSON the look of YAML.
 func plain(node *yaml.Node) {
-	if node.Style = 0; node.Tag == "!!str" {
+	node.Style = 0
+	if node.Tag == "!!str" {
 		node.Style = scalar(node.Value).Style
 	}
 }

@@ -32,7 +32,8 @@ func meant(text string, words ...string) string {
 func sameLetters(a, b string) bool {
 	isOther := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	for {
-		if a, b = strings.TrimLeftFunc(a, isOther), strings.TrimLeftFunc(b, isOther); a == "" || b == "" {
+		a, b = strings.TrimLeftFunc(a, isOther), strings.TrimLeftFunc(b, isOther)
+		if a == "" || b == "" {
 			return a == b
 		}
 		x, m := utf8.DecodeRuneInString(a)

@@ -39,7 +39,8 @@ func (m *migration) convertStructured(o *object) error {
 	}
 	comments := slices.Concat(o.forgetCluster(), o.forgetFinalizers(), m.dropControlPlane(o))
 	if metadata := get(o.node, "spec", "metadata"); metadata != nil && metadata.Kind == yaml.MappingNode {
-		if comments = append(comments, remove(metadata, "creationTimestamp")...); len(metadata.Content) == 0 {
+		comments = append(comments, remove(metadata, "creationTimestamp")...)
+		if len(metadata.Content) == 0 {
 			comments = append(comments, remove(get(o.node, "spec"), "metadata")...)
 		}
 	}

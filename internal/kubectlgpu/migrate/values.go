@@ -77,7 +77,8 @@ func (m *migration) helmValues() (string, error) {
 	v.Plugin.Tolerations = tolerations(plugins)
 	// A later rule wins, so the one for the fewest nodes comes last.
 	for _, p := range slices.SortedStableFunc(slices.Values(plugins), func(a, b devicePlugin) int { return len(a.NodeSelector) - len(b.NodeSelector) }) {
-		if v.Plugin.Rules = append(v.Plugin.Rules, p.rules(&v)...); len(v.Plugin.Rules) > maxRules {
+		v.Plugin.Rules = append(v.Plugin.Rules, p.rules(&v)...)
+		if len(v.Plugin.Rules) > maxRules {
 			return "", p.place.errorf("with %s, the Helm values need more than %d rules, which is the chart's limit", p.identity, maxRules)
 		}
 	}

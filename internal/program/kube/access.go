@@ -102,7 +102,8 @@ func (g *Guard) check(ctx context.Context, c credentials, address string) (statu
 	if failures.TokensAt(g.clock.Now()) < 1 {
 		return http.StatusTooManyRequests, "too many refused requests have come from this address"
 	}
-	if status, message = g.review(ctx, c); status == http.StatusOK {
+	status, message = g.review(ctx, c)
+	if status == http.StatusOK {
 		g.granted.Add(c, nil, grantLifetime)
 	} else {
 		failures.AllowN(g.clock.Now(), 1)

@@ -144,7 +144,8 @@ func (p *Pod) Abandon() (kill func()) {
 	f := p.f
 	f.t.Helper()
 	running, err := p.get()
-	if f.Must(err); running.DeletionTimestamp == nil {
+	f.Must(err)
+	if running.DeletionTimestamp == nil {
 		running = p.AwaitRunning()
 	}
 	pods := f.Core.CoreV1().Pods(p.Namespace)

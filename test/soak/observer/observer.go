@@ -122,7 +122,8 @@ func (o *Observer) Expect(pod string, want Want) {
 func (o *Observer) Observe(s Sample) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.now = s.At; s.Objects != nil {
+	o.now = s.At
+	if s.Objects != nil {
 		o.noteOrigins(s.Objects)
 	}
 	rightful := o.withoutStrays(s)

@@ -90,7 +90,8 @@ func (n *Node) Slices() []*resourceapi.ResourceSlice {
 func (n *Node) Search(ctx context.Context, t testing.TB, spec resourceapi.ResourceClaimSpec) *resourceapi.ResourceClaim {
 	t.Helper()
 	claim := &resourceapi.ResourceClaim{Spec: spec}
-	if claim.Status.Allocation = n.Place(ctx, t, n.Slices(), n.held, claim); claim.Status.Allocation == nil {
+	claim.Status.Allocation = n.Place(ctx, t, n.Slices(), n.held, claim)
+	if claim.Status.Allocation == nil {
 		return nil
 	}
 	return claim

@@ -73,7 +73,8 @@ func (s Scheduler) Place(ctx context.Context, t testing.TB, pool []*resourceapi.
 	if ctx.Err() != nil {
 		return nil
 	}
-	if assert.NoError(t, err); len(allocations) == 0 {
+	assert.NoError(t, err)
+	if len(allocations) == 0 {
 		return nil
 	}
 	return &allocations[0]
