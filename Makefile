@@ -2,6 +2,8 @@ GPUS ?= flex-170:2,arc-pro-b60:1
 TOOLS := hack/build-tools.sh "$(CURDIR)/bin"
 # Test builds share Go's cache with the image and the cluster programs only if they have these too.
 STATIC := CGO_ENABLED=0 go
+# These start no goroutine, and the race detector would make their large inputs take minutes.
+SEQUENTIAL := ./internal/allocation/compile ./internal/kubectlgpu/migrate
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
@@ -27,7 +29,8 @@ test: test-unit test-integration ## Run the unit and integration tests
 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests with the race detector
-	CGO_ENABLED=1 go test -race -trimpath -vet=off -gcflags=all=-dwarf=false ./...
+	$(STATIC) test -trimpath $(SEQUENTIAL)
+	CGO_ENABLED=1 go test -race -trimpath -vet=off -gcflags=all=-dwarf=false -timeout 20m $$(go list ./... | grep -vxF "$$(go list $(SEQUENTIAL))")
 
 .PHONY: test-integration
 test-integration: ## Run the tests against a real API server and scheduler
