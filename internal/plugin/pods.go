@@ -32,11 +32,24 @@ func (e *environment) watchPods(ctx context.Context) error {
 	if err := kube.Trim(informer, trim); err != nil {
 		return fmt.Errorf("watch pods: %w", err)
 	}
-	if _, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{AddFunc: e.ahead.notePod, DeleteFunc: kube.IfKnown(e.noteDeletion)}); err != nil {
+	// The informer's own store drops a pod before a handler hears of it. In between, a force-deleted pod
+	// would be neither listed nor an orphan, and its devices would seem free.
+	known := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+	handler, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{
+		AddFunc: func(pod *corev1.Pod) { _ = known.Add(pod); e.ahead.notePod(pod) },
+		UpdateFunc: func(old, pod *corev1.Pod) {
+			if old.UID != pod.UID {
+				e.noteDeletion(old)
+			}
+			_ = known.Update(pod)
+		},
+		DeleteFunc: kube.IfKnown(func(pod *corev1.Pod) { e.noteDeletion(pod); _ = known.Delete(pod) }),
+	})
+	if err != nil {
 		return fmt.Errorf("watch pods: %w", err)
 	}
+	e.pods = nodePods{corelisters.NewPodLister(known), handler.HasSynced}
 	go informer.RunWithContext(ctx)
-	e.pods = nodePods{corelisters.NewPodLister(informer.GetIndexer()), informer.HasSynced}
 	return nil
 }
 

@@ -72,7 +72,7 @@ func TestAVFWaitsForAPodThatHasItsNumber(t *testing.T) {
 	repair := f.Simulator().Inject(sim.FaultUnbind, gpus[0].Address, "")
 	newcomer := f.Pod("newcomer", f.Claim(framework.VF(gpus[1], 1024)))
 	stray.AwaitEvent("EvictedFromLostDevice", "has passed to another")
-	// It dirties the newcomer's VF, and only now shows among the simulator's processes.
+	// It dirties the newcomer's VF.
 	stray.HoldDevices("main")
 	f.Eventually("the stray pod to be on the VF", func() error {
 		return framework.Differ("tenants", []string{stray.Name}, f.Simulator().Hardware(gpus[1])[0].VFs[0].Tenants)
