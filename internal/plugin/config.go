@@ -17,10 +17,10 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pmu"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/handover"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/inventory/settings"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/settings"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/turn"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
@@ -48,7 +48,7 @@ type Config struct {
 	Namespace string
 	// KubeletRoot must be the same path here and on the host.
 	KubeletRoot string
-	// LockDir is where the plugins of a node meet, even if their kubelet roots differ. By default it
+	// LockDir holds the locks that the plugins of a node share, even if their kubelet roots differ. By default it
 	// is the plugin's directory under the kubelet's.
 	LockDir string
 	CDIRoot string
@@ -128,6 +128,10 @@ func (c Config) registryDir() string {
 	return filepath.Join(c.KubeletRoot, "plugins_registry")
 }
 
-func (c Config) meetingPlace() turn.Dir {
-	return turn.Dir{Path: cmp.Or(c.LockDir, c.dataDir()), Clock: c.Clock}
+func (c Config) lockDir() handover.Dir {
+	return handover.Dir{Path: cmp.Or(c.LockDir, c.dataDir()), Clock: c.Clock}
+}
+
+func (c Config) notRegistered() string {
+	return fmt.Sprintf("the kubelet has not registered the plugin under %s; set the Helm value plugin.kubeletRoot to the kubelet's --root-dir", c.KubeletRoot)
 }

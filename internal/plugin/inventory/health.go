@@ -1,0 +1,131 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/handover"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	reasonRecovered = "GPURecovered"
+	reasonForgotten = "GPUForgotten"
+)
+
+// wedgedGPUs is for a plugin that may not ask a GPU whether it is wedged. The kernel says so only once.
+type wedgedGPUs struct {
+	BootID string   `json:"bootID"`
+	UIDs   []string `json:"uids"`
+}
+
+// HealthConfig says how GPUs are examined.
+type HealthConfig struct {
+	Machine drm.Machine
+	// XpumdSocket may be empty.
+	BootID, DataDir, XpumdSocket string
+	Lock                         *handover.Lock
+	// ClearAfter is how long a symptom must stay away before its taint is cleared.
+	ClearAfter time.Duration
+}
+
+// healthWatch examines the node's GPUs, and keeps the wedged ones on file.
+type healthWatch struct {
+	*health.Monitor
+	config HealthConfig
+	wedged handover.File[wedgedGPUs]
+}
+
+// WatchHealth takes over the reasons of the plugin that ran before, so that a restart repeats no Event
+// and lifts no taint.
+func (i *Inventory) WatchHealth(ctx context.Context, c HealthConfig, taints v1alpha2.TaintedDevices) {
+	w := &healthWatch{config: c, wedged: handover.File[wedgedGPUs]{Path: filepath.Join(c.DataDir, "wedged.json")}}
+	earlier, wedged := map[string][]string{}, []string{}
+	for uid := range i.GPUs.Report().Offers {
+		reasons := taints[uid].Reasons
+		earlier[uid] = slices.DeleteFunc(slices.Collect(maps.Keys(reasons)), func(reason string) bool { return !names.IsHardware(reason) })
+		if reasons[names.ReasonWedged] {
+			wedged = append(wedged, uid)
+		}
+	}
+	// Only the file tells whether a reboot or a rebind has come since.
+	stored := w.wedged.Load()
+	if stored != nil && stored.BootID == c.BootID {
+		wedged = stored.UIDs
+	} else if stored != nil {
+		wedged = nil
+	}
+
+	had := map[string]sets.Set[string]{}
+	config := health.Config{Machine: c.Machine, Clock: i.Clock, ClearAfter: c.ClearAfter, Changed: func(before, after health.Reasons) {
+		i.status.Update(func(s *Status) { s.Unhealthy = after })
+		i.announceHealth(before, after, had)
+	}}
+	if c.XpumdSocket != "" {
+		daemon := xpumd.New(c.XpumdSocket, i.Clock)
+		go daemon.Run(ctx)
+		config.Daemon = daemon
+	}
+	w.Monitor = health.New(config, earlier, wedged)
+	i.health = w
+	reasons := w.Reasons()
+	i.status.Update(func(s *Status) { s.Unhealthy = reasons })
+}
+
+// Vitals returns what the last examination of each GPU has measured.
+func (i *Inventory) Vitals() map[string]health.Vitals { return i.health.Vitals() }
+
+// check examines the GPUs in the background. Its result waits for that.
+func (w *healthWatch) check(ctx context.Context, report node.Report) (await func()) {
+	await = w.Check(targets(report))
+	// Even an empty file tells the next plugin whether the machine has been rebooted.
+	w.wedged.Save(ctx, w.config.Lock, &wedgedGPUs{BootID: w.config.BootID, UIDs: w.Wedged()})
+	return await
+}
+
+func targets(report node.Report) (all []health.Target) {
+	for uid, gpu := range report.Offers {
+		// A VF is its maker's to remove, unless a claim has it.
+		removed := gpu.ParentUID != "" && report.Missing.Has(uid) && !slices.ContainsFunc(gpu.Offers, func(o offer.Offer) bool { return !report.Unclaimed.Has(o.Name) })
+		if !removed {
+			all = append(all, health.Target{UID: uid, Unbound: report.Missing.Has(uid), VFFailure: report.FailingGPUs[uid]})
+		}
+	}
+	return all
+}
+
+// announceHealth keeps in had the reasons that each GPU has had since it was last healthy.
+func (i *Inventory) announceHealth(before, after health.Reasons, had map[string]sets.Set[string]) {
+	report := i.GPUs.Report()
+	for uid, reasons := range after {
+		for reason, message := range reasons {
+			if _, known := before[uid][reason]; !known && !report.Dismissed.Has(uid) {
+				i.Event(corev1.EventTypeWarning, reason, fmt.Sprintf("GPU %s is tainted: %s", uid, message))
+			}
+		}
+	}
+	for uid, reasons := range before {
+		had[uid] = had[uid].Union(sets.KeySet(reasons))
+		if len(after[uid]) > 0 {
+			continue
+		}
+		if _, listed := report.Offers[uid]; listed && !report.Missing.Has(uid) {
+			i.Event(corev1.EventTypeNormal, reasonRecovered, fmt.Sprintf("GPU %s is no longer tainted with %s", uid, strings.Join(sets.List(had[uid]), ", ")))
+		}
+		delete(had, uid)
+	}
+}

@@ -1,0 +1,75 @@
+// Package inventory scans the machine and applies the admin's rules: it knows what the node has, and its health.
+package inventory
+
+import (
+	"context"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/cluster"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// GPUs is what the inventory needs of a [node.Node].
+type GPUs interface {
+	Report() node.Report
+	Rescan(removable sets.Set[string]) error
+	SetFeatures(offer.Features)
+	SetRules(offer.Rules)
+	Drain(context.Context) error
+}
+
+// Status is what the node's report lacks for its offers and its GpuAllocationState.
+type Status struct {
+	cluster.Info
+	Unhealthy health.Reasons
+	// Effects overrides the effects of taints, by reason.
+	Effects map[string]resourceapi.DeviceTaintEffect
+	// Uninstalling is true while the chart's hook asks for the node to be cleared, and Cleared once it is.
+	Uninstalling, Cleared bool
+}
+
+// View returns what changes while the offers stay the same.
+func (s Status) View(report node.Report, state *v1alpha2.GpuAllocationState) offer.View {
+	return offer.View{Taints: state.Spec.TaintedDevices, Sick: s.Unhealthy, Unexamined: report.InVMs, Effects: s.Effects, Usage: report.Usage, Features: s.Features}
+}
+
+// Inventory follows the settings, the health and the machine. Call WatchRules, WatchHealth and Scan, in that order.
+type Inventory struct {
+	GPUs  GPUs
+	Clock clock.Clock
+	// Event raises an Event on the Node.
+	Event func(eventType, reason, message string)
+
+	status async.Value[Status]
+	rules  *rulesWatch
+	health *healthWatch
+}
+
+// Status also returns a channel that is closed at the next change.
+func (i *Inventory) Status() (Status, <-chan struct{}) { return i.status.Watch() }
+
+// ClearOnRequest takes what is ours off the GPUs whenever the chart's uninstall hook asks for it.
+func (i *Inventory) ClearOnRequest(ctx context.Context) {
+	for i.status.Await(ctx, func(s Status) bool { return s.Uninstalling }) == nil {
+		request, withdraw := context.WithCancel(ctx)
+		go func() {
+			_ = i.status.Await(request, func(s Status) bool { return !s.Uninstalling })
+			withdraw()
+		}()
+		if err := i.GPUs.Drain(request); err == nil {
+			i.status.Update(func(s *Status) { s.Cleared = true })
+		} else if request.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Clearing the GPUs failed")
+		}
+		<-request.Done()
+		i.status.Update(func(s *Status) { s.Cleared = false })
+	}
+}

@@ -1,0 +1,135 @@
+// Package kubelet serves the kubelet's calls, tells it the health of devices, and asks it which pods have them.
+package kubelet
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	metadatav1alpha1 "k8s.io/dynamic-resource-allocation/api/metadata/v1alpha1"
+	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/inventory"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// The kubelet looks for new plugins every second.
+const registrationTimeout = 10 * time.Second
+
+// GPUs is what the Server needs of a [node.Node].
+type GPUs interface {
+	Report() node.Report
+	Prepare(context.Context, ledger.Claim) error
+	Addresses(claimUID string) []string
+}
+
+// Server is the plugin's gRPC service. From Serve on the kubelet can register it, from Open on it
+// unprepares, and from Start on it prepares too. Earlier calls wait.
+type Server struct {
+	Client kubernetes.Interface
+	Clock  clock.Clock
+	// PodUID may be empty.
+	NodeName, PodUID              string
+	DataDir, RegistryDir, CDIRoot string
+	// DeviceMetadata has the files written in which KubeVirt finds a device's address.
+	DeviceMetadata bool
+	PrepareTimeout time.Duration
+	Record         func(operation metrics.Operation, took time.Duration, err error)
+	// Prepared hears of each claim that was prepared, and must not block.
+	Prepared func(*resourceapi.ResourceClaim)
+	// Fail hears why the kubelet cannot be served any more.
+	Fail func(error)
+
+	progress async.Value[progress]
+	calls    calls
+	// Open sets these two, and Start the next two.
+	gpus      GPUs
+	unprepare func(ctx context.Context, claimUID string) error
+	inventory func() (inventory.Status, <-chan struct{})
+	state     func() (*v1alpha2.GpuAllocationState, <-chan struct{})
+}
+
+type progress struct {
+	registered, opened, started bool
+	// rejection says why the kubelet has refused the plugin, if it has.
+	rejection string
+}
+
+func hasStarted(p progress) bool { return p.started }
+
+// Serve opens the sockets.
+func (s *Server) Serve(ctx context.Context) (stop func(), err error) {
+	helper, err := kubeletplugin.Start(ctx, s,
+		kubeletplugin.DriverName(names.Driver),
+		kubeletplugin.KubeClient(s.Client),
+		kubeletplugin.GRPCInterceptor(s.noteRegistration),
+		kubeletplugin.PluginDataDirectoryPath(s.DataDir),
+		kubeletplugin.RegistrarDirectoryPath(s.RegistryDir),
+		// Part of the UID keeps the sockets' paths within their limit under a long kubelet root.
+		kubeletplugin.RollingUpdate(types.UID(fmt.Sprintf("%.8s", s.PodUID))),
+		kubeletplugin.GRPCInterceptor(s.holdCalls),
+		// A Prepare that waits must not block the Unprepare that it waits for.
+		kubeletplugin.Serialize(false),
+		// KubeVirt reads only v1alpha1.
+		kubeletplugin.EnableDeviceMetadata(s.DeviceMetadata, []schema.GroupVersion{metadatav1beta1.SchemeGroupVersion, metadatav1alpha1.SchemeGroupVersion}),
+		kubeletplugin.CDIDirectory(s.CDIRoot),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("serve the kubelet: %w; check the Helm value plugin.kubeletRoot", err)
+	}
+	return helper.Stop, nil
+}
+
+// Open lets the kubelet's calls through.
+func (s *Server) Open(gpus GPUs, unprepare func(ctx context.Context, claimUID string) error) {
+	s.gpus, s.unprepare = gpus, unprepare
+	s.progress.Update(func(p *progress) { p.opened = true })
+}
+
+// Start lets claims be prepared, and gives the sources of the devices' health.
+func (s *Server) Start(status func() (inventory.Status, <-chan struct{}), state func() (*v1alpha2.GpuAllocationState, <-chan struct{})) {
+	s.inventory, s.state = status, state
+	s.progress.Update(func(p *progress) { p.started = true })
+}
+
+// noteRegistration sees the kubelet's answer go by. The library has only a getter for it, which is
+// not safe to call while it serves.
+func (s *Server) noteRegistration(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if answer, ok := request.(*registerapi.RegistrationStatus); ok {
+		s.progress.Update(func(p *progress) {
+			p.registered, p.rejection = p.registered || answer.GetPluginRegistered(), answer.GetError()
+		})
+	}
+	return handle(ctx, request)
+}
+
+// Registered reports whether the kubelet has accepted the plugin.
+func (s *Server) Registered() bool { return s.progress.Get().registered }
+
+// AwaitRegistration returns once the kubelet has accepted the plugin, or ctx has ended. If that takes
+// long, it calls overdue, whose context ends with the wait.
+func (s *Server) AwaitRegistration(ctx context.Context, overdue func(ctx context.Context, rejection string)) {
+	waiting, over := context.WithCancel(ctx)
+	defer over()
+	go func() {
+		_ = s.progress.Await(waiting, func(p progress) bool { return p.registered })
+		over()
+	}()
+	if async.Pause(waiting, s.Clock, registrationTimeout) == nil {
+		overdue(waiting, s.progress.Get().rejection)
+	}
+	<-waiting.Done()
+}

@@ -1,0 +1,91 @@
+// Package pods knows who runs on the node: what pods use, their limits, and which were force-deleted.
+package pods
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/pods/usage"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
+)
+
+// Cache holds the node's pods, as trim leaves them.
+type Cache struct {
+	informer cache.TypedSharedIndexInformer[*corev1.Pod]
+	lister   corelisters.PodLister
+}
+
+// Watch does not wait for the cache to fill: claims are served without it.
+func Watch(ctx context.Context, client kubernetes.Interface, nodeName string) (*Cache, error) {
+	informer := coreinformers.NewTypedFilteredPodInformer(client, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
+		options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", nodeName).String()
+	})
+	if err := kube.Trim(informer, trim); err != nil {
+		return nil, fmt.Errorf("watch pods: %w", err)
+	}
+	go informer.RunWithContext(ctx)
+	return &Cache{informer, corelisters.NewPodLister(informer.GetIndexer())}, nil
+}
+
+func (c *Cache) synced() bool { return c.informer.HasSynced() }
+
+func (c *Cache) list() []*corev1.Pod {
+	// Listing everything cannot fail.
+	pods, _ := c.lister.List(labels.Everything())
+	return pods
+}
+
+// trim also keeps the UID under which a mirror pod runs.
+func trim(pod *corev1.Pod) *corev1.Pod {
+	trimmed := usage.Trim(pod)
+	if uid, mirrors := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirrors {
+		trimmed.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: uid}
+	}
+	return trimmed
+}
+
+// hasClaims spares all other pods the wait for the node's lock.
+func hasClaims(pod *corev1.Pod) bool {
+	return pod != nil && (len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil)
+}
+
+// Claims finds the node's prepared claims by the names that pods know them by.
+type Claims struct {
+	Report func() node.Report
+	// Names has those in the checkpoint, and Complete fills in one that is missing there.
+	Names    func() map[string]types.NamespacedName
+	Complete func(uid string, name types.NamespacedName) types.NamespacedName
+}
+
+func (c Claims) prepared() usage.Claims {
+	claims, named := usage.Claims{}, c.Names()
+	for uid, prepared := range c.Report().Prepared {
+		claims.Add(uid, c.Complete(uid, named[uid]), prepared)
+	}
+	return claims
+}
+
+// measured has admin access too, since some use it as a way of sharing.
+func (c Claims) measured() usage.Claims {
+	claims, report, named := c.prepared(), c.Report(), c.Names()
+	for uid, offers := range report.Admin {
+		claims.AddAdmin(uid, c.Complete(uid, named[uid]), offers, report.Offers)
+	}
+	return claims
+}
+
+func (c Claims) unbookedMiB() map[string]uint64 {
+	report := c.Report()
+	return report.Offers.UnbookedMiB(report.Usage)
+}

@@ -1,0 +1,117 @@
+// Package publisher keeps the node's ResourceSlices, and retires offers.
+package publisher
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/cluster"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/inventory"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// repairDelay is how soon slices come back that the kubelet has wiped, as it does at every start.
+// The library's default is 30 s, and its kubelet helper has no option for that.
+const repairDelay = time.Second
+
+// Publisher keeps the node's ResourceSlices in step with its offers, their use and their taints.
+type Publisher struct {
+	Client    kubernetes.Interface
+	NodeName  string
+	Report    func() node.Report
+	Inventory func() (status inventory.Status, outdated <-chan struct{})
+	State     func() (state *v1alpha2.GpuAllocationState, outdated <-chan struct{})
+}
+
+// Run works until ctx ends, and leaves the slices as they are then.
+func (p Publisher) Run(ctx context.Context) error {
+	for ctx.Err() == nil {
+		status, outdated := p.Inventory()
+		if status.NodeUID == "" {
+			select {
+			case <-outdated:
+			case <-ctx.Done():
+			}
+		} else if err := p.publishFor(ctx, status.NodeUID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// publishFor returns when the Node with this UID is gone, since the garbage collector would remove
+// every slice that named it as its owner.
+func (p Publisher) publishFor(ctx context.Context, nodeUID types.UID) error {
+	var controller *resourceslice.Controller
+	defer func() { controller.Stop() }()
+	var published publication
+	for {
+		report := p.Report()
+		status, statusOutdated := p.Inventory()
+		state, stateOutdated := p.State()
+		if status.NodeUID != nodeUID {
+			return nil
+		}
+		desired := publication{report.Offers, status.View(report, state), status.Uninstalling}
+		if controller == nil {
+			var err error
+			if controller, err = p.startSliceController(ctx, nodeUID, desired.resources(p.NodeName)); err != nil {
+				return fmt.Errorf("publish offers: %w", err)
+			}
+		} else if !desired.equal(published) {
+			controller.Update(desired.resources(p.NodeName))
+		}
+		published = desired
+		select {
+		case <-report.Outdated:
+		case <-statusOutdated:
+		case <-stateOutdated:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// publication is what the slices follow from. It is far cheaper to compare than they are.
+type publication struct {
+	offers       offer.Set
+	view         offer.View
+	uninstalling bool
+}
+
+// equal spares the slices most claims, which change a GPU's usage but not its rank.
+func (p publication) equal(other publication) bool {
+	sameOrder := slices.Equal(p.offers.Ranking(p.view.Usage), other.offers.Ranking(other.view.Usage))
+	sameRoom := p.offers.FullyBooked(p.view.Usage).Equal(other.offers.FullyBooked(other.view.Usage))
+	p.view.Usage, other.view.Usage = nil, nil
+	return sameOrder && sameRoom && reflect.DeepEqual(p, other)
+}
+
+func (p publication) resources(pool string) *resourceslice.DriverResources {
+	// With no offer left, nothing can be allocated twice.
+	if p.uninstalling || len(p.offers) == 0 {
+		return &resourceslice.DriverResources{}
+	}
+	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{pool: {Slices: p.offers.Slices(p.view)}}}
+}
+
+func (p Publisher) startSliceController(ctx context.Context, nodeUID types.UID, resources *resourceslice.DriverResources) (*resourceslice.Controller, error) {
+	return resourceslice.StartController(ctx, resourceslice.Options{
+		DriverName: names.Driver, KubeClient: p.Client, Resources: resources,
+		Owner:     &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: p.NodeName, UID: nodeUID},
+		SyncDelay: new(repairDelay),
+		// The default backs off to a quarter of an hour while the API server is away.
+		Queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](cluster.FirstRetry, cluster.LastRetry)),
+	})
+}
