@@ -152,7 +152,8 @@ func (i *instance) work(ctx context.Context, lock *handover.Lock, nodePods *pods
 	if err := async.UntilDone(ctx, func() (err error) { gpus, err = i.openNode(lock, releaser.RunsSince); return err }); err != nil {
 		return err
 	}
-	releaser.GPUs, releaser.Claims = gpus, pods.Claims{Report: gpus.Report, Names: gpus.ClaimNames, Complete: i.state.ClaimName}
+	claimNames := func() map[string]types.NamespacedName { return i.state.CompleteNames(gpus.ClaimNames()) }
+	releaser.GPUs, releaser.Claims = gpus, pods.Claims{Report: gpus.Report, Names: claimNames}
 	if err := releaser.Start(); err != nil {
 		return err
 	}
@@ -167,7 +168,7 @@ func (i *instance) work(ctx context.Context, lock *handover.Lock, nodePods *pods
 	}
 	i.uses = &kubelet.Uses{
 		Client: i.Clients.Core, Clock: i.Clock, NodeName: i.NodeName, Socket: i.PodResourcesSocket, Interval: i.RescanInterval,
-		DisagreementAfter: i.DisagreementAfter, GPUs: gpus, State: i.state, SetUses: i.reports.SetDeviceUses, Warn: i.warn,
+		DisagreementAfter: i.DisagreementAfter, Report: gpus.Report, ClaimNames: claimNames, State: i.state.Spec, SetUses: i.reports.SetDeviceUses, Warn: i.warn,
 	}
 	i.usage = &pods.Monitor{
 		Pods: nodePods, Claims: releaser.Claims, NodeName: i.NodeName, Sysfs: i.Machine.Sysfs, Procfs: i.Procfs, Perf: i.Perf, Clock: i.Clock,
@@ -202,27 +203,24 @@ func (i *instance) work(ctx context.Context, lock *handover.Lock, nodePods *pods
 
 // learnNode returns once the rules, the reservations, the GPUs and their health are known.
 func (i *instance) learnNode(ctx context.Context, lock *handover.Lock, gpus *node.Node, releaser *pods.Releaser) (*nodestate.Writer, error) {
-	i.inventory = &inventory.Inventory{GPUs: gpus, Clock: i.Clock, Event: i.event}
-	rules := inventory.RulesConfig{
-		Client: i.Clients.Core, NodeName: i.NodeName, Namespace: i.Namespace, ConfigMap: i.SettingsConfigMap, Defaults: i.Offers, SetFault: i.reports.SetFault,
+	sweeper := &pods.Sweeper{Releaser: releaser, Client: i.Clients.Core, NodeName: i.NodeName, State: i.state.Spec}
+	i.inventory = &inventory.Inventory{
+		GPUs: gpus, Clock: i.Clock, Event: i.event, Uevents: i.Uevents, Interval: i.RescanInterval, ReleaseAbandoned: sweeper.ReleaseAbandoned,
+		Retirement: &publisher.Retirement{After: i.RetireAfter, Clock: i.Clock, Ask: i.reports.SetRetiredOffers, State: i.state.Spec},
+		Rules:      inventory.Rules{Client: i.Clients.Core, NodeName: i.NodeName, Namespace: i.Namespace, ConfigMap: i.SettingsConfigMap, Defaults: i.Offers, SetFault: i.reports.SetFault},
+		Health:     inventory.Health{Machine: i.Machine, BootID: i.BootID, DataDir: i.dataDir(), XpumdSocket: i.XpumdSocket, Lock: lock, ClearAfter: max(i.ClearAfter, i.RescanInterval)},
 	}
-	if err := i.inventory.WatchRules(ctx, rules, i.cluster.Info()); err != nil {
+	if err := i.inventory.WatchRules(ctx, i.cluster.Info()); err != nil {
 		return nil, err
 	}
 	if err := i.state.Follow(ctx, gpus.SetReservations); err != nil {
 		return nil, err
 	}
-	i.inventory.WatchHealth(ctx, inventory.HealthConfig{
-		Machine: i.Machine, BootID: i.BootID, DataDir: i.dataDir(), XpumdSocket: i.XpumdSocket, Lock: lock, ClearAfter: max(i.ClearAfter, i.RescanInterval),
-	}, i.state.Spec().TaintedDevices)
+	i.inventory.WatchHealth(ctx, i.state.Spec().TaintedDevices)
 	// The lag lets a pod start before its claim is listed as prepared, in one write with its use.
 	writer := &nodestate.Writer{Object: i.state, Reports: i.reports, GPUs: gpus, Inventory: i.inventory.Status, Lock: lock, PreparedLag: kubelet.UseLag + 200*time.Millisecond}
 	writer.Start(ctx)
-	sweeper := &pods.Sweeper{Releaser: releaser, Client: i.Clients.Core, NodeName: i.NodeName, State: i.state.Spec}
-	return writer, i.inventory.Scan(ctx, inventory.ScanConfig{
-		Uevents: i.Uevents, Interval: i.RescanInterval, ReleaseAbandoned: sweeper.ReleaseAbandoned,
-		Retirement: &publisher.Retirement{After: i.RetireAfter, Clock: i.Clock, Ask: i.reports.SetRetiredOffers, State: i.state.Spec},
-	}, i.state.Spec().Findings)
+	return writer, i.inventory.Scan(ctx, i.state.Spec().Findings)
 }
 
 // openNode leaves the offers as they were, until the scanner has the admin's rules.

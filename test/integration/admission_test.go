@@ -33,6 +33,7 @@ func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 		find     = "{spec: {findings: [{pciAddress: a, reason: b, cause: c, cure: d}]}}"
 		fail     = "{spec: {failedClaims: {uid: why}}}"
 		finalize = "{metadata: {finalizers: [example.com/hold]}}"
+		ready    = "{conditions: [{type: Ready, status: 'True', reason: AsExpected, message: '', lastTransitionTime: '2026-01-01T00:00:00Z'}]}"
 		hold     = "{spec: {taintedDevices: {a: {reasons: {HeldWithoutAllocation: true}}}}}"
 	)
 	for sentence, c := range map[string]struct {
@@ -41,6 +42,8 @@ func TestEachLedgerFieldHasOneWriter(t *testing.T) {
 	}{
 		"a plugin lists prepared claims":             {own, prepare, ""},
 		"a plugin sets the status":                   {own, "{status: Ready, statusMessage: fine}", ""},
+		"a plugin sets conditions":                   {own, ready, ""},
+		"the controller cannot set conditions":       {lead, ready, "only the node's plugin"},
 		"a plugin lists findings":                    {own, find, ""},
 		"a plugin lists failed claims":               {own, fail, ""},
 		"the controller cannot list overusing pods":  {lead, "{spec: {overusingPods: {uid: {claim: uid, cause: why}}}}", "only the node's plugin"},

@@ -126,6 +126,7 @@ func TestASickGPUIsTaintedUntilItIsWell(t *testing.T) {
 			assert.NoError(t, n.kernel.Inject(fault(kind, arc0)))
 			n.awaitEffect(t, names.Device(arc0), c.reason, c.effect)
 			n.awaitReasons(t, arc0, c.reason)
+			n.awaitCondition(t, v1alpha2.ConditionGPUsHealthy, "False GPUUnhealthy GPU "+arc0)
 			n.awaitEvent(t, corev1.EventTypeWarning, c.reason, arc0)
 			health.await(arc0, healthpb.HealthStatus_UNHEALTHY, c.reason)
 			if c.effect == resourceapi.DeviceTaintEffectNoExecute {
@@ -137,6 +138,7 @@ func TestASickGPUIsTaintedUntilItIsWell(t *testing.T) {
 			assert.NoError(t, n.kernel.Clear(fault(kind, arc0)))
 			n.awaitEvent(t, corev1.EventTypeNormal, "GPURecovered", c.reason)
 			n.awaitReasons(t, arc0)
+			n.awaitCondition(t, v1alpha2.ConditionGPUsHealthy, "True")
 			n.awaitTaints(t, arc0)
 			health.await(arc0, healthpb.HealthStatus_HEALTHY, "")
 		})

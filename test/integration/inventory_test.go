@@ -133,6 +133,7 @@ func TestNothingIsOfferedUntilTheKubeletRegistersThePlugin(t *testing.T) {
 	n.launchPlugin(newLine())
 	n.awaitEvent(t, corev1.EventTypeWarning, "KubeletRootWrong", "plugin.kubeletRoot")
 	n.awaitMessage(t, "plugin.kubeletRoot", true)
+	n.awaitCondition(t, v1alpha2.ConditionReady, "False KubeletRootWrong the kubelet has not registered")
 	assert.NoError(t, errors.Join(
 		refusedWith("plugin.kubeletRoot", n.plugin.Ready()), refusedWith("nothing is published", errorOf(n.offers(t))),
 		differs(api.GpuAllocationStateStatusNotReady, n.state(t).Status),
@@ -155,6 +156,8 @@ func TestAWrongCDIRootIsNamed(t *testing.T) {
 	report("state: {waiting: {message: 'unresolvable CDI devices gpu.intel.com/claim=" + string(claim.UID) + "-0'}}")
 	n.awaitEvent(t, corev1.EventTypeWarning, "CDIRootWrong", "plugin.cdiRoot")
 	n.awaitMessage(t, "plugin.cdiRoot", true)
+	n.awaitCondition(t, v1alpha2.ConditionCDIRootWrong, "True CDIRootWrong the container runtime")
 	report("containerID: 'containerd://1', state: {running: {}}")
 	n.awaitMessage(t, "plugin.cdiRoot", false)
+	n.awaitCondition(t, v1alpha2.ConditionCDIRootWrong, "absent")
 }

@@ -71,6 +71,7 @@ func TestWithoutSharingGatesOnlyWholeGPUsAreOffered(t *testing.T) {
 			offers, err := n.offers(t)
 			assert.NoError(t, err)
 			assert.NoError(t, differs(sets.New(names.Device(flex0), names.MonitorOffer), sets.KeySet(offers)))
+			n.awaitCondition(t, v1alpha2.ConditionSharingAvailable, "False FeatureMissing the feature gate "+gate+" is off")
 			message := n.state(t).StatusMessage
 			assert.NoError(t, unless(strings.Contains(message, "shares and VFs are off: the feature gate "+gate+" is off"), "the status says %q", message))
 		})

@@ -3,6 +3,7 @@ package handover_test
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/handover"
 )
 
@@ -84,4 +86,29 @@ func TestTheLockIsHeldUntilAWriteIsDone(t *testing.T) {
 			t.Errorf("the lock was released under a write, or the write failed: %v", err)
 		}
 	})
+}
+
+func TestOnlyAPluginThatReachesTheAPIServerReplacesAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := handover.Dir{Path: t.TempDir(), Clock: clock.RealClock{}}
+		reaching := func(ctx context.Context) error {
+			return dir.AwaitNeed(ctx, func(context.Context) error { return nil })
+		}
+		cutOff := func(ctx context.Context) error {
+			return dir.AwaitNeed(ctx, func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() })
+		}
+		lock := take(t, dir)
+		assert.Equal(t, []bool{false, true}, []bool{blocks(t, reaching), blocks(t, cutOff)})
+		lock.Release()
+		assert.Equal(t, false, blocks(t, cutOff))
+	})
+}
+
+func TestAFileIsSavedOnlyUnderTheLock(t *testing.T) {
+	dir := handover.Dir{Path: t.TempDir(), Clock: clock.RealClock{}}
+	lock, file := take(t, dir), handover.File[string]{Path: filepath.Join(dir.Path, "file.json")}
+	file.Save(t.Context(), lock, new("in time"))
+	lock.Release()
+	file.Save(t.Context(), lock, new("too late"))
+	assert.Equal(t, new("in time"), file.Load())
 }

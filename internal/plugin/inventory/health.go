@@ -33,27 +33,24 @@ type wedgedGPUs struct {
 	UIDs   []string `json:"uids"`
 }
 
-// HealthConfig says how GPUs are examined.
-type HealthConfig struct {
+// Health examines the node's GPUs, and keeps the wedged ones on file.
+type Health struct {
 	Machine drm.Machine
 	// XpumdSocket may be empty.
 	BootID, DataDir, XpumdSocket string
 	Lock                         *handover.Lock
 	// ClearAfter is how long a symptom must stay away before its taint is cleared.
 	ClearAfter time.Duration
-}
 
-// healthWatch examines the node's GPUs, and keeps the wedged ones on file.
-type healthWatch struct {
-	*health.Monitor
-	config HealthConfig
-	wedged handover.File[wedgedGPUs]
+	monitor *health.Monitor
+	wedged  handover.File[wedgedGPUs]
 }
 
 // WatchHealth takes over the reasons of the plugin that ran before, so that a restart repeats no Event
 // and lifts no taint.
-func (i *Inventory) WatchHealth(ctx context.Context, c HealthConfig, taints v1alpha2.TaintedDevices) {
-	w := &healthWatch{config: c, wedged: handover.File[wedgedGPUs]{Path: filepath.Join(c.DataDir, "wedged.json")}}
+func (i *Inventory) WatchHealth(ctx context.Context, taints v1alpha2.TaintedDevices) {
+	w := &i.Health
+	w.wedged.Path = filepath.Join(w.DataDir, "wedged.json")
 	earlier, wedged := map[string][]string{}, []string{}
 	for uid := range i.GPUs.Report().Offers {
 		reasons := taints[uid].Reasons
@@ -64,36 +61,35 @@ func (i *Inventory) WatchHealth(ctx context.Context, c HealthConfig, taints v1al
 	}
 	// Only the file tells whether a reboot or a rebind has come since.
 	stored := w.wedged.Load()
-	if stored != nil && stored.BootID == c.BootID {
+	if stored != nil && stored.BootID == w.BootID {
 		wedged = stored.UIDs
 	} else if stored != nil {
 		wedged = nil
 	}
 
 	had := map[string]sets.Set[string]{}
-	config := health.Config{Machine: c.Machine, Clock: i.Clock, ClearAfter: c.ClearAfter, Changed: func(before, after health.Reasons) {
+	config := health.Config{Machine: w.Machine, Clock: i.Clock, ClearAfter: w.ClearAfter, Changed: func(before, after health.Reasons) {
 		i.status.Update(func(s *Status) { s.Unhealthy = after })
 		i.announceHealth(before, after, had)
 	}}
-	if c.XpumdSocket != "" {
-		daemon := xpumd.New(c.XpumdSocket, i.Clock)
+	if w.XpumdSocket != "" {
+		daemon := xpumd.New(w.XpumdSocket, i.Clock)
 		go daemon.Run(ctx)
 		config.Daemon = daemon
 	}
-	w.Monitor = health.New(config, earlier, wedged)
-	i.health = w
-	reasons := w.Reasons()
+	w.monitor = health.New(config, earlier, wedged)
+	reasons := w.monitor.Reasons()
 	i.status.Update(func(s *Status) { s.Unhealthy = reasons })
 }
 
 // Vitals returns what the last examination of each GPU has measured.
-func (i *Inventory) Vitals() map[string]health.Vitals { return i.health.Vitals() }
+func (i *Inventory) Vitals() map[string]health.Vitals { return i.Health.monitor.Vitals() }
 
 // check examines the GPUs in the background. Its result waits for that.
-func (w *healthWatch) check(ctx context.Context, report node.Report) (await func()) {
-	await = w.Check(targets(report))
+func (w *Health) check(ctx context.Context, report node.Report) (await func()) {
+	await = w.monitor.Check(targets(report))
 	// Even an empty file tells the next plugin whether the machine has been rebooted.
-	w.wedged.Save(ctx, w.config.Lock, &wedgedGPUs{BootID: w.config.BootID, UIDs: w.Wedged()})
+	w.wedged.Save(ctx, w.Lock, &wedgedGPUs{BootID: w.BootID, UIDs: w.monitor.Wedged()})
 	return await
 }
 

@@ -3,6 +3,7 @@ package inventory
 
 import (
 	"context"
+	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/health"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/cluster"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
@@ -46,11 +48,28 @@ type Inventory struct {
 	GPUs  GPUs
 	Clock clock.Clock
 	// Event raises an Event on the Node.
-	Event func(eventType, reason, message string)
+	Event  func(eventType, reason, message string)
+	Rules  Rules
+	Health Health
+	// Uevents may be nil, which leaves only the scan after each Interval.
+	Uevents  func(context.Context) (<-chan uevent.Event, error)
+	Interval time.Duration
+	// Retirement says which retired offers may go, of those that are without a claim.
+	Retirement interface {
+		Note(unclaimed sets.Set[string])
+		Removable() sets.Set[string]
+	}
+	// ReleaseAbandoned is called before each scan, which can then withdraw those claims' offers.
+	ReleaseAbandoned func(context.Context)
 
 	status async.Value[Status]
-	rules  *rulesWatch
-	health *healthWatch
+	// The rest belongs to the goroutine that scans.
+	uevents <-chan uevent.Event
+	// announced holds the findings that have had their Event.
+	announced []v1alpha2.Finding
+	// dismissed holds the dismissals that a scan has seen.
+	dismissed sets.Set[string]
+	scanTime  time.Duration
 }
 
 // Status also returns a channel that is closed at the next change.

@@ -25,8 +25,8 @@ import (
 
 const settingsKey = "settings.yaml"
 
-// RulesConfig says where the admin's rules are.
-type RulesConfig struct {
+// Rules follows the admin's ConfigMap and the node's labels.
+type Rules struct {
 	Client   kubernetes.Interface
 	NodeName string
 	// ConfigMap may be empty.
@@ -34,11 +34,7 @@ type RulesConfig struct {
 	// Defaults is for GPUs that no rule says otherwise of.
 	Defaults offer.Config
 	SetFault func(condition, message string)
-}
 
-// rulesWatch follows the admin's ConfigMap and the node's labels.
-type rulesWatch struct {
-	RulesConfig
 	status            *async.Value[Status]
 	configMaps, nodes cache.Store
 	// changed has a value after either has changed.
@@ -48,10 +44,10 @@ type rulesWatch struct {
 }
 
 // WatchRules also keeps the Node's UID in the status current.
-func (i *Inventory) WatchRules(ctx context.Context, config RulesConfig, info cluster.Info) error {
+func (i *Inventory) WatchRules(ctx context.Context, info cluster.Info) error {
 	i.status.Update(func(s *Status) { s.Info = info })
-	w := &rulesWatch{RulesConfig: config, status: &i.status, changed: make(chan struct{}, 1)}
-	i.rules = w
+	w := &i.Rules
+	w.status, w.changed = &i.status, make(chan struct{}, 1)
 	err := w.watchNode(ctx)
 	if err == nil && w.ConfigMap != "" {
 		err = w.watchConfigMap(ctx)
@@ -67,14 +63,14 @@ func (i *Inventory) WatchRules(ctx context.Context, config RulesConfig, info clu
 	return nil
 }
 
-func (w *rulesWatch) signal() {
+func (w *Rules) signal() {
 	select {
 	case w.changed <- struct{}{}:
 	default:
 	}
 }
 
-func (w *rulesWatch) watchNode(ctx context.Context) error {
+func (w *Rules) watchNode(ctx context.Context) error {
 	informer := coreinformers.NewTypedFilteredNodeInformer(w.Client, 0, nil, kube.Named(w.NodeName))
 	w.nodes = informer.GetStore()
 	seen := func(uid types.UID) {
@@ -92,7 +88,7 @@ func (w *rulesWatch) watchNode(ctx context.Context) error {
 	})
 }
 
-func (w *rulesWatch) watchConfigMap(ctx context.Context) error {
+func (w *Rules) watchConfigMap(ctx context.Context) error {
 	informer := coreinformers.NewTypedFilteredConfigMapInformer(w.Client, w.Namespace, 0, nil, kube.Named(w.ConfigMap))
 	w.configMaps = informer.GetStore()
 	return kube.Watch(ctx, informer, coreinformers.ConfigMapHandlerFuncs{
@@ -105,7 +101,7 @@ func (w *rulesWatch) watchConfigMap(ctx context.Context) error {
 // current returns the rules for this node, and puts all else that the two objects say in the status.
 // Bad settings leave the last good ones in force; if there were none, the rules are nil. Calls must
 // not overlap.
-func (w *rulesWatch) current() offer.Rules {
+func (w *Rules) current() offer.Rules {
 	self, found := only[*corev1.Node](w.nodes)
 	if found {
 		w.SetFault(v1alpha2.ConditionDevicePluginRunning, devicePluginFault(self))
@@ -125,9 +121,8 @@ func (w *rulesWatch) current() offer.Rules {
 		w.good = &parsed
 	}
 	if configMap, found := only[*corev1.ConfigMap](w.configMaps); found {
-		w.status.Update(func(s *Status) {
-			s.Uninstalling = metav1.HasAnnotation(configMap.ObjectMeta, names.UninstallAnnotation)
-		})
+		uninstalling := metav1.HasAnnotation(configMap.ObjectMeta, names.UninstallAnnotation)
+		w.status.Update(func(s *Status) { s.Uninstalling = uninstalling })
 	}
 	if w.good == nil || !found {
 		return nil
@@ -136,7 +131,7 @@ func (w *rulesWatch) current() offer.Rules {
 }
 
 // parse takes a missing ConfigMap for an accident: to go without it could offer an excluded GPU.
-func (w *rulesWatch) parse() (settings.Settings, error) {
+func (w *Rules) parse() (settings.Settings, error) {
 	configMap, found := only[*corev1.ConfigMap](w.configMaps)
 	if !found {
 		return settings.Settings{}, errors.New("it does not exist")

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
@@ -26,49 +25,21 @@ const (
 	longestSettle   = 3 * time.Second
 )
 
-// Retirement says which retired offers may go, of those that are without a claim.
-type Retirement interface {
-	Note(unclaimed sets.Set[string])
-	Removable() sets.Set[string]
-}
-
-// ScanConfig says when the machine is scanned, and what is done then.
-type ScanConfig struct {
-	// Uevents may be nil, which leaves only the scan after each Interval.
-	Uevents    func(context.Context) (<-chan uevent.Event, error)
-	Interval   time.Duration
-	Retirement Retirement
-	// ReleaseAbandoned is called before each scan, which can then withdraw those claims' offers.
-	ReleaseAbandoned func(context.Context)
-}
-
-// scanner is the state of the goroutine that scans.
-type scanner struct {
-	*Inventory
-	ScanConfig
-	uevents <-chan uevent.Event
-	// announced holds the findings that have had their Event.
-	announced []v1alpha2.Finding
-	// dismissed holds the dismissals that a scan has seen.
-	dismissed sets.Set[string]
-	scanTime  time.Duration
-}
-
 // Scan returns after the first scan, which covers what happened before uevents were listened to, and goes on
 // in the background. A scan can hang on an unhealthy GPU, so shutdown waits for none. The findings that an
 // earlier plugin has announced get no second Event.
-func (i *Inventory) Scan(ctx context.Context, config ScanConfig, announced []v1alpha2.Finding) error {
-	s := &scanner{Inventory: i, ScanConfig: config, announced: announced}
-	if s.Uevents != nil {
+func (i *Inventory) Scan(ctx context.Context, announced []v1alpha2.Finding) error {
+	i.announced = announced
+	if i.Uevents != nil {
 		var err error
-		if s.uevents, err = s.Uevents(ctx); err != nil {
-			klog.FromContext(ctx).Error(err, "Going without uevents", "rescanInterval", s.Interval)
+		if i.uevents, err = i.Uevents(ctx); err != nil {
+			klog.FromContext(ctx).Error(err, "Going without uevents", "rescanInterval", i.Interval)
 		}
 	}
-	s.GPUs.SetFeatures(s.status.Get().Features)
-	s.GPUs.SetRules(s.rules.current())
+	i.GPUs.SetFeatures(i.status.Get().Features)
+	i.GPUs.SetRules(i.Rules.current())
 	var examined func()
-	if err := async.UntilDone(ctx, func() error { examined = s.scan(ctx); return nil }); err != nil {
+	if err := async.UntilDone(ctx, func() error { examined = i.scan(ctx); return nil }); err != nil {
 		return err
 	}
 	// An unhealthy GPU must not be offered for a moment, nor one that hangs hold up the others.
@@ -76,67 +47,67 @@ func (i *Inventory) Scan(ctx context.Context, config ScanConfig, announced []v1a
 	defer cancel()
 	_ = async.UntilDone(limited, func() error { examined(); return nil })
 	go func() {
-		for s.rest(ctx); ctx.Err() == nil; s.rest(ctx) {
-			s.scan(ctx)
+		for i.rest(ctx); ctx.Err() == nil; i.rest(ctx) {
+			i.scan(ctx)
 		}
 	}()
 	return nil
 }
 
 // scan leaves the GPUs' examinations running. Its result waits for them.
-func (s *scanner) scan(ctx context.Context) (examined func()) {
-	began := s.Clock.Now()
-	s.Retirement.Note(s.GPUs.Report().Unclaimed)
-	removable := s.Retirement.Removable()
-	s.ReleaseAbandoned(ctx)
-	if err := s.GPUs.Rescan(removable); err != nil {
+func (i *Inventory) scan(ctx context.Context) (examined func()) {
+	began := i.Clock.Now()
+	i.Retirement.Note(i.GPUs.Report().Unclaimed)
+	removable := i.Retirement.Removable()
+	i.ReleaseAbandoned(ctx)
+	if err := i.GPUs.Rescan(removable); err != nil {
 		klog.FromContext(ctx).Error(err, "Scanning the machine failed")
 	}
-	report := s.GPUs.Report()
-	s.Retirement.Note(report.Unclaimed)
-	examined = s.health.check(ctx, report)
+	report := i.GPUs.Report()
+	i.Retirement.Note(report.Unclaimed)
+	examined = i.Health.check(ctx, report)
 
 	for uid, cause := range report.Forgotten {
-		s.Event(corev1.EventTypeNormal, reasonForgotten, fmt.Sprintf("GPU %s is no longer listed: %s", uid, cause))
+		i.Event(corev1.EventTypeNormal, reasonForgotten, fmt.Sprintf("GPU %s is no longer listed: %s", uid, cause))
 	}
 	for _, finding := range report.Findings {
-		if !slices.Contains(s.announced, finding) {
-			s.Event(severity(finding), finding.Reason, fmt.Sprintf("GPU %s: %s. Cure: %s.", finding.PCIAddress, finding.Cause, finding.Cure))
+		if !slices.Contains(i.announced, finding) {
+			i.Event(severity(finding), finding.Reason, fmt.Sprintf("GPU %s: %s. Cure: %s.", finding.PCIAddress, finding.Cause, finding.Cure))
 		}
 	}
-	s.announced, s.scanTime = report.Findings, s.Clock.Since(began)
-	s.dismissed = report.Dismissed
+	i.announced, i.scanTime = report.Findings, i.Clock.Since(began)
+	i.dismissed = report.Dismissed
 	return examined
 }
 
 // rest returns when the next scan is due.
-func (s *scanner) rest(ctx context.Context) {
-	due := s.Clock.NewTimer(s.Interval)
+func (i *Inventory) rest(ctx context.Context) {
+	due := i.Clock.NewTimer(i.Interval)
 	defer due.Stop()
 	var settled <-chan time.Time
 	var failing map[string]string
 	for {
-		report := s.GPUs.Report()
+		report := i.GPUs.Report()
 		if len(report.FailingGPUs) > 0 && !maps.Equal(report.FailingGPUs, failing) {
 			failing = report.FailingGPUs
-			s.health.check(ctx, report)
+			i.Health.check(ctx, report)
 		}
-		if !s.dismissed.IsSuperset(report.Dismissed) {
+		if !i.dismissed.IsSuperset(report.Dismissed) {
 			return
 		}
 		select {
 		case <-report.Outdated:
-		case event, open := <-s.uevents:
+		case event, open := <-i.uevents:
 			if !open {
-				s.uevents = nil
+				i.uevents = nil
 				break
 			}
-			s.health.Announce(event)
+			i.Health.monitor.Announce(event)
 			if settled == nil && matters(event) {
-				settled = s.Clock.After(min(max(settleTime, restPerScanTime*s.scanTime), longestSettle))
+				settled = i.Clock.After(min(max(settleTime, restPerScanTime*i.scanTime), longestSettle))
 			}
-		case <-s.rules.changed:
-			s.GPUs.SetRules(s.rules.current())
+		case <-i.Rules.changed:
+			i.GPUs.SetRules(i.Rules.current())
 			return
 		case <-settled:
 			return

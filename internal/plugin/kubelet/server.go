@@ -4,6 +4,7 @@ package kubelet
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -14,6 +15,8 @@ import (
 	metadatav1alpha1 "k8s.io/dynamic-resource-allocation/api/metadata/v1alpha1"
 	metadatav1beta1 "k8s.io/dynamic-resource-allocation/api/metadata/v1beta1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	drapb "k8s.io/kubelet/pkg/apis/dra/v1"
+	drapbv1beta1 "k8s.io/kubelet/pkg/apis/dra/v1beta1"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 	"k8s.io/utils/clock"
 
@@ -26,8 +29,13 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// The kubelet looks for new plugins every second.
-const registrationTimeout = 10 * time.Second
+const (
+	// The kubelet looks for new plugins every second.
+	registrationTimeout = 10 * time.Second
+	// lastCallsTimeout is short, because an old call may be waiting for one that the successor has.
+	lastCallsTimeout = 10 * time.Second
+	lastAnswerTime   = 50 * time.Millisecond
+)
 
 // GPUs is what the Server needs of a [node.Node].
 type GPUs interface {
@@ -54,7 +62,6 @@ type Server struct {
 	Fail func(error)
 
 	progress async.Value[progress]
-	calls    calls
 	// Open sets these two, and Start the next two.
 	gpus      GPUs
 	unprepare func(ctx context.Context, claimUID string) error
@@ -66,6 +73,7 @@ type progress struct {
 	registered, opened, started bool
 	// rejection says why the kubelet has refused the plugin, if it has.
 	rejection string
+	calls     int
 }
 
 func hasStarted(p progress) bool { return p.started }
@@ -132,4 +140,27 @@ func (s *Server) AwaitRegistration(ctx context.Context, overdue func(ctx context
 		overdue(waiting, s.progress.Get().rejection)
 	}
 	<-waiting.Done()
+}
+
+// holdCalls keeps the kubelet's calls back until Open, and counts those that are under way.
+func (s *Server) holdCalls(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	service, _, _ := strings.Cut(strings.TrimPrefix(info.FullMethod, "/"), "/")
+	if service == drapb.DRAPlugin_ServiceDesc.ServiceName || service == drapbv1beta1.DRAPlugin_ServiceDesc.ServiceName {
+		if err := s.progress.Await(ctx, func(p progress) bool { return p.opened }); err != nil {
+			return nil, err
+		}
+		s.progress.Update(func(p *progress) { p.calls++ })
+		defer s.progress.Update(func(p *progress) { p.calls-- })
+	}
+	return handle(ctx, request)
+}
+
+// FinishCalls returns once the calls that are under way have been answered, or have had their time.
+func (s *Server) FinishCalls(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lastCallsTimeout)
+	defer cancel()
+	if s.progress.Await(ctx, func(p progress) bool { return p.calls == 0 }) == nil {
+		// The last answer has yet to reach the socket.
+		<-s.Clock.After(lastAnswerTime)
+	}
 }

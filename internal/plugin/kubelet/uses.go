@@ -31,16 +31,11 @@ type Uses struct {
 	NodeName, Socket string
 	// DisagreementAfter is how long the kubelet may differ on a device's use before that is reported.
 	Interval, DisagreementAfter time.Duration
-	GPUs                        interface {
-		Report() node.Report
-		ClaimNames() map[string]types.NamespacedName
-	}
-	State interface {
-		Spec() v1alpha2.GpuAllocationStateSpec
-		ClaimName(uid string, name types.NamespacedName) types.NamespacedName
-	}
-	SetUses func([]v1alpha2.DeviceUse)
-	Warn    func(reason, message string)
+	Report                      func() node.Report
+	ClaimNames                  func() map[string]types.NamespacedName
+	State                       func() v1alpha2.GpuAllocationStateSpec
+	SetUses                     func([]v1alpha2.DeviceUse)
+	Warn                        func(reason, message string)
 
 	lasting atomic.Int64
 }
@@ -52,10 +47,10 @@ func (u *Uses) Disagreements() int64 { return u.lasting.Load() }
 func (u *Uses) Run(ctx context.Context) {
 	disagreements := podresources.Disagreements{After: u.DisagreementAfter}
 	for u.Socket != "" && ctx.Err() == nil {
-		prepared := u.GPUs.Report().Prepared
+		prepared := u.Report().Prepared
 		uses := u.compare(ctx, prepared)
 		// The kubelet's answer may be older or newer than a change that came meanwhile.
-		if ctx.Err() == nil && reflect.DeepEqual(prepared, u.GPUs.Report().Prepared) {
+		if ctx.Err() == nil && reflect.DeepEqual(prepared, u.Report().Prepared) {
 			news, lasting := disagreements.Note(uses, u.Clock.Now())
 			u.lasting.Store(int64(lasting))
 			u.SetUses(uses)
@@ -69,10 +64,10 @@ func (u *Uses) Run(ctx context.Context) {
 
 func (u *Uses) compare(ctx context.Context, prepared map[string]v1alpha2.PreparedClaim) []v1alpha2.DeviceUse {
 	listing, err := podresources.List(ctx, u.Socket)
-	named, reservations := u.GPUs.ClaimNames(), u.State.Spec().AllocatedClaims
+	named, reservations := u.ClaimNames(), u.State().AllocatedClaims
 	var claims []podresources.Claim
 	for _, uid := range slices.Sorted(maps.Keys(prepared)) {
-		name := u.State.ClaimName(uid, named[uid])
+		name := named[uid]
 		claim := podresources.Claim{Name: ledger.Label(uid, name.Namespace, name.Name), Devices: prepared[uid], AdminAccess: reservations[uid].AdminAccess}
 		if err == nil && name.Name != "" && listing.Lacks(claim) {
 			object, err := u.Client.ResourceV1().ResourceClaims(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
@@ -95,7 +90,7 @@ func (u *Uses) awaitOtherClaims(ctx context.Context, prepared map[string]v1alpha
 	due := u.Clock.NewTimer(u.Interval)
 	defer due.Stop()
 	for {
-		report := u.GPUs.Report()
+		report := u.Report()
 		if !reflect.DeepEqual(prepared, report.Prepared) {
 			due.Reset(UseLag)
 			report.Outdated = nil

@@ -94,25 +94,13 @@ func taintsFile(dataDir string) *handover.File[keptTaints] {
 	return &handover.File[keptTaints]{Path: filepath.Join(dataDir, "taints.json")}
 }
 
-// taintKeeper keeps the node's copy current, and passes dismissals on.
-type taintKeeper struct {
-	gpus GPUs
-	lock *handover.Lock
-	file *handover.File[keptTaints]
-	kept keptTaints
-}
-
-func newTaintKeeper(dataDir string, gpus GPUs, lock *handover.Lock) taintKeeper {
-	file := taintsFile(dataDir)
-	return taintKeeper{gpus: gpus, lock: lock, file: file, kept: *cmp.Or(file.Load(), &keptTaints{})}
-}
-
-func (k *taintKeeper) follow(ctx context.Context, state *v1alpha2.GpuAllocationState, status inventory.Status) {
-	k.gpus.Dismiss(k.kept.dismissed(state)...)
-	k.kept = k.kept.next(state, status.Unhealthy, k.gpus.Report().Offers)
-	if status.Uninstalling || len(k.kept.Taints)+len(k.kept.Alerts) == 0 {
-		k.file.Save(ctx, k.lock, nil)
+// keepTaints keeps the node's copy current, and passes dismissals on.
+func (w *Writer) keepTaints(ctx context.Context, state *v1alpha2.GpuAllocationState, status inventory.Status) {
+	w.GPUs.Dismiss(w.kept.dismissed(state)...)
+	w.kept = w.kept.next(state, status.Unhealthy, w.GPUs.Report().Offers)
+	if status.Uninstalling || len(w.kept.Taints)+len(w.kept.Alerts) == 0 {
+		w.keptFile.Save(ctx, w.Lock, nil)
 	} else {
-		k.file.Save(ctx, k.lock, &k.kept)
+		w.keptFile.Save(ctx, w.Lock, &w.kept)
 	}
 }

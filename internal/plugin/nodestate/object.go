@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,13 +41,15 @@ func (o *Object) Spec() v1alpha2.GpuAllocationStateSpec {
 	return cmp.Or(o.cached.Get(), &v1alpha2.GpuAllocationState{}).Spec
 }
 
-// ClaimName fills in what Intel's driver does not keep, but the controller learns.
-func (o *Object) ClaimName(uid string, name types.NamespacedName) types.NamespacedName {
-	if name.Name != "" {
-		return name
+// CompleteNames adds to the names of claims, by UID, those that Intel's driver does not keep, but the controller learns.
+func (o *Object) CompleteNames(known map[string]types.NamespacedName) map[string]types.NamespacedName {
+	all := maps.Collect(maps.All(known))
+	for uid, reservation := range o.Spec().AllocatedClaims {
+		if all[uid].Name == "" {
+			all[uid] = types.NamespacedName{Namespace: reservation.Namespace, Name: reservation.Name}
+		}
 	}
-	reservation := o.Spec().AllocatedClaims[uid]
-	return types.NamespacedName{Namespace: reservation.Namespace, Name: reservation.Name}
+	return all
 }
 
 // Open reads the object, creates it if need be, and says why it is not Ready.

@@ -42,7 +42,8 @@ type Writer struct {
 	// PreparedLag is how long a prepared claim may stay unlisted if its reservation holds the same devices.
 	PreparedLag time.Duration
 
-	taints taintKeeper
+	kept     keptTaints
+	keptFile *handover.File[keptTaints]
 	// conditions is as last desired. The cache lags, and would have a transition happen twice.
 	conditions []metav1.Condition
 }
@@ -51,8 +52,9 @@ type Writer struct {
 func (w *Writer) Start(ctx context.Context) {
 	state, _ := w.Object.Get()
 	status, _ := w.Inventory()
-	w.taints, w.conditions = newTaintKeeper(w.Object.DataDir, w.GPUs, w.Lock), state.Conditions
-	w.taints.follow(ctx, state, status)
+	w.keptFile = taintsFile(w.Object.DataDir)
+	w.kept, w.conditions = *cmp.Or(w.keptFile.Load(), &keptTaints{}), state.Conditions
+	w.keepTaints(ctx, state, status)
 }
 
 // Run writes whenever the object differs from the node. Changes that come during a write go
@@ -65,7 +67,7 @@ func (w *Writer) Run(ctx context.Context) {
 		have, stateOutdated := w.Object.Get()
 		status, statusOutdated := w.Inventory()
 		reports, reportsOutdated := w.Reports.value.Watch()
-		w.taints.follow(ctx, have, status)
+		w.keepTaints(ctx, have, status)
 		seen, now := observed{have, w.GPUs.Report(), status, reports}, clock.Now()
 		w.conditions = runningConditions(w.conditions, seen, now)
 		want := desiredState(w.Object.NodeName, seen, w.conditions)
@@ -108,7 +110,7 @@ func (w *Writer) shutDown(ctx context.Context) {
 	}
 	have, _ := w.Object.Get()
 	status, _ := w.Inventory()
-	w.taints.follow(ctx, have, status)
+	w.keepTaints(ctx, have, status)
 	conditions := notReadyConditions(w.conditions, v1alpha2.ReasonStopped, message, !report.Changed, w.Object.Clock.Now())
 	patch := kube.SetIfChanged(statusPatch(api.GpuAllocationStateStatusNotReady, message, conditions), "/spec/preparedClaims", have.Spec.PreparedClaims, report.Prepared)
 	err := w.Object.Patch(ctx, w.Object.Namespace, w.Object.NodeName, patch)

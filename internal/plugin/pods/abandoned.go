@@ -52,7 +52,7 @@ func (s *Sweeper) dropAbandoned(ctx context.Context) (failures error) {
 	for uid := range s.Claims.Report().Dormant {
 		abandoned, err := s.isAbandoned(ctx, uid)
 		if abandoned {
-			s.orphans.forget(uid)
+			s.forget(uid)
 			err = s.GPUs.Abandon(uid)
 		}
 		failures = errors.Join(failures, err)

@@ -4,6 +4,7 @@ package pods
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,9 +47,29 @@ func (c *Cache) list() []*corev1.Pod {
 	return pods
 }
 
-// trim also keeps the UID under which a mirror pod runs.
+// trim returns as much of a pod as the plugin reads.
 func trim(pod *corev1.Pod) *corev1.Pod {
-	trimmed := usage.Trim(pod)
+	containers := func(all []corev1.Container) (trimmed []corev1.Container) {
+		for _, c := range all {
+			trimmed = append(trimmed, corev1.Container{Name: c.Name, Resources: corev1.ResourceRequirements{Claims: c.Resources.Claims}})
+		}
+		return trimmed
+	}
+	var statuses []corev1.ContainerStatus
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		statuses = append(statuses, corev1.ContainerStatus{ContainerID: status.ContainerID, State: corev1.ContainerState{Running: status.State.Running}})
+	}
+	trimmed := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion, DeletionTimestamp: pod.DeletionTimestamp,
+		},
+		Spec: corev1.PodSpec{ResourceClaims: pod.Spec.ResourceClaims, InitContainers: containers(pod.Spec.InitContainers), Containers: containers(pod.Spec.Containers)},
+		Status: corev1.PodStatus{
+			Phase: pod.Status.Phase, ContainerStatuses: statuses,
+			ResourceClaimStatuses: pod.Status.ResourceClaimStatuses, ExtendedResourceClaimStatus: pod.Status.ExtendedResourceClaimStatus,
+		},
+	}
+	// This is the UID under which a mirror pod runs.
 	if uid, mirrors := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirrors {
 		trimmed.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: uid}
 	}
@@ -63,15 +84,13 @@ func hasClaims(pod *corev1.Pod) bool {
 // Claims finds the node's prepared claims by the names that pods know them by.
 type Claims struct {
 	Report func() node.Report
-	// Names has those in the checkpoint, and Complete fills in one that is missing there.
-	Names    func() map[string]types.NamespacedName
-	Complete func(uid string, name types.NamespacedName) types.NamespacedName
+	Names  func() map[string]types.NamespacedName
 }
 
 func (c Claims) prepared() usage.Claims {
 	claims, named := usage.Claims{}, c.Names()
 	for uid, prepared := range c.Report().Prepared {
-		claims.Add(uid, c.Complete(uid, named[uid]), prepared)
+		claims.Add(uid, named[uid], prepared)
 	}
 	return claims
 }
@@ -80,7 +99,7 @@ func (c Claims) prepared() usage.Claims {
 func (c Claims) measured() usage.Claims {
 	claims, report, named := c.prepared(), c.Report(), c.Names()
 	for uid, offers := range report.Admin {
-		claims.AddAdmin(uid, c.Complete(uid, named[uid]), offers, report.Offers)
+		claims.AddAdmin(uid, named[uid], offers, report.Offers)
 	}
 	return claims
 }

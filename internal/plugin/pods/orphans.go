@@ -28,60 +28,11 @@ const (
 	orphanPoll    = 100 * time.Millisecond
 )
 
-// orphans remembers the pods that were deleted before they had ended.
+// Releaser gives a claim's devices back only once its pods have ended. It remembers the orphans: the pods
+// that were deleted before they had ended.
 //
 // Every minute the kubelet unprepares the claims of pods that it no longer finds in the API server,
 // even while their containers run out a grace period.
-type orphans struct {
-	mu sync.Mutex
-	// byClaim is by the UID of a prepared claim.
-	byClaim map[string]fdinfo.Pods
-	// earlier names the claims from before this plugin's start, whose pods may have gone unseen.
-	earlier sets.Set[string]
-	// witnessed names the pods that this plugin saw deleted, and that could then still open a GPU.
-	witnessed sets.Set[string]
-}
-
-// mayBeUnseen reports whether a claim may have orphans that are not on record, and returns all that are.
-func (o *orphans) mayBeUnseen(claim string) (may bool, seen []string) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, pods := range o.byClaim {
-		seen = slices.AppendSeq(seen, maps.Values(pods))
-	}
-	return o.earlier.Has(claim), append(seen, o.witnessed.UnsortedList()...)
-}
-
-// witness keeps a pod that was seen to go from counting as unknown. Those that have ended are dropped.
-func (o *orphans) witness(pod string, running sets.Set[string]) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.witnessed = o.witnessed.Clone().Insert(pod).Intersection(running)
-}
-
-func (o *orphans) add(claim string, pod fdinfo.Pods) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.byClaim[claim] == nil {
-		o.byClaim[claim] = fdinfo.Pods{}
-	}
-	maps.Copy(o.byClaim[claim], pod)
-}
-
-func (o *orphans) of(claim string) fdinfo.Pods {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return maps.Collect(maps.All(o.byClaim[claim]))
-}
-
-func (o *orphans) forget(claim string) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	delete(o.byClaim, claim)
-	o.earlier.Delete(claim)
-}
-
-// Releaser gives a claim's devices back only once its pods have ended.
 type Releaser struct {
 	Pods   *Cache
 	Claims Claims
@@ -95,12 +46,18 @@ type Releaser struct {
 	Clock  clock.Clock
 	Warn   func(reason, message string)
 
-	orphans orphans
+	mu sync.Mutex
+	// orphans is by the UID of a prepared claim.
+	orphans map[string]fdinfo.Pods
+	// earlier names the claims from before this plugin's start, whose pods may have gone unseen.
+	earlier sets.Set[string]
+	// seenDeleted names the pods that this plugin saw deleted, and that could then still open a GPU.
+	seenDeleted sets.Set[string]
 }
 
 // Start must come before all other calls. From then on the deletions of pods are noted.
 func (r *Releaser) Start() error {
-	r.orphans.byClaim, r.orphans.earlier = map[string]fdinfo.Pods{}, sets.KeySet(r.Claims.Report().Prepared)
+	r.orphans, r.earlier = map[string]fdinfo.Pods{}, sets.KeySet(r.Claims.Report().Prepared)
 	if _, err := r.Pods.informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{DeleteFunc: kube.IfKnown(r.noteDeletion)}); err != nil {
 		return fmt.Errorf("watch pods: %w", err)
 	}
@@ -110,7 +67,9 @@ func (r *Releaser) Start() error {
 func (r *Releaser) noteDeletion(pod *corev1.Pod) {
 	if slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool { return status.State.Running != nil }) {
 		if running, err := r.Procfs.PodsWithGPUs(); err == nil {
-			r.orphans.witness(cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID)), running)
+			r.mu.Lock()
+			r.seenDeleted = r.seenDeleted.Clone().Insert(cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))).Intersection(running)
+			r.mu.Unlock()
 		}
 	}
 	if !hasClaims(pod) {
@@ -129,9 +88,12 @@ func (r *Releaser) noteDeletion(pod *corev1.Pod) {
 			return
 		}
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, tenant := range tenants {
 		for _, device := range tenant.Devices {
-			r.orphans.add(device.ClaimUID, cgroupNames)
+			r.orphans[device.ClaimUID] = maps.Collect(maps.All(r.orphans[device.ClaimUID]))
+			maps.Copy(r.orphans[device.ClaimUID], cgroupNames)
 		}
 	}
 }
@@ -140,7 +102,9 @@ func (r *Releaser) noteDeletion(pod *corev1.Pod) {
 // those of the first Prepare, which may have gone while no plugin watched. While the API server is
 // away they all count as gone, which holds up none whose containers have ended.
 func (r *Releaser) deletedPods(claim string, pods []*corev1.Pod) fdinfo.Pods {
-	gone := r.orphans.of(claim)
+	r.mu.Lock()
+	gone := maps.Collect(maps.All(r.orphans[claim]))
+	r.mu.Unlock()
 	for _, uid := range r.GPUs.PodsOf(claim) {
 		if !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return string(pod.UID) == uid }) {
 			gone[uid] = uid
@@ -169,8 +133,13 @@ func (r *Releaser) RunsSince(claim string, latest time.Time) bool {
 // checkNoUnknownPod fails while a pod has a GPU that neither the API server nor this plugin knows of. It
 // may have any claim from before this plugin's start.
 func (r *Releaser) checkNoUnknownPod(claim string) error {
-	may, seen := r.orphans.mayBeUnseen(claim)
-	if !may {
+	r.mu.Lock()
+	earlier, seen := r.earlier.Has(claim), r.seenDeleted.UnsortedList()
+	for _, pods := range r.orphans {
+		seen = slices.AppendSeq(seen, maps.Values(pods))
+	}
+	r.mu.Unlock()
+	if !earlier {
 		return nil
 	}
 	unknown, err := r.Procfs.PodsWithGPUs()
@@ -194,20 +163,23 @@ func (r *Releaser) Unprepare(ctx context.Context, claim string) error {
 		return err
 	}
 	if r.checkNoUnknownPod(claim) == nil {
-		r.orphans.forget(claim)
+		r.forget(claim)
 		return r.GPUs.Unprepare(claim)
 	}
 	r.GPUs.Disown(claim)
 	return nil
 }
 
+func (r *Releaser) forget(claim string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.orphans, claim)
+	r.earlier.Delete(claim)
+}
+
 // checkEnded has no word from the kubelet that the claim's pods have ended, and so looks for them all.
 func (r *Releaser) checkEnded(ctx context.Context, claim string) error {
-	pods := r.orphans.of(claim)
-	for _, uid := range r.GPUs.PodsOf(claim) {
-		pods[uid] = uid
-	}
-	if err := r.awaitEnd(ctx, claim, pods, 0); err != nil {
+	if err := r.awaitEnd(ctx, claim, r.deletedPods(claim, nil), 0); err != nil {
 		return err
 	}
 	err := r.checkNoUnknownPod(claim)

@@ -35,41 +35,26 @@ type Publisher struct {
 }
 
 // Run works until ctx ends, and leaves the slices as they are then.
-func (p Publisher) Run(ctx context.Context) error {
-	for ctx.Err() == nil {
-		status, outdated := p.Inventory()
-		if status.NodeUID == "" {
-			select {
-			case <-outdated:
-			case <-ctx.Done():
-			}
-		} else if err := p.publishFor(ctx, status.NodeUID); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// publishFor returns when the Node with this UID is gone, since the garbage collector would remove
-// every slice that named it as its owner.
-func (p Publisher) publishFor(ctx context.Context, nodeUID types.UID) error {
+func (p Publisher) Run(ctx context.Context) (err error) {
 	var controller *resourceslice.Controller
 	defer func() { controller.Stop() }()
+	var owner types.UID
 	var published publication
 	for {
 		report := p.Report()
 		status, statusOutdated := p.Inventory()
 		state, stateOutdated := p.State()
-		if status.NodeUID != nodeUID {
-			return nil
-		}
 		desired := publication{report.Offers, status.View(report, state), status.Uninstalling}
-		if controller == nil {
-			var err error
-			if controller, err = p.startSliceController(ctx, nodeUID, desired.resources(p.NodeName)); err != nil {
+		if status.NodeUID != owner {
+			// The garbage collector would remove every slice that named a Node that is gone as its owner.
+			controller.Stop()
+			controller, owner = nil, status.NodeUID
+		}
+		if controller == nil && owner != "" {
+			if controller, err = p.startSliceController(ctx, owner, desired.resources(p.NodeName)); err != nil {
 				return fmt.Errorf("publish offers: %w", err)
 			}
-		} else if !desired.equal(published) {
+		} else if controller != nil && !desired.equal(published) {
 			controller.Update(desired.resources(p.NodeName))
 		}
 		published = desired

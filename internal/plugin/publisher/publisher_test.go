@@ -3,9 +3,20 @@ package publisher
 import (
 	"reflect"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/inventory"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
@@ -26,4 +37,32 @@ func TestPublicationsAreEqualExactlyIfTheirSlicesAre(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestSlicesWaitForTheNodeAndGoWithAnUninstall(t *testing.T) {
+	offers := offertest.FromList(t, "flex-170", sriov.Exact).Offers
+	synctest.Test(t, func(t *testing.T) {
+		var status async.Value[inventory.Status]
+		client := fake.NewClientset()
+		go func() {
+			assert.NoError(t, Publisher{
+				Client: client, NodeName: "node", Inventory: status.Watch,
+				Report: func() node.Report { return node.Report{Offers: offers} },
+				State:  func() (*v1alpha2.GpuAllocationState, <-chan struct{}) { return &v1alpha2.GpuAllocationState{}, nil },
+			}.Run(t.Context()))
+		}()
+		ownersAfter := func(change func(*inventory.Status)) (owners []types.UID) {
+			status.Update(change)
+			time.Sleep(5 * time.Minute)
+			list, err := client.ResourceV1().ResourceSlices().List(t.Context(), metav1.ListOptions{})
+			assert.NoError(t, err)
+			for _, slice := range list.Items {
+				owners = append(owners, slice.OwnerReferences[0].UID)
+			}
+			return owners
+		}
+		assert.Equal(t, nil, ownersAfter(func(*inventory.Status) {}))
+		assert.Equal(t, []types.UID{"uid"}, ownersAfter(func(s *inventory.Status) { s.NodeUID = "uid" }))
+		assert.Equal(t, nil, ownersAfter(func(s *inventory.Status) { s.Uninstalling = true }))
+	})
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
@@ -135,28 +134,4 @@ func (c Claims) OfContainer(pod *corev1.Pod, name string) (devices []Device) {
 		}
 	}
 	return devices
-}
-
-// Trim returns as much of a pod as the plugin reads.
-func Trim(pod *corev1.Pod) *corev1.Pod {
-	containers := func(all []corev1.Container) (trimmed []corev1.Container) {
-		for _, c := range all {
-			trimmed = append(trimmed, corev1.Container{Name: c.Name, Resources: corev1.ResourceRequirements{Claims: c.Resources.Claims}})
-		}
-		return trimmed
-	}
-	var statuses []corev1.ContainerStatus
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		statuses = append(statuses, corev1.ContainerStatus{ContainerID: status.ContainerID, State: corev1.ContainerState{Running: status.State.Running}})
-	}
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion, DeletionTimestamp: pod.DeletionTimestamp,
-		},
-		Spec: corev1.PodSpec{ResourceClaims: pod.Spec.ResourceClaims, InitContainers: containers(pod.Spec.InitContainers), Containers: containers(pod.Spec.Containers)},
-		Status: corev1.PodStatus{
-			Phase: pod.Status.Phase, ContainerStatuses: statuses,
-			ResourceClaimStatuses: pod.Status.ResourceClaimStatuses, ExtendedResourceClaimStatus: pod.Status.ExtendedResourceClaimStatus,
-		},
-	}
 }
