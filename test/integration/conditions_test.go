@@ -37,14 +37,14 @@ func TestConditionsFollowAPluginFromItsStartToItsUninstall(t *testing.T) {
 	n.awaitCondition(t, v1alpha2.ConditionCleared, "False AsExpected")
 	n.awaitCondition(t, v1alpha2.ConditionSharingAvailable, "True AsExpected")
 	healthy := n.awaitCondition(t, v1alpha2.ConditionGPUsHealthy, "True AsExpected")
-	n.stopPlugin(t)
+	assert.NoError(t, n.plugin.stop())
 	n.awaitCondition(t, v1alpha2.ConditionReady, "False Stopped")
 	n.awaitCondition(t, v1alpha2.ConditionCleared, "True Stopped")
 
 	n.startPlugin(t)
 	p := u.podFromTemplate(n, u.addParams("vf", "{count: 1, type: vf}").ready())
 	running := n.run(t, p.scheduled())
-	n.stopPlugin(t)
+	assert.NoError(t, n.plugin.stop())
 	n.awaitCondition(t, v1alpha2.ConditionCleared, "False Stopped")
 
 	n.startPlugin(t)

@@ -76,7 +76,9 @@ type progress struct {
 	calls     int
 }
 
-func hasStarted(p progress) bool { return p.started }
+func (s *Server) awaitStart(ctx context.Context) (started bool) {
+	return s.progress.Await(ctx, func(p progress) bool { return p.started }) == nil
+}
 
 // Serve opens the sockets.
 func (s *Server) Serve(ctx context.Context) (stop func(), err error) {

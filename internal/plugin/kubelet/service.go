@@ -25,7 +25,7 @@ import (
 func (s *Server) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.PrepareTimeout)
 	defer cancel()
-	if s.progress.Await(ctx, hasStarted) != nil {
+	if !s.awaitStart(ctx) {
 		return nil, errors.New("the plugin is still starting; its log says what it waits for")
 	}
 	results := make([]kubeletplugin.PrepareResult, len(claims))
@@ -106,7 +106,7 @@ const healthRepeat = 10 * time.Second
 
 // WatchHealthStatus gives the kubelet each offer's health, for the status of pods.
 func (s *Server) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplugin.DeviceHealthReport) error {
-	if s.progress.Await(ctx, hasStarted) != nil {
+	if !s.awaitStart(ctx) {
 		return nil
 	}
 	var sent []kubeletplugin.DeviceHealth
