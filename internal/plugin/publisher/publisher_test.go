@@ -1,0 +1,68 @@
+package publisher
+
+import (
+	"reflect"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/inventory"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+func TestPublicationsAreEqualExactlyIfTheirSlicesAre(t *testing.T) {
+	offers := offertest.FromList(t, "arc-pro-b60:2", sriov.Exact).Offers
+	uids := offers.UIDs()
+	var all []publication
+	for _, mib := range [][2]uint64{{0, 0}, {1024, 0}, {2048, 0}, {24480, 0}, {0, 1024}, {1024, 1024}, {1024, 2048}} {
+		all = append(all, publication{offers: offers, view: offer.View{
+			Usage:    map[string]offer.Usage{uids[0]: {MemoryMiB: mib[0]}, uids[1]: {MemoryMiB: mib[1]}},
+			Features: offer.Features{Sharing: true, Taints: true},
+		}})
+	}
+	for _, a := range all {
+		for _, b := range all {
+			if want := reflect.DeepEqual(a.resources("node"), b.resources("node")); a.equal(b) != want {
+				t.Errorf("equal is not %v for %+v and %+v", want, a.view, b.view)
+			}
+		}
+	}
+}
+
+func TestSlicesWaitForTheNodeAndGoWithAnUninstall(t *testing.T) {
+	offers := offertest.FromList(t, "flex-170", sriov.Exact).Offers
+	synctest.Test(t, func(t *testing.T) {
+		var status async.Value[inventory.Status]
+		client := fake.NewClientset()
+		go func() {
+			assert.NoError(t, Publisher{
+				Client: client, NodeName: "node", Inventory: status.Watch,
+				Report: func() node.Report { return node.Report{Offers: offers} },
+				State:  func() (*v1alpha2.GpuAllocationState, <-chan struct{}) { return &v1alpha2.GpuAllocationState{}, nil },
+			}.Run(t.Context()))
+		}()
+		ownersAfter := func(change func(*inventory.Status)) (owners []types.UID) {
+			status.Update(change)
+			time.Sleep(5 * time.Minute)
+			list, err := client.ResourceV1().ResourceSlices().List(t.Context(), metav1.ListOptions{})
+			assert.NoError(t, err)
+			for _, slice := range list.Items {
+				owners = append(owners, slice.OwnerReferences[0].UID)
+			}
+			return owners
+		}
+		assert.Equal(t, nil, ownersAfter(func(*inventory.Status) {}))
+		assert.Equal(t, []types.UID{"uid"}, ownersAfter(func(s *inventory.Status) { s.NodeUID = "uid" }))
+		assert.Equal(t, nil, ownersAfter(func(s *inventory.Status) { s.Uninstalling = true }))
+	})
+}
