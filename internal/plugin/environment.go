@@ -25,7 +25,6 @@ type environment struct {
 	taints     *taintKeeper
 	calls      *calls
 	pods       nodePods
-	ahead      *lookahead
 	orphans    orphans
 	operations metrics.Operations
 	recorder   record.EventRecorder
@@ -43,7 +42,7 @@ func newEnvironment(ctx context.Context, c Config) *environment {
 	}
 	return &environment{
 		Config: c, recorder: recorder, event: event, calls: &calls{opened: make(chan struct{})}, board: &board{changed: make(chan struct{})},
-		ahead: newLookahead(), orphans: orphans{byClaim: map[string]fdinfo.Pods{}},
+		orphans: orphans{byClaim: map[string]fdinfo.Pods{}},
 	}
 }
 

@@ -191,7 +191,6 @@ func (e *environment) work(ctx context.Context) error {
 	group.Go(func() error { e.gpus.Run(ctx); return nil })
 	group.Go(func() error { e.drainOnRequest(ctx); return nil })
 	group.Go(func() error { allocationState{e}.keepCurrent(ctx); return nil })
-	group.Go(func() error { e.lookAhead(ctx); return nil })
 	group.Go(func() error { e.followUses(ctx); return nil })
 	group.Go(func() error { return e.publish(ctx) })
 	// The start leaves garbage that an idle plugin would keep for minutes.

@@ -32,7 +32,7 @@ func (e *environment) watchPods(ctx context.Context) error {
 	if err := kube.Trim(informer, trim); err != nil {
 		return fmt.Errorf("watch pods: %w", err)
 	}
-	if _, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{AddFunc: e.ahead.notePod, DeleteFunc: kube.IfKnown(e.noteDeletion)}); err != nil {
+	if _, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{DeleteFunc: kube.IfKnown(e.noteDeletion)}); err != nil {
 		return fmt.Errorf("watch pods: %w", err)
 	}
 	go informer.RunWithContext(ctx)

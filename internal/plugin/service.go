@@ -112,7 +112,7 @@ func (s *service) HandleError(ctx context.Context, err error, msg string) {
 func serve(ctx context.Context, env *environment, fail context.CancelCauseFunc) (*kubeletplugin.Helper, error) {
 	helper, err := kubeletplugin.Start(ctx, &service{environment: env, injection: newInjectionCheck(ctx, env), fail: fail},
 		kubeletplugin.DriverName(names.Driver),
-		kubeletplugin.KubeClient(aheadClient{env.Clients.Core, env.ahead}),
+		kubeletplugin.KubeClient(env.Clients.Core),
 		kubeletplugin.GRPCInterceptor(env.noteRegistration),
 		kubeletplugin.PluginDataDirectoryPath(env.dataDir()),
 		kubeletplugin.RegistrarDirectoryPath(env.registryDir()),
