@@ -91,8 +91,6 @@ type Node struct {
 	state checkpoint.State
 	// unsaved is true while the last attempt to save has failed.
 	unsaved bool
-	// diskLags is true while a prepared claim is on disk only as expected.
-	diskLags bool
 	// reservations is the ledger, as last seen. spent names those of its claims that have been
 	// unprepared, and so need no VFs in advance.
 	reservations map[string]v1alpha2.AllocatedClaim
@@ -192,7 +190,6 @@ func (n *Node) SetReservations(reservations map[string]v1alpha2.AllocatedClaim) 
 		}
 	}
 	n.reservations = reservations
-	n.keepExpected(n.state)
 	n.announce()
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
@@ -204,4 +205,17 @@ func (n *Node) Addresses(uid string) []string {
 		addresses = append(addresses, names.Address(device.UID))
 	}
 	return addresses
+}
+
+// record puts a prepared claim in the checkpoint. It needs the lock.
+func (n *Node) record(uid string, claim checkpoint.Claim, nodes map[string]string) error {
+	if earlier, known := n.state.Claims[uid]; known && reflect.DeepEqual(earlier, claim) {
+		return nil
+	}
+	return n.commit(func(state *checkpoint.State) {
+		// This spares writeSpec a save of its own.
+		if state.Claims[uid] = claim; !state.HasNodes(uid) {
+			state.GiveNodes(uid, nodes)
+		}
+	})
 }

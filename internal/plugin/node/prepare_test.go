@@ -323,3 +323,22 @@ func TestConcurrentCalls(t *testing.T) {
 		r.WantNothingLeft()
 	})
 }
+
+func TestPrepareSavesOnceAndBeforeItWritesTheSpec(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := nodetest.New(t, flex)
+		var replaced []string
+		r.BeforeWrite = func(write string) error {
+			if name, renames := strings.CutPrefix(write, "rename "); renames {
+				replaced = append(replaced, strings.TrimSuffix(name, ".tmp"))
+			}
+			return nil
+		}
+		r.Restart()
+		claim := r.Reserve("a", r.Whole(first))
+		replaced = nil
+		assert.NoError(t, r.Prepare(claim))
+		assert.Equal(t, []string{".gpu.intel.com.checkpoint", "checkpoint.json", "gpu.intel.com-claim_a.json"}, replaced)
+		assert.Equal(t, "a", r.Saved().Claims["a"].Name)
+	})
+}

@@ -93,14 +93,12 @@ func TestAWholeGPUIsNotHandedOverWhileAnothersPodCanOpenIt(t *testing.T) {
 		r.Run("a", r.Whole(first))
 		r.Idle("a")
 		b := r.Reserve("b", r.Whole(second))
-		r.Node.Expect(b)
 		assert.NoError(t, r.Inject(sim.Fault{Kind: sim.FaultUnbind, Address: first}))
 		rebound := sim.Fault{Kind: sim.FaultUnbind, Address: second}
 		assert.NoError(t, r.Inject(rebound))
 		assert.NoError(t, r.Clear(rebound))
 		r.Rescan()
 		assert.ErrorContains(t, r.Prepare(b), exposedToA)
-		// This turns an expected claim into a dormant one.
 		r.Restart()
 		assert.ErrorContains(t, r.Prepare(b), exposedToA)
 		r.Exit("a")

@@ -90,7 +90,7 @@ func (n *Node) accept(inventory discovery.Inventory, removable sets.Set[string])
 	n.absence.forgetUnlisted(n.state)
 	n.allocatable = n.state.Offers.Allocatable()
 	n.blank = ledger.NewBook(n.allocatable)
-	if n.scans == 0 || n.unsaved || n.diskLags || !reflect.DeepEqual(n.state.Offers, published) || !maps.Equal(n.state.Dismissed, dismissed) {
+	if n.scans == 0 || n.unsaved || !reflect.DeepEqual(n.state.Offers, published) || !maps.Equal(n.state.Dismissed, dismissed) {
 		_ = n.save(n.state)
 	}
 	n.scans++

@@ -92,7 +92,6 @@ type trial struct {
 	t       *testing.T
 	trap    trap
 	results func(*nodetest.Rig) []ledger.Result
-	expects bool
 	aftermath
 	recovered bool
 	// These have what each running pod got.
@@ -191,12 +190,7 @@ func (tr *trial) run(uid string) {
 	tr.t.Helper()
 	tr.recovered = false
 	claim := tr.Reserve(uid, tr.results(tr.Rig)...)
-	prepare := func() error {
-		if tr.expects {
-			tr.Node.Expect(claim)
-		}
-		return tr.Prepare(claim)
-	}
+	prepare := func() error { return tr.Prepare(claim) }
 	started := tr.step(prepare) || !tr.podDeleted && tr.step(prepare)
 	if started {
 		tr.start(claim)
@@ -228,8 +222,6 @@ func TestEveryStep(t *testing.T) {
 		results func(*nodetest.Rig) []ledger.Result
 		// beside keeps a second claim of the same kind running.
 		beside bool
-		// expects has each claim saved ahead of its Prepare.
-		expects bool
 	}
 	of := func(result func(r *nodetest.Rig, address string) ledger.Result) func(*nodetest.Rig) []ledger.Result {
 		return func(r *nodetest.Rig) []ledger.Result { return []ledger.Result{result(r, r.Status().GPUs[0].Address)} }
@@ -243,7 +235,6 @@ func TestEveryStep(t *testing.T) {
 	i915, xe := small("flex-170", sim.KernelI915Backport), small("arc-pro-b60", sim.KernelXe71)
 	scenarios := map[string]scenario{
 		"whole":                            {gpus: i915, results: of((*nodetest.Rig).Whole)},
-		"whole, saved ahead":               {gpus: i915, results: of((*nodetest.Rig).Whole), expects: true},
 		"share":                            {gpus: i915, results: of(func(r *nodetest.Rig, address string) ledger.Result { return r.Share(address, 1024, 100) }), beside: true},
 		"whole for a VM":                   {gpus: i915, results: of(func(r *nodetest.Rig, address string) ledger.Result { return forVM(r.Whole(address)) })},
 		"VF on i915":                       {gpus: i915, results: of(vf)},
@@ -260,7 +251,7 @@ func TestEveryStep(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
-				tr := &trial{Rig: nodetest.New(t, s.gpus...), t: t, results: s.results, expects: s.expects, running: map[string][]simtest.Function{}, specs: map[string]string{}}
+				tr := &trial{Rig: nodetest.New(t, s.gpus...), t: t, results: s.results, running: map[string][]simtest.Function{}, specs: map[string]string{}}
 				tr.Configure = func(config *node.Config) { config.Offers = offer.Config{Sizing: sriov.Exact, VFCounts: []int{2}} }
 				tr.trap.stop = tr.Kill
 				tr.restart()
@@ -327,5 +318,5 @@ func (tr *trial) settledState() string {
 			drivers = append(drivers, cmp.Or(vf.Driver, fmt.Sprint("dirty: ", vf.Dirty)))
 		}
 	}
-	return fmt.Sprint(status.Leftovers, drivers, files, saved.Claims, saved.Expected, saved.VFs, saved.Rebound, tr.Ledger.Spec, tr.Node.Report().FailedClaims)
+	return fmt.Sprint(status.Leftovers, drivers, files, saved.Claims, saved.VFs, saved.Rebound, tr.Ledger.Spec, tr.Node.Report().FailedClaims)
 }

@@ -38,7 +38,6 @@ func (n *Node) load(ledger v1alpha2.GpuAllocationStateSpec, functions map[string
 	if err := n.inherit(functions, fromLedger); err != nil {
 		return err
 	}
-	n.assumePrepared(injected)
 	n.recallNodes(renumbered)
 	return nil
 }
@@ -128,7 +127,6 @@ func (n *Node) apply(edit func(*checkpoint.State)) {
 func (n *Node) edited(edit func(*checkpoint.State)) checkpoint.State {
 	next := n.state.Clone()
 	edit(&next)
-	next.Expected = n.stillExpected(next)
 	return next
 }
 
@@ -145,7 +143,7 @@ func (n *Node) save(state checkpoint.State) error {
 	if err != nil && !n.unsaved {
 		n.config.Warn(ReasonCheckpointNotSaved, fmt.Sprintf("Running claims go on and can end, but no others can start: %v", err))
 	}
-	if n.unsaved, n.diskLags = err != nil, false; err != nil {
+	if n.unsaved = err != nil; err != nil {
 		return saveError{err}
 	}
 	return nil

@@ -30,7 +30,6 @@ func state() checkpoint.State {
 			BootID: "boot", Count: 4, Restore: sriov.Settings{Autoprobe: true, AutoProvisioning: true},
 			Slots: map[int]checkpoint.Slot{2: {Tenancy: checkpoint.Tenancy{Claim: "uid", ShareID: "s", MemoryMiB: 1024, Millicores: 250}, Ready: true}},
 		}},
-		Expected:    map[string]checkpoint.Claim{},
 		Dismissed:   map[string]string{},
 		Rebound:     map[string]checkpoint.Rebinding{},
 		HeldNodes:   map[string]map[string]string{"uid": {"renderD128": "0000:03:00.3"}},
@@ -75,7 +74,7 @@ func leaves(found map[string]string, path string, document json.RawMessage) map[
 
 // The files are never edited. Together they have every field, so a release that adds a field adds a file.
 func TestStoredFormatsOpenWhole(t *testing.T) {
-	for _, name := range []string{"testdata/format-1.json", "testdata/former-nodes.json", "testdata/held-nodes.json", "testdata/dismissed.json"} {
+	for _, name := range []string{"testdata/format-1.json", "testdata/former-nodes.json", "testdata/held-nodes.json", "testdata/dismissed.json", "testdata/expected.json"} {
 		stored, err := os.ReadFile(name)
 		assert.NoError(t, err)
 		state, err := checkpoint.File{Path: name}.Load()
@@ -84,6 +83,8 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 		assert.NoError(t, err)
 		got := leaves(map[string]string{}, "/state", opened)
 		for path, want := range leaves(map[string]string{}, "", stored) {
+			// Expected claims open as prepared ones.
+			path = strings.Replace(path, "/state/expected/", "/state/claims/", 1)
 			if strings.HasPrefix(path, "/state/") && got[path] != want {
 				t.Errorf("%s: %s is %s, and opens as %q", name, path, want, got[path])
 			}

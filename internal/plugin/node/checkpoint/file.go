@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -74,11 +75,23 @@ func load(name string) (State, error) {
 	if stored.Version < 1 || stored.SHA256 != checksum(stored.State) {
 		return State{}, fmt.Errorf("%w: its version or checksum is wrong", ErrDamaged)
 	}
-	var state State
-	if err := json.Unmarshal(stored.State, &state); err != nil {
+	return decode(stored.State)
+}
+
+func decode(content []byte) (State, error) {
+	var stored struct {
+		State
+		// An earlier release saved claims here ahead of their Prepare, and answered that without saving
+		// again. Any of them may be running, so all count as prepared.
+		Expected map[string]Claim `json:"expected"`
+	}
+	if err := json.Unmarshal(content, &stored); err != nil {
 		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	return state.Clone(), nil
+	cp := stored.Clone()
+	maps.Copy(cp.Claims, stored.Expected)
+	maps.Copy(cp.Claims, stored.Claims)
+	return cp, nil
 }
 
 // Save replaces the state. When it returns nil, the new state survives a power cut; until then, the
@@ -106,7 +119,7 @@ func (f File) saveSpare(state State, data []byte) error {
 	switch {
 	case f.Spare == "":
 		return nil
-	case len(state.Claims)+len(state.Expected)+len(state.VFs)+len(state.Rebound) == 0:
+	case len(state.Claims)+len(state.VFs)+len(state.Rebound) == 0:
 		return atomicfile.Remove(f.Disk, f.Spare)
 	}
 	if err := os.MkdirAll(filepath.Dir(f.Spare), 0o755); err != nil {

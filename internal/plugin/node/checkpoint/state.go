@@ -14,8 +14,6 @@ import (
 type State struct {
 	// Claims holds the prepared claims, by UID.
 	Claims map[string]Claim `json:"claims"`
-	// Expected holds claims that were saved ahead of their Prepare, and may have been prepared since.
-	Expected map[string]Claim `json:"expected,omitempty"`
 	// VFs has an entry, by UID, for each GPU whose VFs are the driver's. It is written before the
 	// first change to that GPU, and removed after the last.
 	VFs map[string]VFs `json:"vfs"`
@@ -103,12 +101,11 @@ func TenancyOf(claimUID string, vf v1alpha2.AllocatedGpu) (int, Tenancy) {
 // Clone returns a state whose maps are its own, and not nil.
 func (s State) Clone() State {
 	clone := State{
-		Claims: map[string]Claim{}, Expected: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{},
+		Claims: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{},
 		HeldNodes: map[string]map[string]string{}, FormerNodes: map[string]map[string]FormerNode{},
 		Offers: offer.Set{}, Dismissed: map[string]string{}, Inherited: s.Inherited,
 	}
 	maps.Copy(clone.Claims, s.Claims)
-	maps.Copy(clone.Expected, s.Expected)
 	maps.Copy(clone.Rebound, s.Rebound)
 	maps.Copy(clone.HeldNodes, s.HeldNodes)
 	maps.Copy(clone.FormerNodes, s.FormerNodes)

@@ -201,8 +201,8 @@ func (r *Rig) WantNothingLeft() {
 	r.Sync()
 	Wait(Linger + settleTime)
 	r.WantClean()
-	if saved := r.Saved(); len(saved.Claims)+len(saved.Expected)+len(saved.VFs)+len(saved.Rebound) > 0 {
-		r.t.Errorf("the checkpoint still has claims %v and %v, VFs %v and bindings %v", saved.Claims, saved.Expected, saved.VFs, saved.Rebound)
+	if saved := r.Saved(); len(saved.Claims)+len(saved.VFs)+len(saved.Rebound) > 0 {
+		r.t.Errorf("the checkpoint still has claims %v, VFs %v and bindings %v", saved.Claims, saved.VFs, saved.Rebound)
 	}
 	if spec := r.Ledger.Spec; len(spec.AllocatedClaims)+len(spec.PreparedClaims) > 0 {
 		r.t.Errorf("the ledger still reserves %v and lists %v as prepared", spec.AllocatedClaims, spec.PreparedClaims)
