@@ -1,29 +1,27 @@
 // Package node prepares claims on one machine. It knows nothing of the API server or the kubelet.
 //
-// The checkpoint has the last word. One lock guards it, and is never held while the kernel is asked
-// or while anything is awaited. Each GPU's hardware is changed by one goroutine, which decides under
-// that lock and records its intent before it lets go. So whether a claim's hardware is ready can be
-// read from the checkpoint, and a slow GPU holds up nobody else.
+// The checkpoint has the last word. Node connects the packages below this one, and takes the lock of
+// checkpoint.Store where one decision spans several of them. A part's own lock is taken after that one.
 package node
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
-	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/claims"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/inventory"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/locate"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/quarantine"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/specs"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/worker"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -48,13 +46,8 @@ type Store interface {
 
 // Specs keeps the claims' CDI specs.
 type Specs interface {
-	Write(claimUID string, devices []cdi.Device) error
-	WriteInherited(byID map[string]cdi.Device) error
-	Remove(claimUID string) error
-	Claims() ([]string, error)
+	specs.Dir
 	HeldNodes(claimUID string) map[string]string
-	SetRenumbered(claimUID string, renumbered bool) error
-	Renumbered() ([]string, error)
 }
 
 // Config is what a Node is made of.
@@ -73,7 +66,7 @@ type Config struct {
 	// RunsSince reports whether a prepared claim may have a running container that started no later
 	// than the given time. It is called without the lock.
 	RunsSince func(claimUID string, latest time.Time) bool
-	// Warn tells the admin of trouble that no caller is waiting to hear of.
+	// Warn tells the admin of a fault that no caller is waiting to hear of.
 	Warn func(reason, message string)
 	// Provisioned hears of each attempt to make VFs for claims.
 	Provisioned func(took time.Duration, err error)
@@ -81,140 +74,93 @@ type Config struct {
 
 // Node is a machine's GPUs and the claims on them. It is safe for concurrent use.
 type Node struct {
-	config  Config
-	host    *sriov.Host
-	scanner *discovery.Scanner
-	// guard bounds the reads that find a claim's device nodes.
-	guard *hang.Guard
+	machine    drm.Machine
+	clock      clock.Clock
+	scanner    *discovery.Scanner
+	locator    *locate.Locator
+	store      *checkpoint.Store
+	inventory  *inventory.Inventory
+	claims     *claims.Tracker
+	quarantine *quarantine.Quarantine
+	specs      *specs.Writer
+	workers    *worker.Pool
 
-	mu    sync.Mutex
-	state checkpoint.State
-	// unsaved is true while the last attempt to save has failed.
-	unsaved bool
-	// reservations is the ledger, as last seen. spent names those of its claims that have been
-	// unprepared, and so need no VFs in advance.
-	reservations map[string]v1alpha2.AllocatedClaim
-	spent        sets.Set[string]
-	// pending holds the claims that Prepare has admitted and is waiting for hardware for.
-	pending map[string]*pendingClaim
-	// specs is what was last written to each claim's CDI spec, and inherited to those of
-	// Intel's IDs. That is nil while it is not known.
-	specs     map[string]*spec
-	inherited map[string]cdi.Device
-	// disowned names the claims of this boot that are dormant.
-	disowned sets.Set[string]
-	// scrubbedAfter holds the exposures whose containers have ended, and whose VFs have lost their slots.
-	scrubbedAfter sets.Set[exposure]
-	// lost and wedged are as of the last scan.
-	lost, wedged map[string]v1alpha2.LostClaim
-	// goals follows from the fields above, and failures says why a GPU has not reached its goal.
-	goals    map[string]goal
-	failures map[string]error
-	// failedClaims has, by GPU and then by UID, the claims whose VFs have failed again and again.
-	failedClaims map[string]map[string]error
-	// refusal is set once the plugin has not been allowed to make a VF. It then offers none.
-	refusal error
-
-	// These two follow from the offers, and are needed at every change.
-	allocatable map[string]v1alpha2.AllocatableGpu
-	blank       *ledger.Book
-
-	rules    offer.Rules
-	findings []v1alpha2.Finding
-	absence  absence
-	// These hold the GPUs that have had VFs of ours, or been on VFIO, since the last scan began.
-	ownedInScan, reboundInScan sets.Set[string]
-	scans                      int
-	// drains counts the calls of Drain that are in force.
-	drains int
-	// changed is closed, and replaced, on every change.
-	changed chan struct{}
-	report  Report
+	// These are under the store's lock. wedged is as of the last scan.
+	wedged map[string]v1alpha2.LostClaim
+	report Report
 }
 
 // Open scans the machine and loads the checkpoint, or rebuilds it. It changes no hardware. A disk
 // that is full, or a GPU that hangs, is no error.
-func Open(config Config, stored v1alpha2.GpuAllocationStateSpec) (*Node, error) {
+func Open(c Config, nodeState v1alpha2.GpuAllocationStateSpec) (*Node, error) {
+	host := sriov.NewHost(c.Machine.Sysfs, c.Machine.Devfs, c.Machine.Querier, c.Clock)
 	n := &Node{
-		config:  config,
-		host:    sriov.NewHost(config.Machine.Sysfs, config.Machine.Devfs, config.Machine.Querier, config.Clock),
-		scanner: discovery.NewScanner(config.Machine, config.Clock), guard: hang.NewGuard(config.Clock),
-
-		reservations: stored.AllocatedClaims, spent: sets.New[string](), pending: map[string]*pendingClaim{},
-		failures: map[string]error{}, failedClaims: map[string]map[string]error{}, rules: config.Offers,
-		specs: map[string]*spec{}, disowned: sets.New[string](), scrubbedAfter: sets.New[exposure](),
-		changed: make(chan struct{}),
+		machine: c.Machine, clock: c.Clock, scanner: discovery.NewScanner(c.Machine, c.Clock),
+		locator: locate.New(c.Machine, host, c.Clock), inventory: inventory.New(c.Offers, c.Features),
 	}
-	inventory, err := n.scanner.Scan()
+	scan, err := n.scanner.Scan()
 	if err != nil {
 		return nil, err
 	}
-	if err := n.load(stored, inventory.Functions()); err != nil {
+	cp, dormant, err := load(c, nodeState, scan.Functions(), n.locator)
+	if err != nil {
 		return nil, err
 	}
-	n.beginScan()
-	n.accept(inventory, nil)
+	n.store = checkpoint.NewStore(cp, c.Store.Save, n.inventory.NoteChanges, func(err error) {
+		c.Warn(ReasonCheckpointNotSaved, fmt.Sprintf("Running claims go on and can end, but no others can start: %v", err))
+	})
+	n.claims = claims.NewTracker(n.store, c.BootID, dormant)
+	n.quarantine = quarantine.New(n.store, n.locator, c.Clock, c.RunsSince)
+	n.specs = specs.NewWriter(n.store, c.Specs, c.Clock)
+	n.workers = &worker.Pool{
+		Store: n.store, Claims: n.claims, LastScan: n.inventory.Status, Failures: &worker.Failures{},
+		Machine: c.Machine, Host: host, BootID: c.BootID, Clock: c.Clock, Linger: c.Linger, Provisioned: c.Provisioned,
+		Warn: func(gpu string, err error) { c.Warn(ReasonChangeFailed, fmt.Sprintf("GPU %s: %v", gpu, err)) },
+	}
+	n.SetReservations(nodeState.AllocatedClaims)
+	n.inventory.BeginScan(cp)
+	n.updateOffers(scan, nil)
 	if err := n.repairSpecs(); err != nil {
-		config.Warn(ReasonSpecNotWritten, fmt.Sprintf("Containers may fail to start again: %v", err))
+		c.Warn(ReasonSpecNotWritten, fmt.Sprintf("Containers may fail to start again: %v", err))
 	}
 	return n, nil
 }
 
 // Run takes each GPU's VFs to what the claims need, until ctx ends. It does not wait for a write
 // that hangs in the kernel.
-func (n *Node) Run(ctx context.Context) {
-	started := sets.New[string]()
-	for {
-		n.mu.Lock()
-		gpus, changed := sets.KeySet(n.goals).Union(sets.KeySet(n.state.VFs)).Union(sets.KeySet(n.state.Rebound)), n.changed
-		n.mu.Unlock()
-		for uid := range gpus.Difference(started) {
-			started.Insert(uid)
-			go newWorker(n, uid).run(ctx)
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
+func (n *Node) Run(ctx context.Context) { n.workers.Run(ctx) }
 
-// SetReservations tells the node what the ledger reserves. VFs are provisioned for it at once.
+// SetReservations tells the node what the controller has reserved. VFs are provisioned for it at once.
 func (n *Node) SetReservations(reservations map[string]v1alpha2.AllocatedClaim) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for uid := range n.spent {
-		if now, reserved := reservations[uid]; !reserved || !slices.Equal(now.Gpus, n.reservations[uid].Gpus) {
-			n.spent.Delete(uid)
-		}
-	}
-	n.reservations = reservations
-	n.announce()
+	n.locked(func() { n.claims.SetReservations(reservations) })
 }
 
-// announce wakes all who wait for a change. The caller holds the lock.
-func (n *Node) announce() {
-	n.goals = n.decideGoals()
-	close(n.changed)
-	n.changed = make(chan struct{})
+// Drain returns once nothing of ours is left on the GPUs that no claim holds, and no CDI spec of an
+// unknown claim. From the call until ctx ends, VFs do not linger and nothing is made in advance. It
+// needs Run.
+func (n *Node) Drain(ctx context.Context) error {
+	n.locked(func() { n.claims.AddDrains(1) })
+	context.AfterFunc(ctx, func() { n.locked(func() { n.claims.AddDrains(-1) }) })
+	return n.await(ctx, func() error {
+		if err := n.workers.Cleared(); err != nil {
+			return err
+		}
+		return n.specs.RemoveStrays()
+	})
+}
+
+func (n *Node) locked(do func()) {
+	n.store.Lock()
+	defer n.store.Unlock()
+	do()
 }
 
 // await calls attempt under the lock, again after each change, until it returns nil or a failure that
-// waiting will not cure. If ctx ends first, it returns what attempt last said.
-func (n *Node) await(ctx context.Context, attempt func() error) error {
-	for {
-		n.mu.Lock()
-		err := attempt()
-		changed := n.changed
-		n.mu.Unlock()
-		if err == nil || errors.Is(err, errKeepsFailing) {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return err
-		}
-	}
+// waiting will not fix. If ctx ends first, it returns what attempt last said.
+func (n *Node) await(ctx context.Context, attempt func() error) (err error) {
+	n.store.Wait(ctx, nil, func() bool {
+		err = attempt()
+		return err == nil || errors.Is(err, worker.ErrKeepsFailing)
+	})
+	return err
 }

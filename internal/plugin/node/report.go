@@ -7,34 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/quarantine"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
-
-// claimed returns the devices that are reserved or held, by claim. It runs at each change, and so
-// spares itself the copy that holders makes. The caller holds the lock.
-func (n *Node) claimed() map[string][]v1alpha2.AllocatedGpu {
-	devices := make(map[string][]v1alpha2.AllocatedGpu, len(n.reservations))
-	for uid, reservation := range n.reservations {
-		devices[uid] = reservation.Gpus
-	}
-	for uid, claim := range n.state.Claims {
-		devices[uid] = claim.Devices
-	}
-	for uid, pending := range n.pending {
-		devices[uid] = pending.Devices
-	}
-	return devices
-}
-
-func offersOf(claimed map[string][]v1alpha2.AllocatedGpu) sets.Set[string] {
-	offers := sets.New[string]()
-	for _, devices := range claimed {
-		for _, device := range devices {
-			offers.Insert(device.Offer)
-		}
-	}
-	return offers
-}
 
 // Report is the node as the cluster should see it. Its parts must not be changed.
 type Report struct {
@@ -68,45 +44,40 @@ type Report struct {
 
 // Report returns the node's present state.
 func (n *Node) Report() Report {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.store.Lock()
+	defer n.store.Unlock()
 	// Several goroutines ask after each change.
-	if n.report.Outdated != n.changed {
+	if n.report.Outdated != n.store.Changed() {
 		n.report = n.newReport()
 	}
 	return n.report
 }
 
 func (n *Node) newReport() Report {
-	claimed := n.claimed()
+	cp, scan, claimed := n.store.Current(), n.inventory.Status(), n.claims.Devices()
+	retired := cp.Offers.Retired()
 	r := Report{
-		Offers: n.state.Offers, Allocatable: maps.Clone(n.allocatable),
-		Prepared: make(map[string]v1alpha2.PreparedClaim, len(n.state.Claims)), Admin: map[string][]string{}, Usage: map[string]offer.Usage{},
-		Unclaimed: n.state.Offers.Retired().Difference(offersOf(claimed)), Outdated: n.changed,
-		Findings: n.findings, Missing: n.absence.missing, InVMs: sets.KeySet(n.state.Rebound),
-		Dismissed: sets.KeySet(n.state.Dismissed), Forgotten: n.absence.forgotten,
+		Offers: cp.Offers, Allocatable: maps.Clone(scan.Allocatable),
+		Prepared: make(map[string]v1alpha2.PreparedClaim, len(cp.Claims)), Admin: map[string][]string{}, Usage: map[string]offer.Usage{},
+		Unclaimed: retired.Difference(offersOf(claimed)), Outdated: n.store.Changed(),
+		Findings: scan.Findings, Missing: scan.Missing, InVMs: sets.KeySet(cp.Rebound),
+		Dismissed: sets.KeySet(cp.Dismissed), Forgotten: scan.Forgotten,
 		Lost: map[string]v1alpha2.LostClaim{}, Wedged: map[string]v1alpha2.LostClaim{},
-		Dormant: sets.New[string](), Changed: len(n.state.VFs)+len(n.state.Rebound) > 0,
+		Dormant: sets.New[string](), Changed: len(cp.VFs)+len(cp.Rebound) > 0,
 	}
-	for uid := range r.Missing {
-		if gpu, listed := r.Allocatable[uid]; listed {
-			gpu.Missing = true
-			r.Allocatable[uid] = gpu
-		}
-	}
-	r.FailingGPUs, r.FailedClaims = n.blame(claimed)
-	for uid, claim := range n.state.Claims {
+	r.FailingGPUs, r.FailedClaims = n.workers.Failures.Blame(claimed, retired)
+	for uid, claim := range cp.Claims {
 		r.Prepared[uid] = claim.AsAllocated()
 		if len(claim.Admin) > 0 {
 			r.Admin[uid] = claim.Admin
 		}
-		if loss, lost := n.lost[uid]; lost {
+		if loss := quarantine.LossOf(cp.FormerNodes[uid]); loss.StartedBefore != nil {
 			r.Lost[uid] = loss
 		}
 		if loss, wedged := n.wedged[uid]; wedged {
 			r.Wedged[uid] = loss
 		}
-		if n.isDormant(uid) {
+		if n.claims.IsDormant(uid) {
 			r.Dormant.Insert(uid)
 		}
 		for _, vf := range claim.Devices {
@@ -126,20 +97,33 @@ func (n *Node) newReport() Report {
 	return r
 }
 
+func offersOf(claimed map[string][]v1alpha2.AllocatedGpu) sets.Set[string] {
+	offers := sets.New[string]()
+	for _, devices := range claimed {
+		for _, device := range devices {
+			offers.Insert(device.Offer)
+		}
+	}
+	return offers
+}
+
 // ClaimNames returns the names of the prepared claims, by UID. That of an inherited one may be empty.
 func (n *Node) ClaimNames() map[string]types.NamespacedName {
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	all := map[string]types.NamespacedName{}
-	for uid, claim := range n.state.Claims {
+	for uid, claim := range n.store.Snapshot().Claims {
 		all[uid] = types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}
 	}
 	return all
 }
 
 // PodsOf returns the UIDs of the pods that a claim was first prepared for.
-func (n *Node) PodsOf(uid string) []string {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.state.Claims[uid].Pods
+func (n *Node) PodsOf(uid string) []string { return n.store.Snapshot().Claims[uid].Pods }
+
+// Addresses returns the PCI addresses of a prepared claim's held devices, in order.
+func (n *Node) Addresses(uid string) []string {
+	var addresses []string
+	for _, device := range n.store.Snapshot().Claims[uid].Devices {
+		addresses = append(addresses, names.Address(device.UID))
+	}
+	return addresses
 }

@@ -119,12 +119,13 @@ func (d *Dir) Remove(claimUID string) error {
 }
 
 // Claims returns the UIDs of the claims that have a spec.
-func (d *Dir) Claims() ([]string, error) {
+func (d *Dir) Claims() ([]string, error) { return d.uidsBetween(filePrefix, extension) }
+
+func (d *Dir) uidsBetween(prefix, suffix string) (uids []string, err error) {
 	entries, err := d.list()
-	var uids []string
 	for _, entry := range entries {
-		if uid, ours := strings.CutPrefix(entry.Name(), filePrefix); ours && filepath.Ext(uid) == extension {
-			uids = append(uids, strings.TrimSuffix(uid, extension))
+		if uid, ours := strings.CutPrefix(entry.Name(), prefix); ours && strings.HasSuffix(uid, suffix) {
+			uids = append(uids, strings.TrimSuffix(uid, suffix))
 		}
 	}
 	return uids, err

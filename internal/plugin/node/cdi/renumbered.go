@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 )
 
 // markPrefix starts the names of empty files, which runtimes ignore and which fit on a full disk.
@@ -30,13 +29,4 @@ func (d *Dir) SetRenumbered(claimUID string, renumbered bool) error {
 }
 
 // Renumbered returns the UIDs of the claims for which that is noted.
-func (d *Dir) Renumbered() ([]string, error) {
-	entries, err := d.list()
-	var uids []string
-	for _, entry := range entries {
-		if uid, marked := strings.CutPrefix(entry.Name(), markPrefix); marked {
-			uids = append(uids, uid)
-		}
-	}
-	return uids, err
-}
+func (d *Dir) Renumbered() ([]string, error) { return d.uidsBetween(markPrefix, "") }

@@ -51,7 +51,7 @@ func checksum(data []byte) string {
 	return fmt.Sprintf("%x", sha256.Sum256(data))
 }
 
-// Load reads the state. The error is fs.ErrNotExist if there is none, and ErrDamaged if it cannot
+// Load reads the checkpoint. The error is fs.ErrNotExist if there is none, and ErrDamaged if it cannot
 // be trusted.
 func (f File) Load() (State, error) { return load(f.Path) }
 
@@ -94,32 +94,32 @@ func decode(content []byte) (State, error) {
 	return cp, nil
 }
 
-// Save replaces the state. When it returns nil, the new state survives a power cut; until then, the
+// Save replaces the checkpoint. When it returns nil, the new checkpoint survives a power cut; until then, the
 // old one does.
-func (f File) Save(state State) error {
-	content, err := json.Marshal(state)
+func (f File) Save(cp State) error {
+	content, err := json.Marshal(cp)
 	if err != nil {
 		return fmt.Errorf("encode checkpoint: %w", err)
 	}
 	data := fmt.Appendf(nil, `{"version":%d,"sha256":%q,"state":%s}`+"\n", version, checksum(content), content)
-	if err = f.saveSpare(state, data); err == nil {
+	if err = f.saveSpare(cp, data); err == nil {
 		err = atomicfile.Write(f.Disk, f.Path, data, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("save checkpoint: %w", err)
 	}
-	if state.Inherited != "" {
-		// The next Save tries again, and until then the state keeps the file from counting twice.
-		_ = f.retire(state.Inherited)
+	if cp.Inherited != "" {
+		// The next Save tries again, and until then the checkpoint keeps the file from counting twice.
+		_ = f.retire(cp.Inherited)
 	}
 	return nil
 }
 
-func (f File) saveSpare(state State, data []byte) error {
+func (f File) saveSpare(cp State, data []byte) error {
 	switch {
 	case f.Spare == "":
 		return nil
-	case len(state.Claims)+len(state.VFs)+len(state.Rebound) == 0:
+	case len(cp.Claims)+len(cp.VFs)+len(cp.Rebound) == 0:
 		return atomicfile.Remove(f.Disk, f.Spare)
 	}
 	if err := os.MkdirAll(filepath.Dir(f.Spare), 0o755); err != nil {

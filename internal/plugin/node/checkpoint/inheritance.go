@@ -13,7 +13,7 @@ const retiredSuffix = ".adopted"
 type Inheritance struct {
 	Data     []byte
 	Checksum string
-	// Retired is true once Save has renamed the file, which it does when the state has its checksum.
+	// Retired is true once Save has renamed the file, which it does when the checkpoint has its checksum.
 	Retired bool
 }
 

@@ -18,41 +18,41 @@ type FormerNode struct {
 }
 
 // GiveNodes records the nodes that a claim's spec is about to list.
-func (s State) GiveNodes(uid string, nodes map[string]string) {
-	former := maps.Clone(s.FormerNodes[uid])
+func (cp State) GiveNodes(uid string, nodes map[string]string) {
+	former := maps.Clone(cp.FormerNodes[uid])
 	maps.DeleteFunc(former, func(name string, _ FormerNode) bool { _, back := nodes[name]; return back })
-	setOrDelete(s.HeldNodes, uid, nodes)
-	setOrDelete(s.FormerNodes, uid, former)
+	setOrDelete(cp.HeldNodes, uid, nodes)
+	setOrDelete(cp.FormerNodes, uid, former)
 }
 
 // OutdateNodes records that a claim's containers could start with its held nodes until some time.
-func (s State) OutdateNodes(uid string, until time.Time) {
-	former := maps.Collect(maps.All(s.FormerNodes[uid]))
-	for name, address := range s.HeldNodes[uid] {
+func (cp State) OutdateNodes(uid string, until time.Time) {
+	former := maps.Collect(maps.All(cp.FormerNodes[uid]))
+	for name, address := range cp.HeldNodes[uid] {
 		// A pod's status has whole seconds.
 		former[name] = FormerNode{Address: address, Until: until.UTC().Truncate(time.Second), PassedOn: former[name].PassedOn}
 	}
-	setOrDelete(s.FormerNodes, uid, former)
+	setOrDelete(cp.FormerNodes, uid, former)
 }
 
 // ForgetNodes is for a claim that has no container any more.
-func (s State) ForgetNodes(uid string) {
-	delete(s.HeldNodes, uid)
-	delete(s.FormerNodes, uid)
+func (cp State) ForgetNodes(uid string) {
+	delete(cp.HeldNodes, uid)
+	delete(cp.FormerNodes, uid)
 }
 
 // HasNodes reports whether the nodes of a claim are on record.
-func (s State) HasNodes(uid string) bool {
-	return len(s.HeldNodes[uid])+len(s.FormerNodes[uid]) > 0
+func (cp State) HasNodes(uid string) bool {
+	return len(cp.HeldNodes[uid])+len(cp.FormerNodes[uid]) > 0
 }
 
 // MayOpen reports whether a claim's containers may have been given any of some nodes. With passedOn
 // false, it leaves out those that have since been another's.
-func (s State) MayOpen(uid string, nodes map[string]string, passedOn bool) bool {
-	_, may := s.FormerNodes[uid][AnyNode]
+func (cp State) MayOpen(uid string, nodes map[string]string, passedOn bool) bool {
+	_, may := cp.FormerNodes[uid][AnyNode]
 	for name := range nodes {
-		_, held := s.HeldNodes[uid][name]
-		former, had := s.FormerNodes[uid][name]
+		_, held := cp.HeldNodes[uid][name]
+		former, had := cp.FormerNodes[uid][name]
 		may = may || held || had && (passedOn || !former.PassedOn)
 	}
 	return may

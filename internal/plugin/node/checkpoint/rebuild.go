@@ -13,7 +13,7 @@ import (
 
 // Traces is what is left to go by once both copies of the checkpoint are lost.
 type Traces struct {
-	Ledger v1alpha2.GpuAllocationStateSpec
+	NodeState v1alpha2.GpuAllocationStateSpec
 	// Injected lists the claims that have a CDI spec.
 	Injected []string
 	// Functions is the machine, by PCI address.
@@ -21,72 +21,88 @@ type Traces struct {
 	BootID    string
 }
 
-// Rebuild returns the state that the traces show.
+// Rebuild returns the checkpoint that the traces show.
 //
-// The ledger lags both ways, so the node must bear it out. A claim that has left no trace has no
-// container: it was unprepared, or the machine was rebooted and the kubelet will ask again if it
-// still wants it. To count it as prepared could hold its GPU for ever.
+// The GpuAllocationState lags both ways, so hardware counts as ours only where the node bears it out.
 func (t Traces) Rebuild() State {
-	state := State{Offers: offer.Recall(t.Ledger.AllocatableDevices)}.Clone()
-	for uid, reservation := range t.Ledger.AllocatedClaims {
+	cp := State{Offers: offer.Recall(t.NodeState.AllocatableDevices)}.Clone()
+	for uid, reservation := range t.NodeState.AllocatedClaims {
 		if slices.Contains(t.Injected, uid) {
-			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: reservation.Gpus, Admin: reservation.AdminAccess}
+			cp.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: reservation.Gpus, Admin: reservation.AdminAccess}
 		}
 	}
-	for uid, devices := range t.Ledger.PreparedClaims {
-		if reservation := t.Ledger.AllocatedClaims[uid]; slices.Contains(t.Injected, uid) || slices.ContainsFunc(devices, t.isBound) {
-			state.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: devices, Admin: reservation.AdminAccess}
+	for uid, devices := range t.NodeState.PreparedClaims {
+		if reservation := t.NodeState.AllocatedClaims[uid]; slices.Contains(t.Injected, uid) || slices.ContainsFunc(devices, t.isBound) {
+			cp.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: devices, Admin: reservation.AdminAccess}
 		}
 	}
-	for uid, claim := range state.Claims {
+	for uid, claim := range cp.Claims {
 		for _, device := range claim.Devices {
-			t.own(state, device)
+			t.own(cp, device)
 			if device.Mode == v1alpha2.ModeVF {
 				index, tenancy := TenancyOf(uid, device)
-				state.VFs[device.ParentUID].Slots[index] = Slot{Tenancy: tenancy, Ready: true}
+				cp.VFs[device.ParentUID].Slots[index] = Slot{Tenancy: tenancy, Ready: true}
 			} else if device.VFIO {
-				rebinding := state.Rebound[device.UID]
+				rebinding := cp.Rebound[device.UID]
 				rebinding.Claim, rebinding.Ready = uid, true
-				state.Rebound[device.UID] = rebinding
+				cp.Rebound[device.UID] = rebinding
 			}
 		}
 	}
 	// What was made in advance is ours too, but may not be finished.
-	for _, reservation := range t.Ledger.AllocatedClaims {
+	for _, reservation := range t.NodeState.AllocatedClaims {
 		for _, device := range reservation.Gpus {
 			if t.isBound(device) || t.areOurs(device) {
-				t.own(state, device)
+				t.own(cp, device)
 			}
 		}
 	}
 	// So are VFs that linger as one of our offers has them. Nobody can be using those.
-	for uid, gpu := range t.Ledger.AllocatableDevices {
+	for uid, gpu := range t.NodeState.AllocatableDevices {
 		for _, o := range gpu.Offers {
 			vf := v1alpha2.AllocatedGpu{Mode: o.Mode, ParentUID: uid, VFCount: o.VFCount}
 			if t.areOurs(vf) && !slices.ContainsFunc(t.siblings(vf), func(sibling discovery.GPU) bool { return sibling.Driver != "" }) {
-				t.own(state, vf)
+				t.own(cp, vf)
 			}
 		}
 	}
-	return state
+	t.keepUntraced(cp)
+	return cp
+}
+
+// keepUntraced adds what only the GpuAllocationState knows of: prepared claims, whose containers run on if the CDI
+// directory was emptied with no reboot, and GPUs without offers, which may be missing.
+func (t Traces) keepUntraced(cp State) {
+	for uid, devices := range t.NodeState.PreparedClaims {
+		if _, traced := cp.Claims[uid]; !traced && len(devices) > 0 {
+			reservation := t.NodeState.AllocatedClaims[uid]
+			cp.Claims[uid] = Claim{Namespace: reservation.Namespace, Name: reservation.Name, BootID: t.BootID, Devices: devices}
+		}
+	}
+	for uid, device := range t.NodeState.AllocatableDevices {
+		gpu := offer.GPU{UID: uid, MemoryMiB: device.Memory, Millicores: device.Millicores, MaxVFs: int(device.Maxvfs)}
+		if len(device.Offers) == 0 && device.ParentUID == "" && gpu.DeviceID.UnmarshalText([]byte(device.Model)) == nil {
+			cp.Offers[uid] = gpu
+		}
+	}
 }
 
 // own adds a record for the GPU of a device. How the GPU was found is lost, so it will get the
 // kernel's defaults.
-func (t Traces) own(state State, device v1alpha2.AllocatedGpu) {
-	if _, known := state.VFs[device.ParentUID]; !known && device.Mode == v1alpha2.ModeVF {
-		state.VFs[device.ParentUID] = VFs{
+func (t Traces) own(cp State, device v1alpha2.AllocatedGpu) {
+	if _, known := cp.VFs[device.ParentUID]; !known && device.Mode == v1alpha2.ModeVF {
+		cp.VFs[device.ParentUID] = VFs{
 			BootID: t.BootID, Count: int(device.VFCount), Slots: map[int]Slot{},
 			Restore: sriov.Settings{Autoprobe: true, AutoProvisioning: true},
 		}
 	}
-	if _, known := state.Rebound[device.UID]; !known && device.Mode != v1alpha2.ModeVF && device.VFIO {
+	if _, known := cp.Rebound[device.UID]; !known && device.Mode != v1alpha2.ModeVF && device.VFIO {
 		driverOf := device.ParentUID
-		if slices.ContainsFunc(state.Offers[device.UID].Offers, func(o offer.Offer) bool { return o.VMOnly }) {
+		if slices.ContainsFunc(cp.Offers[device.UID].Offers, func(o offer.Offer) bool { return o.VMOnly }) {
 			// The admin has bound it, so it stays as it is.
 			driverOf = device.UID
 		}
-		state.Rebound[device.UID] = Rebinding{BootID: t.BootID, Driver: t.Functions[names.Address(driverOf)].Driver}
+		cp.Rebound[device.UID] = Rebinding{BootID: t.BootID, Driver: t.Functions[names.Address(driverOf)].Driver}
 	}
 }
 

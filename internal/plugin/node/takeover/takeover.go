@@ -12,32 +12,32 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
-// Adopt adds a claim to a state, with the offers that it names. functions is the machine, by PCI
+// Adopt adds a claim to a checkpoint, with the offers that it names. functions is the machine, by PCI
 // address. A GPU that is on VFIO is taken to be there for the claim, and goes back after it.
-func Adopt(state *checkpoint.State, uid string, devices []Device, functions map[string]discovery.GPU, bootID string) {
-	claim := checkpoint.Claim{Namespace: state.Claims[uid].Namespace, Name: state.Claims[uid].Name, BootID: bootID}
+func Adopt(cp *checkpoint.State, uid string, devices []Device, functions map[string]discovery.GPU, bootID string) {
+	claim := checkpoint.Claim{Namespace: cp.Claims[uid].Namespace, Name: cp.Claims[uid].Name, BootID: bootID}
 	var heldIDs, adminIDs [][]string
 	for _, device := range devices {
 		found := functions[device.Address]
 		parent := functions[found.ParentAddress]
 		found.Address, found.DeviceID = device.Address, device.ID
 		found.ParentDeviceID = cmp.Or(parent.DeviceID, device.ID)
-		gpuUID := state.Offers.AddWhole(found)
+		gpuUID := cp.Offers.AddWhole(found)
 		if device.Admin {
 			claim.Admin, adminIDs = append(claim.Admin, device.Name), append(adminIDs, device.CDIIDs)
 			continue
 		}
-		gpu := state.Offers.Allocatable()[gpuUID]
+		gpu := cp.Offers.Allocatable()[gpuUID]
 		held := api.AllocatedFromAllocatable(&gpu, &api.GpuClaimParametersSpec{}, false)
 		held.Mode, held.Offer, held.Request, held.VFIndex = v1alpha2.ModeWhole, device.Name, device.Request, gpu.VFIndex
 		if held.VFIO = pci.IsVFIO(found.Driver); held.VFIO {
 			// A VF has its parent's driver. For any other, the kernel will choose.
-			state.Rebound[gpuUID] = checkpoint.Rebinding{BootID: bootID, Claim: uid, Ready: true, Driver: parent.Driver}
+			cp.Rebound[gpuUID] = checkpoint.Rebinding{BootID: bootID, Claim: uid, Ready: true, Driver: parent.Driver}
 		}
 		claim.Devices, heldIDs = append(claim.Devices, held), append(heldIDs, device.CDIIDs)
 	}
 	claim.InheritedIDs = slices.Concat(heldIDs, adminIDs)
-	state.Claims[uid] = claim
+	cp.Claims[uid] = claim
 }
 
 // Describes reports whether devices are those that a claim holds.

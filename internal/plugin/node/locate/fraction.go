@@ -1,4 +1,4 @@
-package node
+package locate
 
 import (
 	"cmp"
@@ -12,7 +12,7 @@ import (
 
 // memoryFraction returns a container's part of the memory that one of its claim's devices reports.
 // A share is told the size of the whole GPU, and an integrated GPU that of the system's memory.
-func (n *Node) memoryFraction(gpus offer.Set, claim []v1alpha2.AllocatedGpu, device v1alpha2.AllocatedGpu) *float64 {
+func memoryFraction(tree fs.FS, gpus offer.Set, usage func() map[string]offer.Usage, claim []v1alpha2.AllocatedGpu, device v1alpha2.AllocatedGpu) *float64 {
 	switch {
 	case device.VFIO:
 		return nil
@@ -22,7 +22,7 @@ func (n *Node) memoryFraction(gpus offer.Set, claim []v1alpha2.AllocatedGpu, dev
 	gpu := gpus[device.UID]
 	sizeMiB := cmp.Or(gpu.MemoryMiB, gpu.SharedMiB())
 	if gpu.Integrated && sizeMiB > 0 {
-		sizeMiB = systemMemoryMiB(n.config.Machine.Sysfs)
+		sizeMiB = systemMemoryMiB(tree)
 	}
 	// A container has all of a request's shares or none. Of other requests, CDI cannot tell.
 	var ownMiB, unsized uint64
@@ -40,7 +40,7 @@ func (n *Node) memoryFraction(gpus offer.Set, claim []v1alpha2.AllocatedGpu, dev
 		return nil
 	case unsized > 0:
 		parts := max(1, gpu.SharedDevNum)
-		ownMiB += gpus.UnbookedMiB(n.Report().Usage)[device.UID] * min(unsized, parts) / parts
+		ownMiB += gpus.UnbookedMiB(usage())[device.UID] * min(unsized, parts) / parts
 	}
 	return new(min(1, float64(ownMiB)/float64(sizeMiB)))
 }

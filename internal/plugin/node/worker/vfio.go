@@ -1,4 +1,4 @@
-package node
+package worker
 
 import (
 	"cmp"
@@ -13,38 +13,37 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
-// rebind takes a whole GPU one step towards its goal: to VFIO for a claim, or back to the driver that
+// reconcileVFIO takes a whole GPU one step towards its desired: to VFIO for a claim, or back to the driver that
 // was found. It goes back between two claims too.
-func (w *worker) rebind(ctx context.Context) (moved bool, err error) {
-	gpu, record := w.config.Machine.Function(names.Address(w.uid)), w.seen.rebound
+func (w *worker) reconcileVFIO(ctx context.Context) (moved bool, err error) {
+	gpu, record := w.Machine.Function(names.Address(w.uid)), w.seen.rebound
 	driver, err := gpu.Driver()
 	switch {
 	case err != nil:
 		return false, err
 	case record == checkpoint.Rebinding{}:
 		return w.bindToVFIO(ctx, gpu, driver)
-	case record.Ready && record.Claim == w.seen.goal.vm && pci.IsVFIO(driver):
+	case record.Ready && record.Claim == w.seen.desired.VM && pci.IsVFIO(driver):
 		return false, nil
 	}
 
 	record.Claim, record.Ready = "", false
-	if current, err := w.setRebinding(record); !current || err != nil {
+	current, err := w.setRebinding(record)
+	if !current || err != nil {
 		return err == nil, err
 	}
 	if err := w.restore(ctx, gpu, record); err != nil {
 		return false, fmt.Errorf("take it back from VFIO: %w", err)
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return true, w.commit(func(state *checkpoint.State) { delete(state.Rebound, w.uid) })
+	w.Store.Lock()
+	defer w.Store.Unlock()
+	return true, w.Store.Commit(func(cp *checkpoint.State) { delete(cp.Rebound, w.uid) })
 }
 
 func (w *worker) bindToVFIO(ctx context.Context, gpu pci.Function, found string) (moved bool, err error) {
-	w.mu.Lock()
-	_, rebooted := w.state.Claims[w.seen.goal.vm]
-	w.mu.Unlock()
+	_, rebooted := w.Store.Snapshot().Claims[w.seen.desired.VM]
 	// The offer is not asked: a claim keeps its right across a reboot, even if the settings have changed.
-	vfio, unfit := discovery.VFIODriver(w.config.Machine, gpu.Address)
+	vfio, unfit := discovery.VFIODriver(w.Machine, gpu.Address)
 	if rebooted && errors.Is(unfit, sriov.ErrScrubUnknown) {
 		// Nobody else has had the VF since the boot.
 		unfit = nil
@@ -59,12 +58,13 @@ func (w *worker) bindToVFIO(ctx context.Context, gpu pci.Function, found string)
 		return false, fmt.Errorf("give it to a VM: %w", err)
 	case gpu.NumVFs() > 0:
 		// Unbinding the PF would destroy them.
-		return false, errForeignVFs
+		return false, ErrForeignVFs
 	case found == "":
 		return false, errors.New("give it to a VM: it is bound to no driver")
 	}
-	record := checkpoint.Rebinding{BootID: w.config.BootID, Claim: w.seen.goal.vm, Driver: found, Override: override}
-	if current, err := w.setRebinding(record); !current || err != nil {
+	record := checkpoint.Rebinding{BootID: w.BootID, Claim: w.seen.desired.VM, Driver: found, Override: override}
+	current, err := w.setRebinding(record)
+	if !current || err != nil {
 		return err == nil, err
 	}
 	// After a failure the record is not ready, so the next pass restores the driver.
@@ -117,12 +117,12 @@ func (w *worker) scrub(ctx context.Context, function pci.Function) error {
 	if !isVF {
 		return nil
 	}
-	if err := w.host.Scrub(ctx, parent, index); !errors.Is(err, sriov.ErrScrubUnknown) {
+	if err := w.Host.Scrub(ctx, parent, index); !errors.Is(err, sriov.ErrScrubUnknown) {
 		return err
 	}
 	// A container gets only buffers that its driver has cleared. This lets the firmware finish.
 	select {
-	case <-w.config.Clock.After(w.host.ScrubTime):
+	case <-w.Clock.After(w.Host.ScrubTime):
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -131,13 +131,13 @@ func (w *worker) scrub(ctx context.Context, function pci.Function) error {
 
 // setRebinding records an intent or an outcome, unless the claims have changed since the pass began.
 func (w *worker) setRebinding(record checkpoint.Rebinding) (current bool, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if now := w.look(); !now.goal.equal(w.seen.goal) || now.rebound != w.seen.rebound {
+	w.Store.Lock()
+	defer w.Store.Unlock()
+	if now := w.read(); !now.desired.Equal(w.seen.desired) || now.rebound != w.seen.rebound {
 		return false, nil
 	}
 	if record != w.seen.rebound {
-		if err := w.commit(func(state *checkpoint.State) { state.Rebound[w.uid] = record }); err != nil {
+		if err := w.Store.Commit(func(cp *checkpoint.State) { cp.Rebound[w.uid] = record }); err != nil {
 			return false, err
 		}
 	}

@@ -47,7 +47,7 @@ type Claim struct {
 	InheritedIDs [][]string `json:"inheritedIDs,omitempty"`
 }
 
-// AsAllocated returns the devices as the ledger knows them. Intel's driver tells a VM by the name of
+// AsAllocated returns the devices as the GpuAllocationState knows them. Intel's driver tells a VM by the name of
 // its class, so nothing in the allocation of an inherited claim asks for VFIO.
 func (c Claim) AsAllocated() []v1alpha2.AllocatedGpu {
 	devices := append([]v1alpha2.AllocatedGpu{}, c.Devices...)
@@ -98,20 +98,40 @@ func TenancyOf(claimUID string, vf v1alpha2.AllocatedGpu) (int, Tenancy) {
 	return int(vf.VFIndex), Tenancy{Claim: claimUID, ShareID: vf.ShareID, MemoryMiB: vf.Memory, Millicores: vf.Millicores, VFIO: vf.VFIO}
 }
 
-// Clone returns a state whose maps are its own, and not nil.
-func (s State) Clone() State {
+// RemoveClaim frees a claim's devices. Its VFs lose their slots, and its GPUs are to leave VFIO.
+func (cp State) RemoveClaim(uid string) {
+	delete(cp.Claims, uid)
+	cp.ForgetNodes(uid)
+	for gpu, rebinding := range cp.Rebound {
+		if rebinding.Claim == uid {
+			rebinding.Claim, rebinding.Ready = "", false
+			cp.Rebound[gpu] = rebinding
+		}
+	}
+	for _, record := range cp.VFs {
+		maps.DeleteFunc(record.Slots, func(_ int, slot Slot) bool { return slot.Claim == uid })
+	}
+}
+
+// VFReady reports whether a GPU's VF is ready for a tenancy.
+func (cp State) VFReady(gpu string, index int, tenancy Tenancy) bool {
+	return cp.VFs[gpu].Slots[index] == Slot{Tenancy: tenancy, Ready: true}
+}
+
+// Clone returns a checkpoint whose maps are its own, and not nil.
+func (cp State) Clone() State {
 	clone := State{
 		Claims: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{},
 		HeldNodes: map[string]map[string]string{}, FormerNodes: map[string]map[string]FormerNode{},
-		Offers: offer.Set{}, Dismissed: map[string]string{}, Inherited: s.Inherited,
+		Offers: offer.Set{}, Dismissed: map[string]string{}, Inherited: cp.Inherited,
 	}
-	maps.Copy(clone.Claims, s.Claims)
-	maps.Copy(clone.Rebound, s.Rebound)
-	maps.Copy(clone.HeldNodes, s.HeldNodes)
-	maps.Copy(clone.FormerNodes, s.FormerNodes)
-	maps.Copy(clone.Offers, s.Offers)
-	maps.Copy(clone.Dismissed, s.Dismissed)
-	for uid, vfs := range s.VFs {
+	maps.Copy(clone.Claims, cp.Claims)
+	maps.Copy(clone.Rebound, cp.Rebound)
+	maps.Copy(clone.HeldNodes, cp.HeldNodes)
+	maps.Copy(clone.FormerNodes, cp.FormerNodes)
+	maps.Copy(clone.Offers, cp.Offers)
+	maps.Copy(clone.Dismissed, cp.Dismissed)
+	for uid, vfs := range cp.VFs {
 		vfs.Slots = maps.Collect(maps.All(vfs.Slots))
 		clone.VFs[uid] = vfs
 	}

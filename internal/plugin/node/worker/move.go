@@ -1,23 +1,18 @@
-package node
+package worker
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/claims"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
-var (
-	errForeignVFs    = errors.New("someone else has made VFs on it")
-	errMustStayBound = errors.New("its VFs are left alone, since unbinding one can crash the host; a reboot removes them")
-)
-
-// situation is all that the next move on a GPU depends on.
-type situation struct {
-	pf   sriov.PF
-	goal goal
+// observation is all that the next move on a GPU depends on.
+type observation struct {
+	pf      sriov.PF
+	desired claims.Desired
 	// record is nil unless the GPU's VFs are ours.
 	record *checkpoint.VFs
 	bootID string
@@ -37,14 +32,14 @@ type move struct {
 	during, after *checkpoint.VFs
 }
 
-// nextMove decides what to do to a GPU. Repeating it takes the GPU to its goal.
-func nextMove(s situation) (move, error) {
+// nextMove decides what to do to a GPU. Repeating it takes the GPU to its desired state.
+func nextMove(s observation) (move, error) {
 	record := s.record
 	switch {
 	case record == nil && s.pf.NumVFs > 0:
-		return move{}, errForeignVFs
+		return move{}, ErrForeignVFs
 	case record == nil:
-		record = &checkpoint.VFs{BootID: s.bootID, Count: s.goal.count, Restore: s.pf.Settings}
+		record = &checkpoint.VFs{BootID: s.bootID, Count: s.desired.VFCount, Restore: s.pf.Settings}
 	case s.pf.NumVFs > 0 && s.pf.NumVFs != record.Count:
 		// Ours are gone, and these are not ours to touch.
 		return move{}, nil
@@ -53,8 +48,8 @@ func nextMove(s situation) (move, error) {
 	during := checkpoint.VFs{BootID: record.BootID, Count: record.Count, Restore: record.Restore, Slots: map[int]checkpoint.Slot{}}
 	layout := sriov.Layout{Count: record.Count, Restore: record.Restore, Provision: map[int]sriov.Size{}, ReclaimVFIO: true}
 	var missing []int
-	for _, index := range slices.Sorted(maps.Keys(s.goal.tenancies)) {
-		ready := checkpoint.Slot{Tenancy: s.goal.tenancies[index], Ready: true}
+	for _, index := range slices.Sorted(maps.Keys(s.desired.Tenancies)) {
+		ready := checkpoint.Slot{Tenancy: s.desired.Tenancies[index], Ready: true}
 		if record.Slots[index] == ready && index < s.pf.NumVFs && s.pf.VFs[index].Driver != "" {
 			during.Slots[index] = ready
 			layout.Held = append(layout.Held, index)
@@ -65,7 +60,7 @@ func nextMove(s situation) (move, error) {
 	batch := s.batch(missing)
 	layout.Held = append(layout.Held, s.inVM...)
 
-	unwanted := s.goal.count != record.Count && (s.goal.count > 0 || s.goal.undivided || s.lingered)
+	unwanted := s.desired.VFCount != record.Count && (s.desired.VFCount > 0 || s.desired.Undivided || s.lingered)
 	if unwanted || s.pf.NumVFs == 0 && len(batch) == 0 {
 		if s.record == nil {
 			return move{}, nil
@@ -77,7 +72,7 @@ func nextMove(s situation) (move, error) {
 	after := during
 	after.Slots = maps.Clone(during.Slots)
 	for _, index := range batch {
-		tenancy := s.goal.tenancies[index]
+		tenancy := s.desired.Tenancies[index]
 		layout.Provision[index] = sriov.Size{MemoryMiB: tenancy.MemoryMiB, Millicores: tenancy.Millicores, VFIO: tenancy.VFIO}
 		during.Slots[index], after.Slots[index] = checkpoint.Slot{Tenancy: tenancy}, checkpoint.Slot{Tenancy: tenancy, Ready: true}
 	}
@@ -86,10 +81,10 @@ func nextMove(s situation) (move, error) {
 
 // batch chooses the VFs to provision now. New ones go together; one that has failed goes alone, so
 // that it cannot take others down with it.
-func (s situation) batch(missing []int) []int {
+func (s observation) batch(missing []int) []int {
 	var fresh, due []int
 	for _, index := range missing {
-		if isDue, failed := s.failed[s.goal.tenancies[index]]; !failed {
+		if isDue, failed := s.failed[s.desired.Tenancies[index]]; !failed {
 			fresh = append(fresh, index)
 		} else if isDue && due == nil {
 			due = []int{index}

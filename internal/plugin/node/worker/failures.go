@@ -1,0 +1,107 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"syscall"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
+)
+
+var (
+	// ErrForeignVFs means that a GPU has VFs which are not ours.
+	ErrForeignVFs    = errors.New("someone else has made VFs on it")
+	errMustStayBound = errors.New("its VFs are left alone, since unbinding one can crash the host; a reboot removes them")
+	errGone          = errors.New("it has left the PCI bus")
+)
+
+// failure says why a GPU has not reached its desired state.
+type failure struct {
+	cause error
+	// claims names those whose VFs have failed again and again.
+	claims sets.Set[string]
+}
+
+// explain adds the cause, if there is one, to what a claim waits for.
+func (f failure) explain(claim string, waiting error) error {
+	switch {
+	case f.cause == nil:
+		return waiting
+	case f.claims.Has(claim):
+		return fmt.Errorf("%w, and %w: %w", waiting, ErrKeepsFailing, f.cause)
+	}
+	return fmt.Errorf("%w: %w", waiting, f.cause)
+}
+
+// Failures has what the workers could not do. It is safe for concurrent use, and its zero value is empty.
+type Failures struct {
+	mu     sync.Mutex
+	byGPU  map[string]failure
+	denied error
+}
+
+func (f *Failures) of(gpu string) failure {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.byGPU[gpu]
+}
+
+// set reports whether it has changed anything. needsVFs is true if a claim needs VFs of the GPU.
+func (f *Failures) set(gpu string, next failure, needsVFs bool) (changed bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.byGPU == nil {
+		f.byGPU = map[string]failure{}
+	}
+	if f.denied == nil && needsVFs && isDenied(next.cause) {
+		f.denied = next.cause
+	}
+	last := f.byGPU[gpu]
+	f.byGPU[gpu] = next
+	return !sameText(last.cause, next.cause) || !last.claims.Equal(next.claims)
+}
+
+func sameText(a, b error) bool { return fmt.Sprint(a) == fmt.Sprint(b) }
+
+// Denied is not nil once the plugin has not been allowed to make a VF.
+func (f *Failures) Denied() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.denied
+}
+
+// Blame says which GPUs are to be tainted, and which claims' pods are to go elsewhere. Without a taint
+// or a retired offer, a pod's replacement would only come here again.
+func (f *Failures) Blame(devices map[string][]v1alpha2.AllocatedGpu, retired sets.Set[string]) (gpus, claims map[string]string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	gpus, claims = map[string]string{}, map[string]string{}
+	for gpu, failed := range f.byGPU {
+		for uid := range failed.claims {
+			if slices.ContainsFunc(devices[uid], func(device v1alpha2.AllocatedGpu) bool { return retired.Has(device.Offer) }) {
+				claims[uid] = failed.cause.Error()
+			} else if isFaultOfGPU(failed.cause) {
+				gpus[gpu], claims[uid] = failed.cause.Error(), failed.cause.Error()
+			}
+		}
+	}
+	return gpus, claims
+}
+
+// isDenied reports whether a failure shows that the plugin may not change GPUs at all.
+func isDenied(err error) bool {
+	return !errors.As(err, new(checkpoint.SaveError)) && (errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EACCES))
+}
+
+// isFaultOfGPU leaves out what is the node's or another's doing, and what has a taint of its own.
+func isFaultOfGPU(err error) bool {
+	others := []error{ErrForeignVFs, errMustStayBound, pci.ErrInVM, sriov.ErrInUse, errGone, sriov.ErrUnsupported}
+	return !errors.As(err, new(checkpoint.SaveError)) && !isDenied(err) && !slices.ContainsFunc(others, func(other error) bool { return errors.Is(err, other) })
+}
