@@ -17,9 +17,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// load returns the checkpoint to start from, and those of its claims that are dormant although the boot
-// may be theirs.
-func load(c Config, nodeState v1alpha2.GpuAllocationStateSpec, functions map[string]discovery.GPU, locator quarantine.Locator) (cp checkpoint.State, dormant sets.Set[string], err error) {
+// load returns the checkpoint to start from, and those of its claims that count as disowned.
+func load(c Config, nodeState v1alpha2.GpuAllocationStateSpec, functions map[string]discovery.GPU, locator quarantine.Locator) (cp checkpoint.State, disowned sets.Set[string], err error) {
 	withSpec, specsErr := c.Specs.Claims()
 	renumbered, err := c.Specs.Renumbered()
 	if err := cmp.Or(specsErr, err); err != nil {
@@ -36,12 +35,12 @@ func load(c Config, nodeState v1alpha2.GpuAllocationStateSpec, functions map[str
 	maps.DeleteFunc(cp.VFs, func(_ string, vfs checkpoint.VFs) bool { return vfs.BootID != c.BootID })
 	maps.DeleteFunc(cp.Rebound, func(_ string, r checkpoint.Rebinding) bool { return r.BootID != c.BootID })
 	// A claim without a spec may have been unprepared while nothing could be saved, or never been handed over.
-	dormant = sets.KeySet(cp.Claims).Delete(injected...)
+	disowned = sets.KeySet(cp.Claims).Delete(injected...)
 	if err := inherit(c, &cp, functions, fromTraces); err != nil {
 		return cp, nil, err
 	}
 	quarantine.Recall(cp, c.BootID, c.Clock.Now(), renumbered, c.Specs.HeldNodes, locator)
-	return cp, dormant, nil
+	return cp, disowned, nil
 }
 
 // rebuild replaces a checkpoint that could not be loaded.

@@ -1,6 +1,6 @@
 // Package node prepares claims on one machine. It knows nothing of the API server or the kubelet.
 //
-// The checkpoint has the last word. Node connects the packages below this one, and takes the lock of
+// The checkpoint has the last word. Node only connects the parts, and takes the lock of
 // checkpoint.Store where one decision spans several of them. A part's own lock is taken after that one.
 package node
 
@@ -15,12 +15,11 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/claims"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/inventory"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/locate"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/quarantine"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/specs"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/worker"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -46,7 +45,12 @@ type Store interface {
 
 // Specs keeps the claims' CDI specs.
 type Specs interface {
-	specs.Dir
+	Write(claimUID string, devices []cdi.Device) error
+	WriteInherited(byID map[string]cdi.Device) error
+	Remove(claimUID string) error
+	Claims() ([]string, error)
+	SetRenumbered(claimUID string, renumbered bool) error
+	Renumbered() ([]string, error)
 	HeldNodes(claimUID string) map[string]string
 }
 
@@ -80,9 +84,9 @@ type Node struct {
 	locator    *locate.Locator
 	store      *checkpoint.Store
 	inventory  *inventory.Inventory
-	claims     *claims.Tracker
+	claims     *claimTracker
 	quarantine *quarantine.Quarantine
-	specs      *specs.Writer
+	specs      *specWriter
 	workers    *worker.Pool
 
 	// These are under the store's lock. wedged is as of the last scan.
@@ -102,25 +106,25 @@ func Open(c Config, nodeState v1alpha2.GpuAllocationStateSpec) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	cp, dormant, err := load(c, nodeState, scan.Functions(), n.locator)
+	cp, disowned, err := load(c, nodeState, scan.Functions(), n.locator)
 	if err != nil {
 		return nil, err
 	}
 	n.store = checkpoint.NewStore(cp, c.Store.Save, n.inventory.NoteChanges, func(err error) {
 		c.Warn(ReasonCheckpointNotSaved, fmt.Sprintf("Running claims go on and can end, but no others can start: %v", err))
 	})
-	n.claims = claims.NewTracker(n.store, c.BootID, dormant)
+	n.claims = newClaimTracker(n.store, c.BootID, disowned)
 	n.quarantine = quarantine.New(n.store, n.locator, c.Clock, c.RunsSince)
-	n.specs = specs.NewWriter(n.store, c.Specs, c.Clock)
 	n.workers = &worker.Pool{
-		Store: n.store, Claims: n.claims, LastScan: n.inventory.Status, Failures: &worker.Failures{},
+		Store: n.store, Desired: n.claims.desired, Draining: n.claims.draining, LastScan: n.inventory.Status,
 		Machine: c.Machine, Host: host, BootID: c.BootID, Clock: c.Clock, Linger: c.Linger, Provisioned: c.Provisioned,
 		Warn: func(gpu string, err error) { c.Warn(ReasonChangeFailed, fmt.Sprintf("GPU %s: %v", gpu, err)) },
 	}
+	n.specs = &specWriter{store: n.store, dir: c.Specs, clock: c.Clock, find: n.findDevices, ready: n.workers.Ready, written: map[string]*spec{}}
 	n.SetReservations(nodeState.AllocatedClaims)
-	n.inventory.BeginScan(cp)
+	n.inventory.NoteChanges(cp)
 	n.updateOffers(scan, nil)
-	if err := n.repairSpecs(); err != nil {
+	if err := n.specs.repair(); err != nil {
 		c.Warn(ReasonSpecNotWritten, fmt.Sprintf("Containers may fail to start again: %v", err))
 	}
 	return n, nil
@@ -132,20 +136,20 @@ func (n *Node) Run(ctx context.Context) { n.workers.Run(ctx) }
 
 // SetReservations tells the node what the controller has reserved. VFs are provisioned for it at once.
 func (n *Node) SetReservations(reservations map[string]v1alpha2.AllocatedClaim) {
-	n.locked(func() { n.claims.SetReservations(reservations) })
+	n.locked(func() { n.claims.setReservations(reservations) })
 }
 
 // Drain returns once nothing of ours is left on the GPUs that no claim holds, and no CDI spec of an
 // unknown claim. From the call until ctx ends, VFs do not linger and nothing is made in advance. It
 // needs Run.
 func (n *Node) Drain(ctx context.Context) error {
-	n.locked(func() { n.claims.AddDrains(1) })
-	context.AfterFunc(ctx, func() { n.locked(func() { n.claims.AddDrains(-1) }) })
+	n.locked(func() { n.claims.addDrains(1) })
+	context.AfterFunc(ctx, func() { n.locked(func() { n.claims.addDrains(-1) }) })
 	return n.await(ctx, func() error {
 		if err := n.workers.Cleared(); err != nil {
 			return err
 		}
-		return n.specs.RemoveStrays()
+		return n.specs.removeStrays()
 	})
 }
 

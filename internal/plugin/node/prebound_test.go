@@ -119,7 +119,7 @@ func TestEachVMOfAnAdminsVFWaitsForItsScrub(t *testing.T) {
 func TestWhatAnAdminBoundToVFIOIsRefused(t *testing.T) {
 	t.Run("to a container", func(t *testing.T) {
 		eachPrebound(t, func(t *testing.T, r *nodetest.Rig, address, _ string) {
-			// The ledger would refuse it, and the node must not count on that.
+			// The GpuAllocationState would refuse it, and the node must not count on that.
 			claim := nodetest.Claim("container", r.Whole(address))
 			reservation := r.Reserve("container", forVM(r.Whole(address)))
 			r.Deallocate(reservation.UID)

@@ -14,7 +14,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/claims"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/locate"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/quarantine"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/worker"
@@ -36,22 +35,19 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 	if err := errors.Join(cdi.CheckUID(claim.UID), claim.Authorize()); err != nil {
 		return err
 	}
-	var pending *claims.Pending
-	if err := n.await(ctx, func() (err error) { pending, err = n.claims.Admit(claim); return err }); err != nil {
+	var pending *pendingClaim
+	if err := n.await(ctx, func() (err error) { pending, err = n.claims.admit(claim); return err }); err != nil {
 		return err
 	}
-	defer n.locked(func() { n.claims.Withdraw(claim.UID, pending) })
+	defer n.locked(func() { n.claims.withdraw(claim.UID, pending) })
 
 	for {
 		if err := n.await(ctx, func() error { return n.workers.Ready(claim.UID, pending.Devices) }); err != nil {
 			return err
 		}
-		prepared, devices, err := n.locate(pending.Claim)
+		prepared, devices, err := n.findDevices(claim.UID, pending.Claim)
 		if err == nil {
 			err = n.checkUndivided(pending.Claim)
-		}
-		if err == nil {
-			err = n.quarantine.Check(claim.UID, cdi.HeldNodes(devices))
 		}
 		if errors.Is(err, hang.ErrNoAnswer) || errors.As(err, new(quarantine.Exposure)) {
 			select {
@@ -76,8 +72,13 @@ func (n *Node) Prepare(ctx context.Context, claim ledger.Claim) error {
 	}
 }
 
-func (n *Node) locate(claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, error) {
-	return n.locator.Claim(claim, n.store.Snapshot().Offers, func() map[string]offer.Usage { return n.Report().Usage })
+// findDevices asks the kernel, and fails while another claim's containers can open what it finds.
+func (n *Node) findDevices(uid string, claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, error) {
+	claim, devices, err := n.locator.Claim(claim, n.store.Snapshot().Offers, func() map[string]offer.Usage { return n.Report().Usage })
+	if err == nil {
+		err = n.quarantine.Check(uid, cdi.HeldNodes(devices))
+	}
+	return claim, devices, err
 }
 
 // checkUndivided covers the time before a scan has seen VFs that someone else has made. Intel's
@@ -93,10 +94,10 @@ func (n *Node) checkUndivided(claim checkpoint.Claim) error {
 
 // handOver has the claim on disk before it writes the spec, so no container can have a device that
 // the checkpoint does not know of.
-func (n *Node) handOver(ctx context.Context, uid string, pending *claims.Pending, prepared checkpoint.Claim, devices []cdi.Device) error {
+func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, prepared checkpoint.Claim, devices []cdi.Device) error {
 	n.store.Lock()
 	defer n.store.Unlock()
-	if !n.claims.IsPending(uid, pending) {
+	if !n.claims.isPending(uid, pending) {
 		return errUnprepared
 	}
 	if err := cmp.Or(context.Cause(ctx), n.workers.Ready(uid, prepared.Devices)); err != nil {
@@ -114,10 +115,44 @@ func (n *Node) handOver(ctx context.Context, uid string, pending *claims.Pending
 			return err
 		}
 	}
-	n.claims.Own(uid)
-	err := n.specs.Write(uid, devices)
+	n.claims.own(uid)
+	err := n.specs.write(uid, devices)
 	if err == nil && prepared.InheritedIDs != nil {
-		err = n.specs.WriteInherited()
+		err = n.specs.writeInherited()
 	}
 	return err
+}
+
+// Unprepare takes a claim's devices back. It does not wait for the hardware: the claim's VFs lose
+// their slots, and so are scrubbed before anyone gets them. An unknown claim is no error, and neither
+// is a full disk, which only the end of pods may fix.
+func (n *Node) Unprepare(uid string) error { return n.release(uid, false) }
+
+// Disown makes a claim dormant until its next Prepare: the kubelet may never unprepare it.
+func (n *Node) Disown(uid string) { n.locked(func() { n.claims.disown(uid) }) }
+
+// Abandon is Unprepare for a dormant claim, and else does nothing.
+func (n *Node) Abandon(uid string) error { return n.release(uid, true) }
+
+func (n *Node) release(uid string, onlyIfDormant bool) error {
+	atRisk := n.quarantine.AtRiskFrom(uid)
+	n.store.Lock()
+	defer n.store.Unlock()
+	if onlyIfDormant && !n.claims.isDormant(uid) {
+		return nil
+	}
+	if err := n.specs.remove(uid); err != nil {
+		return err
+	}
+	n.claims.release(uid)
+	delete(n.wedged, uid)
+	if _, prepared := n.store.Current().Claims[uid]; !prepared {
+		n.store.Notify()
+		return nil
+	}
+	n.store.Apply(func(cp *checkpoint.State) {
+		n.quarantine.Release(cp, uid, atRisk)
+		cp.RemoveClaim(uid)
+	})
+	return nil
 }

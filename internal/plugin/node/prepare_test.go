@@ -86,7 +86,7 @@ func TestVFsOfDifferentSizes(t *testing.T) {
 			}
 			vf := r.Ledger.Spec.PreparedClaims[uid][0].UID
 			if !strings.HasPrefix(vf, got[0].VF.Address+"-0x") || r.Ledger.Spec.AllocatableDevices[vf].Memory != uint64(size) {
-				t.Errorf("the ledger lists %s as %q", got[0].VF.Address, vf)
+				t.Errorf("the GpuAllocationState lists %s as %q", got[0].VF.Address, vf)
 			}
 		}
 		run("small", 1024)
@@ -182,7 +182,7 @@ func TestUnprepare(t *testing.T) {
 	})
 }
 
-func TestCheckpointOverrulesTheLedger(t *testing.T) {
+func TestCheckpointOverrulesReservations(t *testing.T) {
 	type allocation func(*nodetest.Rig) ledger.Result
 	whole := func(r *nodetest.Rig) ledger.Result { return r.Whole(first) }
 	share := func(r *nodetest.Rig) ledger.Result { return r.Share(first, 0, 600) }
@@ -200,7 +200,7 @@ func TestCheckpointOverrulesTheLedger(t *testing.T) {
 			r.Run("holder", test.holder(r))
 			writes := r.Writes()
 
-			// The pod is force-deleted, and the ledger has not heard that it was prepared.
+			// The pod is force-deleted, and the GpuAllocationState has not heard that it was prepared.
 			newcomer := nodetest.Claim("newcomer", test.newcomer(r))
 			r.Deallocate("holder")
 			r.Allocate(newcomer)

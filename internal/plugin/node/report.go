@@ -54,7 +54,7 @@ func (n *Node) Report() Report {
 }
 
 func (n *Node) newReport() Report {
-	cp, scan, claimed := n.store.Current(), n.inventory.Status(), n.claims.Devices()
+	cp, scan, claimed := n.store.Current(), n.inventory.Status(), n.claims.devices()
 	retired := cp.Offers.Retired()
 	r := Report{
 		Offers: cp.Offers, Allocatable: maps.Clone(scan.Allocatable),
@@ -77,7 +77,7 @@ func (n *Node) newReport() Report {
 		if loss, wedged := n.wedged[uid]; wedged {
 			r.Wedged[uid] = loss
 		}
-		if n.claims.IsDormant(uid) {
+		if n.claims.isDormant(uid) {
 			r.Dormant.Insert(uid)
 		}
 		for _, vf := range claim.Devices {

@@ -8,9 +8,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/specs"
 )
 
 // SetRules replaces the admin's rules, from the next Rescan on.
@@ -33,13 +31,13 @@ func (n *Node) Dismiss(uids ...string) {
 // Rescan reads the machine and updates the offers. Retired offers named in removable are withdrawn,
 // unless the node knows of a claim on them. Calls must not overlap.
 func (n *Node) Rescan(removable sets.Set[string]) error {
-	n.locked(func() { n.inventory.BeginScan(n.store.Current()) })
+	n.locked(func() { n.inventory.BeginScan(); n.inventory.NoteChanges(n.store.Current()) })
 	scan, err := n.scanner.Scan()
 	if err != nil {
 		return err
 	}
 	n.updateOffers(scan, removable)
-	err = n.repairSpecs()
+	err = n.specs.repair()
 	n.quarantine.NotePassedOn(scan.GPUs)
 	wedged := n.locator.Wedged(n.store.Snapshot().Claims, scan.Functions())
 	n.locked(func() { n.wedged = wedged; n.store.Notify() })
@@ -51,22 +49,12 @@ func (n *Node) updateOffers(scan discovery.Inventory, removable sets.Set[string]
 	n.store.Lock()
 	defer n.store.Unlock()
 	before := n.store.Current()
-	offers, dismissed := n.inventory.Update(before, scan, removable.Difference(offersOf(n.claims.Devices())), n.workers.Failures.Denied())
+	offers, dismissed := n.inventory.Update(before, scan, removable.Difference(offersOf(n.claims.devices())), n.workers.Failures.Denied())
 	status := n.inventory.Status()
 	// The first scan also saves what load has changed.
 	if status.Scans == 1 || n.store.Unsaved() || !reflect.DeepEqual(offers, before.Offers) || !maps.Equal(dismissed, before.Dismissed) {
 		// Offers hand nothing out, so they need not wait for the disk. The next scan tries again.
 		n.store.Apply(func(cp *checkpoint.State) { cp.Offers, cp.Dismissed = offers, dismissed })
 	}
-	n.claims.SetOffers(status.Allocatable)
-}
-
-func (n *Node) repairSpecs() error {
-	return n.specs.Repair(specs.Source{Ready: n.workers.Ready, Find: func(uid string, claim checkpoint.Claim) ([]cdi.Device, error) {
-		_, devices, err := n.locate(claim)
-		if err != nil {
-			return nil, err
-		}
-		return devices, n.quarantine.Check(uid, cdi.HeldNodes(devices))
-	}})
+	n.claims.setOffers(status.Allocatable)
 }

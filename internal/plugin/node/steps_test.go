@@ -303,7 +303,7 @@ func (tr *trial) everyStep(random *rand.Rand) {
 	}
 }
 
-// settledState describes the machine, the files and the ledger once all has come to rest.
+// settledState describes the machine, the files and the GpuAllocationState once all has come to rest.
 func (tr *trial) settledState() string {
 	nodetest.Wait(nodetest.Linger + time.Minute)
 	tr.Sync()

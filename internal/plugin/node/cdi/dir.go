@@ -13,6 +13,7 @@ import (
 	specs "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/atomicfile"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 const (
@@ -137,4 +138,59 @@ func (d *Dir) list() ([]os.DirEntry, error) {
 		return nil, fmt.Errorf("list CDI specs: %w", err)
 	}
 	return entries, nil
+}
+
+// markPrefix starts the names of empty files, which runtimes ignore and which fit on a full disk.
+const markPrefix = "." + vendor + "-renumbered_"
+
+// SetRenumbered notes, or no longer notes, that a claim's containers may have device nodes which its
+// spec does not list.
+func (d *Dir) SetRenumbered(claimUID string, renumbered bool) error {
+	switch {
+	case !safeName.MatchString(claimUID):
+		return nil
+	case !renumbered:
+		return d.remove(markPrefix + claimUID)
+	}
+	err := os.MkdirAll(d.path, 0o755)
+	if err == nil {
+		err = d.Disk.WriteFile(filepath.Join(d.path, markPrefix+claimUID), nil, 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("mark CDI spec: %w", err)
+	}
+	return nil
+}
+
+// Renumbered returns the UIDs of the claims for which that is noted.
+func (d *Dir) Renumbered() ([]string, error) { return d.uidsBetween(markPrefix, "") }
+
+// HeldNodes is [HeldNodes] for the spec that a claim has. A spec that cannot be read gives none.
+func (d *Dir) HeldNodes(claimUID string) map[string]string {
+	var s specs.Spec
+	if data, err := os.ReadFile(filepath.Join(d.path, filePrefix+claimUID+extension)); err != nil || json.Unmarshal(data, &s) != nil {
+		return nil
+	}
+	nodes := map[string]string{}
+	for _, device := range s.Devices {
+		addHeld(nodes, device.ContainerEdits)
+	}
+	return nodes
+}
+
+// addHeld relies on a tenant's device having one function.
+func addHeld(nodes map[string]string, edits specs.ContainerEdits) {
+	env := map[string]string{}
+	for _, variable := range edits.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	if env[envPrefix+"MODE"] == string(v1alpha2.ModeMonitor) {
+		return
+	}
+	for _, node := range edits.DeviceNodes {
+		if name, isDRM := strings.CutPrefix(node.Path, "/dev/dri/"); isDRM && !strings.Contains(name, "/") {
+			nodes[name] = env[envPrefix+"PCI_ADDRESS"]
+		}
+	}
 }

@@ -64,6 +64,21 @@ type Device struct {
 	Functions []Function
 }
 
+// HeldNodes returns the PCI address behind each DRM node that a spec of these devices gives a tenant.
+func HeldNodes(devices []Device) map[string]string {
+	nodes := map[string]string{}
+	for _, device := range devices {
+		for _, function := range device.Functions {
+			for _, node := range []Node{function.Card, function.Render} {
+				if node.Path != "" && device.Mode != v1alpha2.ModeMonitor {
+					nodes[path.Base(node.Path)] = function.Address
+				}
+			}
+		}
+	}
+	return nodes
+}
+
 // ID returns the CDI ID of a claim's device. It has the claim's UID, so that a runtime's cache
 // never mistakes it for another.
 func ID(claimUID string, index int) string {

@@ -3,6 +3,7 @@ package checkpoint
 
 import (
 	"maps"
+	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -120,20 +121,72 @@ func (cp State) VFReady(gpu string, index int, tenancy Tenancy) bool {
 
 // Clone returns a checkpoint whose maps are its own, and not nil.
 func (cp State) Clone() State {
-	clone := State{
-		Claims: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{},
-		HeldNodes: map[string]map[string]string{}, FormerNodes: map[string]map[string]FormerNode{},
-		Offers: offer.Set{}, Dismissed: map[string]string{}, Inherited: cp.Inherited,
-	}
-	maps.Copy(clone.Claims, cp.Claims)
-	maps.Copy(clone.Rebound, cp.Rebound)
-	maps.Copy(clone.HeldNodes, cp.HeldNodes)
-	maps.Copy(clone.FormerNodes, cp.FormerNodes)
-	maps.Copy(clone.Offers, cp.Offers)
-	maps.Copy(clone.Dismissed, cp.Dismissed)
+	cp.Claims, cp.VFs, cp.Rebound, cp.Offers = copyOf(cp.Claims), copyOf(cp.VFs), copyOf(cp.Rebound), copyOf(cp.Offers)
+	cp.HeldNodes, cp.FormerNodes, cp.Dismissed = copyOf(cp.HeldNodes), copyOf(cp.FormerNodes), copyOf(cp.Dismissed)
 	for uid, vfs := range cp.VFs {
-		vfs.Slots = maps.Collect(maps.All(vfs.Slots))
-		clone.VFs[uid] = vfs
+		vfs.Slots = copyOf(vfs.Slots)
+		cp.VFs[uid] = vfs
 	}
-	return clone
+	return cp
+}
+
+func copyOf[K comparable, V any](m map[K]V) map[K]V { return maps.Collect(maps.All(m)) }
+
+// AnyNode is the name of a former node that stands for all which a claim was given, if those are not known.
+const AnyNode = "*"
+
+// FormerNode is a DRM node that has left a claim's CDI spec. Containers that were started with it keep
+// its number, and the kernel gives that to the next function that is bound.
+type FormerNode struct {
+	Address string    `json:"address"`
+	Until   time.Time `json:"until"`
+	// PassedOn is true once another function has had the number.
+	PassedOn bool `json:"passedOn,omitempty"`
+}
+
+// GiveNodes records the nodes that a claim's spec is about to list.
+func (cp State) GiveNodes(uid string, nodes map[string]string) {
+	former := maps.Clone(cp.FormerNodes[uid])
+	maps.DeleteFunc(former, func(name string, _ FormerNode) bool { _, back := nodes[name]; return back })
+	setOrDelete(cp.HeldNodes, uid, nodes)
+	setOrDelete(cp.FormerNodes, uid, former)
+}
+
+// OutdateNodes records that a claim's containers could start with its held nodes until some time.
+func (cp State) OutdateNodes(uid string, until time.Time) {
+	former := copyOf(cp.FormerNodes[uid])
+	for name, address := range cp.HeldNodes[uid] {
+		// A pod's status has whole seconds.
+		former[name] = FormerNode{Address: address, Until: until.UTC().Truncate(time.Second), PassedOn: former[name].PassedOn}
+	}
+	setOrDelete(cp.FormerNodes, uid, former)
+}
+
+// ForgetNodes is for a claim that has no container any more.
+func (cp State) ForgetNodes(uid string) {
+	delete(cp.HeldNodes, uid)
+	delete(cp.FormerNodes, uid)
+}
+
+// HasNodes reports whether the nodes of a claim are on record.
+func (cp State) HasNodes(uid string) bool {
+	return len(cp.HeldNodes[uid])+len(cp.FormerNodes[uid]) > 0
+}
+
+// MayOpen reports whether a claim's containers may have been given any of some nodes. With passedOn
+// false, it leaves out those that have since been another's.
+func (cp State) MayOpen(uid string, nodes map[string]string, passedOn bool) bool {
+	_, may := cp.FormerNodes[uid][AnyNode]
+	for name := range nodes {
+		_, held := cp.HeldNodes[uid][name]
+		former, had := cp.FormerNodes[uid][name]
+		may = may || held || had && (passedOn || !former.PassedOn)
+	}
+	return may
+}
+
+func setOrDelete[V string | FormerNode](byClaim map[string]map[string]V, uid string, nodes map[string]V) {
+	if byClaim[uid] = nodes; len(nodes) == 0 {
+		delete(byClaim, uid)
+	}
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -62,11 +63,9 @@ func load(name string) (State, error) {
 	data, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return State{}, err
-	} else if err != nil {
-		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	var stored envelope
-	if err := json.Unmarshal(data, &stored); err != nil {
+	if err := cmp.Or(err, json.Unmarshal(data, &stored)); err != nil {
 		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	if stored.Version > version {
@@ -94,7 +93,7 @@ func decode(content []byte) (State, error) {
 	return cp, nil
 }
 
-// Save replaces the checkpoint. When it returns nil, the new checkpoint survives a power cut; until then, the
+// Save replaces the checkpoint. When it returns nil, the new one survives a power cut; until then, the
 // old one does.
 func (f File) Save(cp State) error {
 	content, err := json.Marshal(cp)
@@ -131,4 +130,36 @@ func (f File) saveSpare(cp State, data []byte) error {
 // SetAside keeps a damaged file for inspection, and returns its new name.
 func (f File) SetAside() (string, error) {
 	return f.Path + ".damaged", f.Disk.Rename(f.Path, f.Path+".damaged")
+}
+
+const retiredSuffix = ".adopted"
+
+// Inheritance is the list of prepared claims that Intel's driver leaves in the plugin's directory.
+type Inheritance struct {
+	Data     []byte
+	Checksum string
+	// Retired is true once Save has renamed the file, which it does when the checkpoint has its checksum.
+	Retired bool
+}
+
+func (f File) inheritancePath() string {
+	return filepath.Join(filepath.Dir(f.Path), "preparedClaims.json")
+}
+
+// LoadInheritance returns fs.ErrNotExist if Intel's driver has never run here.
+func (f File) LoadInheritance() (Inheritance, error) {
+	data, err := os.ReadFile(f.inheritancePath())
+	retired := errors.Is(err, fs.ErrNotExist)
+	if retired {
+		data, err = os.ReadFile(f.inheritancePath() + retiredSuffix)
+	}
+	return Inheritance{Data: data, Checksum: checksum(data), Retired: retired}, err
+}
+
+func (f File) retire(adopted string) error {
+	data, err := os.ReadFile(f.inheritancePath())
+	if err != nil || checksum(data) != adopted {
+		return err
+	}
+	return f.Disk.Rename(f.inheritancePath(), f.inheritancePath()+retiredSuffix)
 }

@@ -70,8 +70,8 @@ func (t Traces) Rebuild() State {
 	return cp
 }
 
-// keepUntraced adds what only the GpuAllocationState knows of: prepared claims, whose containers run on if the CDI
-// directory was emptied with no reboot, and GPUs without offers, which may be missing.
+// keepUntraced adds what only the GpuAllocationState knows of: prepared claims, whose containers run on if
+// the CDI directory was emptied with no reboot, and GPUs without offers, which may be missing.
 func (t Traces) keepUntraced(cp State) {
 	for uid, devices := range t.NodeState.PreparedClaims {
 		if _, traced := cp.Claims[uid]; !traced && len(devices) > 0 {

@@ -41,23 +41,13 @@ func (s *Store) Snapshot() State {
 func (s *Store) Unsaved() bool { return s.unsaved }
 
 // Commit edits the checkpoint. The edit counts only once it is on disk.
-func (s *Store) Commit(edit func(*State)) error {
-	next, err := s.saveEdited(edit)
-	if err != nil {
-		return SaveError{err}
-	}
-	s.replace(next)
-	return nil
-}
+func (s *Store) Commit(edit func(*State)) error { return s.edit(edit, true) }
 
 // Apply is Commit for an edit that hands nothing out, and so counts even if it cannot be saved yet.
 // A restart then finds more held than is, which is safe.
-func (s *Store) Apply(edit func(*State)) {
-	next, _ := s.saveEdited(edit)
-	s.replace(next)
-}
+func (s *Store) Apply(edit func(*State)) { _ = s.edit(edit, false) }
 
-func (s *Store) saveEdited(edit func(*State)) (State, error) {
+func (s *Store) edit(edit func(*State), mustSave bool) error {
 	next := s.current.Clone()
 	edit(&next)
 	err := s.save(next)
@@ -65,13 +55,13 @@ func (s *Store) saveEdited(edit func(*State)) (State, error) {
 		s.warn(err)
 	}
 	s.unsaved = err != nil
-	return next, err
-}
-
-func (s *Store) replace(next State) {
+	if err != nil && mustSave {
+		return SaveError{err}
+	}
 	s.current = next
 	s.onEdit(next)
 	s.Notify()
+	return nil
 }
 
 // Changed returns a channel that the next edit, or Notify, closes.

@@ -85,7 +85,7 @@ func ForVM(result ledger.Result) ledger.Result {
 	return result
 }
 
-// Allocate does the scheduler's part. The ledger does not know until the next Decide.
+// Allocate does the scheduler's part. The GpuAllocationState does not know until the next Decide.
 func (r *Rig) Allocate(claim ledger.Claim) {
 	r.Deallocate(claim.UID)
 	r.allocated = append(r.allocated, claim)
@@ -96,20 +96,20 @@ func (r *Rig) Deallocate(uid string) {
 	r.allocated = slices.DeleteFunc(r.allocated, func(claim ledger.Claim) bool { return claim.UID == uid })
 }
 
-// Publish writes the node's part of the ledger.
+// Publish writes the node's part of the GpuAllocationState.
 func (r *Rig) Publish() {
 	report := r.Node.Report()
 	r.Ledger.Spec.AllocatableDevices, r.Ledger.Spec.PreparedClaims = report.Allocatable, report.Prepared
 }
 
-// Decide writes the controller's part of the ledger. The node does not know until the next Deliver.
+// Decide writes the controller's part of the GpuAllocationState. The node does not know until the next Deliver.
 func (r *Rig) Decide() ledger.Decision {
 	decision := ledger.Decide(&r.Ledger, r.allocated)
 	r.Ledger.Spec.AllocatedClaims = decision.Reservations
 	return decision
 }
 
-// Deliver shows the ledger to the node.
+// Deliver shows the GpuAllocationState to the node.
 func (r *Rig) Deliver() {
 	r.Node.SetReservations(r.Ledger.DeepCopy().Spec.AllocatedClaims)
 }
@@ -121,7 +121,7 @@ func (r *Rig) Sync() ledger.Decision {
 	return r.Decide()
 }
 
-// Reserve allocates a claim, which the ledger must accept.
+// Reserve allocates a claim, which the GpuAllocationState must accept.
 func (r *Rig) Reserve(uid string, results ...ledger.Result) ledger.Claim {
 	r.t.Helper()
 	claim := Claim(uid, results...)

@@ -43,7 +43,7 @@ const (
 	settleTime = 15 * time.Second
 )
 
-// Rig is a node with its machine, its files and its ledger. Only Prepare, Kill and Warnings are safe for
+// Rig is a node with its machine, its files and its GpuAllocationState. Only Prepare, Kill and Warnings are safe for
 // concurrent use.
 type Rig struct {
 	*simtest.Machine
@@ -190,9 +190,9 @@ func (r *Rig) Warnings() []string {
 // Saved returns the checkpoint as it is on disk.
 func (r *Rig) Saved() checkpoint.State {
 	r.t.Helper()
-	state, err := r.Checkpoint.Load()
+	cp, err := r.Checkpoint.Load()
 	assert.NoError(r.t, err)
-	return state
+	return cp
 }
 
 // WantNothingLeft lets the VFs' time run out, and fails the test if any trace of a claim remains.
@@ -205,7 +205,7 @@ func (r *Rig) WantNothingLeft() {
 		r.t.Errorf("the checkpoint still has claims %v, VFs %v and bindings %v", saved.Claims, saved.VFs, saved.Rebound)
 	}
 	if spec := r.Ledger.Spec; len(spec.AllocatedClaims)+len(spec.PreparedClaims) > 0 {
-		r.t.Errorf("the ledger still reserves %v and lists %v as prepared", spec.AllocatedClaims, spec.PreparedClaims)
+		r.t.Errorf("the GpuAllocationState still reserves %v and lists %v as prepared", spec.AllocatedClaims, spec.PreparedClaims)
 	}
 	if files, err := os.ReadDir(r.CDIRoot); err != nil || len(files) > 0 {
 		r.t.Errorf("the CDI directory has %v, error %v", files, err)

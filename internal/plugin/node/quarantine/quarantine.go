@@ -12,10 +12,12 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
@@ -60,7 +62,7 @@ func (e Exposure) Error() string {
 	return fmt.Sprintf("its device has the node number of one that was unbound: pods of claim %s can open %s, and must end first", e.label, e.node)
 }
 
-// Check fails with an Exposure until some nodes, given as by Locator, are a claim's alone.
+// Check fails with an Exposure until some nodes are a claim's alone. nodes has the PCI address behind each.
 func (q *Quarantine) Check(uid string, nodes map[string]string) error {
 	found := exposures(q.store.Snapshot(), uid, nodes, q.clock.Now())
 	for _, e := range found {
@@ -89,14 +91,13 @@ func exposures(cp checkpoint.State, uid string, nodes map[string]string, now tim
 			if other == uid || slices.ContainsFunc(claim.Devices, func(device v1alpha2.AllocatedGpu) bool { return names.Address(device.UID) == address }) {
 				continue
 			}
-			label := ledger.Label(other, claim.Namespace, claim.Name)
 			if _, held := cp.HeldNodes[other][name]; held {
 				// No scan has corrected this spec yet.
-				found = append(found, Exposure{name, other, label, now})
+				found = append(found, Exposure{name, other, ledger.Label(other, claim.Namespace, claim.Name), now})
 			}
 			for _, node := range []string{name, checkpoint.AnyNode} {
 				if former, had := cp.FormerNodes[other][node]; had {
-					found = append(found, Exposure{node, other, label, former.Until})
+					found = append(found, Exposure{node, other, ledger.Label(other, claim.Namespace, claim.Name), former.Until})
 				}
 			}
 		}
@@ -182,4 +183,69 @@ func dropSlotsInReach(cp *checkpoint.State, uid string, vfs []VF) (dropped bool)
 		}
 	}
 	return dropped
+}
+
+// Recall is for the start. It fills in the numbers that a loaded checkpoint does not have, from inSpec,
+// which reads a claim's CDI spec. marked names the claims whose specs have been renumbered.
+func Recall(cp checkpoint.State, bootID string, now time.Time, marked []string, inSpec func(uid string) map[string]string, locator Locator) {
+	for uid, claim := range cp.Claims {
+		if claim.BootID != bootID {
+			// No container outlives a reboot.
+			cp.ForgetNodes(uid)
+			continue
+		}
+		known, renumbered := cp.HasNodes(uid), slices.Contains(marked, uid)
+		listed := inSpec(uid)
+		// Intel's driver has specs of its own.
+		hadSpec := claim.InheritedIDs == nil && slices.ContainsFunc(claim.Devices, func(device v1alpha2.AllocatedGpu) bool { return !device.VFIO })
+		if !known && hadSpec && (renumbered || len(listed) == 0) {
+			// A container that starts within this very second has a spec of ours.
+			until := now.UTC().Truncate(time.Second).Add(-time.Second)
+			cp.FormerNodes[uid] = map[string]checkpoint.FormerNode{checkpoint.AnyNode: {Until: until, PassedOn: renumbered}}
+			if !renumbered {
+				// Its containers are on its devices, so two such claims need not wait for each other.
+				listed, _ = locator.Nodes(claim.Devices...)
+			}
+		}
+		if len(cp.HeldNodes[uid]) == 0 {
+			cp.GiveNodes(uid, listed)
+		}
+	}
+}
+
+// NotePassedOn records which former nodes a scan has found on another GPU.
+func (q *Quarantine) NotePassedOn(gpus []discovery.GPU) {
+	owners := map[string]string{}
+	for _, gpu := range gpus {
+		owners[gpu.Card], owners[gpu.Render] = gpu.Address, gpu.Address
+	}
+	q.store.Lock()
+	defer q.store.Unlock()
+	for uid, stored := range q.store.Current().FormerNodes {
+		nodes := maps.Clone(stored)
+		for name, former := range nodes {
+			former.PassedOn = former.PassedOn || owners[name] != "" && owners[name] != former.Address
+			nodes[name] = former
+		}
+		if !maps.Equal(nodes, stored) {
+			q.store.Apply(func(cp *checkpoint.State) { cp.FormerNodes[uid] = nodes })
+		}
+	}
+}
+
+// LossOf names the containers that have a number which has passed on, if any has.
+func LossOf(nodes map[string]checkpoint.FormerNode) (loss v1alpha2.LostClaim) {
+	for name, former := range nodes {
+		if !former.PassedOn || loss.StartedBefore != nil && former.Until.Before(loss.StartedBefore.Time) {
+			continue
+		}
+		loss = v1alpha2.LostClaim{
+			Cause:         "its device was unbound, and the number of its device node has passed to another",
+			StartedBefore: new(metav1.NewTime(former.Until)),
+		}
+		if name == checkpoint.AnyNode {
+			loss.Cause = "its device was unbound, and the plugin has lost its record of the device nodes that it had"
+		}
+	}
+	return loss
 }

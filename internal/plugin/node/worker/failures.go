@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
@@ -44,7 +46,7 @@ func (f failure) explain(claim string, waiting error) error {
 type Failures struct {
 	mu     sync.Mutex
 	byGPU  map[string]failure
-	denied error
+	denied atomic.Pointer[error]
 }
 
 func (f *Failures) of(gpu string) failure {
@@ -53,15 +55,12 @@ func (f *Failures) of(gpu string) failure {
 	return f.byGPU[gpu]
 }
 
-// set reports whether it has changed anything. needsVFs is true if a claim needs VFs of the GPU.
-func (f *Failures) set(gpu string, next failure, needsVFs bool) (changed bool) {
+// set reports whether it has changed anything.
+func (f *Failures) set(gpu string, next failure) (changed bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.byGPU == nil {
 		f.byGPU = map[string]failure{}
-	}
-	if f.denied == nil && needsVFs && isDenied(next.cause) {
-		f.denied = next.cause
 	}
 	last := f.byGPU[gpu]
 	f.byGPU[gpu] = next
@@ -71,11 +70,7 @@ func (f *Failures) set(gpu string, next failure, needsVFs bool) (changed bool) {
 func sameText(a, b error) bool { return fmt.Sprint(a) == fmt.Sprint(b) }
 
 // Denied is not nil once the plugin has not been allowed to make a VF.
-func (f *Failures) Denied() error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.denied
-}
+func (f *Failures) Denied() error { return ptr.Deref(f.denied.Load(), nil) }
 
 // Blame says which GPUs are to be tainted, and which claims' pods are to go elsewhere. Without a taint
 // or a retired offer, a pod's replacement would only come here again.

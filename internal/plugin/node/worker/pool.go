@@ -16,7 +16,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/claims"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/inventory"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
@@ -25,18 +24,25 @@ import (
 // ErrKeepsFailing means that hardware is not worth waiting for. Tries go on.
 var ErrKeepsFailing = errors.New("it keeps failing")
 
-// Claims says what the GPUs are needed for. It is asked under the store's lock.
-type Claims interface {
-	Desired() map[string]claims.Desired
-	Draining() bool
+// Desired is what the claims need of one GPU. The zero value is nothing.
+type Desired struct {
+	// Undivided is true if a claim needs the GPU without VFs.
+	Undivided bool
+	// VM is the UID of the claim that needs it whole, on VFIO.
+	VM      string
+	VFCount int
+	// Tenancies is by VF index.
+	Tenancies map[int]checkpoint.Tenancy
 }
 
 // Pool is what the workers have in common.
 type Pool struct {
-	Store    *checkpoint.Store
-	Claims   Claims
+	Store *checkpoint.Store
+	// Desired, by GPU, and Draining are asked under the store's lock.
+	Desired  func() map[string]Desired
+	Draining func() bool
 	LastScan func() inventory.Status
-	Failures *Failures
+	Failures Failures
 
 	Machine drm.Machine
 	Host    *sriov.Host
@@ -54,7 +60,7 @@ func (p *Pool) Run(ctx context.Context) {
 	started := sets.New[string]()
 	p.Store.Wait(ctx, nil, func() bool {
 		cp := p.Store.Current()
-		for uid := range sets.KeySet(p.Claims.Desired()).Union(sets.KeySet(cp.VFs)).Union(sets.KeySet(cp.Rebound)).Difference(started) {
+		for uid := range sets.KeySet(p.Desired()).Union(sets.KeySet(cp.VFs)).Union(sets.KeySet(cp.Rebound)).Difference(started) {
 			started.Insert(uid)
 			go (&worker{Pool: p, uid: uid, failed: map[checkpoint.Tenancy]backoff{}}).run(ctx)
 		}
@@ -94,7 +100,7 @@ func (p *Pool) Ready(uid string, devices []v1alpha2.AllocatedGpu) error {
 
 // Cleared fails while something of ours is left on a GPU that no claim needs. It needs the store's lock.
 func (p *Pool) Cleared() error {
-	cp, desired := p.Store.Current(), p.Claims.Desired()
+	cp, desired := p.Store.Current(), p.Desired()
 	withVFs, rebound := sets.KeySet(cp.VFs), sets.KeySet(cp.Rebound)
 	for _, gpu := range sets.List(withVFs.Union(rebound)) {
 		if withVFs.Has(gpu) && desired[gpu].VFCount == 0 || rebound.Has(gpu) && desired[gpu].VM == "" {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
@@ -35,9 +36,7 @@ func (w *worker) reconcileVFIO(ctx context.Context) (moved bool, err error) {
 	if err := w.restore(ctx, gpu, record); err != nil {
 		return false, fmt.Errorf("take it back from VFIO: %w", err)
 	}
-	w.Store.Lock()
-	defer w.Store.Unlock()
-	return true, w.Store.Commit(func(cp *checkpoint.State) { delete(cp.Rebound, w.uid) })
+	return true, w.commit(func(cp *checkpoint.State) { delete(cp.Rebound, w.uid) })
 }
 
 func (w *worker) bindToVFIO(ctx context.Context, gpu pci.Function, found string) (moved bool, err error) {
@@ -133,7 +132,7 @@ func (w *worker) scrub(ctx context.Context, function pci.Function) error {
 func (w *worker) setRebinding(record checkpoint.Rebinding) (current bool, err error) {
 	w.Store.Lock()
 	defer w.Store.Unlock()
-	if now := w.read(); !now.desired.Equal(w.seen.desired) || now.rebound != w.seen.rebound {
+	if now := w.read(); !reflect.DeepEqual(now.desired, w.seen.desired) || now.rebound != w.seen.rebound {
 		return false, nil
 	}
 	if record != w.seen.rebound {

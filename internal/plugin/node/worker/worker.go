@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -14,7 +15,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/hang"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/claims"
 )
 
 const (
@@ -31,16 +31,14 @@ const (
 // backoff says when to try again what has failed.
 type backoff struct {
 	failures     int
-	delay        time.Duration
 	since, until time.Time
 }
 
 func (b backoff) next(now time.Time) backoff {
-	delay := min(max(firstRetry, 2*b.delay), lastRetry)
 	if b.failures == 0 {
 		b.since = now
 	}
-	return backoff{failures: b.failures + 1, delay: delay, since: b.since, until: now.Add(delay)}
+	return backoff{failures: b.failures + 1, since: b.since, until: now.Add(min(firstRetry<<min(b.failures, 16), lastRetry))}
 }
 
 func (b backoff) exhausted(now time.Time, grace time.Duration) bool {
@@ -62,7 +60,7 @@ type worker struct {
 
 // view is the part of the node that concerns one GPU.
 type view struct {
-	desired claims.Desired
+	desired Desired
 	record  *checkpoint.VFs
 	rebound checkpoint.Rebinding
 	scans   int
@@ -70,14 +68,10 @@ type view struct {
 	displaced, draining bool
 }
 
-func (v view) equal(other view) bool {
-	return v.desired.Equal(other.desired) && sameRecord(v.record, other.record) && v.rebound == other.rebound && v.scans == other.scans && v.draining == other.draining
-}
-
 // read needs the store's lock.
 func (w *worker) read() view {
 	cp, scan := w.Store.Current(), w.LastScan()
-	v := view{desired: w.Claims.Desired()[w.uid], rebound: cp.Rebound[w.uid], scans: scan.Scans, displaced: scan.Displaced.Has(w.uid), draining: w.Claims.Draining()}
+	v := view{desired: w.Desired()[w.uid], rebound: cp.Rebound[w.uid], scans: scan.Scans, displaced: scan.Displaced.Has(w.uid), draining: w.Draining()}
 	if record, owned := cp.VFs[w.uid]; owned {
 		v.record = &record
 	}
@@ -114,39 +108,33 @@ func (w *worker) reconcile(ctx context.Context) (moved bool, err error) {
 	switch {
 	case untouched && w.seen.desired.VFCount == 0 && !toVFIO:
 		w.idleSince, w.retry = time.Time{}, backoff{}
-		return false, nil
 	case w.seen.displaced || w.Machine.Function(names.Address(w.uid)).Gone():
 		err = errGone
 		if !untouched {
-			err = w.forgetGPU()
+			// If the GPU returns, it does so as at boot.
+			err = w.commit(func(cp *checkpoint.State) { delete(cp.VFs, w.uid); delete(cp.Rebound, w.uid) })
 		}
-		if err != nil {
-			w.retry = w.retry.next(w.Clock.Now())
-		}
-		return false, err
 	case toVFIO && w.Clock.Now().Before(w.retry.until):
 		// A failure has been undone, and the next try is not due yet.
-		return false, nil
 	case toVFIO || w.seen.rebound != (checkpoint.Rebinding{}):
-		if moved, err = w.reconcileVFIO(ctx); err != nil {
-			w.retry = w.retry.next(w.Clock.Now())
-		} else if !moved {
+		moved, err = w.reconcileVFIO(ctx)
+		if err == nil && !moved {
 			w.retry = backoff{}
 		}
-		// An outcome that is not on record would only be brought about again.
-		return moved && !errors.As(err, new(checkpoint.SaveError)), err
+	default:
+		return w.reconcileVFs(ctx)
 	}
-	return w.reconcileVFs(ctx)
+	if err != nil {
+		w.retry = w.retry.next(w.Clock.Now())
+	}
+	// An outcome that is not on record would only be brought about again.
+	return moved && !errors.As(err, new(checkpoint.SaveError)), err
 }
 
-// forgetGPU drops the records of a GPU that has left the bus. If it returns, it does so as at boot.
-func (w *worker) forgetGPU() error {
+func (w *worker) commit(edit func(*checkpoint.State)) error {
 	w.Store.Lock()
 	defer w.Store.Unlock()
-	return w.Store.Commit(func(cp *checkpoint.State) {
-		delete(cp.VFs, w.uid)
-		delete(cp.Rebound, w.uid)
-	})
+	return w.Store.Commit(edit)
 }
 
 // report keeps the last failure for the claims that wait, until nothing is failing.
@@ -157,6 +145,9 @@ func (w *worker) report(ctx context.Context, err error) {
 	if err != nil && !sameText(err, last) {
 		klog.FromContext(ctx).Error(err, "Changing the GPU failed")
 		w.Warn(w.uid, err)
+	}
+	if w.seen.desired.VFCount > 0 && isDenied(err) {
+		w.Failures.denied.CompareAndSwap(nil, new(err))
 	}
 	if err == nil && (len(w.failed) > 0 || w.retry.failures > 0) {
 		err = last
@@ -171,14 +162,14 @@ func (w *worker) report(ctx context.Context, err error) {
 }
 
 // setFailure fails the claims whose VFs are not ready and have had enough tries. It needs the store's lock.
-func (w *worker) setFailure(cause error, desired claims.Desired, exhausted func(checkpoint.Tenancy) bool) {
+func (w *worker) setFailure(cause error, desired Desired, exhausted func(checkpoint.Tenancy) bool) {
 	next := failure{cause, sets.New[string]()}
 	for index, tenancy := range desired.Tenancies {
 		if cause != nil && !w.Store.Current().VFReady(w.uid, index, tenancy) && exhausted(tenancy) {
 			next.claims.Insert(tenancy.Claim)
 		}
 	}
-	if w.Failures.set(w.uid, next, desired.VFCount > 0) {
+	if w.Failures.set(w.uid, next) {
 		w.Store.Notify()
 	}
 }
@@ -199,7 +190,7 @@ func (w *worker) startWatchdog(ctx context.Context) context.CancelFunc {
 		w.Warn(w.uid, cause)
 		w.Store.Wait(ctx, nil, func() bool {
 			if ctx.Err() == nil {
-				w.setFailure(cause, w.Claims.Desired()[w.uid], func(checkpoint.Tenancy) bool { return true })
+				w.setFailure(cause, w.Desired()[w.uid], func(checkpoint.Tenancy) bool { return true })
 			}
 			return false
 		})
@@ -224,5 +215,5 @@ func (w *worker) wait(ctx context.Context, began time.Time) {
 		defer timer.Stop()
 		timeout = timer.C()
 	}
-	w.Store.Wait(ctx, timeout, func() bool { return !w.read().equal(w.seen) })
+	w.Store.Wait(ctx, timeout, func() bool { return !reflect.DeepEqual(w.read(), w.seen) })
 }

@@ -1,6 +1,4 @@
-// Package specs keeps the claims' CDI specs in step with the checkpoint. The number of each device node
-// is in the checkpoint before a spec lists it, and stays there until the claim ends.
-package specs
+package node
 
 import (
 	"errors"
@@ -16,22 +14,17 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// Dir is where the specs are.
-type Dir interface {
-	Write(claimUID string, devices []cdi.Device) error
-	WriteInherited(byID map[string]cdi.Device) error
-	Remove(claimUID string) error
-	Claims() ([]string, error)
-	SetRenumbered(claimUID string, renumbered bool) error
-	Renumbered() ([]string, error)
-}
-
-// Writer needs the store's lock, except in Repair. With a lock of its own, it could write the spec of a
-// claim that has just been released, and whose device is another's.
-type Writer struct {
+// specWriter keeps the claims' CDI specs in step with the checkpoint. The number of each device node is
+// in the checkpoint before a spec lists it. It needs the store's lock, except in repair: with one of its
+// own, it could write the spec of a claim that has just been released, and whose device is another's.
+type specWriter struct {
 	store *checkpoint.Store
-	dir   Dir
+	dir   Specs
 	clock clock.PassiveClock
+	// find, without the lock, and ready, under it, fail while a claim is to have no spec.
+	find  func(uid string, claim checkpoint.Claim) (checkpoint.Claim, []cdi.Device, error)
+	ready func(uid string, devices []v1alpha2.AllocatedGpu) error
+
 	// written is what each claim's spec was last given, and inherited what Intel's IDs were. That is nil
 	// while it is not known.
 	written   map[string]*spec
@@ -41,13 +34,7 @@ type Writer struct {
 // spec is one writing of a claim's CDI spec.
 type spec struct{ devices []cdi.Device }
 
-// NewWriter returns a writer that has written nothing yet.
-func NewWriter(store *checkpoint.Store, dir Dir, clock clock.PassiveClock) *Writer {
-	return &Writer{store: store, dir: dir, clock: clock, written: map[string]*spec{}}
-}
-
-// Write replaces the spec of a prepared claim.
-func (w *Writer) Write(uid string, devices []cdi.Device) (err error) {
+func (w *specWriter) write(uid string, devices []cdi.Device) (err error) {
 	held, nodes := w.store.Current().HeldNodes[uid], cdi.HeldNodes(devices)
 	changed := !maps.Equal(held, nodes)
 	if changed && len(held) > 0 {
@@ -66,7 +53,7 @@ func (w *Writer) Write(uid string, devices []cdi.Device) (err error) {
 }
 
 // takeNodes removes a claim's spec. That needs no room on the disk, which has the numbers already.
-func (w *Writer) takeNodes(uid string) error {
+func (w *specWriter) takeNodes(uid string) error {
 	// giveNodes insists on the mark. Until then, the missing spec says as much.
 	_ = w.dir.SetRenumbered(uid, true)
 	err := w.dir.Write(uid, nil)
@@ -83,7 +70,7 @@ func (w *Writer) takeNodes(uid string) error {
 }
 
 // giveNodes must succeed before a spec lists the nodes.
-func (w *Writer) giveNodes(uid string, nodes map[string]string) error {
+func (w *specWriter) giveNodes(uid string, nodes map[string]string) error {
 	if len(w.store.Current().FormerNodes[uid]) > 0 {
 		if err := w.dir.SetRenumbered(uid, true); err != nil {
 			return err
@@ -92,21 +79,21 @@ func (w *Writer) giveNodes(uid string, nodes map[string]string) error {
 	return w.store.Commit(func(cp *checkpoint.State) { cp.GiveNodes(uid, nodes) })
 }
 
-// Remove deletes the specs of a claim that is about to leave the checkpoint.
-func (w *Writer) Remove(uid string) error {
+// remove deletes the specs of a claim that is about to leave the checkpoint.
+func (w *specWriter) remove(uid string) error {
 	if err := errors.Join(w.dir.Remove(uid), w.dir.SetRenumbered(uid, false)); err != nil {
 		return err
 	}
 	delete(w.written, uid)
 	if w.store.Current().Claims[uid].InheritedIDs != nil {
-		// The next Repair tries again, and until then the kubelet gives the IDs to nobody new.
-		_ = w.WriteInherited()
+		// The next repair tries again, and until then the kubelet gives the IDs to nobody new.
+		_ = w.writeInherited()
 	}
 	return nil
 }
 
-// RemoveStrays deletes the specs and marks that the checkpoint does not account for.
-func (w *Writer) RemoveStrays() error {
+// removeStrays deletes the specs and marks that the checkpoint does not account for.
+func (w *specWriter) removeStrays() error {
 	existing, err := w.dir.Claims()
 	for _, uid := range existing {
 		if _, prepared := w.store.Current().Claims[uid]; !prepared {
@@ -122,25 +109,17 @@ func (w *Writer) RemoveStrays() error {
 	return errors.Join(err, unlisted)
 }
 
-// Source says what a claim's spec is to list. After an error from either function, the claim has no spec.
-type Source struct {
-	// Find is called without the lock. With hang.ErrNoAnswer, the spec stays as it is.
-	Find func(uid string, claim checkpoint.Claim) ([]cdi.Device, error)
-	// Ready is called under the lock.
-	Ready func(uid string, devices []v1alpha2.AllocatedGpu) error
-}
-
-// Repair removes the specs of unknown claims and writes missing and outdated ones again: a
+// repair removes the specs of unknown claims and writes missing and outdated ones again: a
 // container that restarts needs its spec, and the kubelet does not ask for it.
-func (w *Writer) Repair(source Source) error {
+func (w *specWriter) repair() error {
 	w.store.Lock()
 	uids := slices.Sorted(maps.Keys(w.store.Current().Claims))
 	existing, err := w.dir.Claims()
-	err = errors.Join(err, w.RemoveStrays())
+	err = errors.Join(err, w.removeStrays())
 	w.store.Unlock()
 
 	for _, uid := range uids {
-		err = errors.Join(err, w.repair(uid, slices.Contains(existing, uid), source))
+		err = errors.Join(err, w.repairOne(uid, slices.Contains(existing, uid)))
 	}
 	w.store.Lock()
 	defer w.store.Unlock()
@@ -148,22 +127,22 @@ func (w *Writer) Repair(source Source) error {
 		// The directory may have been emptied.
 		w.inherited = nil
 	}
-	return errors.Join(err, w.WriteInherited())
+	return errors.Join(err, w.writeInherited())
 }
 
-// repair takes a spec away while its devices are, since their node numbers may pass to another
+// repairOne takes a spec away while its devices are, since their node numbers may pass to another
 // claim, and while another claim's containers can open them.
-func (w *Writer) repair(uid string, exists bool, source Source) error {
+func (w *specWriter) repairOne(uid string, exists bool) error {
 	w.store.Lock()
 	claim, before := w.store.Current().Claims[uid], w.written[uid]
 	w.store.Unlock()
-	devices, missing := source.Find(uid, claim)
+	_, devices, missing := w.find(uid, claim)
 	// Of a claim with admin access alone, a rebuilt checkpoint may know no devices.
 	unknown := errors.Is(missing, hang.ErrNoAnswer) || len(claim.Devices)+len(claim.Admin) == 0
 
 	w.store.Lock()
 	defer w.store.Unlock()
-	if missing != nil || source.Ready(uid, claim.Devices) != nil {
+	if missing != nil || w.ready(uid, claim.Devices) != nil {
 		devices = nil
 	}
 	overtaken := w.written[uid] != before || !reflect.DeepEqual(w.store.Current().Claims[uid], claim)
@@ -171,11 +150,11 @@ func (w *Writer) repair(uid string, exists bool, source Source) error {
 	if unknown || overtaken || current && maps.Equal(w.store.Current().HeldNodes[uid], cdi.HeldNodes(devices)) {
 		return nil
 	}
-	return w.Write(uid, devices)
+	return w.write(uid, devices)
 }
 
-// WriteInherited keeps the CDI IDs of Intel's driver in step with the claims' specs.
-func (w *Writer) WriteInherited() error {
+// writeInherited keeps the CDI IDs of Intel's driver in step with the claims' specs.
+func (w *specWriter) writeInherited() error {
 	desired := map[string]cdi.Device{}
 	// An ID that a monitor shares with a tenant stands for what the tenant has.
 	for _, held := range []bool{false, true} {
