@@ -1,0 +1,79 @@
+package inventory_test
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/inventory"
+)
+
+const (
+	first, firstUID   = "0000:03:00.0", "0000:03:00.0-0x56c0"
+	second, secondUID = "0000:04:00.0", "0000:04:00.0-0x56c0"
+)
+
+func scanOf(address string, id discovery.DeviceID) discovery.Inventory {
+	gpu := discovery.GPU{Address: address, DeviceID: id, Driver: "i915", MemoryMiB: new(uint64(1024))}
+	gpu.Render = "renderD128"
+	return discovery.Inventory{GPUs: []discovery.GPU{gpu}}
+}
+
+func TestAGPUThatAScanDoesNotFind(t *testing.T) {
+	type outcome struct {
+		Listed, Missing, Displaced []string
+		Forgotten                  string
+	}
+	onVFIO := checkpoint.State{Rebound: map[string]checkpoint.Rebinding{firstUID: {}}}
+	stays, missing := outcome{Listed: []string{firstUID}}, outcome{Listed: []string{firstUID}, Missing: []string{firstUID}}
+	for name, c := range map[string]struct {
+		scan      discovery.Inventory
+		meanwhile func(*inventory.Inventory, checkpoint.State)
+		want      outcome
+	}{
+		"stays listed as missing":       {want: missing},
+		"is not missing while it hangs": {scan: discovery.Inventory{Skipped: []discovery.Skipped{{Address: first, Code: discovery.NoAnswer}}}, want: stays},
+		"or if it was on VFIO during the scan": {want: stays, meanwhile: func(i *inventory.Inventory, cp checkpoint.State) {
+			i.NoteChanges(onVFIO)
+			i.NoteChanges(cp)
+		}},
+		"but is if that ended before the scan": {want: missing, meanwhile: func(i *inventory.Inventory, _ checkpoint.State) {
+			i.NoteChanges(onVFIO)
+			i.BeginScan()
+		}},
+		"is forgotten once it is dismissed": {meanwhile: func(_ *inventory.Inventory, cp checkpoint.State) { cp.Dismissed[firstUID] = "dismissed" }, want: outcome{Forgotten: "dismissed"}},
+		"or is back at another address":     {scan: scanOf(second, 0x56c0), want: outcome{Listed: []string{secondUID}, Forgotten: "it is back as " + secondUID}},
+		"or another model has its slot": {scan: scanOf(first, 0x56c1), want: outcome{
+			Listed: []string{first + "-0x56c1"}, Displaced: []string{firstUID}, Forgotten: "its slot now has " + first + "-0x56c1",
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			i, cp := inventory.New(offer.Config{}, offer.Features{Taints: true}), checkpoint.State{}.Clone()
+			cp.Offers, cp.Dismissed = i.Update(cp, scanOf(first, 0x56c0), nil, nil)
+			if c.meanwhile != nil {
+				c.meanwhile(i, cp)
+			}
+			// The first retires the offers, and the second withdraws them.
+			for range 2 {
+				cp.Offers, cp.Dismissed = i.Update(cp, c.scan, cp.Offers.Retired(), nil)
+			}
+			status := i.Status()
+			assert.Equal(t, c.want, outcome{cp.Offers.UIDs(), sets.List(status.Missing), sets.List(status.Displaced), status.Forgotten[firstUID]}, cmpopts.EquateEmpty())
+			assert.Equal(t, status.Missing.Has(firstUID), status.Allocatable[firstUID].Missing)
+		})
+	}
+}
+
+func TestNothingIsOfferedUntilTheRulesAreKnown(t *testing.T) {
+	i, cp := inventory.New(nil, offer.Features{}), checkpoint.State{}.Clone()
+	offers, _ := i.Update(cp, scanOf(first, 0x56c0), nil, nil)
+	assert.Equal(t, 0, len(offers))
+	i.SetRules(offer.Config{})
+	offers, _ = i.Update(cp, scanOf(first, 0x56c0), nil, nil)
+	assert.Equal(t, []string{firstUID}, offers.UIDs())
+}
