@@ -38,8 +38,8 @@ func trackerOf(prepared map[string]checkpoint.Claim, reserved map[string]v1alpha
 	return tracker
 }
 
-func claimOn(uid, offer string) ledger.Claim {
-	return ledger.Claim{UID: uid, Held: []ledger.Result{{Device: offer}}}
+func wholeClaim(uid string) ledger.Claim {
+	return ledger.Claim{UID: uid, Held: []ledger.Result{{Device: "whole"}}}
 }
 
 func holding(uid, bootID string, device v1alpha2.AllocatedGpu) map[string]checkpoint.Claim {
@@ -61,7 +61,7 @@ func TestAdmit(t *testing.T) {
 		"or whose GPU another claim has been given": {prepared: holding("b", "boot", firstVF), reserved: reserved{"a": wholeGPU}, wantErr: "held by claim b"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			pending, err := trackerOf(c.prepared, c.reserved).admit(claimOn("a", "whole"))
+			pending, err := trackerOf(c.prepared, c.reserved).admit(wholeClaim("a"))
 			if c.wantErr != "" {
 				assert.ErrorContains(t, err, c.wantErr)
 				return
@@ -74,15 +74,15 @@ func TestAdmit(t *testing.T) {
 
 func TestAPendingClaimHoldsItsGPUUntilItsLastCallEnds(t *testing.T) {
 	tracker := trackerOf(nil, map[string]v1alpha2.AllocatedGpu{"a": wholeGPU, "b": wholeGPU})
-	pending, err := tracker.admit(claimOn("a", "whole"))
-	_, again := tracker.admit(claimOn("a", "whole"))
+	pending, err := tracker.admit(wholeClaim("a"))
+	_, again := tracker.admit(wholeClaim("a"))
 	assert.NoError(t, errors.Join(err, again))
 	for range 2 {
-		_, err = tracker.admit(claimOn("b", "whole"))
+		_, err = tracker.admit(wholeClaim("b"))
 		assert.ErrorContains(t, err, "held by claim a")
 		tracker.withdraw("a", pending)
 	}
-	_, err = tracker.admit(claimOn("b", "whole"))
+	_, err = tracker.admit(wholeClaim("b"))
 	assert.NoError(t, err)
 }
 
