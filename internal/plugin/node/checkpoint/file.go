@@ -1,11 +1,13 @@
 package checkpoint
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -50,7 +52,7 @@ func checksum(data []byte) string {
 	return fmt.Sprintf("%x", sha256.Sum256(data))
 }
 
-// Load reads the state. The error is fs.ErrNotExist if there is none, and ErrDamaged if it cannot
+// Load reads the checkpoint. The error is fs.ErrNotExist if there is none, and ErrDamaged if it cannot
 // be trusted.
 func (f File) Load() (State, error) { return load(f.Path) }
 
@@ -61,11 +63,9 @@ func load(name string) (State, error) {
 	data, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return State{}, err
-	} else if err != nil {
-		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	var stored envelope
-	if err := json.Unmarshal(data, &stored); err != nil {
+	if err := cmp.Or(err, json.Unmarshal(data, &stored)); err != nil {
 		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	if stored.Version > version {
@@ -74,39 +74,51 @@ func load(name string) (State, error) {
 	if stored.Version < 1 || stored.SHA256 != checksum(stored.State) {
 		return State{}, fmt.Errorf("%w: its version or checksum is wrong", ErrDamaged)
 	}
-	var state State
-	if err := json.Unmarshal(stored.State, &state); err != nil {
-		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	return state.Clone(), nil
+	return decode(stored.State)
 }
 
-// Save replaces the state. When it returns nil, the new state survives a power cut; until then, the
+func decode(content []byte) (State, error) {
+	var stored struct {
+		State
+		// An earlier release saved claims here ahead of their Prepare, and answered that without saving
+		// again. Any of them may be running, so all count as prepared.
+		Expected map[string]Claim `json:"expected"`
+	}
+	if err := json.Unmarshal(content, &stored); err != nil {
+		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	cp := stored.Clone()
+	maps.Copy(cp.Claims, stored.Expected)
+	maps.Copy(cp.Claims, stored.Claims)
+	return cp, nil
+}
+
+// Save replaces the checkpoint. When it returns nil, the new one survives a power cut; until then, the
 // old one does.
-func (f File) Save(state State) error {
-	content, err := json.Marshal(state)
+func (f File) Save(cp State) error {
+	content, err := json.Marshal(cp)
 	if err != nil {
 		return fmt.Errorf("encode checkpoint: %w", err)
 	}
 	data := fmt.Appendf(nil, `{"version":%d,"sha256":%q,"state":%s}`+"\n", version, checksum(content), content)
-	if err = f.saveSpare(state, data); err == nil {
+	if err = f.saveSpare(cp, data); err == nil {
 		err = atomicfile.Write(f.Disk, f.Path, data, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("save checkpoint: %w", err)
 	}
-	if state.Inherited != "" {
-		// The next Save tries again, and until then the state keeps the file from counting twice.
-		_ = f.retire(state.Inherited)
+	if cp.Inherited != "" {
+		// The next Save tries again, and until then the checkpoint keeps the file from counting twice.
+		_ = f.retire(cp.Inherited)
 	}
 	return nil
 }
 
-func (f File) saveSpare(state State, data []byte) error {
+func (f File) saveSpare(cp State, data []byte) error {
 	switch {
 	case f.Spare == "":
 		return nil
-	case len(state.Claims)+len(state.Expected)+len(state.VFs)+len(state.Rebound) == 0:
+	case len(cp.Claims)+len(cp.VFs)+len(cp.Rebound) == 0:
 		return atomicfile.Remove(f.Disk, f.Spare)
 	}
 	if err := os.MkdirAll(filepath.Dir(f.Spare), 0o755); err != nil {
@@ -118,4 +130,36 @@ func (f File) saveSpare(state State, data []byte) error {
 // SetAside keeps a damaged file for inspection, and returns its new name.
 func (f File) SetAside() (string, error) {
 	return f.Path + ".damaged", f.Disk.Rename(f.Path, f.Path+".damaged")
+}
+
+const retiredSuffix = ".adopted"
+
+// Inheritance is the list of prepared claims that Intel's driver leaves in the plugin's directory.
+type Inheritance struct {
+	Data     []byte
+	Checksum string
+	// Retired is true once Save has renamed the file, which it does when the checkpoint has its checksum.
+	Retired bool
+}
+
+func (f File) inheritancePath() string {
+	return filepath.Join(filepath.Dir(f.Path), "preparedClaims.json")
+}
+
+// LoadInheritance returns fs.ErrNotExist if Intel's driver has never run here.
+func (f File) LoadInheritance() (Inheritance, error) {
+	data, err := os.ReadFile(f.inheritancePath())
+	retired := errors.Is(err, fs.ErrNotExist)
+	if retired {
+		data, err = os.ReadFile(f.inheritancePath() + retiredSuffix)
+	}
+	return Inheritance{Data: data, Checksum: checksum(data), Retired: retired}, err
+}
+
+func (f File) retire(adopted string) error {
+	data, err := os.ReadFile(f.inheritancePath())
+	if err != nil || checksum(data) != adopted {
+		return err
+	}
+	return f.Disk.Rename(f.inheritancePath(), f.inheritancePath()+retiredSuffix)
 }

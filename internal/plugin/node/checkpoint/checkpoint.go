@@ -3,6 +3,7 @@ package checkpoint
 
 import (
 	"maps"
+	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -14,8 +15,6 @@ import (
 type State struct {
 	// Claims holds the prepared claims, by UID.
 	Claims map[string]Claim `json:"claims"`
-	// Expected holds claims that were saved ahead of their Prepare, and may have been prepared since.
-	Expected map[string]Claim `json:"expected,omitempty"`
 	// VFs has an entry, by UID, for each GPU whose VFs are the driver's. It is written before the
 	// first change to that GPU, and removed after the last.
 	VFs map[string]VFs `json:"vfs"`
@@ -49,7 +48,7 @@ type Claim struct {
 	InheritedIDs [][]string `json:"inheritedIDs,omitempty"`
 }
 
-// AsAllocated returns the devices as the ledger knows them. Intel's driver tells a VM by the name of
+// AsAllocated returns the devices as the GpuAllocationState knows them. Intel's driver tells a VM by the name of
 // its class, so nothing in the allocation of an inherited claim asks for VFIO.
 func (c Claim) AsAllocated() []v1alpha2.AllocatedGpu {
 	devices := append([]v1alpha2.AllocatedGpu{}, c.Devices...)
@@ -100,23 +99,94 @@ func TenancyOf(claimUID string, vf v1alpha2.AllocatedGpu) (int, Tenancy) {
 	return int(vf.VFIndex), Tenancy{Claim: claimUID, ShareID: vf.ShareID, MemoryMiB: vf.Memory, Millicores: vf.Millicores, VFIO: vf.VFIO}
 }
 
-// Clone returns a state whose maps are its own, and not nil.
-func (s State) Clone() State {
-	clone := State{
-		Claims: map[string]Claim{}, Expected: map[string]Claim{}, VFs: map[string]VFs{}, Rebound: map[string]Rebinding{},
-		HeldNodes: map[string]map[string]string{}, FormerNodes: map[string]map[string]FormerNode{},
-		Offers: offer.Set{}, Dismissed: map[string]string{}, Inherited: s.Inherited,
+// RemoveClaim frees a claim's devices. Its VFs lose their slots, and its GPUs are to leave VFIO.
+func (cp State) RemoveClaim(uid string) {
+	delete(cp.Claims, uid)
+	cp.ForgetNodes(uid)
+	for gpu, rebinding := range cp.Rebound {
+		if rebinding.Claim == uid {
+			rebinding.Claim, rebinding.Ready = "", false
+			cp.Rebound[gpu] = rebinding
+		}
 	}
-	maps.Copy(clone.Claims, s.Claims)
-	maps.Copy(clone.Expected, s.Expected)
-	maps.Copy(clone.Rebound, s.Rebound)
-	maps.Copy(clone.HeldNodes, s.HeldNodes)
-	maps.Copy(clone.FormerNodes, s.FormerNodes)
-	maps.Copy(clone.Offers, s.Offers)
-	maps.Copy(clone.Dismissed, s.Dismissed)
-	for uid, vfs := range s.VFs {
-		vfs.Slots = maps.Collect(maps.All(vfs.Slots))
-		clone.VFs[uid] = vfs
+	for _, record := range cp.VFs {
+		maps.DeleteFunc(record.Slots, func(_ int, slot Slot) bool { return slot.Claim == uid })
 	}
-	return clone
+}
+
+// VFReady reports whether a GPU's VF is ready for a tenancy.
+func (cp State) VFReady(gpu string, index int, tenancy Tenancy) bool {
+	return cp.VFs[gpu].Slots[index] == Slot{Tenancy: tenancy, Ready: true}
+}
+
+// Clone returns a checkpoint whose maps are its own, and not nil.
+func (cp State) Clone() State {
+	cp.Claims, cp.VFs, cp.Rebound, cp.Offers = copyOf(cp.Claims), copyOf(cp.VFs), copyOf(cp.Rebound), copyOf(cp.Offers)
+	cp.HeldNodes, cp.FormerNodes, cp.Dismissed = copyOf(cp.HeldNodes), copyOf(cp.FormerNodes), copyOf(cp.Dismissed)
+	for uid, vfs := range cp.VFs {
+		vfs.Slots = copyOf(vfs.Slots)
+		cp.VFs[uid] = vfs
+	}
+	return cp
+}
+
+func copyOf[K comparable, V any](m map[K]V) map[K]V { return maps.Collect(maps.All(m)) }
+
+// AnyNode is the name of a former node that stands for all which a claim was given, if those are not known.
+const AnyNode = "*"
+
+// FormerNode is a DRM node that has left a claim's CDI spec. Containers that were started with it keep
+// its number, and the kernel gives that to the next function that is bound.
+type FormerNode struct {
+	Address string    `json:"address"`
+	Until   time.Time `json:"until"`
+	// PassedOn is true once another function has had the number.
+	PassedOn bool `json:"passedOn,omitempty"`
+}
+
+// GiveNodes records the nodes that a claim's spec is about to list.
+func (cp State) GiveNodes(uid string, nodes map[string]string) {
+	former := maps.Clone(cp.FormerNodes[uid])
+	maps.DeleteFunc(former, func(name string, _ FormerNode) bool { _, back := nodes[name]; return back })
+	setOrDelete(cp.HeldNodes, uid, nodes)
+	setOrDelete(cp.FormerNodes, uid, former)
+}
+
+// OutdateNodes records that a claim's containers could start with its held nodes until some time.
+func (cp State) OutdateNodes(uid string, until time.Time) {
+	former := copyOf(cp.FormerNodes[uid])
+	for name, address := range cp.HeldNodes[uid] {
+		// A pod's status has whole seconds.
+		former[name] = FormerNode{Address: address, Until: until.UTC().Truncate(time.Second), PassedOn: former[name].PassedOn}
+	}
+	setOrDelete(cp.FormerNodes, uid, former)
+}
+
+// ForgetNodes is for a claim that has no container any more.
+func (cp State) ForgetNodes(uid string) {
+	delete(cp.HeldNodes, uid)
+	delete(cp.FormerNodes, uid)
+}
+
+// HasNodes reports whether the nodes of a claim are on record.
+func (cp State) HasNodes(uid string) bool {
+	return len(cp.HeldNodes[uid])+len(cp.FormerNodes[uid]) > 0
+}
+
+// MayOpen reports whether a claim's containers may have been given any of some nodes. With passedOn
+// false, it leaves out those that have since been another's.
+func (cp State) MayOpen(uid string, nodes map[string]string, passedOn bool) bool {
+	_, may := cp.FormerNodes[uid][AnyNode]
+	for name := range nodes {
+		_, held := cp.HeldNodes[uid][name]
+		former, had := cp.FormerNodes[uid][name]
+		may = may || held || had && (passedOn || !former.PassedOn)
+	}
+	return may
+}
+
+func setOrDelete[V string | FormerNode](byClaim map[string]map[string]V, uid string, nodes map[string]V) {
+	if byClaim[uid] = nodes; len(nodes) == 0 {
+		delete(byClaim, uid)
+	}
 }
