@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/utils/clock"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/controller/lifecycle"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/installation"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
@@ -31,11 +31,11 @@ func newHookCommand(use, short string, run func(ctx context.Context, clients kub
 }
 
 func newAllowPrivilegedCommand() *cobra.Command {
-	return newHookCommand("allow-privileged", "Label the driver's namespace so that Pod Security admits the plugin", lifecycle.AllowPrivileged)
+	return newHookCommand("allow-privileged", "Label the driver's namespace so that Pod Security admits the plugin", installation.AllowPrivileged)
 }
 
 func newUninstallCommand() *cobra.Command {
-	uninstall := lifecycle.Uninstall{Clock: clock.RealClock{}}
+	uninstall := installation.Uninstall{Clock: clock.RealClock{}}
 	command := newHookCommand("before-uninstall", "Fail if a claim is live, or else have the plugins clear their nodes",
 		func(ctx context.Context, clients kube.Clients, namespace string) error {
 			uninstall.Clients, uninstall.Namespace = clients, namespace

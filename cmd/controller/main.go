@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
-	"github.com/intelgpudra/intel-gpu-dra/internal/controller/alerts"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/cli"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
@@ -23,7 +23,6 @@ func main() {
 
 func newCommand() *cobra.Command {
 	var common kube.Flags
-	var webhook alerts.Options
 	var quotaAddress string
 	config := controller.Config{Clock: clock.RealClock{}}
 	command := &cobra.Command{
@@ -35,8 +34,8 @@ func newCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			config.Identity, config.Namespace = host+"_"+string(uuid.NewUUID()), common.Namespace
-			if config.Clients, err = common.Clients(); err != nil {
+			config.Identity, config.Namespace, config.ProbeAddress = host+"_"+string(uuid.NewUUID()), common.Namespace, common.ProbeAddress
+			if config.REST, err = common.Config(); err != nil {
 				return err
 			}
 			if quotaAddress != "" {
@@ -44,16 +43,14 @@ func newCommand() *cobra.Command {
 					return err
 				}
 			}
-			group, ctx := errgroup.WithContext(command.Context())
-			group.Go(func() error { return kube.RunWithProbes(ctx, common.ProbeAddress, controller.New(config)) })
-			group.Go(func() error { return webhook.Serve(ctx, config.Clients, config.Namespace, config.Clock) })
-			return group.Wait()
+			ctrllog.SetLogger(klog.Background())
+			return controller.Run(command.Context(), config)
 		},
 	}
 	command.AddCommand(newAllowPrivilegedCommand(), newUninstallCommand())
 	flags := command.Flags()
 	common.AddTo(flags)
-	webhook.AddTo(flags)
+	config.Alerts.AddTo(flags)
 	flags.StringVar(&quotaAddress, "quota-address", "", "where to serve the webhook that enforces GpuQuotas, as in :10250; by default nowhere")
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long other replicas wait for a leader that has gone silent")
 	flags.DurationVar(&config.StrandedAfter, "stranded-after", 15*time.Second, "how long a GPU may stay held with no allocation before it is tainted")

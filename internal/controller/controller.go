@@ -1,189 +1,171 @@
-// Package controller compiles the parameter objects and keeps the ledger of every node.
+// Package controller wires the reconcilers and webhooks below it into one controller-runtime manager.
 package controller
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/controller/admission"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/alerts"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/catalog"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/class"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/eviction"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/generate"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/parameters"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/quotawebhook"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/reconciler"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/reservation"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
-	gpuinformers "github.com/intelgpudra/intel-gpu-dra/pkg/generated/informers/externalversions"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/generated/informers/externalversions"
 )
 
-// name is that of the Lease, and the source of Events.
-const name = names.Controller
-
-// Config is what a Controller is made of.
+// Config is what the controller is made of.
 type Config struct {
-	Clients kube.Clients
-	Clock   clock.WithTicker
+	REST  *rest.Config
+	Clock clock.Clock
 	// Namespace holds the GpuAllocationStates and the Lease.
 	Namespace string
 	// Identity tells this replica from the others.
 	Identity string
+	// ProbeAddress is where to serve the probes and the metrics, if anywhere.
+	ProbeAddress string
 	// LeaseDuration is how long the others wait for a leader that has gone silent.
 	LeaseDuration time.Duration
 	// StrandedAfter is how long a GPU may stay held with no allocation before it is tainted.
 	StrandedAfter time.Duration
-	Webhook       Webhook
+	Webhook       quotawebhook.Webhook
+	Alerts        alerts.Options
 }
 
-// Controller is one replica. All replicas keep their caches warm and admit claims; the leader does the rest.
-type Controller struct {
-	config Config
-	synced atomic.Bool
-	// leading is set while this replica leads.
-	leading    atomic.Pointer[environment]
-	registry   *prometheus.Registry
-	operations metrics.Operations
-}
-
-// New returns a controller that has not started.
-func New(config Config) *Controller {
-	c := &Controller{config: config}
-	c.registry, c.operations = metrics.New(c.collect, metrics.Reserve)
-	return c
-}
-
-// Ready returns nil once this replica could lead.
-func (c *Controller) Ready() error {
-	if !c.synced.Load() {
-		return errors.New("reading the cluster")
-	}
-	return nil
-}
-
-// Run works until ctx ends. It returns an error if it loses the lead.
-func (c *Controller) Run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
-	if listener := c.config.Webhook.Listener; listener != nil {
+// Run is one replica. All replicas keep their caches warm and serve the webhooks; the leader does the rest.
+// It works until ctx ends, and returns an error if it loses the lead.
+func Run(ctx context.Context, config Config) error {
+	if listener := config.Webhook.Listener; listener != nil {
 		defer func() { _ = listener.Close() }()
 	}
-	clients := c.config.Clients
-	core := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(trim))
-	gpus := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields))
-	states := gpuinformers.NewSharedInformerFactoryWithOptions(clients.GPU, 0, gpuinformers.WithTransform(dropManagedFields), gpuinformers.WithNamespace(c.config.Namespace))
-	own := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithNamespace(c.config.Namespace), informers.WithTweakListOptions(kube.Named(names.Quota)))
-	env := environment{
-		Config: c.config, resources: core.Resource().V1(), gpus: gpus.Gpu().V1alpha2(), states: states.Gpu().V1alpha2().GpuAllocationStates(),
-		events: clients.Recorder(ctx, corev1.EventSource{Component: name}), operations: c.operations,
-	}
-
-	var podsErr, catalogErr error
-	env.core = core.Core().V1()
-	env.waitingPods, podsErr = newWaitingPodInformer(clients.Core)
-	env.catalog, catalogErr = newCatalog(ctx, clients.Core)
-	if err := errors.Join(podsErr, catalogErr); err != nil {
-		return err
-	}
-	queues, serve, err := watchAll(env, own)
-	for _, q := range queues {
-		defer q.ShutDown()
-	}
+	// Caches, Events and probes outlast ctx, until the manager has stopped.
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	clients, err := kube.NewClients(config.REST)
 	if err != nil {
 		return err
 	}
-	go env.waitingPods.RunWithContext(ctx)
-	core.StartWithContext(ctx)
-	own.StartWithContext(ctx)
-	gpus.StartWithContext(ctx)
-	states.StartWithContext(ctx)
-	if errors.Join(core.WaitForCacheSyncWithContext(ctx).Err, own.WaitForCacheSyncWithContext(ctx).Err,
-		gpus.WaitForCacheSyncWithContext(ctx).Err, states.WaitForCacheSyncWithContext(ctx).Err) != nil {
-		return nil // The wait fails only when ctx ends.
+	mgr, err := newManager(ctx, config, clients)
+	if err != nil {
+		return fmt.Errorf("create the manager: %w", err)
 	}
-	c.synced.Store(true)
+	probes := &probes{guard: kube.NewGuard(clients.Core, config.Clock), ready: map[string]healthz.Checker{}}
+	factories, err := setup(background, config, clients, mgr, probes)
+	if err != nil {
+		return fmt.Errorf("set up the reconcilers: %w", err)
+	}
+	synced := probes.require("caches")
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return serve(ctx) })
+	if config.ProbeAddress != "" {
+		group.Go(func() error { return probes.server(config.ProbeAddress).Start(background) })
+	}
 	group.Go(func() error {
-		return c.lead(ctx, func(ctx context.Context) {
-			klog.FromContext(ctx).Info("Leading")
-			c.leading.Store(&env)
-			defer c.leading.Store(nil)
-			var running sync.WaitGroup
-			for _, q := range queues {
-				running.Go(func() { q.run(ctx) })
-			}
-			running.Wait()
-		})
+		defer stop()
+		for _, factory := range factories {
+			factory.StartWithContext(background)
+		}
+		// A replica that cannot read the cluster must not lead. The wait fails only when ctx ends.
+		if slices.ContainsFunc(factories, func(f factory) bool { return f.WaitForCacheSyncWithContext(ctx).Err != nil }) {
+			return nil
+		}
+		synced.Store(true)
+		return mgr.Start(ctx)
 	})
 	return group.Wait()
 }
 
-// watchAll returns the leader's queues, and what every replica serves.
-func watchAll(env environment, own informers.SharedInformerFactory) (queues []*queue, serve func(context.Context) error, err error) {
-	for _, watch := range []func(environment) (*queue, error){watchClasses, watchParameters, watchLedgers, watchDevicePlugins} {
-		q, err := watch(env)
-		if queues = append(queues, q); err != nil {
-			return queues, nil, err
-		}
-	}
-	if env.Webhook.Listener == nil {
-		return queues, func(context.Context) error { return nil }, nil
-	}
-	webhook, webhookErr := watchRegistration(env, own)
-	quotas, quotaErr := watchQuotas(env, webhook)
-	return append(queues, webhook.queue, quotas.queue), func(ctx context.Context) error {
-		return admission.Serve(ctx, env.Webhook.Listener, webhook.certificate, quotas.admit)
-	}, errors.Join(webhookErr, quotaErr)
-}
-
-// lead runs work while this replica holds the Lease. Writes to a ledger name the version that they
-// were decided on, so a leader that has been deposed and does not know it can do no harm there.
-func (c *Controller) lead(ctx context.Context, work func(context.Context)) error {
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: c.config.Namespace, Name: name},
-			Client:     c.config.Clients.Core.CoordinationV1(),
-			LockConfig: resourcelock.ResourceLockConfig{Identity: c.config.Identity},
+// newManager asks nothing of the API server. Writes to a GpuAllocationState name the version that they were
+// decided on, so a leader that has been deposed and does not know it can do no harm there.
+func newManager(ctx context.Context, config Config, clients kube.Clients) (manager.Manager, error) {
+	return manager.New(config.REST, manager.Options{
+		Logger: klog.FromContext(ctx), Metrics: metricsserver.Options{BindAddress: "0"},
+		// Tests run several replicas in one process. A priority queue would serve last the claims that waited for a leader.
+		Controller:     ctrlconfig.Controller{SkipNameValidation: new(true), UsePriorityQueue: new(false)},
+		LeaderElection: true, LeaderElectionID: names.Controller, LeaderElectionReleaseOnCancel: true,
+		LeaseDuration: &config.LeaseDuration, RenewDeadline: new(config.LeaseDuration * 2 / 3), RetryPeriod: new(config.LeaseDuration / 10),
+		LeaderElectionResourceLockInterface: &resourcelock.LeaseLock{
+			LeaseMeta: metav1.ObjectMeta{Namespace: config.Namespace, Name: names.Controller},
+			Client:    clients.Core.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: config.Identity},
 		},
-		LeaseDuration:   c.config.LeaseDuration,
-		RenewDeadline:   c.config.LeaseDuration * 2 / 3,
-		RetryPeriod:     c.config.LeaseDuration / 10,
-		ReleaseOnCancel: true,
-		Callbacks:       leaderelection.LeaderCallbacks{OnStartedLeading: work, OnStoppedLeading: func() {}},
 	})
-	if err != nil {
-		return fmt.Errorf("elect a leader: %w", err)
-	}
-	elector.Run(ctx)
-	if ctx.Err() == nil {
-		return errors.New("lost the lead")
-	}
-	return nil
 }
 
-// trim keeps of a Node only the resources that a device plugin may serve.
-func trim(object any) (any, error) {
-	if node, isNode := object.(*corev1.Node); isNode {
-		return &corev1.Node{ObjectMeta: kube.Identity(node), Status: corev1.NodeStatus{Allocatable: devicePluginResources(node)}}, nil
-	}
-	return dropManagedFields(object)
+// factory makes client-go's informers, which stand in for the manager's cache. That one needs the API server
+// before it can be made, copies what it lists, and keeps the manager from stopping until it has synced.
+type factory interface {
+	StartWithContext(context.Context)
+	WaitForCacheSyncWithContext(context.Context) cache.SyncResult
 }
 
-func dropManagedFields(object any) (any, error) {
-	if accessor, err := meta.Accessor(object); err == nil {
-		accessor.SetManagedFields(nil)
+// setup hands each reconciler and webhook what it needs, and returns the factories that are then to be started.
+func setup(ctx context.Context, config Config, clients kube.Clients, mgr manager.Manager, probes *probes) ([]factory, error) {
+	trim := ctrlcache.TransformStripManagedFields()
+	builtin := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(trim))
+	unscheduled := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = kube.Unscheduled }))
+	webhook := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithNamespace(config.Namespace), informers.WithTweakListOptions(kube.Named(names.Quota)))
+	custom := externalversions.NewSharedInformerFactoryWithOptions(clients.GPU, 0, externalversions.WithTransform(trim))
+	// A GpuAllocationState outside the driver's namespace means nothing.
+	own := externalversions.NewSharedInformerFactoryWithOptions(clients.GPU, 0, externalversions.WithTransform(trim), externalversions.WithNamespace(config.Namespace))
+	core, resources, gpus, states := builtin.Core().V1(), builtin.Resource().V1(), custom.Gpu().V1alpha2(), own.Gpu().V1alpha2().GpuAllocationStates()
+	classes, claims, templates := resources.DeviceClasses(), resources.ResourceClaims(), resources.ResourceClaimTemplates()
+
+	set, events, gauges := &reconciler.Set{Manager: mgr}, clients.Recorder(ctx, corev1.EventSource{Component: names.Controller}), &gauges{states: states.Lister()}
+	registry, operations := metrics.New(gauges.collect, metrics.Reserve)
+	probes.live, probes.metrics = set.Check, prometheus.Gatherers{registry, prometheus.GathererFunc(gatherQueues)}
+	offers, err := catalog.New(ctx, clients.Core)
+	err = errors.Join(err, mgr.Add(gauges),
+		(&class.Reconciler{
+			Clients: clients, Reporter: generate.NewReporter(config.Clock, events), Parameters: gpus.GpuClassParameters(), Classes: classes, Nodes: core.Nodes(),
+		}).Setup(set),
+		(&parameters.Reconciler{
+			Clients: clients, Events: events, Reporter: generate.NewReporter(config.Clock, events), Catalog: offers,
+			Parameters: gpus.GpuClaimParameters(), States: states, GpuQuotas: gpus.GpuQuotas(), Classes: classes, Claims: claims, Templates: templates,
+			Namespaces: core.Namespaces(), ResourceQuotas: core.ResourceQuotas(), WaitingPods: unscheduled.Core().V1().Pods(),
+		}).Setup(set),
+		(&reservation.Reconciler{
+			Clients: clients, Clock: config.Clock, Events: events, Operations: operations, Namespace: config.Namespace, StrandedAfter: config.StrandedAfter,
+			Evictor: eviction.Evictor{Clients: clients, Events: events, Namespace: config.Namespace}, States: states, Classes: classes, Claims: claims,
+		}).Setup(set),
+	)
+	if config.Webhook.Listener != nil {
+		quotas := &quotawebhook.Reconciler{
+			Webhook: config.Webhook, Clients: clients, Clock: config.Clock, Namespace: config.Namespace, Catalog: offers,
+			Quotas: gpus.GpuQuotas(), States: states.Lister(), Classes: classes, Claims: claims, Templates: templates.Lister(),
+			Secrets: webhook.Core().V1().Secrets(), Configurations: webhook.Admissionregistration().V1().ValidatingWebhookConfigurations(),
+		}
+		gauges.quotas = gpus.GpuQuotas().Lister()
+		err = errors.Join(err, quotas.Setup(set), mgr.Add(webhookServer{probes.require("quota"), quotas.Serve}))
 	}
-	return object, nil
+	if config.Alerts.Enabled() {
+		err = errors.Join(err, mgr.Add(webhookServer{probes.require("alerts"), func(ctx context.Context, serving func()) error {
+			return config.Alerts.Serve(ctx, clients, events, config.Namespace, config.Clock, serving)
+		}}))
+	}
+	return []factory{builtin, unscheduled, webhook, custom, own}, err
 }

@@ -2,34 +2,56 @@ package controller
 
 import (
 	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/klog/v2"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	gpulisters "github.com/intelgpudra/intel-gpu-dra/pkg/generated/listers/gpu/v1alpha2"
 )
 
-// Metrics returns the replica's metrics.
-func (c *Controller) Metrics() prometheus.Gatherer { return c.registry }
+// gatherQueues leaves out controller-runtime's other metrics, which would repeat those of Go and the process.
+func gatherQueues() ([]*dto.MetricFamily, error) {
+	families, err := ctrlmetrics.Registry.Gather()
+	return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool {
+		return !strings.HasPrefix(family.GetName(), "workqueue_") && !strings.HasPrefix(family.GetName(), "controller_runtime_reconcile_")
+	}), err
+}
 
-// Guard returns what protects the metrics.
-func (c *Controller) Guard() *kube.Guard { return kube.NewGuard(c.config.Clients.Core, c.config.Clock) }
+// gauges leaves the cluster's gauges to the leader, so that a sum counts each GPU once.
+type gauges struct {
+	states gpulisters.GpuAllocationStateLister
+	// quotas is nil if they are not enforced.
+	quotas  gpulisters.GpuQuotaLister
+	leading atomic.Bool
+}
 
-// collect leaves the cluster's gauges to the leader, so that a sum counts each GPU once.
-func (c *Controller) collect(gauge metrics.Gauge) {
-	env := c.leading.Load()
-	gauge("leader", "Whether this controller leads.", metrics.Flag(env != nil))
-	if env != nil {
-		states, _ := env.states.Lister().List(labels.Everything())
+// Start is called once this replica leads, which it does until it ends.
+func (g *gauges) Start(ctx context.Context) error {
+	klog.FromContext(ctx).Info("Leading")
+	g.leading.Store(true)
+	return nil
+}
+
+func (g *gauges) collect(gauge metrics.Gauge) {
+	leading := g.leading.Load()
+	gauge("leader", "Whether this controller leads.", metrics.Flag(leading))
+	if leading {
+		states, _ := g.states.List(labels.Everything())
 		collectFleet(gauge, fleet.Nodes(states))
-		if env.Webhook.Listener != nil {
-			quotas, _ := env.gpus.GpuQuotas().Lister().List(labels.Everything())
-			collectQuotas(gauge, quotas)
-		}
+	}
+	if leading && g.quotas != nil {
+		quotas, _ := g.quotas.List(labels.Everything())
+		collectQuotas(gauge, quotas)
 	}
 }
 

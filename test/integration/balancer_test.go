@@ -11,7 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/quotawebhook"
 )
 
 // balancer stands in for the quota's Service: it gives connections to the running replicas in turn.
@@ -44,12 +44,12 @@ func newBalancer() *balancer {
 	return b
 }
 
-func (b *balancer) join() controller.Webhook {
+func (b *balancer) join() quotawebhook.Webhook {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	replica := &replicaListener{Listener: listenLocally()}
 	b.replicas = append(b.replicas, replica)
-	return controller.Webhook{Listener: replica, URL: &url.URL{Scheme: "https", Host: b.Addr().String()}}
+	return quotawebhook.Webhook{Listener: replica, URL: &url.URL{Scheme: "https", Host: b.Addr().String()}}
 }
 
 // dial returns nil if no replica listens.

@@ -74,16 +74,20 @@ func (c *cluster) run(ctx context.Context, stdin, tool string, args ...string) (
 }
 
 func (c *cluster) as(user string, extra map[string][]string, through ...*line) kube.Clients {
+	return clientsFor(c.configAs(user, extra, through...))
+}
+
+func (c *cluster) configAs(user string, extra map[string][]string, through ...*line) *rest.Config {
 	config := c.Config()
 	config.Impersonate = rest.ImpersonationConfig{UserName: user, Extra: extra}
 	for _, l := range through {
 		config.Wrap(l.wrap)
 	}
-	return clientsFor(config)
+	return config
 }
 
-func (c *cluster) asController(through ...*line) kube.Clients {
-	return c.as(serviceAccount("controller"), nil, through...)
+func (c *cluster) asController() kube.Clients {
+	return c.as(serviceAccount("controller"), nil)
 }
 
 // asPlugin has the identity that a pod's token gives on that node.

@@ -94,5 +94,5 @@ func TestADeposedLeaderEnds(t *testing.T) {
 	defer time.AfterFunc(patience, deposed.cancel).Stop()
 	awaitLeader(t, "deposed")
 	giveLeaseAway(t, 3600)
-	assert.NoError(t, refusedWith("lost the lead", deposed.wait()))
+	assert.NoError(t, refusedWith("leader election lost", deposed.wait()))
 }

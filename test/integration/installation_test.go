@@ -18,7 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
-	"github.com/intelgpudra/intel-gpu-dra/internal/controller/lifecycle"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/installation"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
@@ -49,7 +49,7 @@ func TestTheUninstallJobDoesNothingIfKubectlMadeIt(t *testing.T) {
 	u.podWithClaim(n, u.addClaim("live", wholeGPU)).scheduled()
 	for manager, wantRefusal := range map[string]string{"kubectl": "", "kubectl-client-side-apply": "", "helm": "still have GPUs", "argocd-controller": "still have GPUs"} {
 		assert.NoError(t, post(shared.Clients, "/apis/batch/v1/namespaces/"+u.namespace+"/jobs", fmt.Sprintf(job, manager)).Param("fieldManager", manager).Do(t.Context()).Error())
-		uninstall := lifecycle.Uninstall{Clients: shared.Clients, Clock: clock.RealClock{}, Namespace: u.namespace, Job: manager}
+		uninstall := installation.Uninstall{Clients: shared.Clients, Clock: clock.RealClock{}, Namespace: u.namespace, Job: manager}
 		assert.NoError(t, refusedWith(wantRefusal, uninstall.Run(t.Context())))
 	}
 }

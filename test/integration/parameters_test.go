@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
@@ -143,4 +144,32 @@ func TestRefusedParametersAreTriedAgainOnlyAfterAChange(t *testing.T) {
 	for _, p := range all {
 		assert.NoError(t, errorOf(u.claim(p.ready())))
 	}
+}
+
+func TestParametersThatAQuotaRefusesSaySoInACondition(t *testing.T) {
+	t.Parallel()
+	newNode(t, "flex-170")
+	expect := func(u tenant, name string, want bool) {
+		t.Helper()
+		object, err := shared.GPU.GpuV1alpha2().GpuClaimParameters(u.namespace).Get(t.Context(), name, metav1.GetOptions{})
+		assert.NoError(t, errors.Join(err, differs(want, meta.IsStatusConditionTrue(object.Status.Conditions, v1alpha2.ConditionQuotaExceeded))))
+	}
+	u := newTenant(t)
+	u.addQuota("team", "millicores: 0")
+	p := u.addParams("share", "{millicores: 1, shareable: true}")
+	p.await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, quota.Exceeded)
+	expect(u, p.name, true)
+	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 1000}}}")
+	expect(u, p.ready(), false)
+
+	u = newTenant(t)
+	const claims = "count/resourceclaims.resource.k8s.io"
+	quotas := "/api/v1/namespaces/" + u.namespace + "/resourcequotas"
+	assert.NoError(t, post(shared.Clients, quotas, "{metadata: {name: none}, spec: {hard: {"+claims+": 0}}}").Do(t.Context()).Error())
+	mergePatch(t, quotas+"/none/status", "{status: {hard: {"+claims+": 0}, used: {"+claims+": 0}}}")
+	eventually(t, func() error { return refusedWith("exceeded quota", u.tryClaim(claimSpec(wholeGPU))) })
+	u.addParams("whole", "{count: 1, shareable: true}").await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, "exceeded quota")
+	expect(u, "whole", true)
+	u.addParams("monitor", "{className: gpu-monitor.intel.com, count: 1}").await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, "")
+	expect(u, "monitor", false)
 }

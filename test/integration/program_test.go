@@ -61,14 +61,18 @@ func startController(identity string, lease time.Duration) *program {
 }
 
 func startControllerOn(through *line, identity string, lease time.Duration, options ...func(*controller.Config)) *program {
+	address, err := shared.ReserveAddress()
+	if err != nil {
+		panic(err)
+	}
 	config := controller.Config{
-		Clients: shared.asController(through), Clock: clock.RealClock{}, Namespace: driverNamespace,
+		REST: shared.configAs(serviceAccount("controller"), nil, through), ProbeAddress: address, Clock: clock.RealClock{}, Namespace: driverNamespace,
 		Identity: identity, LeaseDuration: lease, StrandedAfter: time.Second, Webhook: quotaService.join(),
 	}
 	for _, option := range options {
 		option(&config)
 	}
-	return start(controller.New(config), through, "")
+	return start(replica{config: config}, through, "")
 }
 
 // option changes how a node's plugin is configured.

@@ -78,6 +78,9 @@ alerts:
 controller:
   # One leads; the others stand by.
   replicas: 2
+  # How many replicas a drain may take at once: a number or a percentage. auto is 1 if Helm sees two
+  # untainted nodes that match nodeSelector, and otherwise 100%, so that the only node can be drained.
+  maxUnavailable: auto
   # How long a GPU may stay held with no allocation before it is tainted, and the claim that waits is told.
   strandedAfter: 15s
   logLevel: 0

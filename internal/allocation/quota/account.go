@@ -2,6 +2,7 @@ package quota
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,6 +73,9 @@ func Admit(quota *v1alpha2.GpuQuota, change Change, now time.Time) (v1alpha2.Gpu
 	return status, nil
 }
 
+// ErrExceeded is wrapped by every refusal for a limit.
+var ErrExceeded = errors.New(Exceeded)
+
 // check lets a claim pass a resource that it does not draw on, even one that is over its limit.
 func check(quota *v1alpha2.GpuQuota, used, asked Amounts) error {
 	var requested, uses, limits []string
@@ -84,8 +88,8 @@ func check(quota *v1alpha2.GpuQuota, used, asked Amounts) error {
 	if requested == nil {
 		return nil
 	}
-	return fmt.Errorf("%s%s, requested: %s, used: %s, limited: %s",
-		Exceeded, quota.Name, strings.Join(requested, ","), strings.Join(uses, ","), strings.Join(limits, ","))
+	return fmt.Errorf("%w%s, requested: %s, used: %s, limited: %s",
+		ErrExceeded, quota.Name, strings.Join(requested, ","), strings.Join(uses, ","), strings.Join(limits, ","))
 }
 
 // Census is a namespace's claims. They must have been read after the quotas that it is applied to: an

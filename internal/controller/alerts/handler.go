@@ -17,7 +17,7 @@ const (
 	maxBody = 1 << 20
 	// writeTimeout turns an API server that hangs into a reply that Alertmanager retries.
 	writeTimeout = 30 * time.Second
-	// parallelNodes leaves most of the client's rate limit to the ledgers.
+	// parallelNodes leaves most of the client's rate limit to reservations.
 	parallelNodes = 8
 )
 

@@ -194,10 +194,8 @@ func TestFailedWrites(t *testing.T) {
 }
 
 func TestServeIsOffByDefaultAndNeedsAToken(t *testing.T) {
-	if err := new(Options).Serve(t.Context(), kube.Clients{}, "", nil); err != nil {
-		t.Errorf("by default: %v", err)
-	}
-	if err := (&Options{address: "127.0.0.1:0"}).Serve(t.Context(), kube.Clients{}, "", nil); err == nil {
+	assert.Equal(t, false, new(Options).Enabled())
+	if err := (&Options{address: "127.0.0.1:0"}).Serve(t.Context(), kube.Clients{}, nil, "", nil, nil); err == nil {
 		t.Error("it serves without a token")
 	}
 }

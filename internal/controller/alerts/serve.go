@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
@@ -35,24 +35,20 @@ func (o *Options) AddTo(flags *pflag.FlagSet) {
 	flags.Func("alert-group", "a `label=value` that notifications must be grouped by; repeat it for more labels, or other values of one", o.filter.addGroup)
 }
 
-// Serve accepts notifications until ctx ends. It returns at once if the webhook is off.
-func (o *Options) Serve(ctx context.Context, clients kube.Clients, namespace string, clock clock.PassiveClock) error {
-	if o.address == "" {
-		return nil
-	}
+// Enabled reports whether there is anything to serve.
+func (o *Options) Enabled() bool { return o.address != "" }
+
+// Serve accepts notifications until ctx ends. It calls serving once it has its token and listens.
+func (o *Options) Serve(ctx context.Context, clients kube.Clients, events record.EventRecorder, namespace string, clock clock.PassiveClock, serving func()) error {
 	token, err := o.openToken(ctx, clients, namespace)
 	if err != nil {
 		return err
 	}
-	states := &store{
-		client: clients.GPU.GpuV1alpha2().GpuAllocationStates(namespace),
-		events: clients.Recorder(ctx, corev1.EventSource{Component: "intel-gpu-dra-controller"}),
-		clock:  clock,
-	}
+	states := &store{client: clients.GPU.GpuV1alpha2().GpuAllocationStates(namespace), events: events, clock: clock}
 	server := &http.Server{
 		Addr:              o.address,
 		Handler:           newHandler(token, o.filter, states),
-		BaseContext:       func(net.Listener) context.Context { return ctx },
+		BaseContext:       func(net.Listener) context.Context { serving(); return ctx },
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       time.Minute,
 		MaxHeaderBytes:    16 << 10,

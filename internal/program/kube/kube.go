@@ -78,15 +78,24 @@ func (f *Flags) AddTo(flags *pflag.FlagSet) {
 
 // Clients connects as the flags say.
 func (f *Flags) Clients() (Clients, error) {
+	config, err := f.Config()
+	if err != nil {
+		return Clients{}, err
+	}
+	return NewClients(config)
+}
+
+// Config says how to reach the API server.
+func (f *Flags) Config() (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 	if err != nil {
-		return Clients{}, fmt.Errorf("find the API server: %w", err)
+		return nil, fmt.Errorf("find the API server: %w", err)
 	}
 	// Within a cluster, compression costs more than it saves.
 	config.QPS, config.Burst, config.DisableCompression = f.qps, f.burst, true
-	return NewClients(config)
+	return config, nil
 }
 
 // Watch runs an informer until ctx ends. It returns once the handler has seen what exists.
@@ -101,6 +110,9 @@ func Watch[T cache.Object](ctx context.Context, informer cache.TypedSharedIndexI
 	}
 	return nil
 }
+
+// Unscheduled is a field selector for pods.
+const Unscheduled = "status.phase=Pending,spec.nodeName="
 
 // Named narrows an informer to the object with this name.
 func Named(name string) func(*metav1.ListOptions) {

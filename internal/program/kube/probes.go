@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Program is the controller or the plugin.
+// Program is what RunWithProbes runs.
 type Program interface {
 	Run(ctx context.Context) error
 	Ready() error

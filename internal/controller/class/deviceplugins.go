@@ -1,0 +1,56 @@
+package class
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
+)
+
+// trimNode keeps those of Intel's GPU resources that a node has any of.
+func trimNode(node *corev1.Node) *corev1.Node {
+	served := maps.Clone(node.Status.Allocatable)
+	maps.DeleteFunc(served, func(name corev1.ResourceName, amount resource.Quantity) bool {
+		return amount.IsZero() || !strings.HasPrefix(string(name), names.Driver+"/")
+	})
+	return &corev1.Node{ObjectMeta: kube.Identity(node), Status: corev1.NodeStatus{Allocatable: served}}
+}
+
+// listDevicePlugins notes on a DeviceClass the nodes where Intel's device plugin still serves its extended
+// resource. The chart's policy for pods with spec.nodeName reads that, and leaves those nodes' pods alone.
+func (r *Reconciler) listDevicePlugins(ctx context.Context, name string) error {
+	class, _ := r.Classes.Lister().Get(name)
+	if class == nil || class.Spec.ExtendedResourceName == nil {
+		return nil
+	}
+	nodes, _ := r.Nodes.Lister().List(labels.Everything())
+	served := sets.New[string]()
+	for _, node := range nodes {
+		if _, has := node.Status.Allocatable[corev1.ResourceName(*class.Spec.ExtendedResourceName)]; has {
+			served.Insert(node.Name)
+		}
+	}
+	list := strings.Join(sets.List(served), ",")
+	if list == class.Annotations[names.DevicePluginNodesAnnotation] {
+		return nil
+	}
+	class = class.DeepCopy()
+	metav1.SetMetaDataAnnotation(&class.ObjectMeta, names.DevicePluginNodesAnnotation, list)
+	if list == "" {
+		delete(class.Annotations, names.DevicePluginNodesAnnotation)
+	}
+	if _, err := r.Clients.Core.ResourceV1().DeviceClasses().Update(ctx, class, metav1.UpdateOptions{}); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("list the device plugin's nodes: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package quotawebhook
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/quotawebhook/admission"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// Serve answers the API server until ctx ends.
+func (q *Reconciler) Serve(ctx context.Context, serving func()) error {
+	serving()
+	return admission.Serve(ctx, q.Listener, q.certificate, q.admit)
+}
+
+// admit books a claim's creation or allocation in each quota of its namespace. Any replica may do so:
+// of two that have read the same status, only one can write.
+func (q *Reconciler) admit(ctx context.Context, review admission.Review) error {
+	claim := review.Claim
+	prices, err := q.prices(ctx)
+	if err != nil {
+		return err
+	}
+	change := quota.Change{Claim: claim, Amounts: prices.Of(ctx, claim), ByKubernetes: review.ByKubernetes}
+	if change.Amounts == (quota.Amounts{}) {
+		return nil
+	}
+	done, err := q.locks.lock(ctx, claim.Namespace)
+	if err != nil {
+		return err
+	}
+	defer done()
+	for {
+		objects, err := q.read(ctx, claim.Namespace)
+		if err != nil {
+			return err
+		}
+		err = q.book(ctx, objects, change, prices, review.DryRun)
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+	}
+}
+
+func (q *Reconciler) book(ctx context.Context, objects []v1alpha2.GpuQuota, change quota.Change, prices *quota.Prices, dryRun bool) (err error) {
+	if slices.ContainsFunc(objects, func(object v1alpha2.GpuQuota) bool { return !quota.IsCounted(&object) }) {
+		census, err := q.census(ctx, change.Claim.Namespace, prices)
+		if err != nil {
+			return err
+		}
+		for i := range objects {
+			objects[i].Status = census.Settle(objects[i].Status, q.isDeleted, q.Clock.Now())
+		}
+	}
+	for i := range objects {
+		if objects[i].Status, err = quota.Admit(&objects[i], change, q.Clock.Now()); err != nil {
+			return err
+		}
+	}
+	for i := 0; i < len(objects) && !dryRun && err == nil; i++ {
+		err = q.write(ctx, &objects[i])
+	}
+	return err
+}
+
+// namespaceLocks lets one writer of a replica at a namespace's quotas at a time, which spares it conflicts with itself.
+type namespaceLocks struct {
+	mu sync.Mutex
+	// held has, by namespace, a channel that is closed when the lock is released.
+	held map[string]chan struct{}
+}
+
+func (l *namespaceLocks) lock(ctx context.Context, namespace string) (done func(), err error) {
+	for {
+		l.mu.Lock()
+		ended, busy := l.held[namespace]
+		if !busy {
+			ended = make(chan struct{})
+			l.held[namespace] = ended
+		}
+		l.mu.Unlock()
+		if !busy {
+			return func() {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				delete(l.held, namespace)
+				close(ended)
+			}, nil
+		}
+		select {
+		case <-ended:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
