@@ -12,7 +12,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// FuzzNotification checks that any body leaves a ledger that can be stored and published, with the
+// FuzzNotification checks that any body leaves a spec that can be stored and published, with the
 // other writers' reasons as they were.
 func FuzzNotification(f *testing.F) {
 	const one = `{"status":%q,"startsAt":%q,"labels":{"alertname":%q,"node":"n1","pci_bdf":"AF:00.0","pci_dev":"0x56C0"}}`

@@ -55,7 +55,8 @@ func (o *Options) Serve(ctx context.Context, clients kube.Clients, events record
 	}
 	// Alertmanager sends again what is cut off.
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+	err = server.ListenAndServe()
+	if !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve the alert webhook: %w", err)
 	}
 	return nil

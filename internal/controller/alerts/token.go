@@ -57,7 +57,8 @@ func secretToken(ctx context.Context, client kubernetes.Interface, namespace, na
 		secret = secret.DeepCopy()
 		secret.Data = map[string][]byte{tokenKey: []byte(rand.Text() + rand.Text())}
 		// A conflict means that another replica was first.
-		if _, err := client.CoreV1().Secrets(namespace).Update(ctx, secret, metav1.UpdateOptions{}); err != nil && !apierrors.IsConflict(err) {
+		_, err := client.CoreV1().Secrets(namespace).Update(ctx, secret, metav1.UpdateOptions{})
+		if err != nil && !apierrors.IsConflict(err) {
 			klog.FromContext(ctx).Error(err, "Generating the alert webhook's token failed")
 		}
 	}

@@ -49,7 +49,8 @@ func (r *Reconciler) listDevicePlugins(ctx context.Context, name string) error {
 	if list == "" {
 		delete(class.Annotations, names.DevicePluginNodesAnnotation)
 	}
-	if _, err := r.Clients.Core.ResourceV1().DeviceClasses().Update(ctx, class, metav1.UpdateOptions{}); client.IgnoreNotFound(err) != nil {
+	_, err := r.Clients.Core.ResourceV1().DeviceClasses().Update(ctx, class, metav1.UpdateOptions{})
+	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("list the device plugin's nodes: %w", err)
 	}
 	return nil

@@ -72,7 +72,8 @@ func (u Uninstall) Run(ctx context.Context) error {
 	if err = cmp.Or(err, now.checkNoClaims()); err != nil {
 		return err
 	}
-	if err = u.annotate(ctx, `"true"`); err == nil {
+	err = u.annotate(ctx, `"true"`)
+	if err == nil {
 		err = u.awaitCleared(ctx)
 	}
 	if err != nil {
@@ -94,7 +95,8 @@ func (u Uninstall) awaitCleared(ctx context.Context) error {
 		if err = cmp.Or(err, now.checkNoClaims()); err != nil {
 			return err
 		}
-		if err = now.checkCleared(); err == nil || u.Clock.Since(began) >= u.Timeout {
+		err = now.checkCleared()
+		if err == nil || u.Clock.Since(began) >= u.Timeout {
 			return err
 		}
 		select {

@@ -178,7 +178,8 @@ func (q *Reconciler) census(ctx context.Context, namespace string, prices *quota
 
 // write fails with a conflict unless the quota is as it was read, or gone.
 func (q *Reconciler) write(ctx context.Context, object *v1alpha2.GpuQuota) error {
-	if _, err := q.Clients.GPU.GpuV1alpha2().GpuQuotas(object.Namespace).UpdateStatus(ctx, object, metav1.UpdateOptions{}); client.IgnoreNotFound(err) != nil {
+	_, err := q.Clients.GPU.GpuV1alpha2().GpuQuotas(object.Namespace).UpdateStatus(ctx, object, metav1.UpdateOptions{})
+	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("update GpuQuota %s: %w", object.Name, err)
 	}
 	return nil
@@ -228,7 +229,8 @@ func (q *Reconciler) count(ctx context.Context, namespace string, prices *quota.
 		if quota.Frees(before, after) {
 			q.setRelaxed(namespace, true)
 		}
-		if objects[i].Status = after; !equality.Semantic.DeepEqual(before, after) {
+		objects[i].Status = after
+		if !equality.Semantic.DeepEqual(before, after) {
 			err = errors.Join(err, q.write(ctx, &objects[i]))
 		}
 	}

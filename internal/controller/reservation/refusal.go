@@ -78,7 +78,8 @@ func (r *Reconciler) explain(ctx context.Context, node string, claim *resourceap
 		return nil
 	}
 	patch := kube.Patch{}.Set("/status/devices", statuses).IfVersion(claim.ResourceVersion)
-	if _, err := r.Clients.Core.ResourceV1().ResourceClaims(claim.Namespace).Patch(ctx, claim.Name, types.JSONPatchType, patch.Bytes(), metav1.PatchOptions{}, "status"); client.IgnoreNotFound(err) != nil {
+	_, err := r.Clients.Core.ResourceV1().ResourceClaims(claim.Namespace).Patch(ctx, claim.Name, types.JSONPatchType, patch.Bytes(), metav1.PatchOptions{}, "status")
+	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("set a condition on claim %s/%s: %w", claim.Namespace, claim.Name, err)
 	}
 	if refusal != nil {

@@ -172,7 +172,8 @@ func (r *Reconciler) checkClasses(claim *resourceapi.ResourceClaim) (err error) 
 func (r *Reconciler) write(ctx context.Context, state *v1alpha2.GpuAllocationState, reservations map[string]v1alpha2.AllocatedClaim, taints map[string]v1alpha2.TaintedGpu, unclaimed map[string]string) error {
 	patch := kube.SetIfChanged(nil, "/spec/allocatedClaims", state.Spec.AllocatedClaims, reservations)
 	patch = kube.SetIfChanged(patch, "/spec/unclaimedOffers", state.Spec.UnclaimedOffers, unclaimed)
-	if patch = kube.SetIfChanged(patch, "/spec/taintedDevices", state.Spec.TaintedDevices, taints); len(patch) == 0 {
+	patch = kube.SetIfChanged(patch, "/spec/taintedDevices", state.Spec.TaintedDevices, taints)
+	if len(patch) == 0 {
 		return nil
 	}
 	return r.Clients.PatchState(ctx, r.Namespace, state.Name, patch.IfVersion(state.ResourceVersion))
