@@ -9,7 +9,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
-	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/settings"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
