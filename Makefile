@@ -71,7 +71,7 @@ lint: ## Run go vet, golangci-lint and helm lint
 	bin/helm lint --strict deployments/helm/intel-gpu-dra
 
 .PHONY: generate
-generate: ## Regenerate the clients and the CRDs from pkg/apis
+generate: ## Regenerate the clients and the CRDs from pkg/apis, and the stubs for xpumd
 	hack/generate.sh
 
 .PHONY: verify

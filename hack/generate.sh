@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Regenerates the deep copies, pkg/generated and the CRDs from pkg/apis.
+# Regenerates the deep copies, pkg/generated and the CRDs from pkg/apis, and the stubs for xpumd from their .proto.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-hack/build-tools.sh "$PWD/bin" codegen
+hack/build-tools.sh "$PWD/bin" codegen protobuf
 export PATH=$PWD/bin:$PATH
 
 module=$(go list -m)
@@ -29,3 +29,7 @@ rm -rf "$out" "$crds"
     --listers-package "$module/$out/listers" "$types"
 }
 controller-gen crd paths="$types" output:crd:dir="$crds"
+
+stubs=$PWD/internal/machine/xpumd/deviceinfo
+rm -f "$stubs"/*.pb.go
+CGO_ENABLED=0 go -C hack/tools/protobuf run -trimpath . "$stubs/deviceinfo.proto" protoc-gen-go protoc-gen-go-grpc

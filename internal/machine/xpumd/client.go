@@ -11,16 +11,15 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/protobuf/types/known/emptypb"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd/deviceinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
 const (
-	watchMethod = "/deviceinfo.DeviceInfo/WatchDeviceHealth"
-	firstDelay  = time.Second
+	firstDelay = time.Second
 	// maxDelay is how long a daemon that starts late may go unnoticed.
 	maxDelay = 30 * time.Second
 	// steadyAfter is how long a stream must last to count as a recovery. A daemon that dies after
@@ -96,24 +95,16 @@ func (c *Client) watch(ctx context.Context) error {
 	}
 	defer func() { _ = conn.Close() }()
 
-	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, watchMethod)
+	stream, err := deviceinfo.NewDeviceInfoClient(conn).WatchDeviceHealth(ctx, &deviceinfo.HealthRequest{})
 	if err != nil {
 		return fmt.Errorf("connect: %w", err)
 	}
-	if err := stream.SendMsg(&emptypb.Empty{}); err != nil {
-		return fmt.Errorf("ask for reports: %w", err)
-	}
 	for {
-		// Empty knows no fields, so it keeps the whole message as it came.
-		var message emptypb.Empty
-		if err := stream.RecvMsg(&message); err != nil {
+		response, err := stream.Recv()
+		if err != nil {
 			return fmt.Errorf("receive a report: %w", err)
 		}
-		next, err := decode(message.ProtoReflect().GetUnknown())
-		if err != nil {
-			return fmt.Errorf("decode a report: %w", err)
-		}
-		c.remember(next)
+		c.remember(reportOf(response))
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package xpumdtest is a fake xpumd for tests.
+// Package xpumdtest is a fake xpumd for tests. It does without the generated stubs, and so checks them.
 package xpumdtest
 
 import (

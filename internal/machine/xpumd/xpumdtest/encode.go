@@ -27,7 +27,7 @@ type Health struct {
 	Reason, Message string
 }
 
-// Encode returns a DeviceHealthResponse.
+// Encode returns a response as it is on the wire.
 func Encode(devices ...Device) []byte {
 	var response []byte
 	for _, device := range devices {

@@ -8,7 +8,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd/deviceinfo"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/xpumd/xpumdtest"
 )
 
@@ -18,6 +20,25 @@ func encode(address string, health ...xpumdtest.Health) []byte {
 	return xpumdtest.Encode(xpumdtest.Device{PCIAddress: address, Health: health})
 }
 
+func decode(data []byte) (report, error) {
+	var response deviceinfo.HealthResponse
+	err := proto.Unmarshal(data, &response)
+	return reportOf(&response), err
+}
+
+// wire is a response byte by byte: each field's tag, then its length or its value.
+const wire = "" +
+	"\x0a\x33" + // 1: a device
+	"\x0a\x15" + // 1: its info
+	"\x0a\x03abc" + // 1: a field that is not read
+	"\x1a\x0e" + // 3: PCI
+	"\x0a\x0c0000:af:00.0" + // 1: the address
+	"\x12\x1a" + // 2: its health in one domain
+	"\x0a\x06memory" + // 1: the domain
+	"\x10\x04" + // 2: the severity
+	"\x1a\x03ecc" + // 3: the reason
+	"\x22\x09bad cells" // 4: the message
+
 func TestDecode(t *testing.T) {
 	critical, failed := xpumdtest.Health{Severity: xpumdtest.Critical}, xpumdtest.Health{Severity: xpumdtest.Failed}
 	for name, test := range map[string]struct {
@@ -25,6 +46,14 @@ func TestDecode(t *testing.T) {
 		want    report
 		wantErr bool
 	}{
+		"the fields have the daemon's numbers": {
+			data: []byte(wire),
+			want: report{gpu: {{Domain: "memory", Reason: "ecc", Message: "bad cells", Failed: true}}},
+		},
+		"text that is not UTF-8 does not void the report": {
+			data: encode(gpu, xpumdtest.Health{Severity: xpumdtest.Critical, Message: "a\xffb"}),
+			want: report{gpu: {{Message: "a\ufffdb"}}},
+		},
 		"only critical and failed are problems": {
 			data: encode(gpu, xpumdtest.Health{}, xpumdtest.Health{Severity: xpumdtest.OK}, xpumdtest.Health{Severity: xpumdtest.Warning}, critical, failed, xpumdtest.Health{Severity: 9}),
 			want: report{gpu: {{}, {Failed: true}}},
