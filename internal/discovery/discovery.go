@@ -97,7 +97,8 @@ func (s scanner) readAll(addresses []string, vfs map[string]int) (found Inventor
 		if !s.isIntelGPU(address) {
 			continue
 		}
-		if gpu, why := s.read(address, vfs); why != nil {
+		gpu, why := s.read(address, vfs)
+		if why != nil {
 			found.skip(gpu, why)
 		} else {
 			found.GPUs = append(found.GPUs, gpu)
@@ -120,7 +121,8 @@ func (s scanner) isIntelGPU(address string) bool {
 		return false
 	}
 	// xe also serves accelerators that are not of the display class.
-	if driver, _ := sysfs.LinkName(s.Sysfs, sysfs.Device(address, "driver")); driver == drm.Xe || driver == drm.I915 {
+	driver, _ := sysfs.LinkName(s.Sysfs, sysfs.Device(address, "driver"))
+	if driver == drm.Xe || driver == drm.I915 {
 		return true
 	}
 	class, classErr := sysfs.ReadUint(s.Sysfs, sysfs.Device(address, "class"))
@@ -156,7 +158,8 @@ func (s scanner) vfIndexes(parent string) map[string]int {
 
 func (s scanner) readLinks(address string, vfs map[string]int) (gpu GPU, err error) {
 	gpu.Address = address
-	if gpu.ParentAddress, _ = sysfs.LinkName(s.Sysfs, sysfs.Device(address, "physfn")); gpu.ParentAddress != "" {
+	gpu.ParentAddress, _ = sysfs.LinkName(s.Sysfs, sysfs.Device(address, "physfn"))
+	if gpu.ParentAddress != "" {
 		gpu.VFIndex, gpu.Siblings = vfs[address], len(vfs)
 	}
 	gpu.Driver, err = s.Function(address).Driver()
@@ -207,7 +210,8 @@ func (s scanner) read(address string, vfs map[string]int) (GPU, *v1alpha2.Findin
 func (s scanner) readTopology(gpu *GPU) {
 	// The kernel writes -1 where there is no NUMA node.
 	text, _ := sysfs.ReadString(s.Sysfs, sysfs.Device(gpu.Address, "numa_node"))
-	if node, err := strconv.Atoi(text); err == nil && node >= 0 {
+	node, err := strconv.Atoi(text)
+	if err == nil && node >= 0 {
 		gpu.NUMANode = &node
 	}
 	gpu.PCIeRoot = pcieRoot(s.Sysfs, gpu.Address)

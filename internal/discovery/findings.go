@@ -35,8 +35,8 @@ const (
 	NoVFIODriver    = "NoVFIODriver"
 )
 
-func finding(reason, cause, cure string) *v1alpha2.Finding {
-	return &v1alpha2.Finding{Reason: reason, Cause: cause, Cure: cure}
+func finding(reason, cause, fix string) *v1alpha2.Finding {
+	return &v1alpha2.Finding{Reason: reason, Cause: cause, Cure: fix}
 }
 
 func (g *GPU) find(finding *v1alpha2.Finding) {
@@ -96,20 +96,21 @@ func noSRIOVHardware() *v1alpha2.Finding {
 }
 
 func noSRIOVDriver(gpu GPU, noSpace bool) *v1alpha2.Finding {
-	cause, cure := "this i915 cannot make VFs", "use Intel's backport with i915.max_vfs, or xe where it supports the GPU"
-	switch entry, _ := catalog.Lookup(uint16(gpu.DeviceID)); {
+	cause, fix := "this i915 cannot make VFs", "use Intel's backport with i915.max_vfs, or xe where it supports the GPU"
+	entry, _ := catalog.Lookup(uint16(gpu.DeviceID))
+	switch {
 	case gpu.Driver == drm.Xe:
 		cause = "this xe cannot make VFs on it, or cannot give them time slices"
-		cure = "use Linux 6.19 or later (or on 6.18 mount debugfs, which lockdown closes), and do not set xe.max_vfs=0"
+		fix = "use Linux 6.19 or later (or on 6.18 mount debugfs, which lockdown closes), and do not set xe.max_vfs=0"
 	case gpu.Integrated:
-		cure = "use i915-sriov-dkms with i915.enable_guc=3 and i915.max_vfs=7, or xe where it supports the GPU"
+		fix = "use i915-sriov-dkms with i915.enable_guc=3 and i915.max_vfs=7, or xe where it supports the GPU"
 	case entry.Family == "Data Center Max":
-		cure = "use Intel's backport with i915.max_vfs and i915.enable_iaf=0, which turns Xe Link off"
+		fix = "use Intel's backport with i915.max_vfs and i915.enable_iaf=0, which turns Xe Link off"
 	}
 	if noSpace {
-		cure += "; also switch on SR-IOV in the BIOS"
+		fix += "; also switch on SR-IOV in the BIOS"
 	}
-	return finding(NoSRIOVDriver, cause, cure)
+	return finding(NoSRIOVDriver, cause, fix)
 }
 
 func noVFSpace() *v1alpha2.Finding {
@@ -124,11 +125,11 @@ func scrubUnknown() *v1alpha2.Finding {
 }
 
 func scrubUnknownForVM(parentDriver string) *v1alpha2.Finding {
-	cure := "write 0 to its parent's sriov_numvfs once the VFs are idle; the plugin then makes VFs for VMs, with new memory for each"
+	fix := "write 0 to its parent's sriov_numvfs once the VFs are idle; the plugin then makes VFs for VMs, with new memory for each"
 	if parentDriver == drm.Xe {
-		cure = awaitScrubs
+		fix = awaitScrubs
 	}
-	return finding(ScrubUnknown, "no VM can have it, because nothing tells when its memory is scrubbed", cure)
+	return finding(ScrubUnknown, "no VM can have it, because nothing tells when its memory is scrubbed", fix)
 }
 
 func unsafeUnbind() *v1alpha2.Finding {
@@ -151,11 +152,11 @@ func drivesConsole() *v1alpha2.Finding {
 }
 
 func unusableGroup(err error) *v1alpha2.Finding {
-	cure := "move the card to a slot with ACS; if the other device is its audio function, bind that to vfio-pci"
+	fix := "move the card to a slot with ACS; if the other device is its audio function, bind that to vfio-pci"
 	if errors.Is(err, pci.ErrNoIOMMU) {
-		cure = "switch on VT-d in the BIOS, and boot with intel_iommu=on"
+		fix = "switch on VT-d in the BIOS, and boot with intel_iommu=on"
 	}
-	return finding(UnusableGroup, fmt.Sprintf("no VM can have it, because %v", err), cure)
+	return finding(UnusableGroup, fmt.Sprintf("no VM can have it, because %v", err), fix)
 }
 
 func noVFIODriver() *v1alpha2.Finding {

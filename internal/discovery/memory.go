@@ -14,7 +14,8 @@ func (s scanner) readMemory(gpu *GPU, known bool) {
 	// The file tells where the query is out of reach, and xe refuses to change it while it is bound.
 	setting, err := sysfs.ReadUint(s.Sysfs, path.Join("kernel/config/xe", gpu.Address, "sriov/admin_only_pf"))
 	configured := err == nil && gpu.Driver == drm.Xe
-	if was, same := s.asEarlier(*gpu); same && (!configured || was.AdminOnly == (setting == 1)) {
+	was, same := s.asEarlier(*gpu)
+	if same && (!configured || was.AdminOnly == (setting == 1)) {
 		gpu.MemoryMiB, gpu.Integrated, gpu.AdminOnly = was.MemoryMiB, was.Integrated, was.AdminOnly
 	} else {
 		gpu.AdminOnly = configured && setting == 1

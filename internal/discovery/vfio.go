@@ -23,7 +23,8 @@ func VFIODriver(machine drm.Machine, address string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	switch driver, obstacle := s.vfioDriver(gpu); {
+	driver, obstacle := s.vfioDriver(gpu)
+	switch {
 	case obstacle == nil:
 		return driver, nil
 	case obstacle.Reason == ScrubUnknown:
@@ -44,13 +45,15 @@ func (s scanner) readBoundToVFIO(gpu *GPU) {
 }
 
 func (s scanner) readVFIO(gpu *GPU) {
-	if gpu.VFIODriver, gpu.NoVFIO = s.vfioDriver(*gpu); gpu.NoVFIO != nil {
+	gpu.VFIODriver, gpu.NoVFIO = s.vfioDriver(*gpu)
+	if gpu.NoVFIO != nil {
 		gpu.VFIODriver = ""
 	}
 	// Whatever keeps a GPU from having a group of its own does the same to its VFs, except for the
 	// other functions of its card.
 	function := s.Function(gpu.Address)
-	switch group := function.CheckGroup(); {
+	group := function.CheckGroup()
+	switch {
 	case gpu.MaxVFs == 0:
 	case errors.Is(group, pci.ErrNoIOMMU) || function.LacksIsolation():
 		gpu.NoVFIOForVFs = unusableGroup(cmp.Or(group, errNoACS))
@@ -77,7 +80,8 @@ func (s scanner) vfioDriver(gpu GPU) (driver string, obstacle *v1alpha2.Finding)
 		driver = pci.VFIO
 	}
 	console, _ := sysfs.ReadUint(s.Sysfs, sysfs.Device(gpu.Address, "boot_vga"))
-	switch group := function.CheckGroup(); {
+	group := function.CheckGroup()
+	switch {
 	case console == 1 && !gpu.OnVFIO():
 		return driver, drivesConsole()
 	case group != nil:

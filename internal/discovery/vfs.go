@@ -17,7 +17,8 @@ func (s scanner) readVFs(gpu *GPU) {
 	function := s.Function(gpu.Address)
 	if gpu.ParentAddress != "" {
 		// With one tile the backport has shrunk it to its BAR, and xe never maps more.
-		if bar, known := function.BAR(pci.MemoryBAR); known && gpu.Driver == drm.I915 && ptr.Deref(gpu.MemoryMiB, 0) > bar>>20 {
+		bar, known := function.BAR(pci.MemoryBAR)
+		if known && gpu.Driver == drm.I915 && ptr.Deref(gpu.MemoryMiB, 0) > bar>>20 {
 			gpu.find(beyondBAR(*gpu.MemoryMiB, bar>>20))
 		}
 		return

@@ -144,7 +144,8 @@ func (a *applier) doOnDevice(ctx context.Context, step Step) error {
 func (a *applier) checkBAR(vf pci.Function, index int) error {
 	r := reader{tree: a.machine.Sysfs}
 	quota := r.quota(a.files, function(index)).MemoryBytes
-	if bar, known := vf.BAR(pci.MemoryBAR); known && quota > bar {
+	bar, known := vf.BAR(pci.MemoryBAR)
+	if known && quota > bar {
 		return fmt.Errorf("its BAR holds only %d of its %d MiB", bar/mib, quota/mib)
 	}
 	return r.err
@@ -172,7 +173,8 @@ func (a *applier) setQuota(function string, want Quota) error {
 		}
 	}
 	r := reader{tree: a.machine.Sysfs}
-	if got := r.quota(a.files, function); r.err == nil && got.MemoryBytes < want.MemoryBytes {
+	got := r.quota(a.files, function)
+	if r.err == nil && got.MemoryBytes < want.MemoryBytes {
 		return fmt.Errorf("the kernel gave only %d MiB", got.MemoryBytes/mib)
 	}
 	return r.err

@@ -79,7 +79,8 @@ func present(tree fs.FS, dirs []string, file string) attribute {
 	for _, dir := range dirs {
 		name := attribute{path.Join(dir, file)}
 		// A media GT shows its tile's GGTT quota again, read-only.
-		if info, err := fs.Stat(tree, name.of(function(0))[0]); err == nil && info.Mode()&0o200 != 0 {
+		info, err := fs.Stat(tree, name.of(function(0))[0])
+		if err == nil && info.Mode()&0o200 != 0 {
 			found = append(found, name...)
 		}
 	}

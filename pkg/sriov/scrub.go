@@ -85,7 +85,8 @@ func (a *applier) reset(ctx context.Context, vf pci.Function, index int) error {
 		return nil
 	case ScrubPause:
 		for _, control := range a.files.control.of(function(index)) {
-			if err := a.pauseVF(ctx, control); err != nil && !errors.Is(err, syscall.ESTALE) {
+			err := a.pauseVF(ctx, control)
+			if err != nil && !errors.Is(err, syscall.ESTALE) {
 				return err
 			}
 		}
@@ -116,7 +117,8 @@ func (a *applier) awaitScrub(ctx context.Context, vf pci.Function, index int) er
 // reset that was under way, whatever came of it.
 func (a *applier) resetThroughDebugfs(index int) (err error) {
 	for range maxResets {
-		if err = a.set(a.files.awaitedReset, function(index), 1); !errors.Is(err, errUnclean) {
+		err = a.set(a.files.awaitedReset, function(index), 1)
+		if !errors.Is(err, errUnclean) {
 			break
 		}
 	}
@@ -141,7 +143,8 @@ func (a *applier) pauseVF(ctx context.Context, control string, passing ...syscal
 	passing = append(passing, syscall.ECANCELED, syscall.ETIMEDOUT, syscall.EALREADY)
 	for deadline := a.clock.Now().Add(scrubTimeout); ; {
 		err := a.write(control, "pause")
-		if errno, _ := errors.AsType[syscall.Errno](err); !slices.Contains(passing, errno) {
+		errno, _ := errors.AsType[syscall.Errno](err)
+		if !slices.Contains(passing, errno) {
 			return err
 		}
 		if a.clock.Now().After(deadline) {
@@ -163,7 +166,8 @@ func (a *applier) resetUnderVFIO(vf pci.Function, index int) error {
 	if driver == pci.XeVFIO {
 		return a.resetUntilProven(vf, index)
 	}
-	if err = vf.Rebind(pci.XeVFIO, pci.XeVFIO); err == nil {
+	err = vf.Rebind(pci.XeVFIO, pci.XeVFIO)
+	if err == nil {
 		err = a.resetUntilProven(vf, index)
 	}
 	return errors.Join(err, vf.Rebind(driver, override))

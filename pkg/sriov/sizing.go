@@ -23,7 +23,7 @@ const (
 	Equal Sizing = "equal"
 )
 
-// GPU holds the facts that sizes depend on.
+// GPU holds what sizes depend on.
 type GPU struct {
 	DeviceID uint16
 	// MemoryMiB is the GPU's local memory, 0 if it has none.
@@ -101,7 +101,8 @@ func (g GPU) memoryRange(count uint64) (Range, error) {
 	share := min(pool/count/step*step, largest)
 	if !g.Sizable {
 		// The kernel hands out all that is free, whatever the BAR can show.
-		if automatic := (g.MemoryMiB - min(g.MemoryMiB, pfSpareMiB)) / count; automatic > g.barMiB(count) {
+		automatic := (g.MemoryMiB - min(g.MemoryMiB, pfSpareMiB)) / count
+		if automatic > g.barMiB(count) {
 			return Range{}, fmt.Errorf("each of %d VFs would get %d MiB behind a BAR of %d MiB", count, automatic, g.barMiB(count))
 		}
 		// Some kernels with only this interface round down to a power of two, and no file tells.
@@ -151,7 +152,8 @@ func (g GPU) DefaultCounts(sizing Sizing) []int {
 
 func (g GPU) mostVFs(limit int, divisor uint64) int {
 	for count := limit; count > 1; count-- {
-		if partition, err := g.Partition(count, Exact); err == nil && partition.MemoryMiB.Max >= partition.MemoryMiB.Total/divisor {
+		partition, err := g.Partition(count, Exact)
+		if err == nil && partition.MemoryMiB.Max >= partition.MemoryMiB.Total/divisor {
 			return count
 		}
 	}

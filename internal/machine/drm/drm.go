@@ -141,7 +141,8 @@ func (m Machine) dmemCapacity(address string) uint64 {
 	text, _ := sysfs.ReadString(m.Sysfs, "fs/cgroup/dmem.capacity")
 	var total uint64
 	for line := range strings.Lines(text) {
-		if fields := strings.Fields(line); len(fields) == 2 && strings.HasPrefix(fields[0], "drm/"+address+"/vram") {
+		fields := strings.Fields(line)
+		if len(fields) == 2 && strings.HasPrefix(fields[0], "drm/"+address+"/vram") {
 			bytes, _ := strconv.ParseUint(fields[1], 10, 64)
 			total += bytes
 		}

@@ -7,7 +7,8 @@ import (
 
 func ioctl(fd, request uintptr, argument unsafe.Pointer) error {
 	for {
-		switch _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, fd, request, uintptr(argument)); errno {
+		_, _, errno := syscall.Syscall(syscall.SYS_IOCTL, fd, request, uintptr(argument))
+		switch errno {
 		case 0:
 			return nil
 		case syscall.EINTR:

@@ -35,7 +35,8 @@ func (m Machine) Wedged(driver string, nodes Nodes) (wedged, known bool) {
 
 func (q ioctlQuerier) Ping(node, driver string) error {
 	if driver != I915 {
-		if _, _, err := q.QueryMemory(node, driver); !errors.Is(err, ErrNoRegions) {
+		_, _, err := q.QueryMemory(node, driver)
+		if !errors.Is(err, ErrNoRegions) {
 			return err
 		}
 		return nil

@@ -120,7 +120,8 @@ func (b *Backport) engines(card string) map[uint64]uint64 {
 func (b *Backport) read(id ID, dir string, engines map[uint64]uint64, hasMemory bool) Client {
 	client := Client{ID: id, Engines: map[string]Engine{}}
 	for class, name := range Classes() {
-		if busy, err := sysfs.ReadUint(b.sysfs, path.Join(dir, "busy", strconv.Itoa(class))); err == nil && engines[uint64(class)] > 0 {
+		busy, err := sysfs.ReadUint(b.sysfs, path.Join(dir, "busy", strconv.Itoa(class)))
+		if err == nil && engines[uint64(class)] > 0 {
 			client.Engines[name] = Engine{Busy: busy, Capacity: engines[uint64(class)]}
 		}
 	}

@@ -60,7 +60,8 @@ func Parse(text string) (Client, bool) {
 		}
 	}
 	number, err := strconv.ParseUint(values["client-id"], 10, 64)
-	if driver := values["driver"]; err != nil || values["pdev"] == "" || driver != "xe" && driver != "i915" {
+	driver := values["driver"]
+	if err != nil || values["pdev"] == "" || driver != "xe" && driver != "i915" {
 		return Client{}, false
 	}
 	// A clone does not keep the whole text alive.
@@ -110,8 +111,9 @@ func enginesOf(values map[string]string) map[string]Engine {
 		if inCycles {
 			engine.InCycles = true
 			engine.Clock, valid = amount(values["total-cycles-"+name])
-		} else if name, valid = strings.CutPrefix(key, "engine-"); strings.HasPrefix(name, "capacity-") {
-			continue
+		} else {
+			name, valid = strings.CutPrefix(key, "engine-")
+			valid = valid && !strings.HasPrefix(name, "capacity-")
 		}
 		busy, counted := amount(value)
 		if valid && counted {

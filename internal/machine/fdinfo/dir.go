@@ -62,7 +62,8 @@ func (d dir) read(name string, buffer []byte) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if text += string(buffer[:n]); n < len(buffer) {
+		text += string(buffer[:n])
+		if n < len(buffer) {
 			return text, nil
 		}
 	}
@@ -81,7 +82,8 @@ func (d dir) isDevice(name string, major uint32) (bool, error) {
 
 func retried(call func() (int, error)) (int, error) {
 	for {
-		if n, err := call(); !errors.Is(err, unix.EINTR) {
+		n, err := call()
+		if !errors.Is(err, unix.EINTR) {
 			return n, err
 		}
 	}

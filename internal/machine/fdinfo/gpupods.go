@@ -23,8 +23,10 @@ func (p Procfs) PodsWithGPUs() (sets.Set[string], error) {
 	}
 	pods := sets.New[string]()
 	for _, entry := range entries {
-		if name := entry.Name(); name[0] >= '0' && name[0] <= '9' {
-			if uid := podWithGPU(filepath.Join(p.Root, name)); len(uid) == uuidLength {
+		name := entry.Name()
+		if name[0] >= '0' && name[0] <= '9' {
+			uid := podWithGPU(filepath.Join(p.Root, name))
+			if len(uid) == uuidLength {
 				pods.Insert(uid)
 			}
 		}

@@ -180,7 +180,8 @@ func (s *Scanner) readPod(uid string, pids []string, pods Pods) (Reading, error)
 			continue
 		}
 		// The PID may have passed to another pod since it was listed.
-		if text, err := root.read(pid+"/cgroup", r.content); err == nil && pods.of(Owners(text)) == uid {
+		text, err := root.read(pid+"/cgroup", r.content)
+		if err == nil && pods.of(Owners(text)) == uid {
 			for _, client := range clients {
 				r.Clients[client.ID] = client
 			}

@@ -28,54 +28,54 @@ const (
 
 var b60, flex = sim.GPU{Preset: "arc-pro-b60", Count: 2}, sim.GPU{Preset: "flex-170", Count: 2}
 
-// ward is a monitor that watches two GPUs.
-type ward struct {
+// rig is a monitor that watches two GPUs.
+type rig struct {
 	*simtest.Machine
-	t                  *testing.T
-	patient, bystander string
-	config             health.Config
-	monitor            *health.Monitor
-	targets            []health.Target
-	changes            int
+	t             *testing.T
+	first, second string
+	config        health.Config
+	monitor       *health.Monitor
+	targets       []health.Target
+	changes       int
 }
 
-func newWard(t *testing.T, gpus sim.GPU) *ward {
-	w := &ward{Machine: simtest.Boot(t, gpus), t: t}
-	id, err := sysfs.ReadString(w.Sysfs(), sysfs.Device(simtest.First, "device"))
+func newRig(t *testing.T, gpus sim.GPU) *rig {
+	r := &rig{Machine: simtest.Boot(t, gpus), t: t}
+	id, err := sysfs.ReadString(r.Sysfs(), sysfs.Device(simtest.First, "device"))
 	assert.NoError(t, err)
-	w.patient, w.bystander = simtest.First+"-"+id, simtest.Second+"-"+id
-	w.targets = []health.Target{{UID: w.patient}, {UID: w.bystander}}
-	w.config = health.Config{Machine: w.DRM(), Clock: clock.RealClock{}, ClearAfter: clearAfter, Changed: func(_, _ health.Reasons) { w.changes++ }}
-	w.restart(nil)
-	return w
+	r.first, r.second = simtest.First+"-"+id, simtest.Second+"-"+id
+	r.targets = []health.Target{{UID: r.first}, {UID: r.second}}
+	r.config = health.Config{Machine: r.DRM(), Clock: clock.RealClock{}, ClearAfter: clearAfter, Changed: func(_, _ health.Reasons) { r.changes++ }}
+	r.restart(nil)
+	return r
 }
 
-func (w *ward) restart(earlier map[string][]string, wedged ...string) {
-	w.monitor = health.New(w.config, earlier, wedged)
-	w.after(interval)
+func (r *rig) restart(earlier map[string][]string, wedged ...string) {
+	r.monitor = health.New(r.config, earlier, wedged)
+	r.after(interval)
 }
 
-// after checks at the usual interval for a time, and returns the patient's reasons.
-func (w *ward) after(duration time.Duration) string {
+// after checks at the usual interval for a time, and returns the first GPU's reasons.
+func (r *rig) after(duration time.Duration) string {
 	for range duration / interval {
 		time.Sleep(interval)
-		w.monitor.Check(w.targets)
+		r.monitor.Check(r.targets)
 		synctest.Wait()
 	}
-	return strings.Join(slices.Sorted(maps.Keys(w.monitor.Reasons()[w.patient])), " ")
+	return strings.Join(slices.Sorted(maps.Keys(r.monitor.Reasons()[r.first])), " ")
 }
 
-func (w *ward) want(duration time.Duration, want string) {
-	w.t.Helper()
-	if got := w.after(duration); got != want || w.monitor.Reasons()[w.bystander] != nil {
-		w.t.Fatalf("got %v, want %q", w.monitor.Reasons(), want)
+func (r *rig) want(duration time.Duration, want string) {
+	r.t.Helper()
+	if got := r.after(duration); got != want || r.monitor.Reasons()[r.second] != nil {
+		r.t.Fatalf("got %v, want %q", r.monitor.Reasons(), want)
 	}
 }
 
-func (w *ward) suffer(fault sim.Fault) (cure func()) {
+func (r *rig) inject(fault sim.Fault) (fix func()) {
 	fault.Address = simtest.First
-	assert.NoError(w.t, w.Inject(fault))
-	return func() { assert.NoError(w.t, w.Clear(fault)) }
+	assert.NoError(r.t, r.Inject(fault))
+	return func() { assert.NoError(r.t, r.Clear(fault)) }
 }
 
 func TestReasonComesAndClearsWithoutFlapping(t *testing.T) {
@@ -93,24 +93,24 @@ func TestReasonComesAndClearsWithoutFlapping(t *testing.T) {
 		"vanished":      {flex, sim.FaultVanish, names.ReasonVanished},
 	} {
 		simtest.Run(t, name, func(t *testing.T) {
-			w := newWard(t, test.gpus)
+			r := newRig(t, test.gpus)
 			for range 4 {
-				cure := w.suffer(sim.Fault{Kind: test.fault})
-				w.want(interval, test.reason)
-				cure()
-				w.want(clearAfter-interval, test.reason)
+				fix := r.inject(sim.Fault{Kind: test.fault})
+				r.want(interval, test.reason)
+				fix()
+				r.want(clearAfter-interval, test.reason)
 			}
-			if w.monitor.Reasons()[w.patient][test.reason] == "" {
+			if r.monitor.Reasons()[r.first][test.reason] == "" {
 				t.Error("the reason has no message")
 			}
-			if w.want(interval, ""); w.changes != 2 || w.Writes() > 0 {
-				t.Errorf("there were %d changes and %d writes", w.changes, w.Writes())
+			if r.want(interval, ""); r.changes != 2 || r.Writes() > 0 {
+				t.Errorf("there were %d changes and %d writes", r.changes, r.Writes())
 			}
 		})
 	}
 }
 
-func TestWhatIsNoSickness(t *testing.T) {
+func TestWhatIsNotUnhealthy(t *testing.T) {
 	for name, fault := range map[string]sim.Fault{
 		"a warning":              {Kind: sim.FaultGPUHealth, Severity: sim.SeverityWarning},
 		"heat below the limit":   {Kind: sim.FaultHeat, Value: 99},
@@ -119,9 +119,9 @@ func TestWhatIsNoSickness(t *testing.T) {
 		"sleep, which is intact": {Kind: sim.FaultSuspended},
 	} {
 		simtest.Run(t, name, func(t *testing.T) {
-			w := newWard(t, b60)
-			w.suffer(fault)
-			if w.want(clearAfter, ""); w.Status().Wakeups > 0 {
+			r := newRig(t, b60)
+			r.inject(fault)
+			if r.want(clearAfter, ""); r.Status().Wakeups > 0 {
 				t.Error("the GPU was woken")
 			}
 		})
@@ -143,122 +143,122 @@ func (p pinger) Ping(node, _ string) error { return p(node) }
 
 func TestMonitor(t *testing.T) {
 	simtest.Run(t, "wants a hot GPU well below its limit", func(t *testing.T) {
-		w := newWard(t, b60)
-		w.suffer(sim.Fault{Kind: sim.FaultHeat, Value: 100})
-		w.want(interval, names.ReasonOverheated)
-		w.suffer(sim.Fault{Kind: sim.FaultHeat, Value: 96})
-		w.want(10*clearAfter, names.ReasonOverheated)
-		w.suffer(sim.Fault{Kind: sim.FaultHeat, Value: 95})
-		if w.want(clearAfter, ""); w.changes != 2 {
-			t.Errorf("there were %d changes", w.changes)
+		r := newRig(t, b60)
+		r.inject(sim.Fault{Kind: sim.FaultHeat, Value: 100})
+		r.want(interval, names.ReasonOverheated)
+		r.inject(sim.Fault{Kind: sim.FaultHeat, Value: 96})
+		r.want(10*clearAfter, names.ReasonOverheated)
+		r.inject(sim.Fault{Kind: sim.FaultHeat, Value: 95})
+		if r.want(clearAfter, ""); r.changes != 2 {
+			t.Errorf("there were %d changes", r.changes)
 		}
 	})
 	simtest.Run(t, "counts only new fatal PCIe errors, and remembers them longer", func(t *testing.T) {
-		w := newWard(t, flex)
-		w.suffer(sim.Fault{Kind: sim.FaultAER})
-		w.want(9*clearAfter, names.ReasonPCIeErrors)
-		w.want(2*clearAfter, "")
-		w.restart(nil)
-		w.want(interval, "")
+		r := newRig(t, flex)
+		r.inject(sim.Fault{Kind: sim.FaultAER})
+		r.want(9*clearAfter, names.ReasonPCIeErrors)
+		r.want(2*clearAfter, "")
+		r.restart(nil)
+		r.want(interval, "")
 	})
 	simtest.Run(t, "tells a lost driver from a lost GPU", func(t *testing.T) {
-		w := newWard(t, flex)
-		w.suffer(sim.Fault{Kind: sim.FaultUnbind})
-		w.want(interval, "")
-		w.targets[0].Unbound = true
-		w.want(interval, names.ReasonUnbound)
-		w.suffer(sim.Fault{Kind: sim.FaultVanish})
-		w.want(interval, names.ReasonVanished)
+		r := newRig(t, flex)
+		r.inject(sim.Fault{Kind: sim.FaultUnbind})
+		r.want(interval, "")
+		r.targets[0].Unbound = true
+		r.want(interval, names.ReasonUnbound)
+		r.inject(sim.Fault{Kind: sim.FaultVanish})
+		r.want(interval, names.ReasonVanished)
 	})
 	simtest.Run(t, "takes a GPU for gone if another card has its address", func(t *testing.T) {
-		w := newWard(t, flex)
-		w.patient = simtest.First + "-0xe211"
-		w.targets[0] = health.Target{UID: w.patient, Unbound: true}
-		w.want(interval, names.ReasonVanished)
-		w.targets = nil
-		w.want(interval, "")
+		r := newRig(t, flex)
+		r.first = simtest.First + "-0xe211"
+		r.targets[0] = health.Target{UID: r.first, Unbound: true}
+		r.want(interval, names.ReasonVanished)
+		r.targets = nil
+		r.want(interval, "")
 	})
 	simtest.Run(t, "takes no GPU for wedged that answers after a restart", func(t *testing.T) {
-		w := newWard(t, flex)
-		w.suffer(sim.Fault{Kind: sim.FaultSuspended})
-		w.restart(nil, w.patient)
-		w.want(0, "")
+		r := newRig(t, flex)
+		r.inject(sim.Fault{Kind: sim.FaultSuspended})
+		r.restart(nil, r.first)
+		r.want(0, "")
 	})
 	simtest.Run(t, "lets failing VFs be tried again later", func(t *testing.T) {
-		w := newWard(t, flex)
-		w.targets[0].VFFailure = "no room"
-		w.want(interval, names.ReasonVFsFailing)
-		w.targets[0].VFFailure = ""
-		w.want(3*clearAfter, names.ReasonVFsFailing)
-		w.want(clearAfter, "")
+		r := newRig(t, flex)
+		r.targets[0].VFFailure = "no room"
+		r.want(interval, names.ReasonVFsFailing)
+		r.targets[0].VFFailure = ""
+		r.want(3*clearAfter, names.ReasonVFsFailing)
+		r.want(clearAfter, "")
 	})
 	simtest.Run(t, "takes reasons over, and clears those that it cannot confirm", func(t *testing.T) {
-		w := newWard(t, b60)
-		w.suffer(sim.Fault{Kind: sim.FaultWedged})
-		w.restart(map[string][]string{w.patient: {names.ReasonWedged, names.ReasonOverheated}})
-		w.want(interval, names.ReasonOverheated+" "+names.ReasonWedged)
-		w.want(clearAfter, names.ReasonWedged)
+		r := newRig(t, b60)
+		r.inject(sim.Fault{Kind: sim.FaultWedged})
+		r.restart(map[string][]string{r.first: {names.ReasonWedged, names.ReasonOverheated}})
+		r.want(interval, names.ReasonOverheated+" "+names.ReasonWedged)
+		r.want(clearAfter, names.ReasonWedged)
 	})
 	simtest.Run(t, "goes by uevents where it cannot ask", func(t *testing.T) {
-		w := newWard(t, b60)
-		w.config.Machine.Pinger = pinger(func(string) error { return syscall.EACCES })
-		w.restart(nil)
+		r := newRig(t, b60)
+		r.config.Machine.Pinger = pinger(func(string) error { return syscall.EACCES })
+		r.restart(nil)
 		const device = "/devices/pci0000:00/" + simtest.First
-		w.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: device + "/drm/card1", Wedged: true})
-		w.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: device + "/drm/card1"})
-		w.monitor.Announce(uevent.Event{Action: "add", Subsystem: "drm", DevPath: device + "/drm/card1/card1-DP-5"})
-		w.want(10*clearAfter, names.ReasonWedged)
-		w.restart(nil, w.monitor.Wedged()...)
-		w.want(10*clearAfter, names.ReasonWedged)
-		w.monitor.Announce(uevent.Event{Action: "bind", Subsystem: "pci", DevPath: device})
-		w.want(clearAfter, "")
+		r.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: device + "/drm/card1", Wedged: true})
+		r.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: device + "/drm/card1"})
+		r.monitor.Announce(uevent.Event{Action: "add", Subsystem: "drm", DevPath: device + "/drm/card1/card1-DP-5"})
+		r.want(10*clearAfter, names.ReasonWedged)
+		r.restart(nil, r.monitor.Wedged()...)
+		r.want(10*clearAfter, names.ReasonWedged)
+		r.monitor.Announce(uevent.Event{Action: "bind", Subsystem: "pci", DevPath: device})
+		r.want(clearAfter, "")
 	})
 	simtest.Run(t, "is not held up by a GPU that hangs", func(t *testing.T) {
-		w := newWard(t, b60)
-		hanging, calls := w.GPU(simtest.Second).Nodes[0], 0
-		w.config.Machine.Pinger = pinger(func(node string) error {
+		r := newRig(t, b60)
+		hanging, calls := r.GPU(simtest.Second).Nodes[0], 0
+		r.config.Machine.Pinger = pinger(func(node string) error {
 			if node == hanging {
 				calls++
 				<-t.Context().Done()
 			}
 			return nil
 		})
-		w.restart(nil)
-		w.suffer(sim.Fault{Kind: sim.FaultHeat})
-		if w.want(clearAfter, names.ReasonOverheated); calls != 1 {
+		r.restart(nil)
+		r.inject(sim.Fault{Kind: sim.FaultHeat})
+		if r.want(clearAfter, names.ReasonOverheated); calls != 1 {
 			t.Errorf("%d calls hang", calls)
 		}
 	})
 	simtest.Run(t, "goes by uevents and xpumd while a GPU hangs", func(t *testing.T) {
-		w, d := newWard(t, b60), &daemon{}
-		hanging := w.GPU(simtest.First).Nodes[0]
-		w.config.Daemon, w.config.Machine.Pinger = d, pinger(func(node string) error {
+		r, d := newRig(t, b60), &daemon{}
+		hanging := r.GPU(simtest.First).Nodes[0]
+		r.config.Daemon, r.config.Machine.Pinger = d, pinger(func(node string) error {
 			if node == hanging {
 				<-t.Context().Done()
 			}
 			return nil
 		})
-		w.restart(nil)
-		w.want(clearAfter, "")
+		r.restart(nil)
+		r.want(clearAfter, "")
 		d.problems = []xpumd.Problem{{Domain: "memory", Reason: "ecc"}}
-		w.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: "/devices/pci0000:00/" + simtest.First + "/drm/card1", Wedged: true})
-		w.want(interval, names.ReasonWedged+" "+names.ReasonXpumd)
+		r.monitor.Announce(uevent.Event{Action: "change", Subsystem: "drm", DevPath: "/devices/pci0000:00/" + simtest.First + "/drm/card1", Wedged: true})
+		r.want(interval, names.ReasonWedged+" "+names.ReasonXpumd)
 	})
 	simtest.Run(t, "adds what xpumd reports, and does without it", func(t *testing.T) {
-		w, d := newWard(t, b60), &daemon{}
-		w.config.Daemon = d
-		w.restart(nil)
-		w.want(clearAfter, "")
+		r, d := newRig(t, b60), &daemon{}
+		r.config.Daemon = d
+		r.restart(nil)
+		r.want(clearAfter, "")
 		d.problems = []xpumd.Problem{{Domain: "memory", Reason: "ecc"}}
-		if w.want(interval, names.ReasonXpumd); !strings.Contains(w.monitor.Reasons()[w.patient][names.ReasonXpumd], "memory: ecc") {
-			t.Errorf("got %v", w.monitor.Reasons())
+		if r.want(interval, names.ReasonXpumd); !strings.Contains(r.monitor.Reasons()[r.first][names.ReasonXpumd], "memory: ecc") {
+			t.Errorf("got %v", r.monitor.Reasons())
 		}
 		d.problems = nil
-		w.want(clearAfter, "")
+		r.want(clearAfter, "")
 	})
 }
 
-func TestAReasonStaysWhileItsSymptomCannotBeSeen(t *testing.T) {
+func TestAReasonStaysWhileItsFaultCannotBeSeen(t *testing.T) {
 	for name, c := range map[string]struct {
 		gpus          sim.GPU
 		fault, hiding sim.FaultKind
@@ -270,15 +270,15 @@ func TestAReasonStaysWhileItsSymptomCannotBeSeen(t *testing.T) {
 		"hot, without its driver":      {b60, sim.FaultHeat, sim.FaultUnbind, names.ReasonOverheated},
 	} {
 		simtest.Run(t, name, func(t *testing.T) {
-			w := newWard(t, c.gpus)
-			cure := w.suffer(sim.Fault{Kind: c.fault})
-			w.want(interval, c.reason)
-			show := w.suffer(sim.Fault{Kind: c.hiding})
-			w.want(3*clearAfter, c.reason)
-			if cure(); c.hiding != sim.FaultSuspended {
+			r := newRig(t, c.gpus)
+			fix := r.inject(sim.Fault{Kind: c.fault})
+			r.want(interval, c.reason)
+			show := r.inject(sim.Fault{Kind: c.hiding})
+			r.want(3*clearAfter, c.reason)
+			if fix(); c.hiding != sim.FaultSuspended {
 				show()
 			}
-			w.want(clearAfter+interval, "")
+			r.want(clearAfter+interval, "")
 		})
 	}
 }

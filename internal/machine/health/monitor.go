@@ -31,7 +31,7 @@ type Config struct {
 	Clock   clock.PassiveClock
 	// Daemon may be nil.
 	Daemon Daemon
-	// ClearAfter is how long a symptom must stay away before its reason is cleared.
+	// ClearAfter is how long a fault must stay away before its reason is cleared.
 	ClearAfter time.Duration
 	// Changed is called, one call at a time, when a reason comes or goes. It must not call the Monitor.
 	Changed func(before, after Reasons)
@@ -51,29 +51,29 @@ type Monitor struct {
 	config Config
 
 	mu       sync.Mutex
-	patients map[string]*patient
+	gpus     map[string]*gpuState
 	reported Reasons
 }
 
-type patient struct {
-	chart
+type gpuState struct {
+	history
 	Target
-	// examinedSince is zero unless an examination is under way.
-	examinedSince time.Time
-	vitals        Vitals
+	// readingSince is zero unless a read is under way.
+	readingSince time.Time
+	vitals       Vitals
 }
 
 // New returns a monitor that takes over reasons which an earlier one raised. Those that it cannot
 // confirm clear in the usual time, but GPUs that were wedged count as such until they answer or are rebound.
 func New(config Config, earlier map[string][]string, wedged []string) *Monitor {
-	m := &Monitor{config: config, patients: map[string]*patient{}}
+	m := &Monitor{config: config, gpus: map[string]*gpuState{}}
 	for uid, reasons := range earlier {
 		for _, reason := range reasons {
-			m.patient(uid).note(reason, "", config.Clock.Now())
+			m.gpu(uid).note(reason, "", config.Clock.Now())
 		}
 	}
 	for _, uid := range wedged {
-		m.patient(uid).announcedWedged = true
+		m.gpu(uid).announcedWedged = true
 	}
 	m.reported = m.reasons()
 	return m
@@ -90,75 +90,76 @@ func (m *Monitor) Reasons() Reasons {
 func (m *Monitor) Wedged() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.patients)), func(uid string) bool { return !m.patients[uid].announcedWedged })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.gpus)), func(uid string) bool { return !m.gpus[uid].announcedWedged })
 }
 
-func (m *Monitor) patient(uid string) *patient {
-	if m.patients[uid] == nil {
-		m.patients[uid] = &patient{chart: chart{active: map[string]symptom{}}, Target: Target{UID: uid}}
+func (m *Monitor) gpu(uid string) *gpuState {
+	if m.gpus[uid] == nil {
+		m.gpus[uid] = &gpuState{history: history{active: map[string]fault{}}, Target: Target{UID: uid}}
 	}
-	return m.patients[uid]
+	return m.gpus[uid]
 }
 
-// Check examines the targets, each in the background, because a sick GPU can hang a read. Its result
+// Check reads the targets, each in the background, because a faulty GPU can hang a read. Its result
 // waits for that. A GPU that is no target any more is forgotten.
 func (m *Monitor) Check(targets []Target) (await func()) {
-	var examinations sync.WaitGroup
+	var reads sync.WaitGroup
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	current := map[string]bool{}
 	for _, target := range targets {
-		m.patient(target.UID).Target, current[target.UID] = target, true
+		m.gpu(target.UID).Target, current[target.UID] = target, true
 	}
-	for uid, p := range m.patients {
+	for uid, gpu := range m.gpus {
 		if !current[uid] {
-			delete(m.patients, uid)
+			delete(m.gpus, uid)
 			continue
 		}
-		if p.VFFailure != "" {
-			p.note(names.ReasonVFsFailing, p.VFFailure, m.config.Clock.Now())
+		if gpu.VFFailure != "" {
+			gpu.note(names.ReasonVFsFailing, gpu.VFFailure, m.config.Clock.Now())
 		}
-		if now := m.config.Clock.Now(); p.examinedSince.IsZero() {
-			p.examinedSince = now
-			wake := p.needsWaking()
-			examinations.Go(func() { m.examine(uid, p, wake) })
-		} else if now.Sub(p.examinedSince) >= hang.Limit {
+		now := m.config.Clock.Now()
+		if gpu.readingSince.IsZero() {
+			gpu.readingSince = now
+			wake := gpu.needsWaking()
+			reads.Go(func() { m.check(uid, gpu, wake) })
+		} else if now.Sub(gpu.readingSince) >= hang.Limit {
 			// What others say of a GPU that hangs still counts. Nothing clears until it answers.
-			p.diagnose(reading{}, now)
-			m.noteComplaints(p, now)
+			gpu.update(reading{}, now)
+			m.noteProblems(gpu, now)
 		}
 	}
 	m.report()
-	return examinations.Wait
+	return reads.Wait
 }
 
-func (m *Monitor) examine(uid string, p *patient, wake bool) {
-	r := examine(m.config.Machine, uid, wake)
+func (m *Monitor) check(uid string, gpu *gpuState, wake bool) {
+	r := read(m.config.Machine, uid, wake)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.config.Clock.Now()
-	p.examinedSince, p.vitals = time.Time{}, p.vitals.next(r, now)
-	p.diagnose(r, now)
-	if p.Unbound && !r.gone && !r.survivability {
-		p.note(names.ReasonUnbound, "it has lost its kernel driver or its render node", now)
+	gpu.readingSince, gpu.vitals = time.Time{}, gpu.vitals.next(r, now)
+	gpu.update(r, now)
+	if gpu.Unbound && !r.gone && !r.survivability {
+		gpu.note(names.ReasonUnbound, "it has lost its kernel driver or its render node", now)
 	}
-	m.noteComplaints(p, now)
-	p.expire(now, m.config.ClearAfter)
+	m.noteProblems(gpu, now)
+	gpu.expire(now, m.config.ClearAfter)
 	m.report()
 }
 
-func (m *Monitor) noteComplaints(p *patient, now time.Time) {
+func (m *Monitor) noteProblems(gpu *gpuState, now time.Time) {
 	if m.config.Daemon == nil {
 		return
 	}
-	var complaints []string
-	problems, _ := m.config.Daemon.Problems(names.Address(p.UID))
+	var messages []string
+	problems, _ := m.config.Daemon.Problems(names.Address(gpu.UID))
 	for _, problem := range problems {
-		complaints = append(complaints, strings.TrimSpace(fmt.Sprintf("%s: %s %s", problem.Domain, problem.Reason, problem.Message)))
+		messages = append(messages, strings.TrimSpace(fmt.Sprintf("%s: %s %s", problem.Domain, problem.Reason, problem.Message)))
 	}
-	if len(complaints) > 0 {
-		p.note(names.ReasonXpumd, "xpumd reports "+strings.Join(complaints, "; "), now)
+	if len(messages) > 0 {
+		gpu.note(names.ReasonXpumd, "xpumd reports "+strings.Join(messages, "; "), now)
 	}
 }
 
@@ -167,18 +168,18 @@ func (m *Monitor) noteComplaints(p *patient, now time.Time) {
 func (m *Monitor) Announce(event uevent.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for uid, p := range m.patients {
+	for uid, gpu := range m.gpus {
 		// A display's connector comes and goes too, but only as a DRM device.
 		if names.Address(uid) == event.Address() && (event.Wedged || event.Subsystem == "pci" && event.Action != "change") {
-			p.announcedWedged = event.Wedged
+			gpu.announcedWedged = event.Wedged
 		}
 	}
 }
 
 func (m *Monitor) reasons() Reasons {
 	all := Reasons{}
-	for uid, p := range m.patients {
-		for reason, s := range p.active {
+	for uid, gpu := range m.gpus {
+		for reason, s := range gpu.active {
 			if all[uid] == nil {
 				all[uid] = map[string]string{}
 			}

@@ -1,4 +1,4 @@
-// Package health finds out which GPUs are sick, from the kernel alone or with xpumd's help.
+// Package health finds out which GPUs are unhealthy, from the kernel alone or with xpumd's help.
 package health
 
 import (
@@ -35,10 +35,11 @@ type sensor struct {
 	celsius, limit int
 }
 
-func examine(machine drm.Machine, uid string, wake bool) reading {
+func read(machine drm.Machine, uid string, wake bool) reading {
 	tree, address := machine.Sysfs, names.Address(uid)
 	// Another card may have taken its place.
-	if id, err := sysfs.ReadString(tree, sysfs.Device(address, "device")); machine.Function(address).Gone() || err == nil && address+"-"+id != uid {
+	id, err := sysfs.ReadString(tree, sysfs.Device(address, "device"))
+	if machine.Function(address).Gone() || err == nil && address+"-"+id != uid {
 		return reading{gone: true}
 	}
 	r := reading{survivability: sysfs.Exists(tree, sysfs.Device(address, "survivability_mode"))}
@@ -52,7 +53,8 @@ func examine(machine drm.Machine, uid string, wake bool) reading {
 	// The rest would wake a sleeping GPU, which is not hot and cannot get wedged. On i915 it can stay so.
 	driver, _ := machine.Function(address).Driver()
 	nodes := machine.Nodes(address)
-	if r.unreadable = nodes.Render == ""; r.unreadable || machine.Function(address).Suspended() && !wake {
+	r.unreadable = nodes.Render == ""
+	if r.unreadable || machine.Function(address).Suspended() && !wake {
 		return r
 	}
 	if wedged, known := machine.Wedged(driver, nodes); known {

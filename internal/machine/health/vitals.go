@@ -2,11 +2,11 @@ package health
 
 import "time"
 
-// powerWindow is the least time over which power is averaged. A burst of uevents brings examinations
+// powerWindow is the least time over which power is averaged. A burst of uevents brings reads
 // closer together than the energy counter moves.
 const powerWindow = time.Second
 
-// Vitals is what the last examination of a GPU has measured. A GPU that sleeps has none.
+// Vitals is what the last read of a GPU has measured. A GPU that sleeps has none.
 type Vitals struct {
 	// Celsius is by sensor.
 	Celsius map[string]int
@@ -38,8 +38,8 @@ func (m *Monitor) Vitals() map[string]Vitals {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	all := map[string]Vitals{}
-	for uid, p := range m.patients {
-		all[uid] = p.vitals
+	for uid, gpu := range m.gpus {
+		all[uid] = gpu.vitals
 	}
 	return all
 }

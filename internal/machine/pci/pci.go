@@ -129,7 +129,8 @@ func (f Function) Parent() (address string, index int, isVF bool) {
 		return "", 0, false
 	}
 	for ; ; index++ {
-		if vf, err := f.Function(address).VF(index); err != nil || vf.Address == f.Address {
+		vf, err := f.Function(address).VF(index)
+		if err != nil || vf.Address == f.Address {
 			return address, index, true
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // Differences lists, sorted, where a served machine is not as recorded. It ignores the numbers of
 // IOMMU groups and of hwmon, MEI and VFIO nodes, and temperatures.
 func Differences(recorded, served *record.Snapshot) []string {
-	want, got := facts(recorded), facts(served)
+	want, got := comparableValues(recorded), comparableValues(served)
 	for name := range got {
 		want[name] = cmp.Or(want[name], "absent")
 	}
@@ -28,7 +28,7 @@ func Differences(recorded, served *record.Snapshot) []string {
 	return lines
 }
 
-func facts(s *record.Snapshot) map[string]string {
+func comparableValues(s *record.Snapshot) map[string]string {
 	all := map[string]string{"drivers": fmt.Sprint(s.Drivers)}
 	arbitrary := regexp.MustCompile(`(hwmon|mei|vfio/?|gsc\.|gscfi\.)\d+`)
 	groups := map[string][]string{}

@@ -62,7 +62,7 @@ func TestOddStates(t *testing.T) {
 		"wedged xe":     {withVFs, fault(sim.FaultWedged)},
 		"wedged i915":   {"gpus: [{preset: arc-a770}]", fault(sim.FaultWedged)},
 		"suspended":     {b60, fault(sim.FaultSuspended)},
-		"sick":          {b60, func(r rig) { r.inject(sim.FaultAER, pf); r.inject(sim.FaultGPUHealth, pf); r.inject(sim.FaultHeat, pf) }},
+		"unhealthy":     {b60, func(r rig) { r.inject(sim.FaultAER, pf); r.inject(sim.FaultGPUHealth, pf); r.inject(sim.FaultHeat, pf) }},
 		"on vfio-pci":   {"gpus: [{preset: arc-a770, bootVGA: true}]", func(r rig) { r.rebind(pf, "vfio-pci") }},
 		"on pci-stub":   {b60, func(r rig) { r.rebind(pf, "pci-stub") }},
 		"mixed VFs": {withVFs, func(r rig) {

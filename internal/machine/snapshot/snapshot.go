@@ -37,7 +37,8 @@ func Take(machine drm.Machine) (*record.Snapshot, error) {
 		}
 	}
 	for _, entry := range entries {
-		if address := entry.Name(); isIntelGPU(save(machine.Sysfs, sysfs.Device(address), mateFiles(), false)) {
+		address := entry.Name()
+		if isIntelGPU(save(machine.Sysfs, sysfs.Device(address), mateFiles(), false)) {
 			s.Functions[address] = saveFunction(machine, address)
 		}
 	}
@@ -70,7 +71,8 @@ func saveFunction(machine drm.Machine, address string) record.Function {
 	f := record.Function{Sysfs: save(machine.Sysfs, dir, functionFiles(), false), DMem: dmem(machine.Sysfs, address)}
 	// The rest of the path is left out: under Hyper-V it holds a UUID.
 	target, _ := fs.ReadLink(machine.Sysfs, dir)
-	if root, _, _ := strings.Cut(strings.TrimPrefix(path.Join(sysfs.PCIDevices, target), "devices/"), "/"); record.IsPCIeRoot(root) {
+	root, _, _ := strings.Cut(strings.TrimPrefix(path.Join(sysfs.PCIDevices, target), "devices/"), "/")
+	if record.IsPCIeRoot(root) {
 		f.PCIeRoot = root
 	}
 	if f.Sysfs.Has("physfn") {

@@ -103,7 +103,8 @@ func Numbered(tree fs.FS, dir, prefix string) []string {
 	var names []string
 	for _, entry := range entries {
 		number, found := strings.CutPrefix(entry.Name(), prefix)
-		if _, err := strconv.ParseUint(number, 10, 32); found && err == nil {
+		_, err := strconv.ParseUint(number, 10, 32)
+		if found && err == nil {
 			names = append(names, entry.Name())
 		}
 	}

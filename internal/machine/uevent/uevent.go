@@ -35,7 +35,7 @@ func Parse(message []byte) Event {
 		case "DEVPATH":
 			event.DevPath = value
 		case "WEDGED":
-			// The value lists cures. Even with "none", xe stays wedged.
+			// The value lists ways to recover. Even with "none", xe stays wedged.
 			event.Wedged = true
 		case "RESET_FAILED":
 			resetFailed = value == "1"

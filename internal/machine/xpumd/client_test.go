@@ -40,13 +40,13 @@ func TestClientFollowsTheDaemon(t *testing.T) {
 		}
 	}
 	healthy := xpumdtest.Device{PCIAddress: gpu}
-	sick := xpumdtest.Device{PCIAddress: gpu, Health: []xpumdtest.Health{{Domain: "memory", Severity: xpumdtest.Failed}}}
+	unhealthy := xpumdtest.Device{PCIAddress: gpu, Health: []xpumdtest.Health{{Domain: "memory", Severity: xpumdtest.Failed}}}
 
 	expect("before any report", false)
-	daemon.Report(sick)
-	expect("sick", true, Problem{Domain: "memory", Failed: true})
+	daemon.Report(unhealthy)
+	expect("unhealthy", true, Problem{Domain: "memory", Failed: true})
 	daemon.Report(healthy)
-	expect("healed", true)
+	expect("healthy again", true)
 	daemon.Stop()
 	expect("daemon gone", false)
 	daemon.Start()

@@ -36,7 +36,8 @@ func (p Tree) Set(pid int, cgroups string, fdinfos ...string) {
 	err := errors.Join(os.MkdirAll(filepath.Join(dir, "fd"), 0o700), os.MkdirAll(filepath.Join(dir, "fdinfo"), 0o700), write("cgroup", cgroups))
 	for fd, text := range fdinfos {
 		err = errors.Join(err, write(fmt.Sprint("fdinfo/", fd), text))
-		if linking := os.Symlink(os.DevNull, filepath.Join(dir, "fd", strconv.Itoa(fd))); !errors.Is(linking, os.ErrExist) {
+		linking := os.Symlink(os.DevNull, filepath.Join(dir, "fd", strconv.Itoa(fd)))
+		if !errors.Is(linking, os.ErrExist) {
 			err = errors.Join(err, linking)
 		}
 	}

@@ -77,7 +77,8 @@ func Is(document []byte) bool {
 func Parse(document []byte) (*Snapshot, error) {
 	// The version goes first, since another one may have any fields.
 	var head struct{ SnapshotVersion *int }
-	switch err := yaml.Unmarshal(document, &head); {
+	err := yaml.Unmarshal(document, &head)
+	switch {
 	case err != nil:
 		return nil, err
 	case head.SnapshotVersion == nil:

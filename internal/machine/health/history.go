@@ -17,36 +17,37 @@ const (
 	vfFailureHolds = 4
 )
 
-// chart is one GPU's history. Its methods do no I/O.
-type chart struct {
+// history is what has been seen of one GPU. Its methods do no I/O.
+type history struct {
 	// active is by reason.
-	active      map[string]symptom
+	active      map[string]fault
 	fatalErrors *uint64
 	// announcedWedged is from a uevent. It stands until a rebind, or until the GPU answers.
 	announcedWedged bool
 }
 
-type symptom struct {
+type fault struct {
 	// message is from the first sighting, so that a changing figure causes no writes.
 	message  string
 	lastSeen time.Time
 }
 
-func (c *chart) note(reason, message string, now time.Time) {
-	if earlier, active := c.active[reason]; active && earlier.message != "" {
+func (c *history) note(reason, message string, now time.Time) {
+	earlier, active := c.active[reason]
+	if active && earlier.message != "" {
 		message = earlier.message
 	}
-	c.active[reason] = symptom{message: message, lastSeen: now}
+	c.active[reason] = fault{message: message, lastSeen: now}
 }
 
-// needsWaking reports whether the GPU has a sickness that sleep does not cure.
-func (c *chart) needsWaking() bool {
+// needsWaking reports whether the GPU has a fault that sleep does not fix.
+func (c *history) needsWaking() bool {
 	_, wedged := c.active[names.ReasonWedged]
 	_, critical := c.active[names.ReasonCritical]
 	return c.announcedWedged || wedged || critical
 }
 
-func (c *chart) diagnose(r reading, now time.Time) {
+func (c *history) update(r reading, now time.Time) {
 	if r.gone {
 		c.note(names.ReasonVanished, "it has left the PCI bus", now)
 		// One reason says that it is missing, and is the one to dismiss.
@@ -67,7 +68,8 @@ func (c *chart) diagnose(r reading, now time.Time) {
 	}
 	// What cannot be read has not been seen to recover.
 	for _, reason := range []string{names.ReasonCritical, names.ReasonOverheated} {
-		if s, active := c.active[reason]; active && r.unreadable {
+		s, active := c.active[reason]
+		if active && r.unreadable {
 			c.note(reason, s.message, now)
 		}
 	}
@@ -87,8 +89,8 @@ func (c *chart) diagnose(r reading, now time.Time) {
 }
 
 // expire clears the reasons that have not been seen for long enough, which keeps them from flapping.
-func (c *chart) expire(now time.Time, hold time.Duration) {
-	maps.DeleteFunc(c.active, func(reason string, s symptom) bool {
+func (c *history) expire(now time.Time, hold time.Duration) {
+	maps.DeleteFunc(c.active, func(reason string, s fault) bool {
 		quiet := now.Sub(s.lastSeen)
 		switch reason {
 		case names.ReasonPCIeErrors:
