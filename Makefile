@@ -2,6 +2,8 @@ GPUS ?= flex-170:2,arc-pro-b60:1
 TOOLS := hack/build-tools.sh "$(CURDIR)/bin"
 # Test builds share Go's cache with the image and the cluster programs only if they have these too.
 STATIC := CGO_ENABLED=0 go
+# The unit and the integration tests share that cache only if they have the same flags.
+RACE_TEST := CGO_ENABLED=1 go test -race -trimpath -vet=off -gcflags=all=-dwarf=false
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
@@ -27,13 +29,13 @@ test: test-unit test-integration ## Run the unit and integration tests
 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests with the race detector
-	CGO_ENABLED=1 go test -race -trimpath -vet=off -gcflags=all=-dwarf=false ./...
+	$(RACE_TEST) ./...
 
 .PHONY: test-integration
-test-integration: ## Run the tests against a real API server and scheduler
+test-integration: ## Run the tests against a real API server and scheduler, with the race detector
 	$(TOOLS) kubernetes etcd helm
 	hack/get-monitoring.sh bin alertmanager
-	$(STATIC) test -trimpath -tags integration -count=1 -p 1 -timeout 20m ./test/alerts/... ./test/controlplane/... ./test/integration/...
+	$(RACE_TEST) -tags integration -count=1 -p 1 -timeout 30m ./test/alerts/... ./test/controlplane/... ./test/integration/...
 
 .PHONY: test-kernel
 test-kernel: ## Check the PCI code and the simulator against Linux in QEMU (root, to install packages)

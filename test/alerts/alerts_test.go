@@ -22,8 +22,7 @@ import (
 
 func TestAlerts(t *testing.T) {
 	c := newCluster(t)
-	program := filepath.Join(t.TempDir(), "controller")
-	run(t, "go", "build", "-trimpath", "-o", program, root+"/cmd/controller")
+	program := buildController(t)
 	tokenFile := writeFile(t, filepath.Join(t.TempDir(), "token"), c.token(t))
 	leader := c.startController(t, program)
 	leader.waitForLog(t, `"Leading"`)

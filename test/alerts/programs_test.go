@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -33,8 +34,15 @@ func (c *cluster) newServer(t *testing.T) *server {
 	assert.NoError(t, err)
 	s := &server{address: address, logPath: filepath.Join(t.TempDir(), "log")}
 	t.Cleanup(func() {
+		if s.process == nil {
+			return
+		}
 		s.kill()
-		if t.Failed() && s.process != nil {
+		// A program that is killed has no exit code to tell of a race.
+		if strings.Contains(s.log(t), "WARNING: DATA RACE") {
+			t.Errorf("%s has a data race", s.command[0])
+		}
+		if t.Failed() {
 			t.Logf("%s:\n%s", s.command[0], s.log(t))
 		}
 	})
@@ -88,6 +96,23 @@ func (s *server) post(path, token, body string) (status int) {
 	}
 	_ = response.Body.Close()
 	return response.StatusCode
+}
+
+// buildController uses the test's own flags, so that the program has the race detector too, and shares Go's cache.
+func buildController(t *testing.T) string {
+	info, found := debug.ReadBuildInfo()
+	if !found || len(info.Settings) == 0 {
+		t.Fatal("The test does not know how it was built")
+	}
+	program := filepath.Join(t.TempDir(), "controller")
+	args := []string{"build", "-buildvcs=false", "-o", program}
+	for _, setting := range info.Settings {
+		if slices.Contains([]string{"-race", "-trimpath", "-gcflags"}, setting.Key) {
+			args = append(args, setting.Key+"="+setting.Value)
+		}
+	}
+	run(t, "go", append(args, root+"/cmd/controller")...)
+	return program
 }
 
 // startController runs the chart's command line under the chart's service account.
