@@ -49,6 +49,10 @@ e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root), 
 e2e-oldest: ## Test the chart on Kubernetes 1.34 with default feature gates (root, micromamba)
 	hack/e2e-oldest.sh
 
+.PHONY: e2e-upgrade
+e2e-upgrade: ## Upgrade each commit of test/upgrade/releases.txt to the working tree, under running pods (root)
+	hack/e2e-upgrade.sh
+
 .PHONY: e2e-release
 e2e-release: ## Push a release for this machine to a local registry, and run the demo from it (root)
 	hack/test-release.sh -skip '^TestFull'

@@ -47,6 +47,14 @@ func (c *Cluster) checkCDIFiles(claimUIDs []string) error {
 	return nil
 }
 
+// ReadFile returns the content of a file.
+func (n LocalNode) ReadFile(path string) []byte {
+	n.f.t.Helper()
+	content, err := n.f.onNode("cat", path)
+	n.f.Must(err)
+	return []byte(content)
+}
+
 // Kill ends a pod's first container with SIGKILL, behind the kubelet's back.
 func (n LocalNode) Kill(pod *corev1.Pod) {
 	n.f.t.Helper()

@@ -137,3 +137,19 @@ func (b *PodBuilder) Create() *Pod {
 	b.f.Must(err)
 	return &Pod{f: b.f, Namespace: b.f.Namespace, Name: b.pod.Name}
 }
+
+// CreateBlocked is Create for a pod whose claims are not prepared until unblock is called. The kubelet mounts volumes
+// first, and one of them is a ConfigMap that does not exist yet.
+func (b *PodBuilder) CreateBlocked() (pod *Pod, unblock func()) {
+	b.f.t.Helper()
+	f, name := b.f, b.pod.Name
+	b.pod.Spec.Volumes = []corev1.Volume{{Name: "block", VolumeSource: corev1.VolumeSource{
+		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
+	}}}
+	b.pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "block", MountPath: "/block"}}
+	return b.Create(), func() {
+		f.t.Helper()
+		_, err := f.Core.CoreV1().ConfigMaps(f.Namespace).Create(f.Ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		f.Must(err)
+	}
+}

@@ -22,8 +22,9 @@ const (
 	Moment = 2 * time.Second
 )
 
-func poll(what string, check func() error) error {
-	patience := defaultPatience
+func poll(what string, check func() error) error { return pollFor(defaultPatience, what, check) }
+
+func pollFor(patience time.Duration, what string, check func() error) error {
 	if text := os.Getenv("E2E_PATIENCE"); text != "" {
 		var err error
 		if patience, err = time.ParseDuration(text); err != nil {
@@ -43,6 +44,12 @@ func poll(what string, check func() error) error {
 func (f *Framework) Eventually(what string, check func() error) {
 	f.t.Helper()
 	f.Must(poll(what, check))
+}
+
+// Within is Eventually for what takes longer than most things.
+func (f *Framework) Within(timeout time.Duration, what string, check func() error) {
+	f.t.Helper()
+	f.Must(pollFor(timeout, what, check))
 }
 
 // Consistently shows that something does not happen: check must return nil until the time is over.
