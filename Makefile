@@ -4,6 +4,8 @@ TOOLS := hack/build-tools.sh "$(CURDIR)/bin"
 STATIC := CGO_ENABLED=0 go
 # These start no goroutine, and the race detector would make their large inputs take minutes.
 SEQUENTIAL := ./internal/allocation/compile ./internal/kubectlgpu/migrate
+# The unit and the integration tests share that cache only if they have the same flags.
+RACE_TEST := CGO_ENABLED=1 go test -race -trimpath -vet=off -gcflags=all=-dwarf=false
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
@@ -30,13 +32,13 @@ test: test-unit test-integration ## Run the unit and integration tests
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests with the race detector
 	$(STATIC) test -trimpath $(SEQUENTIAL)
-	CGO_ENABLED=1 go test -race -trimpath -vet=off -gcflags=all=-dwarf=false -timeout 20m $$(go list ./... | grep -vxF "$$(go list $(SEQUENTIAL))")
+	$(RACE_TEST) -timeout 20m $$(go list ./... | grep -vxF "$$(go list $(SEQUENTIAL))")
 
 .PHONY: test-integration
-test-integration: ## Run the tests against a real API server and scheduler
+test-integration: ## Run the tests against a real API server and scheduler, with the race detector
 	$(TOOLS) kubernetes etcd helm
 	hack/get-monitoring.sh bin alertmanager
-	$(STATIC) test -trimpath -tags integration -count=1 -p 1 -timeout 20m ./test/alerts/... ./test/controlplane/... ./test/integration/...
+	$(RACE_TEST) -tags integration -count=1 -p 1 -timeout 30m ./test/alerts/... ./test/controlplane/... ./test/integration/...
 
 .PHONY: test-kernel
 test-kernel: ## Check the PCI code and the simulator against Linux in QEMU (root, to install packages)
@@ -49,6 +51,10 @@ e2e: ## Run the end-to-end tests on a local cluster with a real kubelet (root), 
 .PHONY: e2e-oldest
 e2e-oldest: ## Test the chart on Kubernetes 1.34 with default feature gates (root, micromamba)
 	hack/e2e-oldest.sh
+
+.PHONY: e2e-upgrade
+e2e-upgrade: ## Upgrade each commit of test/upgrade/releases.txt to the working tree, under running pods (root)
+	hack/e2e-upgrade.sh
 
 .PHONY: e2e-release
 e2e-release: ## Push a release for this machine to a local registry, and run the demo from it (root)
@@ -74,7 +80,7 @@ lint: ## Run go vet, golangci-lint and helm lint
 	bin/helm lint --strict deployments/helm/intel-gpu-dra
 
 .PHONY: generate
-generate: ## Regenerate the clients and the CRDs from pkg/apis
+generate: ## Regenerate the clients and the CRDs from pkg/apis, and the stubs for xpumd
 	hack/generate.sh
 
 .PHONY: verify

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/quarantine"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/takeover"

@@ -9,7 +9,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
-	"github.com/intelgpudra/intel-gpu-dra/internal/machine/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/quarantine"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
