@@ -154,9 +154,7 @@ func (i *instance) work(ctx context.Context, lock *handover.Lock, nodePods *pods
 	}
 	claimNames := func() map[string]types.NamespacedName { return i.state.CompleteNames(gpus.ClaimNames()) }
 	releaser.GPUs, releaser.Claims = gpus, pods.Claims{Report: gpus.Report, Names: claimNames}
-	if err := releaser.Start(); err != nil {
-		return err
-	}
+	releaser.Start()
 	i.server.Open(gpus, releaser.Unprepare)
 
 	if err := openState(); err != nil {

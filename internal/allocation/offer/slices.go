@@ -21,8 +21,8 @@ const counterName = "mode"
 type View struct {
 	Taints map[string]v1alpha2.TaintedGpu
 	Usage  map[string]Usage
-	// Sick has the plugin's own reasons, by UID, whether or not they have reached Taints.
-	Sick map[string]map[string]string
+	// Unhealthy has the plugin's own reasons, by UID, whether or not they have reached Taints.
+	Unhealthy map[string]map[string]string
 	// Unexamined holds the GPUs whose health cannot be seen, because a VM has them.
 	Unexamined sets.Set[string]
 	// Effects overrides the effects of taints, by reason.

@@ -26,9 +26,9 @@ const (
 func (v View) Health(gpu GPU) (health, message string) {
 	var complaints []string
 	for _, uid := range []string{gpu.UID, gpu.ParentUID} {
-		for _, reason := range slices.Sorted(maps.Keys(v.Sick[uid])) {
+		for _, reason := range slices.Sorted(maps.Keys(v.Unhealthy[uid])) {
 			if reason != names.ReasonVFsFailing {
-				complaints = append(complaints, strings.TrimSuffix(reason+": "+v.Sick[uid][reason], ": "))
+				complaints = append(complaints, strings.TrimSuffix(reason+": "+v.Unhealthy[uid][reason], ": "))
 			}
 		}
 	}
@@ -43,7 +43,7 @@ func (v View) Health(gpu GPU) (health, message string) {
 
 // taints covers every offer of a GPU, because a taint does not spread through counters.
 func (v View) taints(l listing) []resourceapi.DeviceTaint {
-	reasons := ledger.ReasonsOf(v.Taints, l.UID, l.ParentUID).Union(sets.KeySet(v.Sick[l.UID])).Union(sets.KeySet(v.Sick[l.ParentUID]))
+	reasons := ledger.ReasonsOf(v.Taints, l.UID, l.ParentUID).Union(sets.KeySet(v.Unhealthy[l.UID])).Union(sets.KeySet(v.Unhealthy[l.ParentUID]))
 	if l.offer.Retired {
 		reasons.Insert(names.ReasonRetired)
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
-func sick(reason string) offer.View {
-	return offer.View{Features: allFeatures, Sick: map[string]map[string]string{firstUID: {reason: "details"}}}
+func unhealthy(reason string) offer.View {
+	return offer.View{Features: allFeatures, Unhealthy: map[string]map[string]string{firstUID: {reason: "details"}}}
 }
 
 func TestOnlyADeadGPUEvicts(t *testing.T) {
@@ -22,7 +22,7 @@ func TestOnlyADeadGPUEvicts(t *testing.T) {
 		names.ReasonUnbound: "NoSchedule", names.ReasonCritical: "NoSchedule", names.ReasonOverheated: "NoSchedule",
 		names.ReasonPCIeErrors: "NoSchedule", names.ReasonXpumd: "NoSchedule",
 	} {
-		view := sick(reason)
+		view := unhealthy(reason)
 		for _, effect := range []string{effect, "None", "NoExecute", "NoSchedule"} {
 			if view.Effects != nil {
 				view.Effects[reason] = resourceapi.DeviceTaintEffect(effect)
@@ -34,7 +34,7 @@ func TestOnlyADeadGPUEvicts(t *testing.T) {
 			view.Effects = map[string]resourceapi.DeviceTaintEffect{}
 		}
 	}
-	if got := published(set, sick(names.ReasonVFsFailing)); got != "03.0 03.0-shared 03.0-vf16/HardwareVFsFailing:NoSchedule 03.0-vf15/HardwareVFsFailing:NoSchedule 03.0-admin monitor" {
+	if got := published(set, unhealthy(names.ReasonVFsFailing)); got != "03.0 03.0-shared 03.0-vf16/HardwareVFsFailing:NoSchedule 03.0-vf15/HardwareVFsFailing:NoSchedule 03.0-admin monitor" {
 		t.Errorf("failing VFs give %s", got)
 	}
 }
@@ -46,9 +46,9 @@ func TestHealth(t *testing.T) {
 		want string
 	}{
 		"is good by default":           {machine{gpus: flex}, offer.View{}, "Healthy "},
-		"names the reason":             {machine{gpus: flex}, sick(names.ReasonOverheated), "Unhealthy HardwareOverheated: details"},
-		"of a VF follows its parent":   {machine{gpus: divided}, sick(names.ReasonWedged), "Unhealthy HardwareWedged: details"},
-		"is not spoilt by failing VFs": {machine{gpus: flex}, sick(names.ReasonVFsFailing), "Healthy "},
+		"names the reason":             {machine{gpus: flex}, unhealthy(names.ReasonOverheated), "Unhealthy HardwareOverheated: details"},
+		"of a VF follows its parent":   {machine{gpus: divided}, unhealthy(names.ReasonWedged), "Unhealthy HardwareWedged: details"},
+		"is not spoilt by failing VFs": {machine{gpus: flex}, unhealthy(names.ReasonVFsFailing), "Healthy "},
 		"is unknown while a VM has it": {machine{gpus: flex}, offer.View{Unexamined: sets.New(firstUID)}, "Unknown "},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -56,7 +56,7 @@ func (q *explainer) explainMissing(kind, name string) {
 	switch ready := meta.FindStatusCondition(params.Status.Conditions, v1alpha2.ConditionReady); {
 	case ready != nil && ready.ObservedGeneration == params.Generation && ready.Status != metav1.ConditionTrue:
 		code := CodeParametersNotReady
-		if strings.Contains(ready.Message, resourceQuotaExceeded) || strings.Contains(ready.Message, quota.Exceeded) {
+		if meta.IsStatusConditionTrue(params.Status.Conditions, v1alpha2.ConditionQuotaExceeded) {
 			code = CodeQuota
 		}
 		q.add(code, "GpuClaimParameters %s is not Ready: %s", name, ready.Message)
@@ -108,7 +108,7 @@ func (q *explainer) explainUnmade(template string) {
 	}
 }
 
-// explainQuota reports whether a message is a quota's refusal.
+// explainQuota reports whether the message of Kubernetes' Event is a quota's refusal, which nothing but its text tells.
 func (q *explainer) explainQuota(message string) bool {
 	for kind, start := range map[string]string{"ResourceQuota": resourceQuotaExceeded, "GpuQuota": quota.Exceeded} {
 		if _, refusal, exceeded := strings.Cut(message, start); exceeded {

@@ -37,7 +37,8 @@ func (d dir) numbered(buffer []byte, note func(error)) iter.Seq2[string, uint64]
 	return func(yield func(string, uint64) bool) {
 		for {
 			n, err := retried(func() (int, error) { return unix.Getdents(int(d), buffer) })
-			if note(err); err != nil || n == 0 {
+			note(err)
+			if err != nil || n == 0 {
 				return
 			}
 			for rest := buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {

@@ -216,7 +216,8 @@ func (r *podReader) newClientsOf(pid string) (clients []Client) {
 		}
 		r.descriptors++
 		isGPU, err := fds.isDevice(fd, r.major)
-		if r.note(err); !isGPU {
+		r.note(err)
+		if !isGPU {
 			continue
 		}
 		r.gpuDescriptors++

@@ -44,7 +44,8 @@ func (f *File[T]) Save(ctx context.Context, lock *Lock, value *T) {
 	}
 	err := lock.Do(func() (err error) {
 		if value != nil {
-			if err = atomicfile.Write(atomicfile.OS{}, f.Path, content, 0o600); err == nil {
+			err = atomicfile.Write(atomicfile.OS{}, f.Path, content, 0o600)
+			if err == nil {
 				return nil
 			}
 		}

@@ -162,6 +162,5 @@ func devicePluginFault(node *corev1.Node) string {
 	if len(offered) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("a device plugin also offers this node's GPUs, as %s, so one could be handed out twice; "+
-		"remove the device plugin, or exclude its GPUs in plugin.rules", strings.Join(offered, " and "))
+	return fmt.Sprintf("a device plugin also offers this node's GPUs, as %s, so one could be handed out twice", strings.Join(offered, " and "))
 }

@@ -3,6 +3,7 @@ package nodestate
 import (
 	"maps"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -20,7 +21,7 @@ type reports struct {
 	uses          []v1alpha2.DeviceUse
 	retiredOffers map[string]string
 	overusingPods map[string]v1alpha2.OverusingPod
-	// faults has the messages by the type of their condition.
+	// faults has the causes by the type of their condition.
 	faults map[string]string
 }
 
@@ -43,17 +44,19 @@ func (r *Reports) SetOverusingPods(pods map[string]v1alpha2.OverusingPod) {
 	}
 }
 
-// SetFault shows a fault of the installation as a condition and as an Event. An empty message ends it.
-func (r *Reports) SetFault(condition, message string) {
-	if r.value.Get().faults[condition] == message {
+// SetFault shows a fault of the installation as a condition and as an Event. An empty cause ends it.
+func (r *Reports) SetFault(condition, cause string) {
+	if r.value.Get().faults[condition] == cause {
 		return
 	}
 	r.value.Update(func(r *reports) {
 		r.faults = maps.Collect(maps.All(r.faults))
-		r.faults[condition] = message
-		maps.DeleteFunc(r.faults, func(_, message string) bool { return message == "" })
+		r.faults[condition] = cause
+		maps.DeleteFunc(r.faults, func(_, cause string) bool { return cause == "" })
 	})
-	if message != "" {
-		r.Warn(condition, message)
+	if cause != "" {
+		r.Warn(condition, withFix(condition, cause))
 	}
 }
+
+func withFix(condition, cause string) string { return cause + "; " + names.FixFor(condition) }

@@ -33,17 +33,17 @@ func summary(seen observed) string {
 	}
 	text := fmt.Sprintf("GPUs: %d, prepared claims: %d", len(seen.report.Offers), len(seen.report.Prepared))
 	if len(seen.Unhealthy) > 0 {
-		text += fmt.Sprintf(", sick: %d", len(seen.Unhealthy))
+		text += fmt.Sprintf(", unhealthy: %d", len(seen.Unhealthy))
 	}
 	if len(seen.report.Findings) > 0 {
 		text += fmt.Sprintf(", findings: %d", len(seen.report.Findings))
 	}
 	if seen.WhyNoSharing != "" {
-		text += "; shares and VFs are off: " + seen.WhyNoSharing
+		text += "; " + names.SharingOff + seen.WhyNoSharing
 	}
 	separator := "; "
 	for _, fault := range slices.Sorted(maps.Keys(seen.faults)) {
-		text, separator = text+separator+seen.faults[fault], ". Also, "
+		text, separator = text+separator+withFix(fault, seen.faults[fault]), ". Also, "
 	}
 	return text
 }

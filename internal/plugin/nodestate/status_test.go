@@ -38,21 +38,21 @@ func TestTheConditionsOfAPluginAtWork(t *testing.T) {
 		"all is well":          {func(*observed) {}, counts, []string{ready, inUse, healthy, sharing}},
 		"a claim changes none": {func(o *observed) { o.report.Prepared = v1alpha2.PreparedClaims{"uid": nil} }, "GPUs: 2, prepared claims: 1", []string{ready, inUse, healthy, sharing}},
 		"GPUs are unhealthy": {
-			func(o *observed) { o.Unhealthy = health.Reasons{"b": {"Hot": "99 C"}, "a": {"Wedged": "", "Hot": ""}} }, counts + ", sick: 2",
+			func(o *observed) { o.Unhealthy = health.Reasons{"b": {"Hot": "99 C"}, "a": {"Wedged": "", "Hot": ""}} }, counts + ", unhealthy: 2",
 			[]string{ready, inUse, "GPUsHealthy False GPUUnhealthy GPU a is tainted with Hot, Wedged; GPU b is tainted with Hot", sharing},
 		},
 		"a dismissed GPU does not count": {
 			func(o *observed) {
 				o.Unhealthy, o.report.Dismissed = health.Reasons{"a": {"Vanished": ""}}, sets.New("a")
-			}, counts + ", sick: 1",
+			}, counts + ", unhealthy: 1",
 			[]string{ready, inUse, healthy, sharing},
 		},
 		"a gate is off, and there are faults": {
 			func(o *observed) {
-				o.WhyNoSharing, o.faults = "no gate", map[string]string{"B": "two", "A": "one; its fix"}
+				o.WhyNoSharing, o.faults = "no gate", map[string]string{v1alpha2.ConditionUsageNotMeasured: "two", v1alpha2.ConditionSettingsRefused: "one"}
 			},
-			counts + "; shares and VFs are off: no gate; one; its fix. Also, two",
-			[]string{ready, inUse, healthy, "SharingAvailable False FeatureMissing no gate", "A True A one; its fix", "B True B two"},
+			counts + "; shares and VFs are off: no gate; one; correct the Helm values. Also, two; correct the Helm values",
+			[]string{ready, inUse, healthy, "SharingAvailable False FeatureMissing no gate", "SettingsRefused True SettingsRefused one", "UsageNotMeasured True UsageNotMeasured two"},
 		},
 		"it clears its GPUs": {
 			func(o *observed) { o.Uninstalling = true }, "uninstalling: clearing the GPUs" + undo,

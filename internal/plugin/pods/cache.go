@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,8 +24,10 @@ import (
 
 // Cache holds the node's pods, as trim leaves them.
 type Cache struct {
-	informer cache.TypedSharedIndexInformer[*corev1.Pod]
-	lister   corelisters.PodLister
+	lister corelisters.PodLister
+	synced func() bool
+	// beforeRemoval gets a deleted pod while it is still listed.
+	beforeRemoval atomic.Pointer[func(*corev1.Pod)]
 }
 
 // Watch does not wait for the cache to fill: claims are served without it.
@@ -35,11 +38,33 @@ func Watch(ctx context.Context, client kubernetes.Interface, nodeName string) (*
 	if err := kube.Trim(informer, trim); err != nil {
 		return nil, fmt.Errorf("watch pods: %w", err)
 	}
+	// The informer's own store drops a pod before a handler hears of it. In between, a force-deleted pod
+	// would be neither listed nor an orphan, and its devices would seem free.
+	store := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+	c := &Cache{lister: corelisters.NewPodLister(store)}
+	noteDeletion := func(pod *corev1.Pod) {
+		if note := c.beforeRemoval.Load(); note != nil {
+			(*note)(pod)
+		}
+	}
+	// The store fails only for an object with no name.
+	handler, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{
+		AddFunc: func(pod *corev1.Pod) { _ = store.Add(pod) },
+		UpdateFunc: func(old, pod *corev1.Pod) {
+			if old.UID != pod.UID {
+				noteDeletion(old)
+			}
+			_ = store.Update(pod)
+		},
+		DeleteFunc: kube.IfKnown(func(pod *corev1.Pod) { noteDeletion(pod); _ = store.Delete(pod) }),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("watch pods: %w", err)
+	}
+	c.synced = handler.HasSynced
 	go informer.RunWithContext(ctx)
-	return &Cache{informer, corelisters.NewPodLister(informer.GetIndexer())}, nil
+	return c, nil
 }
-
-func (c *Cache) synced() bool { return c.informer.HasSynced() }
 
 func (c *Cache) list() []*corev1.Pod {
 	// Listing everything cannot fail.

@@ -3,10 +3,12 @@ package pods
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
@@ -52,4 +54,26 @@ func TestATrimmedPodStillShowsItsDevices(t *testing.T) {
 	assert.Equal(t, fdinfo.Pods{"pod": "pod", "abc": "pod", "stranger": "", "ended": ""}, index)
 	assert.Equal(t, 1, len(tenants))
 	assert.Equal(t, "=u1-0=u1-1=u2-0", ids(tenants[0].Devices))
+}
+
+func TestADeletedPodIsListedUntilItsDeletionIsNoted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		named := func(uid types.UID) *corev1.Pod {
+			return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: "pod", UID: uid}}
+		}
+		client := fake.NewClientset(named("first"))
+		pods, err := Watch(t.Context(), client, "node")
+		assert.NoError(t, err)
+		noted := map[types.UID][]*corev1.Pod{}
+		pods.beforeRemoval.Store(new(func(pod *corev1.Pod) { noted[pod.UID] = pods.list() }))
+		synctest.Wait()
+
+		// After a gap in the watch, a pod's successor of the same name comes as an update.
+		_, err = client.CoreV1().Pods("ml").Update(t.Context(), named("second"), metav1.UpdateOptions{})
+		assert.NoError(t, err)
+		assert.NoError(t, client.CoreV1().Pods("ml").Delete(t.Context(), "pod", metav1.DeleteOptions{}))
+		synctest.Wait()
+		assert.Equal(t, map[types.UID][]*corev1.Pod{"first": {named("first")}, "second": {named("second")}}, noted)
+		assert.Equal(t, 0, len(pods.list()))
+	})
 }

@@ -34,8 +34,7 @@ func CheckCDIRoot(ctx context.Context, client kubernetes.Interface, clock clock.
 			case claim := <-claims:
 				unresolved, created := awaitInjection(ctx, client, clock, ledger.PodsOf(claim)[0], string(claim.UID))
 				if unresolved {
-					setFault(v1alpha2.ConditionCDIRootWrong, "the container runtime does not find the plugin's CDI specs; "+
-						"set the Helm value plugin.cdiRoot to a directory that it reads (cdi_spec_dirs in its configuration)")
+					setFault(v1alpha2.ConditionCDIRootWrong, "the container runtime does not find the plugin's CDI specs")
 				} else if created {
 					setFault(v1alpha2.ConditionCDIRootWrong, "")
 					return

@@ -2,7 +2,6 @@ package pods
 
 import (
 	"context"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -46,8 +45,7 @@ func (l Limiter) Run(ctx context.Context) {
 			if err == nil {
 				l.SetFault(v1alpha2.ConditionMemoryNotEnforced, "")
 			} else if !failing {
-				l.SetFault(v1alpha2.ConditionMemoryNotEnforced,
-					fmt.Sprintf("the memory of shares is not limited: %v; enable NRI in the container runtime, and check the Helm value plugin.limits.nriSocket", err))
+				l.SetFault(v1alpha2.ConditionMemoryNotEnforced, "the memory of shares is not limited: "+err.Error())
 			}
 			failing = err != nil
 		},

@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
@@ -56,12 +55,9 @@ type Releaser struct {
 }
 
 // Start must come before all other calls. From then on the deletions of pods are noted.
-func (r *Releaser) Start() error {
+func (r *Releaser) Start() {
 	r.orphans, r.earlier = map[string]fdinfo.Pods{}, sets.KeySet(r.Claims.Report().Prepared)
-	if _, err := r.Pods.informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{DeleteFunc: kube.IfKnown(r.noteDeletion)}); err != nil {
-		return fmt.Errorf("watch pods: %w", err)
-	}
-	return nil
+	r.Pods.beforeRemoval.Store(new(r.noteDeletion))
 }
 
 func (r *Releaser) noteDeletion(pod *corev1.Pod) {

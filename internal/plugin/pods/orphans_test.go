@@ -40,7 +40,7 @@ func TestAForceDeletedPodKeepsItsDevicesWhileItRuns(t *testing.T) {
 						return map[string]types.NamespacedName{"uid": {Namespace: "ml", Name: "gpu"}}
 					},
 				}}
-				assert.NoError(t, r.Start())
+				r.Start()
 				synctest.Wait()
 
 				if deletionSeen {

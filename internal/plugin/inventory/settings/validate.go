@@ -87,7 +87,8 @@ func (r *Rule) compileGlobs(path *field.Path) field.ErrorList {
 	var problems field.ErrorList
 	var patterns []string
 	for i, name := range r.GPUs {
-		if name = strings.TrimSpace(name); name == "" || len(name) > maxGlobBytes {
+		name = strings.TrimSpace(name)
+		if name == "" || len(name) > maxGlobBytes {
 			problems = append(problems, field.Invalid(path.Index(i), field.OmitValueType{}, "must have 1 to 128 bytes"))
 		} else if pattern, err := glob.Pattern(name); err != nil {
 			problems = append(problems, field.Invalid(path.Index(i), name, err.Error()))

@@ -95,7 +95,8 @@ func shorten(use *v1alpha2.DeviceUse, bytes int) {
 	}
 	var kept []string
 	for _, user := range slices.Concat(first, further) {
-		if bytes -= len(user); bytes >= 0 && len(kept) < maxUsers {
+		bytes -= len(user)
+		if bytes >= 0 && len(kept) < maxUsers {
 			kept = append(kept, user)
 		}
 	}

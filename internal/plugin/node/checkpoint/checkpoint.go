@@ -186,7 +186,8 @@ func (cp State) MayOpen(uid string, nodes map[string]string, passedOn bool) bool
 }
 
 func setOrDelete[V string | FormerNode](byClaim map[string]map[string]V, uid string, nodes map[string]V) {
-	if byClaim[uid] = nodes; len(nodes) == 0 {
+	byClaim[uid] = nodes
+	if len(nodes) == 0 {
 		delete(byClaim, uid)
 	}
 }

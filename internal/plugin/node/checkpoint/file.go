@@ -101,7 +101,8 @@ func (f File) Save(cp State) error {
 		return fmt.Errorf("encode checkpoint: %w", err)
 	}
 	data := fmt.Appendf(nil, `{"version":%d,"sha256":%q,"state":%s}`+"\n", version, checksum(content), content)
-	if err = f.saveSpare(cp, data); err == nil {
+	err = f.saveSpare(cp, data)
+	if err == nil {
 		err = atomicfile.Write(f.Disk, f.Path, data, 0o600)
 	}
 	if err != nil {

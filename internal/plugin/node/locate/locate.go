@@ -119,7 +119,8 @@ func (l *Locator) adminDevice(gpus offer.Set, name string) (device cdi.Device, m
 	device.Mode = v1alpha2.ModeMonitor
 	for _, uid := range gpus.Behind(name) {
 		function, err := hang.Call(l.guard, uid, func() (cdi.Function, error) { return l.adminFunction(gpus[uid]) })
-		if missing = errors.Join(missing, err); err == nil {
+		missing = errors.Join(missing, err)
+		if err == nil {
 			device.Functions = append(device.Functions, function)
 		}
 	}
@@ -145,7 +146,8 @@ func (l *Locator) function(address string, memoryMiB, millicores uint64) (functi
 	if nodes.Render == "" {
 		return function, fmt.Errorf("%s has no render node", address)
 	}
-	if function.Render, err = l.deviceNode(path.Join("dri", nodes.Render)); err == nil && nodes.Card != "" {
+	function.Render, err = l.deviceNode(path.Join("dri", nodes.Render))
+	if err == nil && nodes.Card != "" {
 		function.Card, err = l.deviceNode(path.Join("dri", nodes.Card))
 	}
 	return function, err

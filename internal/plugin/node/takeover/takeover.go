@@ -38,7 +38,8 @@ func Adopt(cp *checkpoint.State, uid string, devices []Device, functions map[str
 		gpu := cp.Offers.Allocatable()[gpuUID]
 		held := api.AllocatedFromAllocatable(&gpu, &api.GpuClaimParametersSpec{}, false)
 		held.Mode, held.Offer, held.Request, held.VFIndex = v1alpha2.ModeWhole, device.Name, device.Request, gpu.VFIndex
-		if held.VFIO = pci.IsVFIO(found.Driver); held.VFIO {
+		held.VFIO = pci.IsVFIO(found.Driver)
+		if held.VFIO {
 			// A VF has its parent's driver. For any other, the kernel will choose.
 			cp.Rebound[gpuUID] = checkpoint.Rebinding{BootID: bootID, Claim: uid, Ready: true, Driver: parent.Driver}
 		}

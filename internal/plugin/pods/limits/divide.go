@@ -59,7 +59,8 @@ func Divide(holders []Holder, regions Regions, unbooked map[string]uint64) []Amo
 					if share.Address != address {
 						continue
 					}
-					if holds[i] = holder.Holds[region]; share.Bytes == 0 {
+					holds[i] = holder.Holds[region]
+					if share.Bytes == 0 {
 						unsized[i] = true
 						continue
 					}

@@ -74,7 +74,8 @@ func (m *Meter) Measure(tenants []Tenant, scan Scan, now time.Time) []Use {
 				continue
 			}
 			use.Clients++
-			if memoryKnown = memoryKnown && client.Memory != nil; memoryKnown {
+			memoryKnown = memoryKnown && client.Memory != nil
+			if memoryKnown {
 				use.memory = use.memory.Plus(*client.Memory)
 			}
 			next.clients[id] = counted{use.PodUID, advance(m.clients[id].engines, client.Engines, now.Sub(m.last), busy)}
@@ -117,7 +118,8 @@ func asked(tenant Tenant) (uses []Use) {
 		use := &uses[i]
 		use.devices = append(use.devices, device)
 		use.AskedMillicores += device.Millicores
-		if use.AskedMemoryBytes += device.Memory << 20; slices.ContainsFunc(use.devices, isUnsized) {
+		use.AskedMemoryBytes += device.Memory << 20
+		if slices.ContainsFunc(use.devices, isUnsized) {
 			use.AskedMemoryBytes = 0
 		}
 		if !slices.Contains(use.Claims, device.ClaimName) {

@@ -60,7 +60,8 @@ func (j *OveruseTracker) Note(uses []Use, unbookedMiB map[string]uint64, now tim
 				break
 			}
 			at := c.use.key()
-			if since[at] = cmp.Or(j.since[at], now); now.Sub(since[at]) < j.After || together(staying) <= size {
+			since[at] = cmp.Or(j.since[at], now)
+			if now.Sub(since[at]) < j.After || together(staying) <= size {
 				continue
 			}
 			staying = slices.DeleteFunc(staying, func(other charge) bool { return other.use == c.use })

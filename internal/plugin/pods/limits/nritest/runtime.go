@@ -85,7 +85,8 @@ func (r *Runtime) apply(updates []*api.ContainerUpdate) (err error) {
 		switch container := r.containers[update.GetContainerId()]; {
 		case container == nil:
 		case r.Crun && container.GetState() == api.ContainerState_CONTAINER_RUNNING:
-			if r.refusals++; !update.GetIgnoreFailure() {
+			r.refusals++
+			if !update.GetIgnoreFailure() {
 				err = errNoController
 			}
 		default:

@@ -2,6 +2,19 @@ package names
 
 import "github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 
+// SharingOff comes before the reason for it in messages.
+const SharingOff = "shares and VFs are off: "
+
+// ConditionReserved appears in a ResourceClaim's status.devices once the claim has been refused. One that
+// never was costs no write.
+const ConditionReserved = "Reserved"
+
+// The reasons of ConditionReserved that blame the node, and not the claim.
+const (
+	ReasonNodeNotReady = "NodeNotReady"
+	ReasonVFFailed     = "VFFailed"
+)
+
 // FixFor says how to mend the fault that a GpuAllocationState's condition reports. It is empty for other conditions.
 func FixFor(conditionType string) string {
 	switch conditionType {
