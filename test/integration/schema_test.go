@@ -106,7 +106,7 @@ func TestKubectlShowsColumnsByShortName(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "flex-170")
 	class := addClassParams(t, uniqueName("class"), "{shared: true, monitor: false}").ready()
 	u.addParams("small", "{count: 2, type: vf, memory: 512, millicores: 50, className: "+class+"}").ready()
-	stateTable := "NAME STATUS SUMMARY AGE " + n.name + " Ready GPUs: 1, prepared claims: 0 "
+	stateTable := "NAME STATUS REASON HEALTHY SHARING SUMMARY AGE " + n.name + " Ready AsExpected True True GPUs: 1, prepared claims: 0 "
 	for args, want := range map[string]string{
 		"gpuclaim small -n " + u.namespace:              "NAME TYPE COUNT MEMORY MILLICORES CLASS READY AGE small vf 2 512 50 " + class + " True ",
 		"gpuclass " + class:                             "NAME SHARED MONITOR READY AGE " + class + " true false True ",
