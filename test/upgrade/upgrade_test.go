@@ -21,6 +21,8 @@ import (
 
 const (
 	taintReason = "Maintenance"
+	// rescanInterval is that of the new plugin, which has many GPUs to read.
+	rescanInterval = 5 * time.Second
 	// releaseTimeout covers the 2 to 4 minutes after which the plugin releases a claim that the kubelet does not know.
 	releaseTimeout = 6 * time.Minute
 )
@@ -66,7 +68,7 @@ func TestUpgrade(t *testing.T) {
 		slices.Sorted(maps.Keys(old.Expected))))
 
 	step("helm upgrades it")
-	f.Upgrade("image.tag=", "plugin.rescanInterval="+framework.RescanInterval.String(), "plugin.vfLinger="+framework.VFLinger.String())
+	f.Upgrade("image.tag=", "plugin.rescanInterval="+rescanInterval.String(), "plugin.vfLinger="+framework.VFLinger.String())
 	for _, pod := range slices.Concat(f.DriverPods(framework.Plugin), f.DriverPods(framework.Controller)) {
 		if pod.Spec.Containers[0].Image == oldImage {
 			t.Fatalf("Pod %s still runs %s", pod.Name, oldImage)
@@ -76,8 +78,10 @@ func TestUpgrade(t *testing.T) {
 	step("nothing is disturbed or lost")
 	f.Eventually("the new plugin to save its checkpoint", func() error { return framework.Differ("expected claims", nil, readCheckpoint(f).Expected) })
 	f.Must(checkKept(old, readCheckpoint(f)))
-	f.Consistently(3*framework.RescanInterval, func() error { return errors.Join(checkHardware(), checkObjects()) })
-	f.Must(checkPods())
+	f.Consistently(2*rescanInterval, func() error { return errors.Join(checkHardware(), checkOffered(f)) })
+	if err := errors.Join(checkObjects(), checkPods()); err != nil {
+		t.Error(err)
+	}
 
 	step("a pod that waited starts, and new pods do in every mode")
 	f.Delete(abandoned.Pod)

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/test/e2e/framework"
 )
 
@@ -78,4 +79,15 @@ func checkNoWarning(f *framework.Framework, pod *framework.Pod, since metav1.Tim
 func watchHardware(f *framework.Framework) func() error {
 	before := f.Simulator().Status().GPUs
 	return func() error { return framework.Differ("the hardware", before, f.Simulator().Status().GPUs) }
+}
+
+// checkOffered returns nil if every reserved device's offer is published. The scheduler would otherwise take its GPU for free.
+func checkOffered(f *framework.Framework) (err error) {
+	for _, reservation := range f.State().AllocatedClaims {
+		for _, device := range reservation.Gpus {
+			_, published := f.Offers(framework.GPU{UID: ledger.GPUOf(device)})[device.Offer]
+			err = errors.Join(err, framework.Differ("whether "+device.Offer+" is published", true, published))
+		}
+	}
+	return err
 }

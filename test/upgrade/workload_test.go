@@ -58,6 +58,10 @@ func (w *workload) takeGPU() framework.GPU {
 func (w *workload) startEveryMode(prefix string) (pods []*framework.Pod) {
 	f := w.f
 	forContainer, forVM := w.takeGPU(), w.takeGPU()
+	// The release gives admin access only to a GPU that is free.
+	admin := f.Pod(prefix+"-admin", f.Claim(framework.Whole(forContainer).AdminAccess()))
+	admin.Expect(framework.Device{Mode: v1alpha2.ModeMonitor, GPU: forContainer})
+
 	vf := framework.Device{Mode: v1alpha2.ModeVF, GPU: w.divided, MemoryMiB: memoryMiB}
 	tenants := map[*framework.Pod]framework.Device{
 		f.Pod(prefix+"-whole", f.Claim(framework.Whole(forContainer))):                                       whole(forContainer),
@@ -82,8 +86,6 @@ func (w *workload) startEveryMode(prefix string) (pods []*framework.Pod) {
 		w.free, pods = slices.Delete(w.free, i, i+1), append(pods, pod)
 	}
 
-	admin := f.Pod(prefix+"-admin", f.Claim(framework.Whole(forContainer).AdminAccess()))
-	admin.Expect(framework.Device{Mode: v1alpha2.ModeMonitor, GPU: forContainer})
 	// It keeps nothing open, since a GPU that it sees may yet go to a VM.
 	monitor := f.NewPod(prefix+"-monitor").Container("main", w.monitor).Idle().Create()
 	monitor.AwaitRunning()
