@@ -282,3 +282,14 @@ func TestAReasonStaysWhileItsFaultCannotBeSeen(t *testing.T) {
 		})
 	}
 }
+
+func TestARemovableDeviceLeavesTheBusWithNoReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, flex)
+		r.targets[0].Removable = true
+		r.inject(sim.Fault{Kind: sim.FaultVanish})
+		r.want(interval, "")
+		r.targets[0].Removable = false
+		r.want(interval, names.ReasonVanished)
+	})
+}

@@ -42,6 +42,8 @@ type Target struct {
 	UID string
 	// Unbound is true if its driver has gone, by no doing of ours.
 	Unbound bool
+	// Removable is true if leaving the bus after the scan that found it may be no fault.
+	Removable bool
 	// VFFailure says why VFs cannot be made on it, if they cannot.
 	VFFailure string
 }
@@ -140,6 +142,9 @@ func (m *Monitor) check(uid string, gpu *gpuState, wake bool) {
 	defer m.mu.Unlock()
 	now := m.config.Clock.Now()
 	gpu.readingSince, gpu.vitals = time.Time{}, gpu.vitals.next(r, now)
+	if r.gone && gpu.Removable {
+		return
+	}
 	gpu.update(r, now)
 	if gpu.Unbound && !r.gone && !r.survivability {
 		gpu.note(names.ReasonUnbound, "it has lost its kernel driver or its render node", now)

@@ -95,10 +95,10 @@ func (w *Health) check(ctx context.Context, report node.Report) (await func()) {
 
 func targets(report node.Report) (all []health.Target) {
 	for uid, gpu := range report.Offers {
-		// A VF is its maker's to remove, unless a claim has it.
-		removed := gpu.ParentUID != "" && report.Missing.Has(uid) && !slices.ContainsFunc(gpu.Offers, func(o offer.Offer) bool { return !report.Unclaimed.Has(o.Name) })
-		if !removed {
-			all = append(all, health.Target{UID: uid, Unbound: report.Missing.Has(uid), VFFailure: report.FailingGPUs[uid]})
+		// A VF is its maker's to remove, unless a claim has it. The scan that misses it tells which.
+		isVF, missing := gpu.ParentUID != "", report.Missing.Has(uid)
+		if !isVF || !missing || slices.ContainsFunc(gpu.Offers, func(o offer.Offer) bool { return !report.Unclaimed.Has(o.Name) }) {
+			all = append(all, health.Target{UID: uid, Unbound: missing, Removable: isVF && !missing, VFFailure: report.FailingGPUs[uid]})
 		}
 	}
 	return all
