@@ -27,7 +27,7 @@ func BenchmarkCrowd(b *testing.B) {
 	alone := timeStarts()
 
 	var limit int
-	for _, gpu := range c.awaitState(localNode, "the ledger", func(v1alpha2.GpuAllocationStateSpec) bool { return true }).AllocatableDevices {
+	for _, gpu := range c.awaitState(localNode, "the GpuAllocationState", func(v1alpha2.GpuAllocationStateSpec) bool { return true }).AllocatableDevices {
 		for _, offer := range gpu.Offers {
 			limit += int(offer.MaxShares)
 		}

@@ -27,7 +27,7 @@ const (
 	controllerLimitMiB        = 400
 )
 
-// fleet has ledgers and claims as its plugins and the scheduler would leave them.
+// fleet has GpuAllocationStates and claims as its plugins and the scheduler would leave them.
 type fleet struct {
 	plane
 	gpus offer.Set
@@ -59,12 +59,12 @@ func (f fleet) fill(node string, count int) error {
 		f.PatchState(f.b.Context(), driverNamespace, node, kube.Patch{}.Set("/metadata/managedFields", []metav1.ManagedFieldsEntry{{}})))
 }
 
-// awaitChange returns when a watch has shown a ledger that meets a condition.
+// awaitChange returns when a watch has shown a GpuAllocationState that meets a condition.
 func (f fleet) awaitChange(changes watch.Interface, node string, done func(*v1alpha2.GpuAllocationState) bool) {
 	for {
 		state, isState := (<-changes.ResultChan()).Object.(*v1alpha2.GpuAllocationState)
 		if !isState {
-			f.b.Fatal("the ledger of ", node, " has not changed")
+			f.b.Fatal("the GpuAllocationState of ", node, " has not changed")
 		}
 		if state.Name == node && done(state) {
 			return
@@ -152,5 +152,5 @@ func BenchmarkFleet(b *testing.B) {
 	report("Controller memory at its peak, against the limit", "MiB", peak, controllerLimitMiB, atMost(1))
 	report("Controller CPU per claim, 1,000 against 100 nodes", "ms", large.cpu, small.cpu, atMost(1.5))
 	report("Controller CPU per claim, 100 against 10 claims on the node", "ms", crowded.cpu, quiet.cpu, atMost(1.5))
-	report("  a bare write of those ledgers", "ms", crowded.bare.median(), quiet.bare.median(), target{})
+	report("  a bare write of those GpuAllocationStates", "ms", crowded.bare.median(), quiet.bare.median(), target{})
 }

@@ -92,7 +92,7 @@ func (c cluster) cpuMeter(programs ...string) func() time.Duration {
 func (c cluster) timeStart(pod *corev1.Pod, count int, into *starts) {
 	inPrepare := c.timeInPrepare()
 	driver, simulator, apiServer := c.cpuMeter("kubelet-plugin", "controller"), c.cpuMeter("gpu-sim"), c.cpuMeter("kube-apiserver", "etcd")
-	held := len(c.awaitState(localNode, "the ledger", func(v1alpha2.GpuAllocationStateSpec) bool { return true }).AllocatedClaims)
+	held := len(c.awaitState(localNode, "the GpuAllocationState", func(v1alpha2.GpuAllocationStateSpec) bool { return true }).AllocatedClaims)
 	pod = pod.DeepCopy()
 	pod.Labels = map[string]string{"timed": "true"}
 	into.ready = append(into.ready, c.startPods(pod, count))

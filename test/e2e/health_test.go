@@ -25,7 +25,7 @@ func TestHotGPUKeepsItsPodsAndTakesNoMore(t *testing.T) {
 	f.AwaitTaints(gpu, names.ReasonOverheated)
 	f.AwaitNodeEvent(names.ReasonOverheated, gpu.UID)
 	tenant.AwaitHealth(corev1.ResourceHealthStatusUnhealthy, "110 °C")
-	f.Eventually("the ledger to have the reason", func() error {
+	f.Eventually("the GpuAllocationState to have the reason", func() error {
 		return framework.Differ("reasons", map[string]bool{names.ReasonOverheated: true}, f.State().TaintedDevices[gpu.UID].Reasons)
 	})
 	later := f.Pod("later", f.Claim(framework.Share(gpu, 1024, 100)))

@@ -20,7 +20,7 @@ import (
 const reasonPrepareFailed = "FailedPrepareDynamicResources"
 
 // Rule 1: on the node, the checkpoint has the last word.
-func TestSafety1WrongLedgerChangesNoHeldGPU(t *testing.T) {
+func TestSafety1WrongNodeStateChangesNoHeldGPU(t *testing.T) {
 	f := framework.Exclusive(t)
 	gpus := f.GPUs(framework.Flex, framework.Flex, framework.B60)
 	wholeGPU, freeGPU, vfGPU := gpus[0], gpus[1], gpus[2]
@@ -110,7 +110,7 @@ func TestSafety3WaitingPrepareLetsUnpreparePass(t *testing.T) {
 	abandoned.Expect(whole(gpu))
 	kill := abandoned.Abandon()
 	f.AwaitTaints(gpu, names.ReasonHeld)
-	f.Must(framework.Differ("reasons in the ledger", map[string]bool{names.ReasonHeld: true}, f.State().TaintedDevices[gpu.UID].Reasons))
+	f.Must(framework.Differ("reasons in the GpuAllocationState", map[string]bool{names.ReasonHeld: true}, f.State().TaintedDevices[gpu.UID].Reasons))
 
 	unchanged := f.Simulator().Watch(gpu)
 	waiting := f.Pod("waiting", f.Claim(framework.VF(gpu, 1024).Tolerating(names.ReasonHeld)))

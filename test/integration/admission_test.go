@@ -23,7 +23,7 @@ func ownedBy(node string) string {
 	return "{metadata: {ownerReferences: [{apiVersion: v1, kind: Node, name: " + node + ", uid: x}]}}"
 }
 
-func TestEachLedgerFieldHasOneWriter(t *testing.T) {
+func TestEachNodeStateFieldHasOneWriter(t *testing.T) {
 	name := uniqueName("node")
 	assert.NoError(t, post(shared.Clients, statesPath, gpuObject("GpuAllocationState", name, "spec: {taintedDevices: {a: {reasons: {Maintenance: true}}, b: {}}}")).Do(t.Context()).Error())
 	own, other, lead := shared.asPlugin(name), shared.asPlugin("other"), shared.asController()

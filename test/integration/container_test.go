@@ -26,7 +26,7 @@ type container struct {
 	open  []io.Closer
 }
 
-// run prepares a claim, starts a container with it, and waits for the ledger to list it.
+// run prepares a claim, starts a container with it, and waits for the GpuAllocationState to list it.
 func (n *node) run(t *testing.T, claim *resourceapi.ResourceClaim) (c *container) {
 	t.Helper()
 	eventually(t, func() (err error) { c, err = n.tryRun(t, claim); return err })

@@ -32,7 +32,7 @@ const (
 	arc1 = "0000:04:00.0-0xe211"
 )
 
-// awaitReasons waits until the ledger has exactly these reasons for a GPU.
+// awaitReasons waits until the GpuAllocationState has exactly these reasons for a GPU.
 func (n *node) awaitReasons(t *testing.T, uid string, reasons ...string) {
 	t.Helper()
 	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {
@@ -202,7 +202,7 @@ func TestARestartNeitherLiftsNorRepeatsAReason(t *testing.T) {
 		n.awaitEffect(t, names.Device(uid), reason, "NoExecute")
 		n.awaitEvent(t, corev1.EventTypeWarning, reason, uid)
 	}
-	// From here on, only the ledger knows of one of the two.
+	// From here on, only the GpuAllocationState knows of one of the two.
 	assert.NoError(t, n.kernel.Clear(fault(sim.FaultWedged, arc0)))
 	states, err := shared.GPU.GpuV1alpha2().GpuAllocationStates(driverNamespace).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + n.name})
 	assert.NoError(t, err)

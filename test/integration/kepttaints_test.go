@@ -15,32 +15,32 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 )
 
-func TestTaintsOutliveALedgerThatIsDeletedWhileNoPluginRuns(t *testing.T) {
+func TestTaintsOutliveANodeStateThatIsDeletedWhileNoPluginRuns(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "flex-170:3")
 	mergePatch(t, n.statePath(), `{spec: {taintedDevices: {"`+flex0+`": {reasons: {Maintenance: true, Fan: true}}, "`+flex1+`": {}, "`+flex2+`": {reasons: {Old: true}}},
 		alerts: [{uid: "`+flex0+`", name: Fan, fingerprint: f, startsAt: "2026-01-01T00:00:00.000000Z"}]}}`)
 	n.awaitTaints(t, flex2, "Old")
 	before := n.state(t).Spec
-	loseLedger := func() {
+	loseState := func() {
 		assert.NoError(t, n.plugin.stop())
 		remove(t, n.statePath())
 		n.startPlugin(t)
 		after := n.state(t).Spec
 		assert.NoError(t, errors.Join(differs(before.TaintedDevices, after.TaintedDevices), differs(before.Alerts, after.Alerts)))
 	}
-	loseLedger()
+	loseState()
 
 	n.untaint(t, flex2)
 	n.awaitTaints(t, flex2)
 	delete(before.TaintedDevices, flex2)
-	loseLedger()
+	loseState()
 
 	assert.NoError(t, n.plugin.stop())
 	n.untaint(t, flex1)
 	delete(before.TaintedDevices, flex1)
 	n.startPlugin(t)
-	loseLedger()
+	loseState()
 }
 
 // unprivileged is a plugin that may not open device nodes.

@@ -68,7 +68,7 @@ func (n *node) tryPrepare(t *testing.T, claim *resourceapi.ResourceClaim) error 
 	return errorOf(n.prepareDevices(t, claim))
 }
 
-// prepare asks again after a timeout, as the kubelet does, and returns what the ledger then lists.
+// prepare asks again after a timeout, as the kubelet does, and returns what the GpuAllocationState then lists.
 func (n *node) prepare(t *testing.T, claim *resourceapi.ResourceClaim) v1alpha2.PreparedClaim {
 	t.Helper()
 	eventually(t, func() error { return n.tryPrepare(t, claim) })

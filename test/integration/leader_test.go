@@ -25,7 +25,7 @@ import (
 // impatient has Prepare give up soon, as the kubelet would ask again.
 func impatient(config *plugin.Config) { config.PrepareTimeout = time.Second }
 
-func (n *node) isLedgerWrite(request *http.Request) bool {
+func (n *node) isStateWrite(request *http.Request) bool {
 	return request.Method == http.MethodPatch && request.URL.Path == n.statePath()
 }
 
@@ -65,7 +65,7 @@ func TestTheLeaderIsKilledInABurst(t *testing.T) {
 	var writes atomic.Int32
 	doomed := newLine()
 	doomed.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if n.isLedgerWrite(request) && writes.Add(1) == 2 {
+		if n.isStateWrite(request) && writes.Add(1) == 2 {
 			defer doomed.cut()
 		}
 		return next.RoundTrip(request)
@@ -95,7 +95,7 @@ func TestTheLateWriteOfADeposedLeaderIsRefused(t *testing.T) {
 		switch {
 		case held.Load():
 			return nil, errRefused
-		case !n.isLedgerWrite(request):
+		case !n.isStateWrite(request):
 			return next.RoundTrip(request)
 		}
 		held.Store(true)
@@ -152,7 +152,7 @@ func TestADeposedLeaderThatGoesOnWritingDoesNoHarm(t *testing.T) {
 		response, err := next.RoundTrip(request)
 		if err == nil && request.URL.Query().Has("watch") && strings.HasSuffix(request.URL.Path, "/resourceclaims") {
 			response.Body = stalled{response.Body, &frozen, request.Context().Done()}
-		} else if err == nil && n.isLedgerWrite(request) && response.StatusCode == http.StatusOK {
+		} else if err == nil && n.isStateWrite(request) && response.StatusCode == http.StatusOK {
 			accepted.Add(1)
 		}
 		return response, err

@@ -25,7 +25,7 @@ func (n *node) awaitMissing(t *testing.T, uid, reason string) {
 	})
 }
 
-// awaitOnly waits until the ledger lists just these GPUs, and no taint.
+// awaitOnly waits until the GpuAllocationState lists just these GPUs, and no taint.
 func (n *node) awaitOnly(t *testing.T, uids ...string) {
 	t.Helper()
 	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {

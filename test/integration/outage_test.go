@@ -87,7 +87,7 @@ func TestAPluginThatStartsWithoutTheAPIServerLetsPodsEnd(t *testing.T) {
 	n.awaitIdle(t)
 }
 
-func TestAPluginWithoutACheckpointWaitsForTheLedger(t *testing.T) {
+func TestAPluginWithoutACheckpointWaitsForTheNodeState(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170")
 	p := u.podWithClaim(n, u.addClaim("vf", anyVF))
@@ -127,7 +127,7 @@ func TestSlicesComeBackAfterTheKubeletRestarts(t *testing.T) {
 	assert.NoError(t, differs(flex1, n.prepare(t, u.podWithClaim(n, u.addClaim("whole", wholeGPU)).scheduled())[0].UID))
 }
 
-func TestALedgerThatIsDeletedWhileThePluginIsDownGetsItsClaimsBack(t *testing.T) {
+func TestANodeStateThatIsDeletedWhileThePluginIsDownGetsItsClaimsBack(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170")
 	p := u.podWithClaim(n, u.addClaim("old", wholeGPU))

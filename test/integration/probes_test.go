@@ -169,7 +169,7 @@ func TestAFailedWriteIsCountedAsAnErrorAndAConflictIsNot(t *testing.T) {
 	var status, failures atomic.Int32
 	through := newLine()
 	through.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if code := status.Load(); code != 0 && n.isLedgerWrite(request) {
+		if code := status.Load(); code != 0 && n.isStateWrite(request) {
 			failures.Add(1)
 			return reply(int(code)), nil
 		}

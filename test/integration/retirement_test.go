@@ -27,7 +27,7 @@ func TestAnOfferGoesOnTheControllersWordAndWithNoListOfClaims(t *testing.T) {
 	n.register(t)
 	n.awaitServing(t)
 
-	// The ledger never hears of this claim before its offer is due to go.
+	// The GpuAllocationState never hears of this claim before its offer is due to go.
 	withoutLeader(t)
 	p := u.podWithClaim(n, u.addClaim("unseen", wholeGPU+", "+on(flex0)))
 	claim := p.scheduled()

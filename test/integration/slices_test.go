@@ -16,7 +16,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/test/controlplane"
 )
 
-// checkPublished compares the slices, as the API server has stored them, with the ledger's offers.
+// checkPublished compares the slices, as the API server has stored them, with the GpuAllocationState's offers.
 func checkPublished(t *testing.T, n *node, wantGPUs int) {
 	t.Helper()
 	offers, err := n.offers(t)

@@ -174,7 +174,7 @@ func TestARefusedReportHoldsUpNoReleaseOrTaint(t *testing.T) {
 	var refusing atomic.Bool
 	through := newLine()
 	through.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if refusing.Load() && n.isLedgerWrite(request) {
+		if refusing.Load() && n.isStateWrite(request) {
 			body, err := io.ReadAll(request.Body)
 			if err != nil {
 				return nil, err

@@ -78,7 +78,7 @@ func (p *Pod) Inspect(container string) (holding Holding) {
 	f := p.f
 	f.t.Helper()
 	pod := p.AwaitRunning()
-	f.Eventually("the ledger to show the claims of pod "+p.Name, func() (err error) {
+	f.Eventually("the GpuAllocationState to show the claims of pod "+p.Name, func() (err error) {
 		holding, err = f.holding(pod, container)
 		return err
 	})

@@ -3,7 +3,7 @@
 //  1. No GPU is in two modes or over its capacity, and no VF has two claims.
 //  2. A running workload never loses its device through the driver's doing.
 //  3. No VF passes between tenants without a reset.
-//  4. Once faults stop, ledger, checkpoint, CDI files and hardware converge on the live claims.
+//  4. Once faults stop, GpuAllocationState, checkpoint, CDI files and hardware converge on the live claims.
 //
 // It does no I/O, and shares no code with the driver's decisions. For the first three it believes
 // only the simulated kernel, Kubernetes' own objects and what each pod asked for.

@@ -152,7 +152,7 @@ func TestAnAdminsTaintReachesTheOffers(t *testing.T) {
 	n.awaitTaints(t, flex0)
 }
 
-func TestADeletedLedgerComesBackWhole(t *testing.T) {
+func TestADeletedNodeStateComesBackWhole(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "flex-170:2")
 	n.run(t, u.podWithClaim(n, u.addClaim("prepared", "deviceClassName: gpu-vf.intel.com")).scheduled())
