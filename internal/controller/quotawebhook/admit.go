@@ -3,7 +3,6 @@ package quotawebhook
 import (
 	"context"
 	"slices"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -21,22 +20,21 @@ func (q *Reconciler) Serve(ctx context.Context, serving func()) error {
 // admit books a claim's creation or allocation in each quota of its namespace. Any replica may do so:
 // of two that have read the same status, only one can write.
 func (q *Reconciler) admit(ctx context.Context, review admission.Review) error {
-	claim := review.Claim
 	prices, err := q.prices(ctx)
 	if err != nil {
 		return err
 	}
-	change := quota.Change{Claim: claim, Amounts: prices.Of(ctx, claim), ByKubernetes: review.ByKubernetes}
+	change := quota.Change{Claim: review.Claim, Amounts: prices.Of(ctx, review.Claim), ByKubernetes: review.ByKubernetes}
 	if change.Amounts == (quota.Amounts{}) {
 		return nil
 	}
-	done, err := q.locks.lock(ctx, claim.Namespace)
+	unlock, err := q.lock(ctx, review.Claim.Namespace)
 	if err != nil {
 		return err
 	}
-	defer done()
+	defer unlock()
 	for {
-		objects, err := q.read(ctx, claim.Namespace)
+		objects, err := q.read(ctx, review.Claim.Namespace)
 		if err != nil {
 			return err
 		}
@@ -68,32 +66,16 @@ func (q *Reconciler) book(ctx context.Context, objects []v1alpha2.GpuQuota, chan
 	return err
 }
 
-// namespaceLocks lets one writer of a replica at a namespace's quotas at a time, which spares it conflicts with itself.
-type namespaceLocks struct {
-	mu sync.Mutex
-	// held has, by namespace, a channel that is closed when the lock is released.
-	held map[string]chan struct{}
-}
-
-func (l *namespaceLocks) lock(ctx context.Context, namespace string) (done func(), err error) {
+// lock lets one writer of a replica at a namespace's quotas at a time, which spares it conflicts with itself.
+func (q *Reconciler) lock(ctx context.Context, namespace string) (unlock func(), err error) {
+	released := make(chan struct{})
 	for {
-		l.mu.Lock()
-		ended, busy := l.held[namespace]
+		held, busy := q.locks.LoadOrStore(namespace, released)
 		if !busy {
-			ended = make(chan struct{})
-			l.held[namespace] = ended
-		}
-		l.mu.Unlock()
-		if !busy {
-			return func() {
-				l.mu.Lock()
-				defer l.mu.Unlock()
-				delete(l.held, namespace)
-				close(ended)
-			}, nil
+			return func() { q.locks.Delete(namespace); close(released) }, nil
 		}
 		select {
-		case <-ended:
+		case <-held.(chan struct{}):
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}

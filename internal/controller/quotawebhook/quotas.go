@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/apimachinery/pkg/util/sets"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	admissioninformers "k8s.io/client-go/informers/admissionregistration/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -63,18 +62,17 @@ type Reconciler struct {
 	Configurations admissioninformers.TypedValidatingWebhookConfigurationInformer
 
 	queue reconciler.Queue
-	locks namespaceLocks
+	// locks has, for each locked namespace, a channel that is closed when the lock is released.
+	locks sync.Map
 	// deleted holds the UIDs of claims that went lately.
 	deleted *utilcache.Expiring
-
-	mu sync.Mutex
-	// relaxed holds the namespaces whose waiting pods may have room.
-	relaxed sets.Set[string]
+	// relaxed has true for each namespace whose waiting pods may have room.
+	relaxed sync.Map
 }
 
 // Setup adds the reconciler. A standby watches too, since it admits claims and may have to wake pods later.
 func (q *Reconciler) Setup(set *reconciler.Set) error {
-	q.deleted, q.relaxed, q.locks.held = utilcache.NewExpiringWithClock(q.Clock), sets.New[string](), map[string]chan struct{}{}
+	q.deleted = utilcache.NewExpiringWithClock(q.Clock)
 	register := reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 		return reconcile.Result{RequeueAfter: renewalPoll}, q.register(ctx)
 	})
@@ -86,7 +84,7 @@ func (q *Reconciler) Setup(set *reconciler.Set) error {
 func (q *Reconciler) watch(_ context.Context, queue reconciler.Queue) error {
 	q.queue = queue
 	q.Catalog.OnChange(q.repriceAll)
-	relax := func(object *v1alpha2.GpuQuota) { q.setRelaxed(object.Namespace, true); q.enqueue(object.Namespace) }
+	relax := func(object *v1alpha2.GpuQuota) { q.relaxed.Store(object.Namespace, true); q.enqueue(object.Namespace) }
 	_, quotaErr := q.Quotas.TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*v1alpha2.GpuQuota]{
 		AddFunc: relax,
 		UpdateFunc: func(before, after *v1alpha2.GpuQuota) {
@@ -131,20 +129,9 @@ func (q *Reconciler) noteClaim(claim *resourceapi.ResourceClaim) {
 
 func (q *Reconciler) repriceAll() {
 	for _, namespace := range q.quotaNamespaces() {
-		q.setRelaxed(namespace, true)
+		q.relaxed.Store(namespace, true)
 		q.enqueue(namespace)
 	}
-}
-
-func (q *Reconciler) setRelaxed(namespace string, relaxed bool) (was bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	was = q.relaxed.Has(namespace)
-	q.relaxed.Delete(namespace)
-	if relaxed {
-		q.relaxed.Insert(namespace)
-	}
-	return was
 }
 
 func (q *Reconciler) prices(ctx context.Context) (*quota.Prices, error) {
@@ -197,21 +184,21 @@ func (q *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return result, err
 	}
 	counted, err := q.count(ctx, namespace, prices)
-	if err != nil || !q.setRelaxed(namespace, false) {
+	if err != nil || !q.relaxed.CompareAndDelete(namespace, true) {
 		return result, err
 	}
 	if err = q.wake(ctx, namespace, counted, prices); err != nil {
-		q.setRelaxed(namespace, true)
+		q.relaxed.Store(namespace, true)
 	}
 	return result, err
 }
 
 func (q *Reconciler) count(ctx context.Context, namespace string, prices *quota.Prices) ([]v1alpha2.GpuQuota, error) {
-	done, err := q.locks.lock(ctx, namespace)
+	unlock, err := q.lock(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
-	defer done()
+	defer unlock()
 	objects, err := q.read(ctx, namespace)
 	if err != nil || len(objects) == 0 {
 		return nil, err
@@ -227,7 +214,7 @@ func (q *Reconciler) count(ctx context.Context, namespace string, prices *quota.
 			q.queue.AddAfter(reconciler.Request("", namespace), expiryPoll)
 		}
 		if quota.Frees(before, after) {
-			q.setRelaxed(namespace, true)
+			q.relaxed.Store(namespace, true)
 		}
 		objects[i].Status = after
 		if !equality.Semantic.DeepEqual(before, after) {

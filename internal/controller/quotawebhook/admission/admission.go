@@ -15,6 +15,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -45,23 +46,14 @@ func isKubernetes(username string) bool {
 
 // Serve answers the API server until ctx ends, and then finishes the reviews that it has begun.
 func Serve(ctx context.Context, listener net.Listener, certificate func() (*tls.Certificate, error), judge Judge) error {
-	server := &http.Server{
-		Handler: judge, ReadTimeout: Timeout, WriteTimeout: Timeout, IdleTimeout: 5 * time.Minute, Protocols: &http.Protocols{},
-		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() }},
-	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() }}
 	// With HTTP/2, all reviews would share one connection, and so one replica.
-	server.Protocols.SetHTTP1(true)
-	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(listener, "", "") }()
-	select {
-	case err := <-failed:
+	config.NextProtos = []string{"http/1.1"}
+	server := &http.Server{Handler: judge, ReadTimeout: Timeout, WriteTimeout: Timeout, IdleTimeout: 5 * time.Minute}
+	defer func() { _ = server.Close() }()
+	draining := manager.Server{Name: "quota", Server: server, Listener: tls.NewListener(listener, config), ShutdownTimeout: new(drainTime)}
+	if err := draining.Start(ctx); err != nil {
 		return fmt.Errorf("serve the quota webhook: %w", err)
-	case <-ctx.Done():
-	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
-	defer cancel()
-	if server.Shutdown(drain) != nil {
-		return server.Close()
 	}
 	return nil
 }

@@ -2,12 +2,17 @@ package admission_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/quotawebhook/admission"
 )
 
@@ -39,4 +44,33 @@ func TestReviews(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestServeSpeaksHTTP1AndFinishesTheReviewThatItHasBegun(t *testing.T) {
+	// This one only lends its certificate, and a client that prefers HTTP/2.
+	lender := httptest.NewUnstartedServer(nil)
+	lender.EnableHTTP2 = true
+	lender.StartTLS()
+	defer lender.Close()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	assert.NoError(t, err)
+
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	served := make(chan error, 1)
+	certificate := func() (*tls.Certificate, error) { return &lender.TLS.Certificates[0], nil }
+	go func() {
+		served <- admission.Serve(ctx, listener, certificate, func(review context.Context, _ admission.Review) error {
+			stop()
+			time.Sleep(50 * time.Millisecond)
+			return review.Err()
+		})
+	}()
+
+	response, err := lender.Client().Post("https://"+listener.Addr().String(), "application/json", strings.NewReader(`{"request": {"object": {}}}`))
+	assert.NoError(t, err)
+	body, err := io.ReadAll(response.Body)
+	assert.NoError(t, errors.Join(err, response.Body.Close(), <-served))
+	assert.Equal(t, "HTTP/1.1", response.Proto)
+	assert.Equal(t, true, strings.Contains(string(body), `"allowed":true`))
 }
