@@ -20,9 +20,6 @@ func (f *filter) addGroup(text string) error {
 	if label == "" || value == "" {
 		return errors.New("it must be label=value")
 	}
-	if f.groups == nil {
-		f.groups = map[string][]string{}
-	}
 	f.groups[label] = append(f.groups[label], value)
 	return nil
 }

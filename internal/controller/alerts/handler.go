@@ -59,7 +59,7 @@ func (h *handler) authorized(r *http.Request) bool {
 		klog.FromContext(r.Context()).Error(err, "Reading the alert webhook's token failed")
 		return false
 	}
-	return bears(r.Header.Get("Authorization"), token)
+	return hasToken(r.Header.Get("Authorization"), token)
 }
 
 // read returns the notification, or the status with which to refuse it.

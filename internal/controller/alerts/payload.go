@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -99,8 +98,7 @@ func (w wireAlert) check(f filter, now time.Time) (alert, error) {
 // fingerprint is our own, because only Alertmanager sends one. JSON sorts the labels.
 func (w wireAlert) fingerprint() string {
 	labels, _ := json.Marshal(w.Labels)
-	hash := sha256.Sum256(labels)
-	return hex.EncodeToString(hash[:8])
+	return fmt.Sprintf("%.8x", sha256.Sum256(labels))
 }
 
 // period returns times as precise as the API stores them, so that a repeat compares as equal.

@@ -32,6 +32,7 @@ func (o *Options) AddTo(flags *pflag.FlagSet) {
 	flags.StringVar(&o.tokenFile, "alert-token-file", "", "the file with the bearer token that Alertmanager must send")
 	flags.StringVar(&o.tokenSecret, "alert-token-secret", "", "a Secret with that token under the key token, in place of the file; an empty one is filled in")
 	flags.StringArrayVar(&o.filter.names, "alert-name", nil, "an alert `name` to accept; may be repeated; by default all")
+	o.filter.groups = map[string][]string{}
 	flags.Func("alert-group", "a `label=value` that notifications must be grouped by; repeat it for more labels, or other values of one", o.filter.addGroup)
 }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,12 +17,6 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	typed "github.com/intelgpudra/intel-gpu-dra/pkg/generated/clientset/versioned/typed/gpu/v1alpha2"
-)
-
-// The reasons of Events.
-const (
-	eventFiring   = "AlertFiring"
-	eventResolved = "AlertResolved"
 )
 
 // store writes decisions to the GpuAllocationStates.
@@ -53,13 +46,8 @@ func (s *store) try(ctx context.Context, node string, alerts []alert) error {
 	}
 	d := decide(state.Spec, alerts, s.clock.Now())
 
-	var patch kube.Patch
-	if !equality.Semantic.DeepEqual(d.records, state.Spec.Alerts) {
-		patch = patch.Set("/spec/alerts", d.records)
-	}
-	if len(d.added)+len(d.removed) > 0 {
-		patch = patch.Set("/spec/taintedDevices", d.taints)
-	}
+	patch := kube.SetIfChanged(nil, "/spec/alerts", state.Spec.Alerts, d.records)
+	patch = kube.SetIfChanged(patch, "/spec/taintedDevices", state.Spec.TaintedDevices, d.taints)
 	if len(patch) > 0 {
 		if _, err := s.client.Patch(ctx, node, types.JSONPatchType, patch.IfVersion(state.ResourceVersion).Bytes(), metav1.PatchOptions{}); err != nil {
 			return fmt.Errorf("patch GpuAllocationState %s: %w", node, err)
@@ -70,11 +58,11 @@ func (s *store) try(ctx context.Context, node string, alerts []alert) error {
 	logDropped(logger, d.dropped)
 	for _, r := range d.added {
 		logger.Info("An alert has tainted a GPU", "gpu", r.uid, "alert", r.name)
-		s.events.Eventf(state, corev1.EventTypeWarning, eventFiring, "Alert %q has tainted GPU %s", r.name, r.uid)
+		s.events.Eventf(state, corev1.EventTypeWarning, "AlertFiring", "Alert %q has tainted GPU %s", r.name, r.uid)
 	}
 	for _, r := range d.removed {
 		logger.Info("An alert no longer taints a GPU", "gpu", r.uid, "alert", r.name)
-		s.events.Eventf(state, corev1.EventTypeNormal, eventResolved, "Alert %q no longer taints GPU %s", r.name, r.uid)
+		s.events.Eventf(state, corev1.EventTypeNormal, "AlertResolved", "Alert %q no longer taints GPU %s", r.name, r.uid)
 	}
 	return nil
 }

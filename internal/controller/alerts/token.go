@@ -73,9 +73,9 @@ func secretToken(ctx context.Context, client kubernetes.Interface, namespace, na
 	}, err
 }
 
-// bears reports whether an Authorization header has the token. It compares hashes, so that the time
+// hasToken reports whether an Authorization header has the token. It compares hashes, so that the time
 // it takes does not give away the token's length either.
-func bears(header, token string) bool {
+func hasToken(header, token string) bool {
 	scheme, given, _ := strings.Cut(header, " ")
 	got, want := sha256.Sum256([]byte(strings.TrimSpace(given))), sha256.Sum256([]byte(token))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")

@@ -2,6 +2,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	resourceinformers "k8s.io/client-go/informers/resource/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -81,10 +81,10 @@ func New(ctx context.Context, client kubernetes.Interface) (*Catalog, error) {
 	c.start = sync.OnceFunc(func() { go c.informer.RunWithContext(ctx) })
 	transformErr := c.informer.SetTransform(digestOf)
 	registration, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { c.outdate() }, DeleteFunc: func(any) { c.outdate() },
+		AddFunc: func(any) { c.invalidate() }, DeleteFunc: func(any) { c.invalidate() },
 		UpdateFunc: func(before, after any) {
 			if !slices.Equal(before.(*digest).offers, after.(*digest).offers) {
-				c.outdate()
+				c.invalidate()
 			}
 		},
 	})
@@ -99,7 +99,7 @@ func (c *Catalog) OnChange(listener func()) {
 	c.listeners = append(c.listeners, listener)
 }
 
-func (c *Catalog) outdate() {
+func (c *Catalog) invalidate() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current != nil {
@@ -116,12 +116,8 @@ func digestOf(object any) (any, error) {
 		return object, nil
 	}
 	d := &digest{ObjectMeta: metav1.ObjectMeta{Name: slice.Name, ResourceVersion: slice.ResourceVersion}, node: slice.Spec.Pool.Name}
-	byName := map[string]resourceapi.Device{}
-	for _, device := range slice.Spec.Devices {
-		byName[device.Name] = device
-	}
-	for _, name := range sets.List(sets.KeySet(byName)) {
-		device := byName[name]
+	byName := func(a, b resourceapi.Device) int { return cmp.Compare(a.Name, b.Name) }
+	for _, device := range slices.SortedFunc(slices.Values(slice.Spec.Devices), byName) {
 		device.Taints = nil
 		// A default that never fits comes and goes with what is booked.
 		if memory := device.Capacity[names.Memory]; memory.RequestPolicy != nil && memory.RequestPolicy.ValidRange != nil && memory.RequestPolicy.Default.Cmp(memory.Value) > 0 {

@@ -21,15 +21,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
-// The reasons of Events.
-const (
-	reasonReallocated = "EvictedFromStaleGPU"
-	reasonLost        = "EvictedFromLostDevice"
-	reasonFailedVF    = "EvictedToRetryElsewhere"
-	reasonOveruse     = "EvictedForGPUMemory"
-	reasonFailed      = "EvictionFailed"
-)
-
 // Evictor evicts the pods of a claim on a node. Its callers' caches only give it cause to look.
 type Evictor struct {
 	Clients kube.Clients
@@ -42,7 +33,7 @@ type Evictor struct {
 // devices. A pod that has not started may yet get the right ones, and is left alone until those
 // devices are overdue: by then it is itself what keeps the kubelet from unpreparing them.
 func (e Evictor) Reallocated(ctx context.Context, node string, claim *resourceapi.ResourceClaim, overdue sets.Set[string]) error {
-	return e.evictIf(ctx, node, claim, reasonReallocated, func(pod *corev1.Pod, state *v1alpha2.GpuAllocationState) (string, bool) {
+	return e.evictIf(ctx, node, claim, "EvictedFromStaleGPU", func(pod *corev1.Pod, state *v1alpha2.GpuAllocationState) (string, bool) {
 		prepared := state.Spec.PreparedClaims[string(claim.UID)]
 		if len(prepared) == 0 || ledger.ClaimOn(node, claim).Matches(prepared) {
 			return "", false
@@ -60,7 +51,7 @@ func (e Evictor) FailedVF(ctx context.Context, node string, claim *resourceapi.R
 	if _, prepared := cached.Spec.PreparedClaims[string(claim.UID)]; prepared || owner == nil || owner.Kind != "Pod" {
 		return nil
 	}
-	return e.evictIf(ctx, node, claim, reasonFailedVF, func(pod *corev1.Pod, state *v1alpha2.GpuAllocationState) (string, bool) {
+	return e.evictIf(ctx, node, claim, "EvictedToRetryElsewhere", func(pod *corev1.Pod, state *v1alpha2.GpuAllocationState) (string, bool) {
 		cause, failed := state.Spec.FailedClaims[string(claim.UID)]
 		return fmt.Sprintf("its VF cannot be made on node %s: %s", node, cause), failed && pod.UID == owner.UID && !hasStarted(pod) && willBeReplaced(pod)
 	})
@@ -68,7 +59,7 @@ func (e Evictor) FailedVF(ctx context.Context, node string, claim *resourceapi.R
 
 // Lost removes the pods whose device, by the plugin's word, is dead or no longer theirs.
 func (e Evictor) Lost(ctx context.Context, node string, claim *resourceapi.ResourceClaim) error {
-	return e.evictIf(ctx, node, claim, reasonLost, func(pod *corev1.Pod, state *v1alpha2.GpuAllocationState) (string, bool) {
+	return e.evictIf(ctx, node, claim, "EvictedFromLostDevice", func(pod *corev1.Pod, state *v1alpha2.GpuAllocationState) (string, bool) {
 		loss, lost := state.Spec.LostClaims[string(claim.UID)]
 		return fmt.Sprintf("claim %s has lost its device: %s", claim.Name, loss.Cause), lost && (loss.StartedBefore == nil || kube.RunsSince(pod, loss.StartedBefore.Time))
 	})
@@ -77,7 +68,7 @@ func (e Evictor) Lost(ctx context.Context, node string, claim *resourceapi.Resou
 // Overusing removes the pods that, by the plugin's word, stay over a claim's memory. That word
 // reaches only the claim's own pods on the plugin's node, and lapses when the plugin stops.
 func (e Evictor) Overusing(ctx context.Context, node string, claim *resourceapi.ResourceClaim) error {
-	return e.evictIf(ctx, node, claim, reasonOveruse, func(pod *corev1.Pod, state *v1alpha2.GpuAllocationState) (string, bool) {
+	return e.evictIf(ctx, node, claim, "EvictedForGPUMemory", func(pod *corev1.Pod, state *v1alpha2.GpuAllocationState) (string, bool) {
 		overuse := state.Spec.OverusingPods[string(pod.UID)]
 		return overuse.Cause, overuse.Claim == string(claim.UID) && state.Status == api.GpuAllocationStateStatusReady
 	})
@@ -124,7 +115,7 @@ func (e Evictor) evict(ctx context.Context, pod *corev1.Pod, reason, why string)
 	if err == nil {
 		e.Events.Event(pod, corev1.EventTypeWarning, reason, "Evicted: "+why)
 	} else if !apierrors.IsNotFound(err) {
-		e.Events.Eventf(pod, corev1.EventTypeWarning, reasonFailed, "Delete this pod: %s, and evicting it failed: %v", why, err)
+		e.Events.Eventf(pod, corev1.EventTypeWarning, "EvictionFailed", "Delete this pod: %s, and evicting it failed: %v", why, err)
 		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
 	return nil

@@ -104,7 +104,7 @@ func (r Reporter) Report(params client.Object, status v1alpha2.ParametersStatus,
 		ready.Reason, outcome = cause.Reason, nil
 	}
 	wanted := *status.DeepCopy()
-	news := meta.SetStatusCondition(&wanted.Conditions, ready)
+	changed := meta.SetStatusCondition(&wanted.Conditions, ready)
 	exceeded.Type, exceeded.Reason, exceeded.Message = v1alpha2.ConditionQuotaExceeded, v1alpha2.ConditionQuotaExceeded, ready.Message
 	if ExceedsQuota(outcome) {
 		meta.SetStatusCondition(&wanted.Conditions, exceeded)
@@ -116,7 +116,7 @@ func (r Reporter) Report(params client.Object, status v1alpha2.ParametersStatus,
 			return reconcile.Result{}, fmt.Errorf("update status: %w", err)
 		}
 	}
-	if news {
+	if changed {
 		r.events.Event(params, eventType, ready.Reason, ready.Message)
 	}
 	request := reconciler.Request(params.GetNamespace(), params.GetName())

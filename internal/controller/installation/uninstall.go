@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
@@ -38,7 +39,7 @@ const (
 // Uninstall makes a cluster ready for the chart to go.
 type Uninstall struct {
 	Clients   kube.Clients
-	Clock     clock.Clock
+	Clock     clock.PassiveClock
 	Namespace string
 	// SettingsConfigMap is the one that the plugins watch.
 	SettingsConfigMap string
@@ -90,21 +91,17 @@ func wasAppliedByHand(job *batchv1.Job) bool {
 }
 
 func (u Uninstall) awaitCleared(ctx context.Context) error {
-	for began := u.Clock.Now(); ; {
+	began := u.Clock.Now()
+	return wait.PollUntilContextCancel(ctx, drainPoll, true, func(ctx context.Context) (done bool, err error) {
 		now, err := u.observe(ctx)
 		if err = cmp.Or(err, now.checkNoClaims()); err != nil {
-			return err
+			return false, err
 		}
-		err = now.checkCleared()
-		if err == nil || u.Clock.Since(began) >= u.Timeout {
-			return err
+		if u.Clock.Since(began) >= u.Timeout {
+			return true, now.checkCleared()
 		}
-		select {
-		case <-u.Clock.After(drainPoll):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
+		return now.checkCleared() == nil, nil
+	})
 }
 
 // observe reads the claims last: once no offer is left, none can be allocated after that.

@@ -4,16 +4,18 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/generate"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/reconciler"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
@@ -34,15 +36,15 @@ type child struct {
 	outdated bool
 	// wholeOnly means that the API server may drop capacity requests.
 	wholeOnly bool
-	// rehearse has a dry run come first, so that what cannot be replaced is kept.
-	rehearse bool
-	create   func(metav1.ObjectMeta, metav1.CreateOptions) error
-	remove   func(context.Context, string, metav1.DeleteOptions) error
+	// dryRunFirst keeps what cannot be replaced.
+	dryRunFirst bool
+	create      func(metav1.ObjectMeta, metav1.CreateOptions) error
+	remove      func(context.Context, string, metav1.DeleteOptions) error
 }
 
 func (r *Reconciler) syncTemplate(ctx context.Context, params *v1alpha2.GpuClaimParameters, want *resourceapi.ResourceClaimSpec) error {
 	templates := r.Clients.Core.ResourceV1().ResourceClaimTemplates(params.Namespace)
-	c := child{kind: "ResourceClaimTemplate", wholeOnly: r.whyWholeOnly() != "", rehearse: true, remove: templates.Delete}
+	c := child{kind: "ResourceClaimTemplate", wholeOnly: r.whyWholeOnly() != "", dryRunFirst: true, remove: templates.Delete}
 	c.create = func(meta metav1.ObjectMeta, options metav1.CreateOptions) error {
 		spec := resourceapi.ResourceClaimTemplateSpec{Spec: *want}
 		spec.Annotations = map[string]string{parametersAnnotation: params.Name, hashAnnotation: meta.Annotations[hashAnnotation]}
@@ -100,7 +102,7 @@ func (c child) sync(ctx context.Context, params *v1alpha2.GpuClaimParameters, wa
 		case c.inUse:
 			return &generate.NotReady{Reason: v1alpha2.ReasonClaimInUse, Message: fmt.Sprintf("pods still use %s %s as it was; the change applies when the last of them has ended", c.kind, params.Name)}
 		}
-		if c.rehearse && want != nil {
+		if c.dryRunFirst && want != nil {
 			// A ResourceQuota counts the old one too.
 			err := c.create(meta, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			if generate.IsRefusal(err) && !generate.ExceedsQuota(err) {
@@ -127,8 +129,10 @@ func exactly(object metav1.Object) metav1.DeleteOptions {
 
 // tellWaitingPods passes a refusal on. Kubernetes would tell them only that their claim is missing.
 func (r *Reconciler) tellWaitingPods(claim metav1.ObjectMeta, refusal error) {
-	pods, _ := r.WaitingPods.TypedInformer().GetTypedIndexer().ByTypedIndex(byClaimName, cache.MetaObjectToName(&claim).String())
+	pods, _ := r.WaitingPods.Lister().Pods(claim.Namespace).List(labels.Everything())
 	for _, pod := range pods {
-		r.Events.Eventf(pod, corev1.EventTypeWarning, "FailedResourceClaimCreation", "ResourceClaim %s: %v", claim.Name, refusal)
+		if slices.Contains(ofPod(pod), reconciler.Request(claim.Namespace, claim.Name)) {
+			r.Events.Eventf(pod, corev1.EventTypeWarning, "FailedResourceClaimCreation", "ResourceClaim %s: %v", claim.Name, refusal)
+		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	resourceinformers "k8s.io/client-go/informers/resource/v1"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -26,15 +25,12 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-const byClaimName = "claim"
-
 // Setup adds the reconciler and its watches.
 func (r *Reconciler) Setup(set *reconciler.Set) error {
 	r.lookups = utilcache.NewExpiring()
 	claims, pods := r.Claims.TypedInformer(), r.WaitingPods.TypedInformer()
 	return errors.Join(
 		kube.Trim(pods, trimPod),
-		pods.AddTypedIndexers(coreinformers.PodIndexers{byClaimName: claimsNamedBy}),
 		claims.AddTypedIndexers(resourceinformers.ResourceClaimIndexers{byParameters: waitsForParameters}),
 		set.Add("parameters", r, controller.Options{NewQueue: newFairQueue},
 			reconciler.WatchByName(r.Parameters.TypedInformer()),
@@ -132,11 +128,4 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 		ObjectMeta: kube.Identity(pod), Spec: corev1.PodSpec{ResourceClaims: pod.Spec.ResourceClaims},
 		Status: corev1.PodStatus{ResourceClaimStatuses: pod.Status.ResourceClaimStatuses},
 	}
-}
-
-func claimsNamedBy(pod *corev1.Pod) (keys []string, _ error) {
-	for _, request := range ofPod(pod) {
-		keys = append(keys, request.String())
-	}
-	return keys, nil
 }

@@ -1,6 +1,7 @@
 package parameters
 
 import (
+	"cmp"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -14,28 +15,20 @@ import (
 
 // whyWholeOnly is empty unless nodes offer GPUs, and all of them only whole.
 func whyWholeOnly(states ...*v1alpha2.GpuAllocationState) string {
-	var reasons []string
+	var sharingOff, fallback string
 	for _, state := range states {
-		offers := offersOf(state)
-		for _, offer := range offers {
+		for _, offer := range offersOf(state) {
 			if offer.Mode != v1alpha2.ModeWhole {
 				return ""
 			}
+			fallback = "no node offers shares or VFs now"
 		}
 		sharing := meta.FindStatusCondition(state.Conditions, v1alpha2.ConditionSharingAvailable)
 		if sharing != nil && sharing.Status == metav1.ConditionFalse {
-			reasons = append(reasons, names.SharingOff+sharing.Message)
-		} else if len(offers) > 0 {
-			reasons = append(reasons, "")
+			sharingOff = max(sharingOff, names.SharingOff+sharing.Message)
 		}
 	}
-	if len(reasons) == 0 {
-		return ""
-	}
-	if reason := slices.Max(reasons); reason != "" {
-		return reason
-	}
-	return "no node offers shares or VFs now"
+	return cmp.Or(sharingOff, fallback)
 }
 
 // asksForCapacity reports whether an API server without consumable capacity would strip the spec.

@@ -12,14 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
-type object interface {
-	cache.Object
-	client.Object
-}
-
 // Watch reconciles the requests of each object that comes or goes, and of both sides of an update that matters.
 // By default, all do.
-func Watch[T object](informer cache.TypedSharedIndexInformer[T], requests func(T) []reconcile.Request, matters ...func(before, after T) bool) source.Source {
+func Watch[T cache.Object](informer cache.TypedSharedIndexInformer[T], requests func(T) []reconcile.Request, matters ...func(before, after T) bool) source.Source {
 	watch := &source.TypedInformer[T, reconcile.Request]{
 		Informer: informer, Handler: handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, object T) []reconcile.Request { return requests(object) }),
 	}
@@ -30,7 +25,7 @@ func Watch[T object](informer cache.TypedSharedIndexInformer[T], requests func(T
 }
 
 // WatchByName reconciles the name of each object that changes.
-func WatchByName[T object](informer cache.TypedSharedIndexInformer[T]) source.Source {
+func WatchByName[T cache.Object](informer cache.TypedSharedIndexInformer[T]) source.Source {
 	return &source.Informer{Informer: informer, Handler: &handler.EnqueueRequestForObject{}}
 }
 

@@ -88,12 +88,10 @@ func (r *Reconciler) requests(nodes []string) (requests []reconcile.Request) {
 	return requests
 }
 
-func nodesOf(claim *resourceapi.ResourceClaim) []string {
-	var nodes []string
+// nodesOf may repeat a node, which neither an index nor a queue minds.
+func nodesOf(claim *resourceapi.ResourceClaim) (nodes []string) {
 	for _, result := range ledger.Results(claim) {
-		if !slices.Contains(nodes, result.Pool) {
-			nodes = append(nodes, result.Pool)
-		}
+		nodes = append(nodes, result.Pool)
 	}
 	return nodes
 }
@@ -119,17 +117,17 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	decision := ledger.Decide(state, claims)
 	overdue := r.overdue(node, decision.Stranded, state)
 	err = r.write(ctx, state, decision.Reservations, withHeldTaints(state.Spec.TaintedDevices, overdue), ledger.Unclaimed(state.Spec.RetiredOffers, claims))
-	passing := r.noteWaits(node, began, state, claims, decision, err)
+	transient := r.noteWaits(node, began, state, claims, decision, err)
 	if err != nil {
 		return result, err
 	}
-	if len(decision.Stranded)+len(state.Spec.FailedClaims)+len(passing) > 0 {
+	if len(decision.Stranded)+len(state.Spec.FailedClaims)+len(transient) > 0 {
 		result.RequeueAfter = faultPoll
 	} else if len(state.Spec.LostClaims) > 0 {
 		result.RequeueAfter = lostPoll
 	}
 	for _, claim := range objects {
-		if !passing.Has(string(claim.UID)) {
+		if !transient.Has(string(claim.UID)) {
 			err = errors.Join(err, r.enforce(ctx, node, claim, state, decision.Refused[string(claim.UID)], overdue))
 		}
 	}

@@ -41,13 +41,13 @@ type wait struct {
 // noteWaits takes a pass over a node, which began at the given time and whose write has ended with err.
 // It returns the claims whose refusal may pass by itself, and so is not worth telling yet: the GpuAllocationState
 // lags behind a pod's end, and more so while one plugin takes over from another.
-func (r *Reconciler) noteWaits(node string, began time.Time, state *v1alpha2.GpuAllocationState, claims []ledger.Claim, decision ledger.Decision, err error) (passing sets.Set[string]) {
+func (r *Reconciler) noteWaits(node string, began time.Time, state *v1alpha2.GpuAllocationState, claims []ledger.Claim, decision ledger.Decision, err error) (transient sets.Set[string]) {
 	if err != nil && !reconciler.IsConflict(err) {
 		r.Operations.Failed(metrics.Reserve)
 	}
-	waiting, passing := map[string]wait{}, sets.New[string]()
+	waiting, transient := map[string]wait{}, sets.New[string]()
 	for _, claim := range claims {
-		if _, reserved := state.Spec.AllocatedClaims[claim.UID]; reserved && !mayPass(decision.Refused[claim.UID]) {
+		if _, reserved := state.Spec.AllocatedClaims[claim.UID]; reserved && !isTransient(decision.Refused[claim.UID]) {
 			continue
 		}
 		w := r.waiting.get(node, claim.UID)
@@ -56,8 +56,8 @@ func (r *Reconciler) noteWaits(node string, began time.Time, state *v1alpha2.Gpu
 		case !refused && err == nil:
 			r.Operations.Succeeded(metrics.Reserve, r.Clock.Since(w.since))
 			continue
-		case refused && mayPass(decision.Refused[claim.UID]) && began.Sub(w.since) < r.StrandedAfter:
-			passing.Insert(claim.UID)
+		case refused && isTransient(decision.Refused[claim.UID]) && began.Sub(w.since) < r.StrandedAfter:
+			transient.Insert(claim.UID)
 		case refused && !w.refused:
 			w.refused = true
 			r.Operations.Failed(metrics.Reserve)
@@ -65,9 +65,9 @@ func (r *Reconciler) noteWaits(node string, began time.Time, state *v1alpha2.Gpu
 		waiting[claim.UID] = w
 	}
 	r.waiting.set(node, waiting)
-	return passing
+	return transient
 }
 
-func mayPass(refusal error) bool {
+func isTransient(refusal error) bool {
 	return slices.Contains([]string{reasonUnavailable, names.ReasonNodeNotReady}, reasonOf(refusal))
 }
