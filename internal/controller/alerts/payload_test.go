@@ -33,7 +33,7 @@ func TestCheck(t *testing.T) {
 		"a name with a line break":       {edit: label("alertname", "a\nb"), wantErr: "printable"},
 		"a long name":                    {edit: label("alertname", strings.Repeat("a", maxName+1)), wantErr: "bytes"},
 		"the plugin's reason":            {edit: label("alertname", "HardwareWedged"), wantErr: "driver's own"},
-		"the controller's reason":            {edit: label("alertname", "HeldWithoutAllocation"), wantErr: "driver's own"},
+		"the controller's reason":        {edit: label("alertname", "HeldWithoutAllocation"), wantErr: "driver's own"},
 		"the reason of old offers":       {edit: label("alertname", "Retired"), wantErr: "driver's own"},
 		"the reason of bare entries":     {edit: label("alertname", "Tainted"), wantErr: "driver's own"},
 	} {
