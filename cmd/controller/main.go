@@ -34,7 +34,7 @@ func newCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			config.Identity, config.Namespace, config.ProbeAddress = host+"_"+string(uuid.NewUUID()), common.Namespace, common.ProbeAddress
+			config.Identity, config.Namespace = host+"_"+string(uuid.NewUUID()), common.Namespace
 			if config.REST, err = common.Config(); err != nil {
 				return err
 			}
@@ -44,7 +44,11 @@ func newCommand() *cobra.Command {
 				}
 			}
 			ctrllog.SetLogger(klog.Background())
-			return controller.Run(command.Context(), config)
+			replica, err := controller.New(config)
+			if err != nil {
+				return err
+			}
+			return kube.RunWithProbes(command.Context(), common.ProbeAddress, replica)
 		},
 	}
 	command.AddCommand(newAllowPrivilegedCommand(), newUninstallCommand())

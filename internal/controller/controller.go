@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,7 +21,6 @@ import (
 	"k8s.io/utils/clock"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -47,8 +47,6 @@ type Config struct {
 	Namespace string
 	// Identity tells this replica from the others.
 	Identity string
-	// ProbeAddress is where to serve the probes and the metrics, if anywhere.
-	ProbeAddress string
 	// LeaseDuration is how long the others wait for a leader that has gone silent.
 	LeaseDuration time.Duration
 	// StrandedAfter is how long a GPU may stay held with no allocation before it is tainted.
@@ -57,46 +55,69 @@ type Config struct {
 	Alerts        alerts.Options
 }
 
-// Run is one replica. All replicas keep their caches warm and serve the webhooks; the leader does the rest.
-// It works until ctx ends, and returns an error if it loses the lead.
-func Run(ctx context.Context, config Config) error {
-	if listener := config.Webhook.Listener; listener != nil {
+// Controller is one replica. All replicas keep their caches warm and serve the webhooks; the leader does the rest.
+type Controller struct {
+	config     Config
+	clients    kube.Clients
+	set        reconciler.Set
+	gauges     gauges
+	registry   *prometheus.Registry
+	operations metrics.Operations
+
+	synced, takesAlerts atomic.Bool
+}
+
+// New returns a controller that has not started.
+func New(config Config) (*Controller, error) {
+	clients, err := kube.NewClients(config.REST)
+	c := &Controller{config: config, clients: clients}
+	c.registry, c.operations = metrics.New(c.gauges.collect, metrics.Reserve)
+	return c, err
+}
+
+// Ready returns nil once the replica has read the cluster and serves its webhooks.
+func (c *Controller) Ready() error {
+	if !c.synced.Load() {
+		return errors.New("the caches have not synced")
+	} else if c.config.Alerts.Enabled() && !c.takesAlerts.Load() {
+		return errors.New("the alert webhook has not started")
+	}
+	return nil
+}
+
+// Live fails while a reconcile is stuck.
+func (c *Controller) Live() error { return c.set.Check() }
+
+// Guard returns what protects the metrics.
+func (c *Controller) Guard() *kube.Guard { return kube.NewGuard(c.clients.Core, c.config.Clock) }
+
+// Run works until ctx ends, and returns an error if it loses the lead.
+func (c *Controller) Run(ctx context.Context) (err error) {
+	if listener := c.config.Webhook.Listener; listener != nil {
 		defer func() { _ = listener.Close() }()
 	}
-	// Caches, Events and probes outlast ctx, until the manager has stopped.
+	// Caches and Events outlast ctx, until the manager and the webhooks have stopped.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	clients, err := kube.NewClients(config.REST)
-	if err != nil {
-		return err
-	}
-	mgr, err := newManager(ctx, config, clients)
-	if err != nil {
+	if c.set.Manager, err = newManager(ctx, c.config, c.clients); err != nil {
 		return fmt.Errorf("create the manager: %w", err)
 	}
-	probes := &probes{guard: kube.NewGuard(clients.Core, config.Clock), ready: map[string]healthz.Checker{}}
-	factories, err := setup(background, config, clients, mgr, probes)
+	factories, webhooks, err := c.setup(background)
 	if err != nil {
 		return fmt.Errorf("set up the reconcilers: %w", err)
 	}
-	synced := probes.require("caches")
-
-	group, ctx := errgroup.WithContext(ctx)
-	if config.ProbeAddress != "" {
-		group.Go(func() error { return probes.server(config.ProbeAddress).Start(background) })
+	for _, factory := range factories {
+		factory.StartWithContext(background)
 	}
-	group.Go(func() error {
-		defer stop()
-		for _, factory := range factories {
-			factory.StartWithContext(background)
-		}
-		// A replica that cannot read the cluster must not lead. The wait fails only when ctx ends.
-		if slices.ContainsFunc(factories, func(f factory) bool { return f.WaitForCacheSyncWithContext(ctx).Err != nil }) {
-			return nil
-		}
-		synced.Store(true)
-		return mgr.Start(ctx)
-	})
+	// A replica that cannot read the cluster must not lead. The wait fails only when ctx ends.
+	if slices.ContainsFunc(factories, func(f factory) bool { return f.WaitForCacheSyncWithContext(ctx).Err != nil }) {
+		return nil
+	}
+	c.synced.Store(true)
+	group, ctx := errgroup.WithContext(ctx)
+	for _, run := range append(webhooks, c.set.Manager.Start) {
+		group.Go(func() error { return run(ctx) })
+	}
 	return group.Wait()
 }
 
@@ -123,8 +144,9 @@ type factory interface {
 	WaitForCacheSyncWithContext(context.Context) cache.SyncResult
 }
 
-// setup hands each reconciler and webhook what it needs, and returns the factories that are then to be started.
-func setup(ctx context.Context, config Config, clients kube.Clients, mgr manager.Manager, probes *probes) ([]factory, error) {
+// setup hands each reconciler and webhook what it needs, and returns what is then to be started.
+func (c *Controller) setup(ctx context.Context) (_ []factory, webhooks []func(context.Context) error, _ error) {
+	config, clients, set := c.config, c.clients, &c.set
 	trim := ctrlcache.TransformStripManagedFields()
 	builtin := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(trim))
 	unscheduled := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = kube.Unscheduled }))
@@ -135,11 +157,10 @@ func setup(ctx context.Context, config Config, clients kube.Clients, mgr manager
 	core, resources, gpus, states := builtin.Core().V1(), builtin.Resource().V1(), custom.Gpu().V1alpha2(), own.Gpu().V1alpha2().GpuAllocationStates()
 	classes, claims, templates := resources.DeviceClasses(), resources.ResourceClaims(), resources.ResourceClaimTemplates()
 
-	set, events, gauges := &reconciler.Set{Manager: mgr}, clients.Recorder(ctx, corev1.EventSource{Component: names.Controller}), &gauges{states: states.Lister()}
-	registry, operations := metrics.New(gauges.collect, metrics.Reserve)
-	probes.live, probes.metrics = set.Check, prometheus.Gatherers{registry, prometheus.GathererFunc(gatherQueues)}
+	events := clients.Recorder(ctx, corev1.EventSource{Component: names.Controller})
+	c.gauges.states = states.Lister()
 	offers, err := catalog.New(ctx, clients.Core)
-	err = errors.Join(err, mgr.Add(gauges),
+	err = errors.Join(err, set.Manager.Add(&c.gauges),
 		(&class.Reconciler{
 			Clients: clients, Reporter: generate.NewReporter(config.Clock, events), Parameters: gpus.GpuClassParameters(), Classes: classes, Nodes: core.Nodes(),
 		}).Setup(set),
@@ -149,7 +170,7 @@ func setup(ctx context.Context, config Config, clients kube.Clients, mgr manager
 			Namespaces: core.Namespaces(), ResourceQuotas: core.ResourceQuotas(), WaitingPods: unscheduled.Core().V1().Pods(),
 		}).Setup(set),
 		(&reservation.Reconciler{
-			Clients: clients, Clock: config.Clock, Events: events, Operations: operations, Namespace: config.Namespace, StrandedAfter: config.StrandedAfter,
+			Clients: clients, Clock: config.Clock, Events: events, Operations: c.operations, Namespace: config.Namespace, StrandedAfter: config.StrandedAfter,
 			Evictor: eviction.Evictor{Clients: clients, Events: events, Namespace: config.Namespace}, States: states, Classes: classes, Claims: claims,
 		}).Setup(set),
 	)
@@ -159,13 +180,13 @@ func setup(ctx context.Context, config Config, clients kube.Clients, mgr manager
 			Quotas: gpus.GpuQuotas(), States: states.Lister(), Classes: classes, Claims: claims, Templates: templates.Lister(),
 			Secrets: webhook.Core().V1().Secrets(), Configurations: webhook.Admissionregistration().V1().ValidatingWebhookConfigurations(),
 		}
-		gauges.quotas = gpus.GpuQuotas().Lister()
-		err = errors.Join(err, quotas.Setup(set), mgr.Add(webhookServer{probes.require("quota"), quotas.Serve}))
+		c.gauges.quotas = gpus.GpuQuotas().Lister()
+		webhooks, err = append(webhooks, quotas.Serve), errors.Join(err, quotas.Setup(set))
 	}
 	if config.Alerts.Enabled() {
-		err = errors.Join(err, mgr.Add(webhookServer{probes.require("alerts"), func(ctx context.Context, serving func()) error {
-			return config.Alerts.Serve(ctx, clients, events, config.Namespace, config.Clock, serving)
-		}}))
+		webhooks = append(webhooks, func(ctx context.Context) error {
+			return config.Alerts.Serve(ctx, clients, events, config.Namespace, config.Clock, func() { c.takesAlerts.Store(true) })
+		})
 	}
-	return []factory{builtin, unscheduled, webhook, custom, own}, err
+	return []factory{builtin, unscheduled, webhook, custom, own}, webhooks, err
 }

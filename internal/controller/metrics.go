@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/klog/v2"
@@ -19,12 +20,14 @@ import (
 	gpulisters "github.com/intelgpudra/intel-gpu-dra/pkg/generated/listers/gpu/v1alpha2"
 )
 
-// gatherQueues leaves out controller-runtime's other metrics, which would repeat those of Go and the process.
-func gatherQueues() ([]*dto.MetricFamily, error) {
-	families, err := ctrlmetrics.Registry.Gather()
-	return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool {
-		return !strings.HasPrefix(family.GetName(), "workqueue_") && !strings.HasPrefix(family.GetName(), "controller_runtime_reconcile_")
-	}), err
+// Metrics adds those of the queues. controller-runtime's others would repeat those of Go and the process.
+func (c *Controller) Metrics() prometheus.Gatherer {
+	return prometheus.Gatherers{c.registry, prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		families, err := ctrlmetrics.Registry.Gather()
+		return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool {
+			return !strings.HasPrefix(family.GetName(), "workqueue_") && !strings.HasPrefix(family.GetName(), "controller_runtime_reconcile_")
+		}), err
+	})}
 }
 
 // gauges leaves the cluster's gauges to the leader, so that a sum counts each GPU once.

@@ -4,7 +4,6 @@ package integration
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -21,24 +20,21 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 func init() { ctrllog.SetLogger(klog.Background()) }
 
-// replica is a controller as a program. It serves its own probes, so only Run and Ready are called.
+// replica is a controller with the address of its probes.
 type replica struct {
-	kube.Program
-	config controller.Config
+	*controller.Controller
+	address string
 }
 
-func (r replica) Run(ctx context.Context) error { return controller.Run(ctx, r.config) }
-
-func (r replica) Ready() error { return r.probe("/readyz", "") }
+func (r replica) checkReady() error { return r.probe("/readyz", "") }
 
 // get returns the status and the body of an answer.
 func (r replica) get(path, token string) (int, string, error) {
-	request, err := http.NewRequest(http.MethodGet, "http://"+r.config.ProbeAddress+path, nil)
+	request, err := http.NewRequest(http.MethodGet, "http://"+r.address+path, nil)
 	if err != nil {
 		return 0, "", err
 	}
@@ -89,8 +85,8 @@ func TestAControllerWithoutTheAPIServerIsAliveButNotReady(t *testing.T) {
 		cut.cut()
 		p := startControllerOn(cut, "standby", steadyLease)
 		r := p.Program.(replica)
-		eventually(t, func() error { return refusedWith("[-]caches failed", r.Ready()) })
-		assert.NoError(t, errors.Join(refusedWith("[-]quota failed", r.Ready()), r.probe("/healthz", "")))
+		eventually(t, func() error { return refusedWith("503 the caches have not synced", r.checkReady()) })
+		assert.NoError(t, r.probe("/healthz", ""))
 		return p, r
 	}
 	// Waiting holds up no shutdown.
@@ -100,7 +96,7 @@ func TestAControllerWithoutTheAPIServerIsAliveButNotReady(t *testing.T) {
 	standby, r := startCutOff()
 	t.Cleanup(func() { assert.NoError(t, standby.stop()) })
 	standby.line.mend()
-	eventually(t, r.Ready)
+	eventually(t, r.checkReady)
 	token := scraperToken(t)
 	eventually(t, func() error {
 		sums, err := r.scrape(token, "intel_gpu_dra_leader ")
@@ -108,7 +104,7 @@ func TestAControllerWithoutTheAPIServerIsAliveButNotReady(t *testing.T) {
 	})
 
 	standby.line.cut()
-	assert.NoError(t, errors.Join(r.Ready(), r.probe("/healthz", "")))
+	assert.NoError(t, errors.Join(r.checkReady(), r.probe("/healthz", "")))
 }
 
 func TestAControllerIsNotReadyUntilItTakesAlerts(t *testing.T) {
@@ -135,7 +131,7 @@ func TestAControllerIsNotReadyUntilItTakesAlerts(t *testing.T) {
 	})
 	t.Cleanup(func() { assert.NoError(t, standby.stop()) })
 	eventually(t, func() error {
-		return refusedWith("[-]alerts failed: reason withheld\n[+]caches ok\n[+]quota ok", standby.Ready())
+		return refusedWith("the alert webhook has not started", standby.Ready())
 	})
 	allowed.Store(true)
 	eventually(t, standby.Ready)

@@ -66,13 +66,17 @@ func startControllerOn(through *line, identity string, lease time.Duration, opti
 		panic(err)
 	}
 	config := controller.Config{
-		REST: shared.configAs(serviceAccount("controller"), nil, through), ProbeAddress: address, Clock: clock.RealClock{}, Namespace: driverNamespace,
+		REST: shared.configAs(serviceAccount("controller"), nil, through), Clock: clock.RealClock{}, Namespace: driverNamespace,
 		Identity: identity, LeaseDuration: lease, StrandedAfter: time.Second, Webhook: quotaService.join(),
 	}
 	for _, option := range options {
 		option(&config)
 	}
-	return start(replica{config: config}, through, "")
+	c, err := controller.New(config)
+	if err != nil {
+		panic(err)
+	}
+	return start(replica{c, address}, through, address)
 }
 
 // option changes how a node's plugin is configured.

@@ -35,7 +35,11 @@ func newHandler(token tokenSource, f filter, s *store) http.Handler {
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	logger := klog.FromContext(r.Context())
-	if !h.authorized(r) {
+	token, err := h.token()
+	if err != nil {
+		logger.Error(err, "Reading the alert webhook's token failed")
+	}
+	if err != nil || !hasToken(r.Header.Get("Authorization"), token) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		http.Error(w, "the bearer token is missing or wrong", http.StatusUnauthorized)
 		return
@@ -51,15 +55,6 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		logger.Error(err, "Recording alerts failed")
 		http.Error(w, "the alerts could not be recorded; try again", http.StatusServiceUnavailable)
 	}
-}
-
-func (h *handler) authorized(r *http.Request) bool {
-	token, err := h.token()
-	if err != nil {
-		klog.FromContext(r.Context()).Error(err, "Reading the alert webhook's token failed")
-		return false
-	}
-	return hasToken(r.Header.Get("Authorization"), token)
 }
 
 // read returns the notification, or the status with which to refuse it.

@@ -6,7 +6,6 @@ package alerts
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
@@ -55,12 +55,8 @@ func (o *Options) Serve(ctx context.Context, clients kube.Clients, events record
 		MaxHeaderBytes:    16 << 10,
 	}
 	// Alertmanager sends again what is cut off.
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	err = server.ListenAndServe()
-	if !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("serve the alert webhook: %w", err)
-	}
-	return nil
+	defer func() { _ = server.Close() }()
+	return (&manager.Server{Name: "alerts", Server: server, ShutdownTimeout: new(time.Second)}).Start(ctx)
 }
 
 func (o *Options) openToken(ctx context.Context, clients kube.Clients, namespace string) (tokenSource, error) {

@@ -29,7 +29,7 @@ type encodedOffer = unique.Handle[string]
 // digest is what is kept of a ResourceSlice.
 type digest struct {
 	metav1.ObjectMeta
-	node string
+	pool resourceapi.ResourcePool
 	// offers is by name, since their order changes with every claim.
 	offers []encodedOffer
 }
@@ -52,6 +52,8 @@ type Catalog struct {
 type Offers struct {
 	Nodes [][]*resourceapi.Device
 	CEL   *cel.Cache
+	// Incomplete is true while a plugin rewrites its slices, when an offer can be in none of them.
+	Incomplete bool
 
 	mu      sync.Mutex
 	byClass map[string]classOffers
@@ -81,12 +83,8 @@ func New(ctx context.Context, client kubernetes.Interface) (*Catalog, error) {
 	c.start = sync.OnceFunc(func() { go c.informer.RunWithContext(ctx) })
 	transformErr := c.informer.SetTransform(digestOf)
 	registration, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { c.invalidate() }, DeleteFunc: func(any) { c.invalidate() },
-		UpdateFunc: func(before, after any) {
-			if !slices.Equal(before.(*digest).offers, after.(*digest).offers) {
-				c.invalidate()
-			}
-		},
+		AddFunc: func(any) { c.invalidate(true) }, DeleteFunc: func(any) { c.invalidate(true) },
+		UpdateFunc: func(before, after any) { c.invalidate(!slices.Equal(before.(*digest).offers, after.(*digest).offers)) },
 	})
 	c.handler = registration
 	return c, errors.Join(transformErr, err)
@@ -99,10 +97,10 @@ func (c *Catalog) OnChange(listener func()) {
 	c.listeners = append(c.listeners, listener)
 }
 
-func (c *Catalog) invalidate() {
+func (c *Catalog) invalidate(offersDiffer bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current != nil {
+	if c.current != nil && (offersDiffer || c.current.Incomplete) {
 		c.current = nil
 		for _, listener := range c.listeners {
 			listener()
@@ -115,7 +113,7 @@ func digestOf(object any) (any, error) {
 	if !isSlice {
 		return object, nil
 	}
-	d := &digest{ObjectMeta: metav1.ObjectMeta{Name: slice.Name, ResourceVersion: slice.ResourceVersion}, node: slice.Spec.Pool.Name}
+	d := &digest{ObjectMeta: metav1.ObjectMeta{Name: slice.Name, ResourceVersion: slice.ResourceVersion}, pool: slice.Spec.Pool}
 	byName := func(a, b resourceapi.Device) int { return cmp.Compare(a.Name, b.Name) }
 	for _, device := range slices.SortedFunc(slices.Values(slice.Spec.Devices), byName) {
 		device.Taints = nil
@@ -144,8 +142,10 @@ func (c *Catalog) Offers(ctx context.Context) (*Offers, error) {
 		return c.current, nil
 	}
 	decoded, byNode := map[encodedOffer]*resourceapi.Device{}, map[string][]*resourceapi.Device{}
+	slicesOf := map[resourceapi.ResourcePool]int64{}
 	for _, object := range c.informer.GetStore().List() {
 		slice := object.(*digest)
+		slicesOf[slice.pool]++
 		for _, encoded := range slice.offers {
 			if decoded[encoded] == nil {
 				decoded[encoded] = &resourceapi.Device{}
@@ -153,10 +153,13 @@ func (c *Catalog) Offers(ctx context.Context) (*Offers, error) {
 					return nil, err
 				}
 			}
-			byNode[slice.node] = append(byNode[slice.node], decoded[encoded])
+			byNode[slice.pool.Name] = append(byNode[slice.pool.Name], decoded[encoded])
 		}
 	}
 	c.current = &Offers{CEL: c.cel, byClass: map[string]classOffers{}}
+	for pool, count := range slicesOf {
+		c.current.Incomplete = c.current.Incomplete || count != pool.ResourceSliceCount
+	}
 	for _, offers := range byNode {
 		if !slices.ContainsFunc(c.current.Nodes, func(other []*resourceapi.Device) bool { return slices.Equal(other, offers) }) {
 			c.current.Nodes = append(c.current.Nodes, offers)

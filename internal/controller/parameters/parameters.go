@@ -114,7 +114,7 @@ func (r *Reconciler) generate(ctx context.Context, params *v1alpha2.GpuClaimPara
 	if err := r.syncClaim(ctx, params, claim); err != nil {
 		return "", err
 	}
-	return r.checkAgainstGPUs(ctx, compiled, summary)
+	return r.checkAgainstGPUs(ctx, params, compiled, summary)
 }
 
 // keepLastGood changes nothing, so that a slip in an edit does not stop a workload's new pods.
@@ -132,13 +132,13 @@ func (r *Reconciler) keepLastGood(params *v1alpha2.GpuClaimParameters, invalid e
 }
 
 // checkAgainstGPUs leaves the template in place whatever it finds: the right node may yet join.
-func (r *Reconciler) checkAgainstGPUs(ctx context.Context, compiled compile.CompiledClaim, summary string) (string, error) {
+func (r *Reconciler) checkAgainstGPUs(ctx context.Context, params *v1alpha2.GpuClaimParameters, compiled compile.CompiledClaim, summary string) (string, error) {
 	offers, err := r.Catalog.Offers(ctx)
 	if err != nil {
 		return "", err
 	}
 	unmet := compiled.Unmet(func(class *resourceapi.DeviceClass) [][]*resourceapi.Device { return offers.Of(ctx, class) })
-	if unmet == "" {
+	if unmet == "" || offers.Incomplete && hasReason(params, v1alpha2.ReasonGenerated) {
 		return summary, nil
 	}
 	if why := r.whyWholeOnly(); why != "" && compiled.Divides() {

@@ -12,8 +12,7 @@ import (
 )
 
 // Serve answers the API server until ctx ends.
-func (q *Reconciler) Serve(ctx context.Context, serving func()) error {
-	serving()
+func (q *Reconciler) Serve(ctx context.Context) error {
 	return admission.Serve(ctx, q.Listener, q.certificate, q.admit)
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -79,7 +78,7 @@ func (s *Set) run(ctx context.Context, r reconcile.Reconciler, queue Queue, requ
 }
 
 // Check is a liveness check.
-func (s *Set) Check(*http.Request) error {
+func (s *Set) Check() error {
 	if stuck := s.stuck.Load(); stuck > 0 {
 		return fmt.Errorf("%d reconciles have run for more than %s", stuck, stuckAfter)
 	}

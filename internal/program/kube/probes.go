@@ -21,6 +21,11 @@ type Program interface {
 	Guard() *Guard
 }
 
+// liveChecker is a Program that can tell when it has to be restarted.
+type liveChecker interface {
+	Live() error
+}
+
 // router is a Program that serves more than the probes.
 type router interface {
 	Routes() map[string]http.HandlerFunc
@@ -38,12 +43,17 @@ func RunWithProbes(ctx context.Context, address string, program Program) error {
 
 func serveProbes(ctx context.Context, address string, program Program) error {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := program.Ready(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		}
-	})
+	live := func() error { return nil }
+	if checker, ok := program.(liveChecker); ok {
+		live = checker.Live
+	}
+	for pattern, check := range map[string]func() error{"GET /healthz": live, "GET /readyz": program.Ready} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
+			if err := check(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			}
+		})
+	}
 	guard := program.Guard()
 	mux.Handle("GET /metrics", guard.Protect(promhttp.HandlerFor(program.Metrics(), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})))
 	if more, ok := program.(router); ok {
@@ -53,7 +63,8 @@ func serveProbes(ctx context.Context, address string, program Program) error {
 	}
 	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 5 * time.Second, MaxHeaderBytes: 32 << 10}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+	err := server.ListenAndServe()
+	if !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve probes: %w", err)
 	}
 	return nil

@@ -100,3 +100,13 @@ func TestAPortInUseEndsTheProgram(t *testing.T) {
 		t.Errorf("got %v, want the address in use", err)
 	}
 }
+
+type stuckProgram struct{ program }
+
+func (stuckProgram) Live() error { return errors.New("stuck") }
+
+func TestAStuckProgramFailsItsLivenessProbe(t *testing.T) {
+	address := heldAddress(t)
+	go func() { _ = kube.RunWithProbes(t.Context(), address, stuckProgram{}) }()
+	awaitAnswer(t, "http://"+address+"/healthz", "503 stuck\n")
+}
