@@ -34,11 +34,22 @@ func load(c Config, nodeState v1alpha2.GpuAllocationStateSpec, functions map[str
 	// VFs and bindings do not survive a reboot, so any that exist now are someone else's.
 	maps.DeleteFunc(cp.VFs, func(_ string, vfs checkpoint.VFs) bool { return vfs.BootID != c.BootID })
 	maps.DeleteFunc(cp.Rebound, func(_ string, r checkpoint.Rebinding) bool { return r.BootID != c.BootID })
-	// A claim without a spec may have been unprepared while nothing could be saved, or never been handed over.
+	// A claim without a spec may have been unprepared while nothing could be saved.
 	disowned = sets.KeySet(cp.Claims).Delete(injected...)
 	if err := inherit(c, &cp, functions, fromTraces); err != nil {
 		return cp, nil, err
 	}
+	// Any expected claim may be running, so all count as prepared. One without a spec counts as of no boot:
+	// it stays dormant until its Prepare, and no other claim waits for its containers.
+	for uid, claim := range cp.Expected {
+		if !slices.Contains(injected, uid) {
+			claim.BootID = ""
+		}
+		if _, inherited := cp.Claims[uid]; !inherited {
+			cp.Claims[uid] = claim
+		}
+	}
+	cp.Expected = nil
 	quarantine.Recall(cp, c.BootID, c.Clock.Now(), renumbered, c.Specs.HeldNodes, locator)
 	return cp, disowned, nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
@@ -80,11 +81,18 @@ func TestAnExpectedClaimOfAnEarlierRelease(t *testing.T) {
 		r.Deallocate("waiting")
 		r.Run("next", r.Whole(second))
 	})
-	simtest.Run(t, "goes like any that the kubelet has forgotten, after a second restart", func(t *testing.T) {
+	simtest.Run(t, "holds up no other claim if it was never prepared", func(t *testing.T) {
+		r, _, _ := startOnReleasedCheckpoint(t, nil)
+		claim := r.Reserve("new", r.Whole(r.Status().GPUs[2].Address))
+		began := time.Now()
+		assert.NoError(t, r.Prepare(claim))
+		assert.Equal(t, 0, time.Since(began))
+		assert.Equal(t, 0, len(r.Saved().FormerNodes))
+	})
+	simtest.Run(t, "can still be abandoned after a second restart", func(t *testing.T) {
 		r, _, _ := startOnReleasedCheckpoint(t, nil)
 		r.Restart()
 		r.Deallocate("waiting")
-		r.Node.Disown("waiting")
 		assert.NoError(t, r.Node.Abandon("waiting"))
 		r.Release("running")
 		r.WantNothingLeft()

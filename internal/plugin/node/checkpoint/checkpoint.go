@@ -15,6 +15,9 @@ import (
 type State struct {
 	// Claims holds the prepared claims, by UID.
 	Claims map[string]Claim `json:"claims"`
+	// Expected is only read. An earlier release saved claims here ahead of their Prepare, and answered
+	// that without saving again.
+	Expected map[string]Claim `json:"expected,omitempty"`
 	// VFs has an entry, by UID, for each GPU whose VFs are the driver's. It is written before the
 	// first change to that GPU, and removed after the last.
 	VFs map[string]VFs `json:"vfs"`

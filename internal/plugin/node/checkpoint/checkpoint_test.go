@@ -83,8 +83,6 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 		assert.NoError(t, err)
 		got := leaves(map[string]string{}, "/state", opened)
 		for path, want := range leaves(map[string]string{}, "", stored) {
-			// Expected claims open as prepared ones.
-			path = strings.Replace(path, "/state/expected/", "/state/claims/", 1)
 			if strings.HasPrefix(path, "/state/") && got[path] != want {
 				t.Errorf("%s: %s is %s, and opens as %q", name, path, want, got[path])
 			}

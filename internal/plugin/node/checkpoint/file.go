@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 
@@ -74,23 +73,11 @@ func load(name string) (State, error) {
 	if stored.Version < 1 || stored.SHA256 != checksum(stored.State) {
 		return State{}, fmt.Errorf("%w: its version or checksum is wrong", ErrDamaged)
 	}
-	return decode(stored.State)
-}
-
-func decode(content []byte) (State, error) {
-	var stored struct {
-		State
-		// An earlier release saved claims here ahead of their Prepare, and answered that without saving
-		// again. Any of them may be running, so all count as prepared.
-		Expected map[string]Claim `json:"expected"`
-	}
-	if err := json.Unmarshal(content, &stored); err != nil {
+	var cp State
+	if err := json.Unmarshal(stored.State, &cp); err != nil {
 		return State{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	cp := stored.Clone()
-	maps.Copy(cp.Claims, stored.Expected)
-	maps.Copy(cp.Claims, stored.Claims)
-	return cp, nil
+	return cp.Clone(), nil
 }
 
 // Save replaces the checkpoint. When it returns nil, the new one survives a power cut; until then, the
