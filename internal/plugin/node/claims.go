@@ -54,11 +54,10 @@ func (t *claimTracker) setOffers(allocatable map[string]v1alpha2.AllocatableGpu)
 }
 
 func (t *claimTracker) setReservations(reservations map[string]v1alpha2.AllocatedClaim) {
-	for uid := range t.released {
-		if now, reserved := reservations[uid]; !reserved || !slices.Equal(now.Gpus, t.reservations[uid].Gpus) {
-			t.released.Delete(uid)
-		}
-	}
+	maps.DeleteFunc(t.released, func(uid string, _ sets.Empty) bool {
+		now, reserved := reservations[uid]
+		return !reserved || !slices.Equal(now.Gpus, t.reservations[uid].Gpus)
+	})
 	t.reservations = reservations
 	t.store.Notify()
 }
@@ -66,10 +65,7 @@ func (t *claimTracker) setReservations(reservations map[string]v1alpha2.Allocate
 // admit makes a claim pending, until withdraw, if it holds its devices already, or if they are reserved
 // and fit beside what is held.
 func (t *claimTracker) admit(claim ledger.Claim) (*pendingClaim, error) {
-	record := checkpoint.Claim{Namespace: claim.Namespace, Name: claim.Name, BootID: t.bootID, Pods: claim.Pods}
-	for _, result := range claim.Admin {
-		record.Admin = append(record.Admin, result.Device)
-	}
+	record := checkpoint.Claim{Namespace: claim.Namespace, Name: claim.Name, BootID: t.bootID, Pods: claim.Pods, Admin: claim.AdminOffers()}
 	holders := t.holders()
 	if earlier, holds := holders[claim.UID]; holds {
 		if !claim.Matches(earlier.AsAllocated()) {
@@ -96,14 +92,9 @@ func (t *claimTracker) admit(claim ledger.Claim) (*pendingClaim, error) {
 	return t.pending[claim.UID], nil
 }
 
-// isPending is false once a claim has been released since the admit that returned pending.
-func (t *claimTracker) isPending(uid string, pending *pendingClaim) bool {
-	return t.pending[uid] == pending
-}
-
 func (t *claimTracker) withdraw(uid string, pending *pendingClaim) {
 	pending.calls--
-	if pending.calls > 0 || !t.isPending(uid, pending) {
+	if pending.calls > 0 || t.pending[uid] != pending {
 		return
 	}
 	delete(t.pending, uid)
@@ -115,9 +106,7 @@ func (t *claimTracker) withdraw(uid string, pending *pendingClaim) {
 
 // release forgets a claim that is unprepared. The caller takes it from the checkpoint, or notifies.
 func (t *claimTracker) release(uid string) {
-	if _, reserved := t.reservations[uid]; reserved {
-		t.released.Insert(uid)
-	}
+	t.released.Insert(uid)
 	delete(t.pending, uid)
 	t.disowned.Delete(uid)
 }
@@ -128,9 +117,6 @@ func (t *claimTracker) disown(uid string) {
 		t.store.Notify()
 	}
 }
-
-// own undoes disown, for a pending claim that the kubelet is about to get.
-func (t *claimTracker) own(uid string) { t.disowned.Delete(uid) }
 
 // isDormant reports whether a claim is prepared, and the kubelet may never unprepare it.
 func (t *claimTracker) isDormant(uid string) bool {
@@ -144,11 +130,8 @@ func (t *claimTracker) devices() map[string][]v1alpha2.AllocatedGpu {
 	for uid, reservation := range t.reservations {
 		devices[uid] = reservation.Gpus
 	}
-	for uid, claim := range t.store.Current().Claims {
+	for uid, claim := range t.holders() {
 		devices[uid] = claim.Devices
-	}
-	for uid, pending := range t.pending {
-		devices[uid] = pending.Devices
 	}
 	return devices
 }

@@ -1,7 +1,7 @@
 // Package node prepares claims on one machine. It knows nothing of the API server or the kubelet.
 //
-// The checkpoint has the last word. Node only connects the parts, and takes the lock of
-// checkpoint.Store where one decision spans several of them. A part's own lock is taken after that one.
+// The checkpoint has the last word. Node only connects the parts. They share the lock of
+// checkpoint.Store, since one decision spans several of them.
 package node
 
 import (
@@ -15,9 +15,9 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/inventory"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/locate"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/quarantine"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/worker"
@@ -83,7 +83,7 @@ type Node struct {
 	scanner    *discovery.Scanner
 	locator    *locate.Locator
 	store      *checkpoint.Store
-	inventory  *inventory.Inventory
+	catalog    *catalog.Catalog
 	claims     *claimTracker
 	quarantine *quarantine.Quarantine
 	specs      *specWriter
@@ -97,10 +97,9 @@ type Node struct {
 // Open scans the machine and loads the checkpoint, or rebuilds it. It changes no hardware. A disk
 // that is full, or a GPU that hangs, is no error.
 func Open(c Config, nodeState v1alpha2.GpuAllocationStateSpec) (*Node, error) {
-	host := sriov.NewHost(c.Machine.Sysfs, c.Machine.Devfs, c.Machine.Querier, c.Clock)
 	n := &Node{
 		machine: c.Machine, clock: c.Clock, scanner: discovery.NewScanner(c.Machine, c.Clock),
-		locator: locate.New(c.Machine, host, c.Clock), inventory: inventory.New(c.Offers, c.Features),
+		locator: locate.New(c.Machine, c.Clock), catalog: &catalog.Catalog{Rules: c.Offers, Features: c.Features},
 	}
 	scan, err := n.scanner.Scan()
 	if err != nil {
@@ -110,19 +109,20 @@ func Open(c Config, nodeState v1alpha2.GpuAllocationStateSpec) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.store = checkpoint.NewStore(cp, c.Store.Save, n.inventory.NoteChanges, func(err error) {
+	n.store = checkpoint.NewStore(cp, c.Store.Save, n.catalog.NoteChanges, func(err error) {
 		c.Warn(ReasonCheckpointNotSaved, fmt.Sprintf("Running claims go on and can end, but no others can start: %v", err))
 	})
 	n.claims = newClaimTracker(n.store, c.BootID, disowned)
 	n.quarantine = quarantine.New(n.store, n.locator, c.Clock, c.RunsSince)
 	n.workers = &worker.Pool{
-		Store: n.store, Desired: n.claims.desired, Draining: n.claims.draining, LastScan: n.inventory.Status,
-		Machine: c.Machine, Host: host, BootID: c.BootID, Clock: c.Clock, Linger: c.Linger, Provisioned: c.Provisioned,
+		Store: n.store, Desired: n.claims.desired, Draining: n.claims.draining, LastScan: &n.catalog.LastScan, Failures: worker.Failures{},
+		Machine: c.Machine, Host: sriov.NewHost(c.Machine.Sysfs, c.Machine.Devfs, c.Machine.Querier, c.Clock),
+		BootID: c.BootID, Clock: c.Clock, Linger: c.Linger, Provisioned: c.Provisioned,
 		Warn: func(gpu string, err error) { c.Warn(ReasonChangeFailed, fmt.Sprintf("GPU %s: %v", gpu, err)) },
 	}
 	n.specs = &specWriter{store: n.store, dir: c.Specs, clock: c.Clock, find: n.findDevices, ready: n.workers.Ready, written: map[string]*spec{}}
 	n.SetReservations(nodeState.AllocatedClaims)
-	n.inventory.NoteChanges(cp)
+	n.catalog.BeginScan(cp)
 	n.updateOffers(scan, nil)
 	if err := n.specs.repair(); err != nil {
 		c.Warn(ReasonSpecNotWritten, fmt.Sprintf("Containers may fail to start again: %v", err))

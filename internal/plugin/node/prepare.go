@@ -97,7 +97,7 @@ func (n *Node) checkUndivided(claim checkpoint.Claim) error {
 func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, prepared checkpoint.Claim, devices []cdi.Device) error {
 	n.store.Lock()
 	defer n.store.Unlock()
-	if !n.claims.isPending(uid, pending) {
+	if n.claims.pending[uid] != pending {
 		return errUnprepared
 	}
 	if err := cmp.Or(context.Cause(ctx), n.workers.Ready(uid, prepared.Devices)); err != nil {
@@ -115,7 +115,7 @@ func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, 
 			return err
 		}
 	}
-	n.claims.own(uid)
+	n.claims.disowned.Delete(uid)
 	err := n.specs.write(uid, devices)
 	if err == nil && prepared.InheritedIDs != nil {
 		err = n.specs.writeInherited()

@@ -54,18 +54,17 @@ func (n *Node) Report() Report {
 }
 
 func (n *Node) newReport() Report {
-	cp, scan, claimed := n.store.Current(), n.inventory.Status(), n.claims.devices()
-	retired := cp.Offers.Retired()
+	cp, scan, claimed := n.store.Current(), n.catalog.LastScan, n.claims.devices()
 	r := Report{
 		Offers: cp.Offers, Allocatable: maps.Clone(scan.Allocatable),
 		Prepared: make(map[string]v1alpha2.PreparedClaim, len(cp.Claims)), Admin: map[string][]string{}, Usage: map[string]offer.Usage{},
-		Unclaimed: retired.Difference(offersOf(claimed)), Outdated: n.store.Changed(),
+		Unclaimed: cp.Offers.Retired(), Outdated: n.store.Changed(),
 		Findings: scan.Findings, Missing: scan.Missing, InVMs: sets.KeySet(cp.Rebound),
 		Dismissed: sets.KeySet(cp.Dismissed), Forgotten: scan.Forgotten,
 		Lost: map[string]v1alpha2.LostClaim{}, Wedged: map[string]v1alpha2.LostClaim{},
 		Dormant: sets.New[string](), Changed: len(cp.VFs)+len(cp.Rebound) > 0,
 	}
-	r.FailingGPUs, r.FailedClaims = n.workers.Failures.Blame(claimed, retired)
+	r.FailingGPUs, r.FailedClaims = n.workers.Failures.Blame(claimed, cp.Offers.Retired())
 	for uid, claim := range cp.Claims {
 		r.Prepared[uid] = claim.AsAllocated()
 		if len(claim.Admin) > 0 {
@@ -92,19 +91,10 @@ func (n *Node) newReport() Report {
 	for _, devices := range claimed {
 		for _, device := range devices {
 			offer.AddUsage(r.Usage, device)
+			r.Unclaimed.Delete(device.Offer)
 		}
 	}
 	return r
-}
-
-func offersOf(claimed map[string][]v1alpha2.AllocatedGpu) sets.Set[string] {
-	offers := sets.New[string]()
-	for _, devices := range claimed {
-		for _, device := range devices {
-			offers.Insert(device.Offer)
-		}
-	}
-	return offers
 }
 
 // ClaimNames returns the names of the prepared claims, by UID. That of an inherited one may be empty.

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 )
 
-// TempSuffix ends the name of a file that is being written. The name is fixed, so that crashes
+// tempSuffix ends the name of a file that is being written. The name is fixed, so that crashes
 // leave at most one.
-const TempSuffix = ".tmp"
+const tempSuffix = ".tmp"
 
 // Disk makes the changes to files. Reads do not go through it.
 type Disk interface {
@@ -25,7 +25,7 @@ type Disk interface {
 // Write replaces a file durably. Callers must not write one file at the same time. After an error,
 // the file has either content.
 func Write(disk Disk, name string, data []byte, mode fs.FileMode) error {
-	temp := name + TempSuffix
+	temp := name + tempSuffix
 	err := disk.WriteFile(temp, data, mode)
 	if err == nil {
 		err = disk.Rename(temp, name)
@@ -38,7 +38,7 @@ func Write(disk Disk, name string, data []byte, mode fs.FileMode) error {
 
 // Remove deletes a file and what a crash has left of its next content, if either is there.
 func Remove(disk Disk, name string) error {
-	return errors.Join(removeIfThere(disk, name+TempSuffix), removeIfThere(disk, name))
+	return errors.Join(removeIfThere(disk, name+tempSuffix), removeIfThere(disk, name))
 }
 
 func removeIfThere(disk Disk, name string) error {

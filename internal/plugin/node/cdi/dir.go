@@ -173,24 +173,18 @@ func (d *Dir) HeldNodes(claimUID string) map[string]string {
 	}
 	nodes := map[string]string{}
 	for _, device := range s.Devices {
-		addHeld(nodes, device.ContainerEdits)
-	}
-	return nodes
-}
-
-// addHeld relies on a tenant's device having one function.
-func addHeld(nodes map[string]string, edits specs.ContainerEdits) {
-	env := map[string]string{}
-	for _, variable := range edits.Env {
-		name, value, _ := strings.Cut(variable, "=")
-		env[name] = value
-	}
-	if env[envPrefix+"MODE"] == string(v1alpha2.ModeMonitor) {
-		return
-	}
-	for _, node := range edits.DeviceNodes {
-		if name, isDRM := strings.CutPrefix(node.Path, "/dev/dri/"); isDRM && !strings.Contains(name, "/") {
-			nodes[name] = env[envPrefix+"PCI_ADDRESS"]
+		env := map[string]string{}
+		for _, variable := range device.ContainerEdits.Env {
+			name, value, _ := strings.Cut(variable, "=")
+			env[name] = value
+		}
+		for _, node := range device.ContainerEdits.DeviceNodes {
+			name, isDRM := strings.CutPrefix(node.Path, "/dev/dri/")
+			if isDRM && !strings.Contains(name, "/") && env[envPrefix+"MODE"] != string(v1alpha2.ModeMonitor) {
+				// A tenant's device has one function.
+				nodes[name] = env[envPrefix+"PCI_ADDRESS"]
+			}
 		}
 	}
+	return nodes
 }

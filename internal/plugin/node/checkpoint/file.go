@@ -96,8 +96,7 @@ func (f File) Save(cp State) error {
 		return fmt.Errorf("save checkpoint: %w", err)
 	}
 	if cp.Inherited != "" {
-		// The next Save tries again, and until then the checkpoint keeps the file from counting twice.
-		_ = f.retire(cp.Inherited)
+		f.retire(cp.Inherited)
 	}
 	return nil
 }
@@ -144,10 +143,10 @@ func (f File) LoadInheritance() (Inheritance, error) {
 	return Inheritance{Data: data, Checksum: checksum(data), Retired: retired}, err
 }
 
-func (f File) retire(adopted string) error {
+// retire may fail. The next Save tries again, and until then the checkpoint keeps the file from counting twice.
+func (f File) retire(adopted string) {
 	data, err := os.ReadFile(f.inheritancePath())
-	if err != nil || checksum(data) != adopted {
-		return err
+	if err == nil && checksum(data) == adopted {
+		_ = f.Disk.Rename(f.inheritancePath(), f.inheritancePath()+retiredSuffix)
 	}
-	return f.Disk.Rename(f.inheritancePath(), f.inheritancePath()+retiredSuffix)
 }

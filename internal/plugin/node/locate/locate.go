@@ -25,7 +25,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
 // VFGoneError means that a VF which the checkpoint calls ready is not there, or has no driver.
@@ -39,13 +38,12 @@ func (e *VFGoneError) Error() string { return fmt.Sprintf("VF %d of GPU %s is go
 // Locator is safe for concurrent use. It fails with hang.ErrNoAnswer on a GPU that hangs.
 type Locator struct {
 	machine drm.Machine
-	host    *sriov.Host
 	guard   *hang.Guard
 }
 
 // New returns a locator for a machine.
-func New(machine drm.Machine, host *sriov.Host, clock clock.Clock) *Locator {
-	return &Locator{machine: machine, host: host, guard: hang.NewGuard(clock)}
+func New(machine drm.Machine, clock clock.Clock) *Locator {
+	return &Locator{machine: machine, guard: hang.NewGuard(clock)}
 }
 
 // Nodes returns the PCI address behind each DRM node of some devices, by the node's name.
@@ -85,32 +83,24 @@ type located struct {
 }
 
 func (l *Locator) locateDevice(device v1alpha2.AllocatedGpu) (located, error) {
-	address, err := l.addressOf(device)
-	if err != nil {
-		return located{}, err
-	}
-	describe := l.function
+	gpu, describe := l.machine.Function(names.Address(ledger.GPUOf(device))), l.function
 	if device.VFIO {
 		describe = l.vfioFunction
 	}
-	function, err := describe(address, device.Memory, device.Millicores)
-	if err != nil || device.Mode != v1alpha2.ModeVF {
+	if device.Mode != v1alpha2.ModeVF {
+		function, err := describe(gpu.Address, device.Memory, device.Millicores)
 		return located{function, device.UID}, err
 	}
-	id, err := sysfs.ReadString(l.machine.Sysfs, sysfs.Device(address, "device"))
-	return located{function, address + "-" + id}, err
-}
-
-func (l *Locator) addressOf(device v1alpha2.AllocatedGpu) (string, error) {
-	tree, gpu := l.machine.Sysfs, names.Address(ledger.GPUOf(device))
-	if device.Mode != v1alpha2.ModeVF {
-		return gpu, nil
+	vf, err := gpu.VF(int(device.VFIndex))
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || err == nil && !sysfs.Exists(l.machine.Sysfs, sysfs.Device(vf.Address, "driver")):
+		return located{}, &VFGoneError{device.ParentUID, int(device.VFIndex)}
+	case err != nil:
+		return located{}, err
 	}
-	address, err := l.host.VFAddress(gpu, int(device.VFIndex))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !sysfs.Exists(tree, sysfs.Device(address, "driver")) {
-		return "", &VFGoneError{device.ParentUID, int(device.VFIndex)}
-	}
-	return address, err
+	function, err := describe(vf.Address, device.Memory, device.Millicores)
+	id, idErr := sysfs.ReadString(l.machine.Sysfs, sysfs.Device(vf.Address, "device"))
+	return located{function, vf.Address + "-" + id}, cmp.Or(err, idErr)
 }
 
 // adminDevice shows the GPUs behind an offer as they are, and changes nothing. VFs made for claims

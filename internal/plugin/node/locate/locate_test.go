@@ -12,14 +12,13 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
 func TestNodes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := simtest.Boot(t, sim.GPU{Preset: "flex-170"})
 		machine, gpu := m.DRM(), simtest.First+"-0x56c0"
-		locator := locate.New(machine, sriov.NewHost(machine.Sysfs, machine.Devfs, machine.Querier, clock.RealClock{}), clock.RealClock{})
+		locator := locate.New(machine, clock.RealClock{})
 		function, err := m.Function(simtest.First)
 		assert.NoError(t, err)
 

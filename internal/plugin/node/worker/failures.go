@@ -4,12 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"syscall"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/pci"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
@@ -42,43 +39,20 @@ func (f failure) explain(claim string, waiting error) error {
 	return fmt.Errorf("%w: %w", waiting, f.cause)
 }
 
-// Failures has what the workers could not do. It is safe for concurrent use, and its zero value is empty.
-type Failures struct {
-	mu     sync.Mutex
-	byGPU  map[string]failure
-	denied atomic.Pointer[error]
-}
-
-func (f *Failures) of(gpu string) failure {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.byGPU[gpu]
-}
-
-// set reports whether it has changed anything.
-func (f *Failures) set(gpu string, next failure) (changed bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.byGPU == nil {
-		f.byGPU = map[string]failure{}
-	}
-	last := f.byGPU[gpu]
-	f.byGPU[gpu] = next
-	return !sameText(last.cause, next.cause) || !last.claims.Equal(next.claims)
+func (f failure) equal(other failure) bool {
+	return sameText(f.cause, other.cause) && f.claims.Equal(other.claims)
 }
 
 func sameText(a, b error) bool { return fmt.Sprint(a) == fmt.Sprint(b) }
 
-// Denied is not nil once the plugin has not been allowed to make a VF.
-func (f *Failures) Denied() error { return ptr.Deref(f.denied.Load(), nil) }
+// Failures has what the workers could not do, by GPU.
+type Failures map[string]failure
 
 // Blame says which GPUs are to be tainted, and which claims' pods are to go elsewhere. Without a taint
 // or a retired offer, a pod's replacement would only come here again.
-func (f *Failures) Blame(devices map[string][]v1alpha2.AllocatedGpu, retired sets.Set[string]) (gpus, claims map[string]string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+func (f Failures) Blame(devices map[string][]v1alpha2.AllocatedGpu, retired sets.Set[string]) (gpus, claims map[string]string) {
 	gpus, claims = map[string]string{}, map[string]string{}
-	for gpu, failed := range f.byGPU {
+	for gpu, failed := range f {
 		for uid := range failed.claims {
 			if slices.ContainsFunc(devices[uid], func(device v1alpha2.AllocatedGpu) bool { return retired.Has(device.Offer) }) {
 				claims[uid] = failed.cause.Error()

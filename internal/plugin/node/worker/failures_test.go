@@ -23,8 +23,7 @@ func TestBlame(t *testing.T) {
 		"a retired offer lets the pod move":     {cause: ErrForeignVFs, retired: true, wantClaim: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var failures Failures
-			failures.set("gpu", failure{c.cause, sets.New("a")})
+			failures := Failures{"gpu": {c.cause, sets.New("a")}}
 			retired := sets.New[string]()
 			if c.retired {
 				retired.Insert("vf2")
@@ -36,12 +35,12 @@ func TestBlame(t *testing.T) {
 }
 
 func TestOnlyAFailedClaimIsToldToStopWaiting(t *testing.T) {
-	var failures Failures
 	failed, waiting := failure{syscall.EIO, sets.New("a")}, errors.New("not ready")
-	assert.Equal(t, []bool{true, false}, []bool{failures.set("gpu", failed), failures.set("gpu", failed)})
+	failures := Failures{"gpu": failed}
+	assert.Equal(t, []bool{false, true}, []bool{failed.equal(failures["another"]), failed.equal(failures["gpu"])})
 	for claim, want := range map[string]bool{"a": true, "b": false} {
-		err := failures.of("gpu").explain(claim, waiting)
+		err := failures["gpu"].explain(claim, waiting)
 		assert.Equal(t, []bool{true, want}, []bool{errors.Is(err, syscall.EIO), errors.Is(err, ErrKeepsFailing)})
 	}
-	assert.Equal(t, "not ready", failures.of("another").explain("a", waiting).Error())
+	assert.Equal(t, "not ready", failures["another"].explain("a", waiting).Error())
 }

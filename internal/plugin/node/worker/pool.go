@@ -15,8 +15,8 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/drm"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/inventory"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
@@ -38,11 +38,13 @@ type Desired struct {
 // Pool is what the workers have in common.
 type Pool struct {
 	Store *checkpoint.Store
-	// Desired, by GPU, and Draining are asked under the store's lock.
+	// The rest of this group is under the store's lock. Desired is by GPU.
 	Desired  func() map[string]Desired
 	Draining func() bool
-	LastScan func() inventory.Status
+	LastScan *catalog.Status
 	Failures Failures
+	// Denied is not nil once the plugin has not been allowed to make a VF.
+	Denied error
 
 	Machine drm.Machine
 	Host    *sriov.Host
@@ -71,7 +73,7 @@ func (p *Pool) Run(ctx context.Context) {
 // Ready says what a claim's devices wait for, if anything. Once it is nil for a claim that is pending or
 // prepared, the workers keep it so. It needs the store's lock.
 func (p *Pool) Ready(uid string, devices []v1alpha2.AllocatedGpu) error {
-	cp, displaced := p.Store.Current(), p.LastScan().Displaced
+	cp, displaced := p.Store.Current(), p.LastScan.Displaced
 	for _, device := range devices {
 		gpu := ledger.GPUOf(device)
 		_, hasVFs := cp.VFs[gpu]
@@ -92,7 +94,7 @@ func (p *Pool) Ready(uid string, devices []v1alpha2.AllocatedGpu) error {
 			err = fmt.Errorf("GPU %s is not back from VFIO yet", gpu)
 		}
 		if err != nil {
-			return p.Failures.of(gpu).explain(uid, err)
+			return p.Failures[gpu].explain(uid, err)
 		}
 	}
 	return nil
@@ -104,7 +106,7 @@ func (p *Pool) Cleared() error {
 	withVFs, rebound := sets.KeySet(cp.VFs), sets.KeySet(cp.Rebound)
 	for _, gpu := range sets.List(withVFs.Union(rebound)) {
 		if withVFs.Has(gpu) && desired[gpu].VFCount == 0 || rebound.Has(gpu) && desired[gpu].VM == "" {
-			return p.Failures.of(gpu).explain("", fmt.Errorf("GPU %s is not cleared yet", gpu))
+			return p.Failures[gpu].explain("", fmt.Errorf("GPU %s is not cleared yet", gpu))
 		}
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
-// reconcileVFIO takes a whole GPU one step towards its desired: to VFIO for a claim, or back to the driver that
+// reconcileVFIO takes a whole GPU one step towards its desired state: to VFIO for a claim, or back to the driver that
 // was found. It goes back between two claims too.
 func (w *worker) reconcileVFIO(ctx context.Context) (moved bool, err error) {
 	gpu, record := w.Machine.Function(names.Address(w.uid)), w.seen.rebound
@@ -47,11 +47,9 @@ func (w *worker) bindToVFIO(ctx context.Context, gpu pci.Function, found string)
 		// Nobody else has had the VF since the boot.
 		unfit = nil
 	}
-	// One that the admin has bound may be in a VM that is not ours.
-	if err := cmp.Or(unfit, gpu.CheckNotInVM()); err != nil {
-		return false, fmt.Errorf("give it to a VM: %w", err)
-	}
 	override, err := gpu.Override()
+	// One that the admin has bound may be in a VM that is not ours.
+	err = cmp.Or(unfit, gpu.CheckNotInVM(), err)
 	switch {
 	case err != nil:
 		return false, fmt.Errorf("give it to a VM: %w", err)

@@ -59,8 +59,7 @@ func (w *worker) reconcileVFs(ctx context.Context) (moved bool, err error) {
 
 // leftInVMs returns the VFs that a process keeps open past their claim. Those that have a claim are
 // not asked, since that could get in the way of a VM that is starting.
-func (w *worker) leftInVMs(pf sriov.PF) ([]int, error) {
-	var indexes []int
+func (w *worker) leftInVMs(pf sriov.PF) (indexes []int, _ error) {
 	for index, vf := range pf.VFs {
 		if w.seen.record == nil || w.seen.record.Slots[index].Ready || !pci.IsVFIO(vf.Driver) {
 			continue

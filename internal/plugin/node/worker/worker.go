@@ -70,7 +70,7 @@ type view struct {
 
 // read needs the store's lock.
 func (w *worker) read() view {
-	cp, scan := w.Store.Current(), w.LastScan()
+	cp, scan := w.Store.Current(), w.LastScan
 	v := view{desired: w.Desired()[w.uid], rebound: cp.Rebound[w.uid], scans: scan.Scans, displaced: scan.Displaced.Has(w.uid), draining: w.Draining()}
 	if record, owned := cp.VFs[w.uid]; owned {
 		v.record = &record
@@ -82,7 +82,8 @@ func (w *worker) run(ctx context.Context) {
 	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("gpu", w.uid))
 	for ctx.Err() == nil {
 		began := w.Clock.Now()
-		stopWatchdog := w.startWatchdog(ctx)
+		watchdogCtx, stopWatchdog := context.WithCancel(ctx)
+		go w.watchdog(watchdogCtx)
 		moved, err := w.reconcile(ctx)
 		stopWatchdog()
 		if ctx.Err() != nil {
@@ -141,13 +142,13 @@ func (w *worker) commit(edit func(*checkpoint.State)) error {
 func (w *worker) report(ctx context.Context, err error) {
 	w.Store.Lock()
 	defer w.Store.Unlock()
-	last, now := w.Failures.of(w.uid).cause, w.Clock.Now()
+	last, now := w.Failures[w.uid].cause, w.Clock.Now()
 	if err != nil && !sameText(err, last) {
 		klog.FromContext(ctx).Error(err, "Changing the GPU failed")
 		w.Warn(w.uid, err)
 	}
-	if w.seen.desired.VFCount > 0 && isDenied(err) {
-		w.Failures.denied.CompareAndSwap(nil, new(err))
+	if w.Denied == nil && w.seen.desired.VFCount > 0 && isDenied(err) {
+		w.Denied = err
 	}
 	if err == nil && (len(w.failed) > 0 || w.retry.failures > 0) {
 		err = last
@@ -169,51 +170,41 @@ func (w *worker) setFailure(cause error, desired Desired, exhausted func(checkpo
 			next.claims.Insert(tenancy.Claim)
 		}
 	}
-	if w.Failures.set(w.uid, next) {
+	if !next.equal(w.Failures[w.uid]) {
+		w.Failures[w.uid] = next
 		w.Store.Notify()
 	}
 }
 
-// startWatchdog reports a pass that hangs in the kernel as a failure of the GPU, so that the claims which
-// wait for it can go elsewhere.
-func (w *worker) startWatchdog(ctx context.Context) context.CancelFunc {
-	ctx, stop := context.WithCancel(ctx)
-	timer := w.Clock.NewTimer(hangTime)
-	go func() {
-		defer timer.Stop()
-		select {
-		case <-timer.C():
-		case <-ctx.Done():
-			return
+// watchdog reports a pass that hangs in the kernel as a failure of the GPU, so that the claims which
+// wait for it can go elsewhere. ctx ends with the pass.
+func (w *worker) watchdog(ctx context.Context) {
+	select {
+	case <-w.Clock.After(hangTime):
+	case <-ctx.Done():
+		return
+	}
+	cause := fmt.Errorf("%w, and has not for %s", hang.ErrNoAnswer, hangTime)
+	w.Warn(w.uid, cause)
+	w.Store.Wait(ctx, nil, func() bool {
+		if ctx.Err() == nil {
+			w.setFailure(cause, w.Desired()[w.uid], func(checkpoint.Tenancy) bool { return true })
 		}
-		cause := fmt.Errorf("%w, and has not for %s", hang.ErrNoAnswer, hangTime)
-		w.Warn(w.uid, cause)
-		w.Store.Wait(ctx, nil, func() bool {
-			if ctx.Err() == nil {
-				w.setFailure(cause, w.Desired()[w.uid], func(checkpoint.Tenancy) bool { return true })
-			}
-			return false
-		})
-	}()
-	return stop
+		return false
+	})
 }
 
 // wait returns when the GPU's view changes, or when something falls due that the pass which began
 // at the given time has not seen.
 func (w *worker) wait(ctx context.Context, began time.Time) {
-	deadlines := []time.Time{w.retry.until}
-	if !w.idleSince.IsZero() {
-		deadlines = append(deadlines, w.idleSince.Add(w.Linger))
-	}
+	deadlines := []time.Time{w.retry.until, w.idleSince.Add(w.Linger)}
 	for _, b := range w.failed {
 		deadlines = append(deadlines, b.until)
 	}
-	var timeout <-chan time.Time
 	deadlines = slices.DeleteFunc(deadlines, func(t time.Time) bool { return !t.After(began) })
+	var timeout <-chan time.Time
 	if len(deadlines) > 0 {
-		timer := w.Clock.NewTimer(slices.MinFunc(deadlines, time.Time.Compare).Sub(w.Clock.Now()))
-		defer timer.Stop()
-		timeout = timer.C()
+		timeout = w.Clock.After(slices.MinFunc(deadlines, time.Time.Compare).Sub(w.Clock.Now()))
 	}
 	w.Store.Wait(ctx, timeout, func() bool { return !reflect.DeepEqual(w.read(), w.seen) })
 }

@@ -1,12 +1,11 @@
-// Package inventory turns scans of the machine into offers, and keeps missing GPUs in sight. It does no I/O.
-package inventory
+// Package catalog turns scans of the machine into offers, and keeps missing GPUs in sight. It does no I/O.
+package catalog
 
 import (
 	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -16,8 +15,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
-
-const reasonNotWritable = "SysfsNotWritable"
 
 // Status is the outcome of the last scan. Its parts must not be changed.
 type Status struct {
@@ -32,104 +29,74 @@ type Status struct {
 	Forgotten map[string]string
 }
 
-// Inventory is what the node has. It is safe for concurrent use.
-type Inventory struct {
-	mu       sync.Mutex
-	rules    offer.Rules
-	features offer.Features
+// Catalog is what the node has to offer. It needs the store's lock, since its offers and the claims on
+// them must be seen at one instant.
+type Catalog struct {
+	// Rules and Features count from the next Update on. While Rules is nil, what is published stays as it is.
+	Rules    offer.Rules
+	Features offer.Features
+	LastScan Status
 	// These have the addresses of the GPUs that have had VFs of ours, or been on VFIO, since the scan began.
 	owned, rebound sets.Set[string]
-	status         Status
 }
 
-// New returns an inventory that has seen no scan. While rules is nil, what is published stays as it is.
-func New(rules offer.Rules, features offer.Features) *Inventory {
-	return &Inventory{rules: rules, features: features, owned: sets.New[string](), rebound: sets.New[string]()}
-}
-
-// SetRules replaces the admin's rules, from the next Update on.
-func (i *Inventory) SetRules(rules offer.Rules) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.rules = rules
-}
-
-// SetFeatures replaces what the cluster is known to support, from the next Update on.
-func (i *Inventory) SetFeatures(features offer.Features) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.features = features
-}
-
-// Status returns the outcome of the last Update.
-func (i *Inventory) Status() Status {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return i.status
-}
-
-// BeginScan forgets our earlier changes to hardware. NoteChanges must follow, for those that last.
-func (i *Inventory) BeginScan() {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.owned, i.rebound = sets.New[string](), sets.New[string]()
+// BeginScan forgets our changes to hardware that have been undone. It must come before NoteChanges.
+func (c *Catalog) BeginScan(cp checkpoint.State) {
+	c.owned, c.rebound = sets.New[string](), sets.New[string]()
+	c.NoteChanges(cp)
 }
 
 // NoteChanges must see each new checkpoint, or a scan could take our VFs and bindings for someone else's.
-func (i *Inventory) NoteChanges(cp checkpoint.State) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
+func (c *Catalog) NoteChanges(cp checkpoint.State) {
 	for uid := range cp.VFs {
-		i.owned.Insert(names.Address(uid))
+		c.owned.Insert(names.Address(uid))
 	}
 	for uid := range cp.Rebound {
-		i.rebound.Insert(names.Address(uid))
+		c.rebound.Insert(names.Address(uid))
 	}
 }
 
 // Update takes the result of a scan, and returns the checkpoint's next Offers and Dismissed. Retired offers
 // named in removable are withdrawn. denied, if not nil, says why the plugin may not make VFs.
-func (i *Inventory) Update(cp checkpoint.State, scan discovery.Inventory, removable sets.Set[string], denied error) (offer.Set, map[string]string) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
+func (c *Catalog) Update(cp checkpoint.State, scan discovery.Inventory, removable sets.Set[string], denied error) (offer.Set, map[string]string) {
 	// A GPU that is on VFIO, or hangs, cannot be asked anything. It stays as it was.
-	unreadable := i.rebound.Clone()
+	unreadable := c.rebound.Clone()
 	var skipped []v1alpha2.Finding
 	for _, s := range scan.Skipped {
 		if s.Code == discovery.NoAnswer {
 			unreadable.Insert(s.Address)
 		}
-		if !i.owned.Has(s.ParentAddress) && !i.rebound.Has(s.Address) {
+		if !c.owned.Has(s.ParentAddress) && !c.rebound.Has(s.Address) {
 			skipped = append(skipped, s.Finding())
 		}
 	}
-	desired, findings := i.build(cp.Offers, scan, unreadable, denied != nil)
+	desired, findings := c.build(cp.Offers, scan, unreadable, denied != nil)
 
-	next := Status{Scans: i.status.Scans + 1, Findings: slices.Concat(findings, skipped, deniedFindings(scan.GPUs, denied))}
+	next := Status{Scans: c.LastScan.Scans + 1, Findings: slices.Concat(findings, skipped, deniedFindings(scan.GPUs, denied))}
 	slices.SortStableFunc(next.Findings, func(a, b v1alpha2.Finding) int { return cmp.Compare(a.PCIAddress, b.PCIAddress) })
 	next.findMissing(cp.Offers, scan, unreadable)
-	dismissed := next.dismissals(cp, desired, scan, i.rules, i.status.Findings)
+	dismissed := next.dismissals(cp, desired, scan, c.Rules, c.LastScan.Findings)
 	offers := offer.Merge(cp.Offers, next.withMissing(cp.Offers, desired, dismissed), removable)
 	next.list(offers, dismissed)
-	i.status = next
+	c.LastScan = next
 	return offers, dismissed
 }
 
 // build applies the rules to a scan.
-func (i *Inventory) build(published offer.Set, scan discovery.Inventory, unreadable sets.Set[string], denied bool) (offer.Set, []v1alpha2.Finding) {
-	if i.rules == nil {
+func (c *Catalog) build(published offer.Set, scan discovery.Inventory, unreadable sets.Set[string], denied bool) (offer.Set, []v1alpha2.Finding) {
+	if c.Rules == nil {
 		return published, nil
 	}
-	features := i.features
+	features := c.Features
 	features.NoVFs = features.NoVFs || denied
-	desired, findings := offer.Build(scan, published, i.owned.Has, i.rules, features)
+	desired, findings := offer.Build(scan, published, c.owned.Has, c.Rules, features)
 	for uid, gpu := range published {
 		if unreadable.Has(names.Address(uid)) {
 			desired[uid] = gpu
 		}
 	}
-	findings = slices.DeleteFunc(findings, func(f v1alpha2.Finding) bool { return i.rebound.Has(f.PCIAddress) })
-	kept := slices.DeleteFunc(slices.Clone(i.status.Findings), func(f v1alpha2.Finding) bool { return !i.rebound.Has(f.PCIAddress) })
+	findings = slices.DeleteFunc(findings, func(f v1alpha2.Finding) bool { return c.rebound.Has(f.PCIAddress) })
+	kept := slices.DeleteFunc(slices.Clone(c.LastScan.Findings), func(f v1alpha2.Finding) bool { return !c.rebound.Has(f.PCIAddress) })
 	return desired, append(findings, kept...)
 }
 
@@ -138,7 +105,7 @@ func deniedFindings(gpus []discovery.GPU, denied error) (findings []v1alpha2.Fin
 	for _, gpu := range gpus {
 		if denied != nil && gpu.MaxVFs > 0 {
 			findings = append(findings, v1alpha2.Finding{
-				PCIAddress: gpu.Address, Reason: reasonNotWritable, Cause: fmt.Sprintf("the plugin may not make VFs: %v", denied),
+				PCIAddress: gpu.Address, Reason: "SysfsNotWritable", Cause: fmt.Sprintf("the plugin may not make VFs: %v", denied),
 				Cure: "let it write to the host's /sys and restart it, or set plugin.makeVFs=false",
 			})
 		}
@@ -177,25 +144,25 @@ func (s *Status) dismissals(cp checkpoint.State, desired offer.Set, scan discove
 	}
 
 	// Each new GPU stands in for one that is missing, so a loss shows even if it has moved the others.
-	newcomers := slices.DeleteFunc(desired.UIDs(), func(uid string) bool {
+	added := slices.DeleteFunc(desired.UIDs(), func(uid string) bool {
 		_, known := cp.Offers[uid]
 		return known || desired[uid].ParentUID != "" || slices.ContainsFunc(findings, func(f v1alpha2.Finding) bool {
 			return f.Reason == offer.ReasonExcluded && f.PCIAddress == names.Address(uid)
 		})
 	})
-	pair := func(cause string, matches func(old, newcomer string) bool) {
+	pair := func(cause string, matches func(old, next string) bool) {
 		for _, uid := range gpus {
-			if i := slices.IndexFunc(newcomers, func(newcomer string) bool { return matches(uid, newcomer) }); i >= 0 && causes[uid] == "" {
-				causes[uid] = cause + newcomers[i]
-				newcomers = slices.Delete(newcomers, i, i+1)
+			if i := slices.IndexFunc(added, func(next string) bool { return matches(uid, next) }); i >= 0 && causes[uid] == "" {
+				causes[uid] = cause + added[i]
+				added = slices.Delete(added, i, i+1)
 			}
 		}
 	}
-	pair("it is back as ", func(old, newcomer string) bool {
+	pair("it is back as ", func(old, next string) bool {
 		_, present := scan.Functions()[names.Address(old)]
-		return (!present || s.Displaced.Has(old)) && desired[newcomer].DeviceID == cp.Offers[old].DeviceID
+		return (!present || s.Displaced.Has(old)) && desired[next].DeviceID == cp.Offers[old].DeviceID
 	})
-	pair("its slot now has ", func(old, newcomer string) bool { return names.Address(old) == names.Address(newcomer) })
+	pair("its slot now has ", func(old, next string) bool { return names.Address(old) == names.Address(next) })
 	return causes
 }
 
