@@ -21,6 +21,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/inventory/settings"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/checkpoint"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/pods"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
@@ -36,8 +37,7 @@ type Config struct {
 	// Procfs shows the host's processes.
 	Procfs fdinfo.Procfs
 	// Perf measures the time of xe's VFs. Without it, that is unknown.
-	Perf pmu.Opener
-	// Uevents may be nil, which leaves only the rescan.
+	Perf    pmu.Opener
 	Uevents func(context.Context) (<-chan uevent.Event, error)
 
 	NodeName string
@@ -61,18 +61,14 @@ type Config struct {
 	XpumdSocket, PodResourcesSocket string
 	// NRISocket is the container runtime's. Without it, shares get no limits.
 	NRISocket string
-	Usage     UsageConfig
+	Usage     pods.UsageConfig
 
 	// Offers is for GPUs that no rule says otherwise of.
 	Offers offer.Config
 	// SettingsConfigMap names the ConfigMap with the rules. It may be empty.
 	SettingsConfigMap string
-	// NoVFs keeps the plugin from offering VFs of its own.
-	NoVFs bool
-	// VFIO lets classes give GPUs and VFs to VMs.
-	VFIO bool
-	// ConsumableShares is off by default.
-	ConsumableShares offer.ConsumableShares
+	// Features has those that the admin chooses: VFIO, NoVFs and ConsumableShares.
+	Features offer.Features
 
 	// Linger is how long a GPU keeps its VFs after their last claim.
 	Linger time.Duration
@@ -88,16 +84,6 @@ type Config struct {
 	DisagreementAfter time.Duration
 	// PrepareTimeout must be below the kubelet's 45 s, so that our reason reaches the pod's Events.
 	PrepareTimeout time.Duration
-}
-
-// UsageConfig says how the pods' use is measured, and what follows from too much.
-type UsageConfig struct {
-	// Interval is the time between scans, or 0 for none.
-	Interval time.Duration
-	// OveruseAfter is how long a pod may be over its memory before that is reported.
-	OveruseAfter time.Duration
-	// Evict has the controller evict such a pod.
-	Evict bool
 }
 
 func (c Config) validate() error {

@@ -9,7 +9,6 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,7 +18,6 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/cluster"
@@ -47,8 +45,7 @@ type instance struct {
 	reports *nodestate.Reports
 	server  *kubelet.Server
 
-	// started is true once the parts below are set.
-	started   atomic.Bool
+	// These are set by the time that the start is over.
 	inventory *inventory.Inventory
 	uses      *kubelet.Uses
 	usage     *pods.Monitor
@@ -62,14 +59,12 @@ func newInstance(ctx context.Context, c Config, operations metrics.Operations, f
 		klog.FromContext(ctx).Info("Event", "type", eventType, "reason", reason, "message", message)
 		i.recorder.Event(self, eventType, reason, message)
 	}
-	i.cluster = &cluster.Connection{
-		Client: c.Clients.Core, Clock: c.Clock, NodeName: c.NodeName, Features: offer.Features{VFIO: c.VFIO, NoVFs: c.NoVFs, ConsumableShares: c.ConsumableShares},
-	}
+	i.cluster = &cluster.Connection{Client: c.Clients.Core, Clock: c.Clock, NodeName: c.NodeName, Features: c.Features}
 	i.state = &nodestate.Object{Namespace: c.Namespace, NodeName: c.NodeName, Client: c.Clients.GPU, Patch: c.Clients.PatchState, Clock: c.Clock, DataDir: c.dataDir()}
 	i.reports = &nodestate.Reports{Warn: i.warn}
 	i.server = &kubelet.Server{
 		Client: c.Clients.Core, Clock: c.Clock, NodeName: c.NodeName, PodUID: c.PodUID, DataDir: c.dataDir(), RegistryDir: c.registryDir(), CDIRoot: c.CDIRoot,
-		DeviceMetadata: c.VFIO, PrepareTimeout: c.PrepareTimeout, Record: operations.Record, Fail: fail,
+		DeviceMetadata: c.Features.VFIO, PrepareTimeout: c.PrepareTimeout, Record: operations.Record, Fail: fail,
 		Prepared: pods.CheckCDIRoot(ctx, c.Clients.Core, c.Clock, i.reports.SetFault),
 	}
 	return i
@@ -90,8 +85,7 @@ func (i *instance) run(ctx context.Context, started func()) error {
 	if err != nil {
 		return err
 	}
-	sockets := handover.Sockets{DataDir: i.dataDir(), RegistryDir: i.registryDir(), Clock: i.Clock}
-	if err := sockets.AwaitOtherDriver(ctx, i.warn); err != nil {
+	if err := handover.AwaitOtherDriver(ctx, i.Clock, i.dataDir(), i.warn); err != nil {
 		return err
 	}
 	stopServing, err := i.server.Serve(ctx)
@@ -107,7 +101,7 @@ func (i *instance) run(ctx context.Context, started func()) error {
 	}
 	defer lock.Release()
 	defer stopServing()
-	sockets.RemoveDead(ctx)
+	handover.RemoveDeadSockets(ctx, i.dataDir(), i.registryDir())
 
 	// A successor need not wait for a start that is stuck.
 	group, ctx := errgroup.WithContext(ctx)
@@ -132,6 +126,9 @@ func (i *instance) explainNoRegistration(ctx context.Context, rejection string) 
 }
 
 func (i *instance) openState(ctx context.Context, reason, message string) error {
+	if err := i.cluster.Await(ctx); err != nil {
+		return err
+	}
 	return i.cluster.Retry(ctx, func(ctx context.Context) error { return i.state.Open(ctx, i.cluster.Info().NodeUID, reason, message) })
 }
 
@@ -170,19 +167,14 @@ func (i *instance) work(ctx context.Context, lock *handover.Lock, nodePods *pods
 	}
 	i.usage = &pods.Monitor{
 		Pods: nodePods, Claims: releaser.Claims, NodeName: i.NodeName, Sysfs: i.Machine.Sysfs, Procfs: i.Procfs, Perf: i.Perf, Clock: i.Clock,
-		Interval: i.Usage.Interval, OveruseAfter: i.Usage.OveruseAfter, Recorder: i.recorder, SetFault: i.reports.SetFault,
-	}
-	if i.Usage.Evict {
-		i.usage.Evict = i.reports.SetOverusingPods
+		UsageConfig: i.Usage, Recorder: i.recorder, SetFault: i.reports.SetFault, SetOverusing: i.reports.SetOverusingPods,
 	}
 	i.server.Start(i.inventory.Status, i.state.Get)
-	i.started.Store(true)
 	started()
 
 	loops := []func(context.Context){gpus.Run, i.inventory.ClearOnRequest, writer.Run, i.uses.Run}
 	if i.NRISocket != "" {
-		limiter := pods.Limiter{Pods: nodePods, Claims: releaser.Claims, NRISocket: i.NRISocket, Sysfs: i.Machine.Sysfs, Clock: i.Clock, SetFault: i.reports.SetFault}
-		loops = append(loops, limiter.Run)
+		loops = append(loops, pods.NewLimiter(nodePods, releaser.Claims, i.NRISocket, i.Machine.Sysfs, i.Clock, i.reports.SetFault).Run)
 	}
 	if i.Usage.Interval > 0 {
 		loops = append(loops, i.usage.Run)
@@ -216,7 +208,7 @@ func (i *instance) learnNode(ctx context.Context, lock *handover.Lock, gpus *nod
 	}
 	i.inventory.WatchHealth(ctx, i.state.Spec().TaintedDevices)
 	// The lag lets a pod start before its claim is listed as prepared, in one write with its use.
-	writer := &nodestate.Writer{Object: i.state, Reports: i.reports, GPUs: gpus, Inventory: i.inventory.Status, Lock: lock, PreparedLag: kubelet.UseLag + 200*time.Millisecond}
+	writer := &nodestate.Writer{Object: i.state, Reports: i.reports, Report: gpus.Report, Dismiss: gpus.Dismiss, Inventory: i.inventory.Status, Lock: lock, PreparedLag: kubelet.UseLag + 200*time.Millisecond}
 	writer.Start(ctx)
 	return writer, i.inventory.Scan(ctx, i.state.Spec().Findings)
 }

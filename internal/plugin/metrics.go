@@ -12,14 +12,14 @@ func (p *Plugin) Metrics() prometheus.Gatherer { return p.registry }
 
 // collect reads no hardware, so a scrape neither hangs nor wakes a GPU.
 func (p *Plugin) collect(gauge metrics.Gauge) {
-	i := p.working()
+	i := p.working.Load()
 	if i == nil {
 		return
 	}
 	node := p.config.NodeName
-	gauge("kubelet_disagreements", "Devices on whose use the plugin and the kubelet have differed for long.", float64(i.uses.Disagreements()), "node", node)
-	collectUsage(i.usage.Last(), gauge)
-	for uid, vitals := range i.inventory.Vitals() {
+	gauge("kubelet_disagreements", "Devices on whose use the plugin and the kubelet have differed for long.", float64(i.uses.Disagreements.Load()), "node", node)
+	collectUsage(i.usage.Last.Load(), gauge)
+	for uid, vitals := range i.inventory.Health.Monitor.Vitals() {
 		for sensor, celsius := range vitals.Celsius {
 			gauge("gpu_temperature_celsius", "The reading of one of the GPU's sensors.", float64(celsius), "node", node, "gpu", uid, "sensor", sensor)
 		}

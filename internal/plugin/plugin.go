@@ -2,6 +2,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,16 +18,14 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
 )
 
-var (
-	errReplaced = errors.New("a newer plugin has taken over")
-	errFatal    = errors.New("cannot serve the kubelet any more")
-)
+var errReplaced = errors.New("a newer plugin has taken over")
 
 // Plugin is the kubelet plugin of one node.
 type Plugin struct {
-	config  Config
-	current atomic.Pointer[instance]
-	// replaced is true while a newer plugin works in this one's place.
+	config Config
+	// working is the current instance, from the end of its start until it is replaced.
+	current, working atomic.Pointer[instance]
+	// replaced is true once a newer plugin has taken over. If this one steps in again, it stays ready.
 	replaced atomic.Bool
 
 	registry   *prometheus.Registry
@@ -55,7 +54,7 @@ func (p *Plugin) Ready() error {
 		return fmt.Errorf("waiting for the API server: %w", err)
 	case !i.server.Registered():
 		return errors.New(p.config.notRegistered())
-	case !i.started.Load():
+	case p.working.Load() == nil:
 		return errors.New("starting")
 	}
 	return nil
@@ -74,6 +73,7 @@ func (p *Plugin) Run(ctx context.Context) error {
 		}
 		klog.FromContext(ctx).Info("A newer plugin has taken over")
 		p.replaced.Store(true)
+		p.working.Store(nil)
 		err = p.config.lockDir().AwaitFree(ctx)
 		if err != nil && ctx.Err() == nil {
 			return err
@@ -83,25 +83,15 @@ func (p *Plugin) Run(ctx context.Context) error {
 }
 
 func (p *Plugin) runOnce(ctx context.Context) error {
-	ctx, fail := context.WithCancelCause(ctx)
+	serving, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	i := newInstance(ctx, p.config, p.operations, func(err error) { fail(fmt.Errorf("%w: %w", errFatal, err)) })
+	i := newInstance(serving, p.config, p.operations, fail)
 	p.current.Store(i)
-	err := i.run(ctx, func() { p.replaced.Store(false) })
-	if cause := context.Cause(ctx); errors.Is(cause, errFatal) {
-		return cause
-	} else if cause != nil {
+	err := i.run(serving, func() { p.working.Store(i) })
+	if ctx.Err() != nil {
 		return nil
 	}
-	return err
-}
-
-// working returns the instance that has started and is at work, or nil.
-func (p *Plugin) working() *instance {
-	if i := p.current.Load(); i != nil && i.started.Load() && !p.replaced.Load() {
-		return i
-	}
-	return nil
+	return cmp.Or(context.Cause(serving), err)
 }
 
 // Guard returns what protects the metrics and the usage.
@@ -115,8 +105,8 @@ func (p *Plugin) Routes() map[string]http.HandlerFunc {
 // serveUsage gives the last scan, so a request costs the node nothing.
 func (p *Plugin) serveUsage(w http.ResponseWriter, _ *http.Request) {
 	var report *usageapi.Report
-	if i := p.working(); i != nil {
-		report = i.usage.Last()
+	if i := p.working.Load(); i != nil {
+		report = i.usage.Last.Load()
 	}
 	switch {
 	case p.config.Usage.Interval == 0:

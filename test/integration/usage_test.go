@@ -25,6 +25,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node/cdi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/pods"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/pods/limits/nritest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
@@ -49,7 +50,7 @@ func (u tenant) podUsing(n *node, claim string) pod {
 func measuring(tree proctest.Tree, evict bool) option {
 	return func(config *plugin.Config) {
 		config.Procfs = tree.Procfs
-		config.Usage = plugin.UsageConfig{Interval: 20 * time.Millisecond, OveruseAfter: 100 * time.Millisecond, Evict: evict}
+		config.Usage = pods.UsageConfig{Interval: 20 * time.Millisecond, OveruseAfter: 100 * time.Millisecond, Evict: evict}
 	}
 }
 

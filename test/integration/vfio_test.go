@@ -24,7 +24,7 @@ const (
 	vfForVM  = "deviceClassName: gpu-vf-vfio.intel.com"
 )
 
-func withVFIO(config *plugin.Config) { config.VFIO = true }
+func withVFIO(config *plugin.Config) { config.Features.VFIO = true }
 
 // addressForKubeVirt looks a request up by the rules of virt-launcher: one file in the request's
 // directory, the v1alpha1 object in it, the request by its plain name, and one device.

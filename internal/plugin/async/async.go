@@ -32,6 +32,9 @@ func (v *Value[T]) Watch() (value T, outdated <-chan struct{}) {
 	return v.value, v.changed
 }
 
+// Set is Update with a whole new value.
+func (v *Value[T]) Set(value T) { v.Update(func(old *T) { *old = value }) }
+
 // Update edits the value, and wakes all who watch it.
 func (v *Value[T]) Update(edit func(*T)) {
 	v.mu.Lock()
@@ -56,6 +59,13 @@ func (v *Value[T]) Await(ctx context.Context, holds func(T) bool) error {
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// During returns a context that ends when wait, which runs in the background, returns.
+func During(ctx context.Context, wait func(context.Context) error) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() { _ = wait(ctx); cancel() }()
+	return ctx
 }
 
 // Pause returns after some time or once ctx has ended, and fails if it has.

@@ -50,15 +50,7 @@ type Connection struct {
 }
 
 // Connect returns once the API server has answered, or ctx has ended. It changes nothing.
-func (c *Connection) Connect(ctx context.Context) {
-	_ = c.retry(ctx, func(ctx context.Context) error {
-		found, err := probe(ctx, c.Client, c.NodeName, c.Features)
-		if err == nil {
-			c.info.Update(func(info **Info) { *info = &found })
-		}
-		return err
-	})
-}
+func (c *Connection) Connect(ctx context.Context) { _ = c.Retry(ctx, c.probe) }
 
 // Await waits for Connect.
 func (c *Connection) Await(ctx context.Context) error {
@@ -71,32 +63,24 @@ func (c *Connection) Info() Info { return *c.info.Get() }
 // Err says why the last try has failed, if it has.
 func (c *Connection) Err() error { return c.err.Get() }
 
-// Retry waits for Connect, and then repeats a step of the start until it succeeds or ctx ends.
+// Retry repeats a step of the start until it succeeds or ctx ends, whatever the error: a restart would
+// fix none, and a crash loop delays the recovery by minutes.
 func (c *Connection) Retry(ctx context.Context, step func(context.Context) error) error {
-	if err := c.Await(ctx); err != nil {
-		return err
-	}
-	return c.retry(ctx, step)
-}
-
-// retry goes on whatever the error: a restart would fix none, and a crash loop delays the recovery by minutes.
-func (c *Connection) retry(ctx context.Context, step func(context.Context) error) error {
-	for delay := FirstRetry; ; delay = min(2*delay, LastRetry) {
+	for delay := FirstRetry; ctx.Err() == nil; delay = min(2*delay, LastRetry) {
 		try, cancel := context.WithTimeout(ctx, tryTimeout)
 		err := step(try)
 		cancel()
 		if ctx.Err() != nil {
-			return context.Cause(ctx)
+			break
 		}
-		c.err.Update(func(last *error) { *last = err })
+		c.err.Set(err)
 		if err == nil {
 			return nil
 		}
 		klog.FromContext(ctx).Error(err, "Waiting for the API server")
-		if err := async.Pause(ctx, c.Clock, delay); err != nil {
-			return err
-		}
+		_ = async.Pause(ctx, c.Clock, delay)
 	}
+	return context.Cause(ctx)
 }
 
 // sharingSince is the first release whose scheduler counts shared devices with counters correctly.
@@ -104,18 +88,18 @@ const sharingSince = "1.36.4"
 
 // probe finds out by a dry run which fields the API server would strip. It does so silently,
 // and offers without their counters would overlap.
-func probe(ctx context.Context, client kubernetes.Interface, nodeName string, features offer.Features) (Info, error) {
-	self, err := client.CoreV1().Nodes().Get(ctx, nodeName, metav1.GetOptions{})
+func (c *Connection) probe(ctx context.Context) error {
+	self, err := c.Client.CoreV1().Nodes().Get(ctx, c.NodeName, metav1.GetOptions{})
 	if err != nil {
-		return Info{}, fmt.Errorf("get node: %w", err)
+		return fmt.Errorf("get node: %w", err)
 	}
-	server, err := client.Discovery().ServerVersionWithContext(ctx)
+	server, err := c.Client.Discovery().ServerVersionWithContext(ctx)
 	if err != nil {
-		return Info{}, fmt.Errorf("get the API server's version: %w", err)
+		return fmt.Errorf("get the API server's version: %w", err)
 	}
 	running, err := version.ParseGeneric(server.GitVersion)
 	if err != nil {
-		return Info{}, fmt.Errorf("read the API server's version: %w", err)
+		return fmt.Errorf("read the API server's version: %w", err)
 	}
 	recent := running.AtLeast(version.MustParseGeneric(sharingSince))
 
@@ -124,19 +108,19 @@ func probe(ctx context.Context, client kubernetes.Interface, nodeName string, fe
 		device.AllowMultipleAllocations = new(true)
 		device.ConsumesCounters = []resourceapi.DeviceCounterConsumption{{CounterSet: "probe", Counters: map[string]resourceapi.Counter{"probe": {Value: names.Count(1)}}}}
 	}
-	slice, err := client.ResourceV1().ResourceSlices().Create(ctx, &resourceapi.ResourceSlice{
+	slice, err := c.Client.ResourceV1().ResourceSlices().Create(ctx, &resourceapi.ResourceSlice{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"},
 		Spec: resourceapi.ResourceSliceSpec{
-			Driver: names.Driver, NodeName: &nodeName, Devices: []resourceapi.Device{device},
-			Pool: resourceapi.ResourcePool{Name: nodeName, ResourceSliceCount: 2},
+			Driver: names.Driver, NodeName: &c.NodeName, Devices: []resourceapi.Device{device},
+			Pool: resourceapi.ResourcePool{Name: c.NodeName, ResourceSliceCount: 2},
 		},
 	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
-		return Info{}, fmt.Errorf("try a ResourceSlice in a dry run: %w", err)
+		return fmt.Errorf("try a ResourceSlice in a dry run: %w", err)
 	}
 
 	kept := slice.Spec.Devices[0]
-	info := Info{NodeUID: self.UID, Features: features}
+	info := Info{NodeUID: self.UID, Features: c.Features}
 	switch {
 	case !recent:
 		info.WhyNoSharing = fmt.Sprintf("they need Kubernetes %s or later, and this is %s", sharingSince, running)
@@ -149,5 +133,6 @@ func probe(ctx context.Context, client kubernetes.Interface, nodeName string, fe
 		info.WhyNoSharing = "the feature gate DRADeviceTaints is off"
 	}
 	info.Features.Sharing, info.Features.Taints = info.WhyNoSharing == "", len(kept.Taints) > 0
-	return info, nil
+	c.info.Set(&info)
+	return nil
 }

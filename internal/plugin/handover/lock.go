@@ -26,7 +26,7 @@ import (
 const (
 	workLock      = "work.lock"
 	successorLock = "successor.lock"
-	pollInterval  = 200 * time.Millisecond
+	lockPoll      = 200 * time.Millisecond
 )
 
 // ErrReleased refuses a write by a plugin that has released its lock.
@@ -49,16 +49,14 @@ type Lock struct {
 // Acquire waits for the lock, and asks the plugin at work to give way.
 func (d Dir) Acquire(ctx context.Context) (*Lock, error) {
 	var request, lock *os.File
-	err := d.poll(ctx, func() (done bool, err error) {
+	err := poll(ctx, d.Clock, lockPoll, func() (done bool, err error) {
 		lock, err = d.tryLock(workLock, unix.LOCK_EX)
 		if err == nil && lock == nil && request == nil {
 			request, err = d.tryLock(successorLock, unix.LOCK_EX)
 		}
 		return lock != nil, err
 	})
-	if request != nil {
-		_ = request.Close()
-	}
+	_ = request.Close()
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +65,7 @@ func (d Dir) Acquire(ctx context.Context) (*Lock, error) {
 
 // AwaitFree returns once no plugin is at work, or about to be.
 func (d Dir) AwaitFree(ctx context.Context) error {
-	return d.poll(ctx, func() (bool, error) {
+	return poll(ctx, d.Clock, lockPoll, func() (bool, error) {
 		// In the order in which a successor holds them.
 		wanted, requestErr := d.isHeld(successorLock)
 		taken, workErr := d.isHeld(workLock)
@@ -78,12 +76,7 @@ func (d Dir) AwaitFree(ctx context.Context) error {
 // AwaitNeed keeps a plugin that cannot reach the API server from replacing one that is at work. If
 // none is, it is still better than nothing.
 func (d Dir) AwaitNeed(ctx context.Context, awaitAPIServer func(context.Context) error) error {
-	unreached, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		_ = awaitAPIServer(unreached)
-		cancel()
-	}()
+	unreached := async.During(ctx, awaitAPIServer)
 	err := d.AwaitFree(unreached)
 	if unreached.Err() != nil {
 		return context.Cause(ctx)
@@ -93,7 +86,7 @@ func (d Dir) AwaitNeed(ctx context.Context, awaitAPIServer func(context.Context)
 
 // AwaitSuccessor returns once another plugin asks for the lock.
 func (l *Lock) AwaitSuccessor(ctx context.Context) error {
-	return l.dir.poll(ctx, func() (bool, error) { return l.dir.isHeld(successorLock) })
+	return poll(ctx, l.dir.Clock, lockPoll, func() (bool, error) { return l.dir.isHeld(successorLock) })
 }
 
 // Do runs a write if the lock is still held, and keeps it held until the write is done.
@@ -110,10 +103,8 @@ func (l *Lock) Do(write func() error) error {
 func (l *Lock) Release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.file != nil {
-		_ = l.file.Close()
-		l.file = nil
-	}
+	_ = l.file.Close()
+	l.file = nil
 }
 
 // tryLock returns nil if another has the lock.
@@ -143,13 +134,13 @@ func (d Dir) isHeld(name string) (bool, error) {
 	return false, file.Close()
 }
 
-func (d Dir) poll(ctx context.Context, check func() (done bool, err error)) error {
+func poll(ctx context.Context, clock clock.Clock, interval time.Duration, check func() (done bool, err error)) error {
 	for ctx.Err() == nil {
 		done, err := check()
 		if done || err != nil {
 			return err
 		}
-		_ = async.Pause(ctx, d.Clock, pollInterval)
+		_ = async.Pause(ctx, clock, interval)
 	}
 	return context.Cause(ctx)
 }

@@ -3,6 +3,7 @@ package handover_test
 import (
 	"context"
 	"errors"
+	"net"
 	"path/filepath"
 	"runtime"
 	"sync/atomic"
@@ -111,4 +112,17 @@ func TestAFileIsSavedOnlyUnderTheLock(t *testing.T) {
 	lock.Release()
 	file.Save(t.Context(), lock, new("too late"))
 	assert.Equal(t, new("in time"), file.Load())
+}
+
+func TestAnotherDriverIsAwaited(t *testing.T) {
+	dir, warnings := t.TempDir(), 0
+	assert.NoError(t, handover.AwaitOtherDriver(t.Context(), clock.RealClock{}, dir, nil))
+	other, err := new(net.ListenConfig).Listen(t.Context(), "unix", filepath.Join(dir, "dra.sock"))
+	assert.NoError(t, err)
+	warn := func(_, _ string) { warnings++ }
+	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	defer cancel()
+	assert.ErrorContains(t, handover.AwaitOtherDriver(ctx, clock.RealClock{}, dir, warn), "deadline")
+	assert.Equal(t, 1, warnings)
+	assert.NoError(t, handover.AwaitOtherDriver(t.Context(), clock.RealClock{}, dir, func(_, _ string) { _ = other.Close() }))
 }

@@ -13,34 +13,23 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 )
 
 const socketPoll = time.Second
 
-// Sockets says where the plugins of this driver serve the kubelet, and where they register.
-type Sockets struct {
-	DataDir, RegistryDir string
-	Clock                clock.Clock
-}
-
 // AwaitOtherDriver waits for the end of a plugin that takes no lock, such as that of Intel's driver.
-func (s Sockets) AwaitOtherDriver(ctx context.Context, warn func(reason, message string)) error {
-	socket := filepath.Join(s.DataDir, "dra.sock")
-	for warned := false; dial(ctx, socket) == nil; warned = true {
-		if !warned {
-			warn("OtherDriverRunning", "Another plugin of driver "+names.Driver+" is serving "+socket+"; uninstall it, and this one takes over its claims")
-		}
-		if err := async.Pause(ctx, s.Clock, socketPoll); err != nil {
-			return err
-		}
+func AwaitOtherDriver(ctx context.Context, clock clock.Clock, dataDir string, warn func(reason, message string)) error {
+	socket := filepath.Join(dataDir, "dra.sock")
+	if dial(ctx, socket) != nil {
+		return nil
 	}
-	return nil
+	warn("OtherDriverRunning", "Another plugin of driver "+names.Driver+" is serving "+socket+"; uninstall it, and this one takes over its claims")
+	return poll(ctx, clock, socketPoll, func() (bool, error) { return dial(ctx, socket) != nil, nil })
 }
 
-// RemoveDead clears what killed plugins have left, which the kubelet would try for ever.
-func (s Sockets) RemoveDead(ctx context.Context) {
-	for dir, pattern := range map[string]string{s.DataDir: "dra*.sock", s.RegistryDir: names.Driver + "-*reg.sock"} {
+// RemoveDeadSockets clears what killed plugins have left, which the kubelet would try for ever.
+func RemoveDeadSockets(ctx context.Context, dataDir, registryDir string) {
+	for dir, pattern := range map[string]string{dataDir: "dra*.sock", registryDir: names.Driver + "-*reg.sock"} {
 		sockets, _ := fs.Glob(os.DirFS(dir), pattern)
 		for _, name := range sockets {
 			if socket := filepath.Join(dir, name); errors.Is(dial(ctx, socket), syscall.ECONNREFUSED) {

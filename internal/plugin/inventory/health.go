@@ -22,11 +22,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-const (
-	reasonRecovered = "GPURecovered"
-	reasonForgotten = "GPUForgotten"
-)
-
 // wedgedGPUs is for a plugin that may not ask a GPU whether it is wedged. The kernel says so only once.
 type wedgedGPUs struct {
 	BootID string   `json:"bootID"`
@@ -42,15 +37,16 @@ type Health struct {
 	// ClearAfter is how long a symptom must stay away before its taint is cleared.
 	ClearAfter time.Duration
 
-	monitor *health.Monitor
+	// Monitor is set by WatchHealth.
+	Monitor *health.Monitor
 	wedged  handover.File[wedgedGPUs]
 }
 
 // WatchHealth takes over the reasons of the plugin that ran before, so that a restart repeats no Event
 // and lifts no taint.
 func (i *Inventory) WatchHealth(ctx context.Context, taints v1alpha2.TaintedDevices) {
-	w := &i.Health
-	w.wedged.Path = filepath.Join(w.DataDir, "wedged.json")
+	h := &i.Health
+	h.wedged.Path = filepath.Join(h.DataDir, "wedged.json")
 	earlier, wedged := map[string][]string{}, []string{}
 	for uid := range i.GPUs.Report().Offers {
 		reasons := taints[uid].Reasons
@@ -60,36 +56,33 @@ func (i *Inventory) WatchHealth(ctx context.Context, taints v1alpha2.TaintedDevi
 		}
 	}
 	// Only the file tells whether a reboot or a rebind has come since.
-	stored := w.wedged.Load()
-	if stored != nil && stored.BootID == w.BootID {
+	stored := h.wedged.Load()
+	if stored != nil && stored.BootID == h.BootID {
 		wedged = stored.UIDs
 	} else if stored != nil {
 		wedged = nil
 	}
 
 	had := map[string]sets.Set[string]{}
-	config := health.Config{Machine: w.Machine, Clock: i.Clock, ClearAfter: w.ClearAfter, Changed: func(before, after health.Reasons) {
+	config := health.Config{Machine: h.Machine, Clock: i.Clock, ClearAfter: h.ClearAfter, Changed: func(before, after health.Reasons) {
 		i.status.Update(func(s *Status) { s.Unhealthy = after })
 		i.announceHealth(before, after, had)
 	}}
-	if w.XpumdSocket != "" {
-		daemon := xpumd.New(w.XpumdSocket, i.Clock)
+	if h.XpumdSocket != "" {
+		daemon := xpumd.New(h.XpumdSocket, i.Clock)
 		go daemon.Run(ctx)
 		config.Daemon = daemon
 	}
-	w.monitor = health.New(config, earlier, wedged)
-	reasons := w.monitor.Reasons()
+	h.Monitor = health.New(config, earlier, wedged)
+	reasons := h.Monitor.Reasons()
 	i.status.Update(func(s *Status) { s.Unhealthy = reasons })
 }
 
-// Vitals returns what the last examination of each GPU has measured.
-func (i *Inventory) Vitals() map[string]health.Vitals { return i.Health.monitor.Vitals() }
-
 // check examines the GPUs in the background. Its result waits for that.
-func (w *Health) check(ctx context.Context, report node.Report) (await func()) {
-	await = w.monitor.Check(targets(report))
+func (h *Health) check(ctx context.Context, report node.Report) (await func()) {
+	await = h.Monitor.Check(targets(report))
 	// Even an empty file tells the next plugin whether the machine has been rebooted.
-	w.wedged.Save(ctx, w.Lock, &wedgedGPUs{BootID: w.BootID, UIDs: w.monitor.Wedged()})
+	h.wedged.Save(ctx, h.Lock, &wedgedGPUs{BootID: h.BootID, UIDs: h.Monitor.Wedged()})
 	return await
 }
 
@@ -120,7 +113,7 @@ func (i *Inventory) announceHealth(before, after health.Reasons, had map[string]
 			continue
 		}
 		if _, listed := report.Offers[uid]; listed && !report.Missing.Has(uid) {
-			i.Event(corev1.EventTypeNormal, reasonRecovered, fmt.Sprintf("GPU %s is no longer tainted with %s", uid, strings.Join(sets.List(had[uid]), ", ")))
+			i.Event(corev1.EventTypeNormal, "GPURecovered", fmt.Sprintf("GPU %s is no longer tainted with %s", uid, strings.Join(sets.List(had[uid]), ", ")))
 		}
 		delete(had, uid)
 	}

@@ -48,10 +48,9 @@ type Inventory struct {
 	GPUs  GPUs
 	Clock clock.Clock
 	// Event raises an Event on the Node.
-	Event  func(eventType, reason, message string)
-	Rules  Rules
-	Health Health
-	// Uevents may be nil, which leaves only the scan after each Interval.
+	Event    func(eventType, reason, message string)
+	Rules    Rules
+	Health   Health
 	Uevents  func(context.Context) (<-chan uevent.Event, error)
 	Interval time.Duration
 	// Retirement says which retired offers may go, of those that are without a claim.
@@ -65,11 +64,9 @@ type Inventory struct {
 	status async.Value[Status]
 	// The rest belongs to the goroutine that scans.
 	uevents <-chan uevent.Event
-	// announced holds the findings that have had their Event.
-	announced []v1alpha2.Finding
-	// dismissed holds the dismissals that a scan has seen.
-	dismissed sets.Set[string]
-	scanTime  time.Duration
+	// scanned is the report after the last scan. Its findings have had their Event.
+	scanned  node.Report
+	scanTime time.Duration
 }
 
 // Status also returns a channel that is closed at the next change.
@@ -77,12 +74,11 @@ func (i *Inventory) Status() (Status, <-chan struct{}) { return i.status.Watch()
 
 // ClearOnRequest takes what is ours off the GPUs whenever the chart's uninstall hook asks for it.
 func (i *Inventory) ClearOnRequest(ctx context.Context) {
+	awaitWithdrawal := func(ctx context.Context) error {
+		return i.status.Await(ctx, func(s Status) bool { return !s.Uninstalling })
+	}
 	for i.status.Await(ctx, func(s Status) bool { return s.Uninstalling }) == nil {
-		request, withdraw := context.WithCancel(ctx)
-		go func() {
-			_ = i.status.Await(request, func(s Status) bool { return !s.Uninstalling })
-			withdraw()
-		}()
+		request := async.During(ctx, awaitWithdrawal)
 		if err := i.GPUs.Drain(request); err == nil {
 			i.status.Update(func(s *Status) { s.Cleared = true })
 		} else if request.Err() == nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/discovery"
+	"github.com/intelgpudra/intel-gpu-dra/internal/machine/uevent"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/cluster"
@@ -52,7 +53,8 @@ func TestTheInventoryFollowsItsConfigMap(t *testing.T) {
 		defer lock.Release()
 		i := &Inventory{
 			GPUs: gpus, Clock: clock.RealClock{}, Interval: time.Hour, Retirement: gpus, ReleaseAbandoned: func(context.Context) {},
-			Health: Health{DataDir: t.TempDir(), Lock: lock},
+			Uevents: func(context.Context) (<-chan uevent.Event, error) { return nil, errors.ErrUnsupported },
+			Health:  Health{DataDir: t.TempDir(), Lock: lock},
 			Rules: Rules{Client: client, NodeName: "node", ConfigMap: "settings", SetFault: func(condition, message string) {
 				if condition == v1alpha2.ConditionSettingsRefused {
 					refusal = message
@@ -80,5 +82,13 @@ func TestTheInventoryFollowsItsConfigMap(t *testing.T) {
 		assert.Equal(t, true, update().Cleared)
 		configMap.Annotations = nil
 		assert.Equal(t, false, update().Cleared)
+
+		assert.NoError(t, client.CoreV1().ConfigMaps("").Delete(ctx, "settings", metav1.DeleteOptions{}))
+		synctest.Wait()
+		assert.ErrorContains(t, errors.New(refusal), "does not exist")
+		assert.Equal(t, 3, gpus.scanned.Get().For(discovery.GPU{}).MaxShares)
+		assert.NoError(t, client.CoreV1().Nodes().Delete(ctx, "node", metav1.DeleteOptions{}))
+		synctest.Wait()
+		assert.Equal(t, "", i.status.Get().NodeUID)
 	})
 }

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -33,107 +32,98 @@ type Rules struct {
 	Namespace, ConfigMap string
 	// Defaults is for GPUs that no rule says otherwise of.
 	Defaults offer.Config
-	SetFault func(condition, message string)
+	SetFault func(condition, cause string)
 
-	status            *async.Value[Status]
-	configMaps, nodes cache.Store
-	// changed has a value after either has changed.
-	changed chan struct{}
+	sources async.Value[sources]
+	// outdated is closed once the sources differ from those that current has read.
+	outdated <-chan struct{}
 	// good is the last settings that were valid, if any were.
 	good *settings.Settings
+}
+
+// sources has nil for an object that does not exist.
+type sources struct {
+	node      *corev1.Node
+	configMap *corev1.ConfigMap
 }
 
 // WatchRules also keeps the Node's UID in the status current.
 func (i *Inventory) WatchRules(ctx context.Context, info cluster.Info) error {
 	i.status.Update(func(s *Status) { s.Info = info })
-	w := &i.Rules
-	w.status, w.changed = &i.status, make(chan struct{}, 1)
-	err := w.watchNode(ctx)
-	if err == nil && w.ConfigMap != "" {
-		err = w.watchConfigMap(ctx)
+	err := i.Rules.watchNode(ctx, &i.status)
+	if err == nil && i.Rules.ConfigMap != "" {
+		err = i.Rules.watchConfigMap(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("watch the settings: %w", err)
 	}
-	// That they exist is no change.
-	select {
-	case <-w.changed:
-	default:
-	}
 	return nil
 }
 
-func (w *Rules) signal() {
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
-}
-
-func (w *Rules) watchNode(ctx context.Context) error {
-	informer := coreinformers.NewTypedFilteredNodeInformer(w.Client, 0, nil, kube.Named(w.NodeName))
-	w.nodes = informer.GetStore()
-	seen := func(uid types.UID) {
-		w.status.Update(func(s *Status) { s.NodeUID = uid })
-		w.signal()
+func (r *Rules) watchNode(ctx context.Context, status *async.Value[Status]) error {
+	informer := coreinformers.NewTypedFilteredNodeInformer(r.Client, 0, nil, kube.Named(r.NodeName))
+	seen := func(self *corev1.Node) {
+		status.Update(func(s *Status) { s.NodeUID = cmp.Or(self, &corev1.Node{}).UID })
+		r.sources.Update(func(s *sources) { s.node = self })
 	}
 	return kube.Watch(ctx, informer, coreinformers.NodeHandlerFuncs{
-		AddFunc:    func(self *corev1.Node) { seen(self.UID) },
-		DeleteFunc: func(coreinformers.DeletedNode) { seen("") },
+		AddFunc:    seen,
+		DeleteFunc: func(coreinformers.DeletedNode) { seen(nil) },
 		UpdateFunc: func(before, after *corev1.Node) {
 			if before.UID != after.UID || !maps.Equal(before.Labels, after.Labels) || devicePluginFault(before) != devicePluginFault(after) {
-				seen(after.UID)
+				seen(after)
 			}
 		},
 	})
 }
 
-func (w *Rules) watchConfigMap(ctx context.Context) error {
-	informer := coreinformers.NewTypedFilteredConfigMapInformer(w.Client, w.Namespace, 0, nil, kube.Named(w.ConfigMap))
-	w.configMaps = informer.GetStore()
+func (r *Rules) watchConfigMap(ctx context.Context) error {
+	informer := coreinformers.NewTypedFilteredConfigMapInformer(r.Client, r.Namespace, 0, nil, kube.Named(r.ConfigMap))
+	seen := func(configMap *corev1.ConfigMap) { r.sources.Update(func(s *sources) { s.configMap = configMap }) }
 	return kube.Watch(ctx, informer, coreinformers.ConfigMapHandlerFuncs{
-		AddFunc:    func(*corev1.ConfigMap) { w.signal() },
-		UpdateFunc: func(_, _ *corev1.ConfigMap) { w.signal() },
-		DeleteFunc: func(coreinformers.DeletedConfigMap) { w.signal() },
+		AddFunc:    seen,
+		UpdateFunc: func(_, after *corev1.ConfigMap) { seen(after) },
+		DeleteFunc: func(coreinformers.DeletedConfigMap) { seen(nil) },
 	})
 }
 
 // current returns the rules for this node, and puts all else that the two objects say in the status.
 // Bad settings leave the last good ones in force; if there were none, the rules are nil. Calls must
 // not overlap.
-func (w *Rules) current() offer.Rules {
-	self, found := only[*corev1.Node](w.nodes)
-	if found {
-		w.SetFault(v1alpha2.ConditionDevicePluginRunning, devicePluginFault(self))
+func (r *Rules) current(status *async.Value[Status]) offer.Rules {
+	seen, outdated := r.sources.Watch()
+	r.outdated = outdated
+	if seen.node != nil {
+		r.SetFault(v1alpha2.ConditionDevicePluginRunning, devicePluginFault(seen.node))
 	}
-	if w.configMaps == nil {
-		return w.Defaults
+	if r.ConfigMap == "" {
+		return r.Defaults
 	}
-	if parsed, err := w.parse(); err != nil {
-		w.SetFault(v1alpha2.ConditionSettingsRefused, fmt.Sprintf("ConfigMap %s is refused, and the offers stay as they were: %v", w.ConfigMap, err))
-		if w.good == nil {
+	if parsed, err := parse(seen.configMap); err != nil {
+		r.SetFault(v1alpha2.ConditionSettingsRefused, fmt.Sprintf("ConfigMap %s is refused, and the offers stay as they were: %v", r.ConfigMap, err))
+		if r.good == nil {
 			// The admin may have chosen to spare pods, and an eviction cannot be undone.
-			w.status.Update(func(s *Status) { s.Effects = offer.SparingEffects() })
+			status.Update(func(s *Status) { s.Effects = offer.SparingEffects() })
 		}
 	} else {
-		w.SetFault(v1alpha2.ConditionSettingsRefused, "")
-		w.status.Update(func(s *Status) { s.Effects = parsed.TaintEffects })
-		w.good = &parsed
+		r.SetFault(v1alpha2.ConditionSettingsRefused, "")
+		status.Update(func(s *Status) { s.Effects = parsed.TaintEffects })
+		r.good = &parsed
 	}
-	if configMap, found := only[*corev1.ConfigMap](w.configMaps); found {
-		uninstalling := metav1.HasAnnotation(configMap.ObjectMeta, names.UninstallAnnotation)
-		w.status.Update(func(s *Status) { s.Uninstalling = uninstalling })
+	if seen.configMap != nil {
+		status.Update(func(s *Status) {
+			s.Uninstalling = metav1.HasAnnotation(seen.configMap.ObjectMeta, names.UninstallAnnotation)
+		})
 	}
-	if w.good == nil || !found {
+	if r.good == nil || seen.node == nil {
 		return nil
 	}
-	return w.good.On(self.Labels, w.Defaults)
+	return r.good.On(seen.node.Labels, r.Defaults)
 }
 
 // parse takes a missing ConfigMap for an accident: to go without it could offer an excluded GPU.
-func (w *Rules) parse() (settings.Settings, error) {
-	configMap, found := only[*corev1.ConfigMap](w.configMaps)
-	if !found {
+func parse(configMap *corev1.ConfigMap) (settings.Settings, error) {
+	if configMap == nil {
 		return settings.Settings{}, errors.New("it does not exist")
 	}
 	text, found := configMap.Data[settingsKey]
@@ -141,13 +131,6 @@ func (w *Rules) parse() (settings.Settings, error) {
 		return settings.Settings{}, errors.New("it has no key " + settingsKey)
 	}
 	return settings.Parse(text)
-}
-
-func only[T *corev1.Node | *corev1.ConfigMap](store cache.Store) (object T, found bool) {
-	if all := store.List(); len(all) > 0 {
-		object, found = all[0].(T)
-	}
-	return object, found
 }
 
 // devicePluginFault says so if Intel's device plugin offers the node's GPUs too. Only a device

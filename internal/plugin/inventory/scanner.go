@@ -21,23 +21,21 @@ const (
 	// settleTime gathers the uevents of one change, such as a bind, into one scan.
 	settleTime = 200 * time.Millisecond
 	// Where scans are slow, uevents wait longer, so that a stream of them does not keep the plugin scanning.
-	restPerScanTime = 4
-	longestSettle   = 3 * time.Second
+	settlePerScanTime = 4
+	longestSettle     = 3 * time.Second
 )
 
 // Scan returns after the first scan, which covers what happened before uevents were listened to, and goes on
 // in the background. A scan can hang on an unhealthy GPU, so shutdown waits for none. The findings that an
 // earlier plugin has announced get no second Event.
 func (i *Inventory) Scan(ctx context.Context, announced []v1alpha2.Finding) error {
-	i.announced = announced
-	if i.Uevents != nil {
-		var err error
-		if i.uevents, err = i.Uevents(ctx); err != nil {
-			klog.FromContext(ctx).Error(err, "Going without uevents", "rescanInterval", i.Interval)
-		}
+	i.scanned.Findings = announced
+	var err error
+	if i.uevents, err = i.Uevents(ctx); err != nil {
+		klog.FromContext(ctx).Error(err, "Going without uevents", "rescanInterval", i.Interval)
 	}
 	i.GPUs.SetFeatures(i.status.Get().Features)
-	i.GPUs.SetRules(i.Rules.current())
+	i.GPUs.SetRules(i.Rules.current(&i.status))
 	var examined func()
 	if err := async.UntilDone(ctx, func() error { examined = i.scan(ctx); return nil }); err != nil {
 		return err
@@ -47,7 +45,7 @@ func (i *Inventory) Scan(ctx context.Context, announced []v1alpha2.Finding) erro
 	defer cancel()
 	_ = async.UntilDone(limited, func() error { examined(); return nil })
 	go func() {
-		for i.rest(ctx); ctx.Err() == nil; i.rest(ctx) {
+		for i.awaitNextScan(ctx); ctx.Err() == nil; i.awaitNextScan(ctx) {
 			i.scan(ctx)
 		}
 	}()
@@ -68,20 +66,19 @@ func (i *Inventory) scan(ctx context.Context) (examined func()) {
 	examined = i.Health.check(ctx, report)
 
 	for uid, cause := range report.Forgotten {
-		i.Event(corev1.EventTypeNormal, reasonForgotten, fmt.Sprintf("GPU %s is no longer listed: %s", uid, cause))
+		i.Event(corev1.EventTypeNormal, "GPUForgotten", fmt.Sprintf("GPU %s is no longer listed: %s", uid, cause))
 	}
 	for _, finding := range report.Findings {
-		if !slices.Contains(i.announced, finding) {
+		if !slices.Contains(i.scanned.Findings, finding) {
 			i.Event(severity(finding), finding.Reason, fmt.Sprintf("GPU %s: %s. Cure: %s.", finding.PCIAddress, finding.Cause, finding.Cure))
 		}
 	}
-	i.announced, i.scanTime = report.Findings, i.Clock.Since(began)
-	i.dismissed = report.Dismissed
+	i.scanned, i.scanTime = report, i.Clock.Since(began)
 	return examined
 }
 
-// rest returns when the next scan is due.
-func (i *Inventory) rest(ctx context.Context) {
+// awaitNextScan returns when the next scan is due.
+func (i *Inventory) awaitNextScan(ctx context.Context) {
 	due := i.Clock.NewTimer(i.Interval)
 	defer due.Stop()
 	var settled <-chan time.Time
@@ -92,7 +89,7 @@ func (i *Inventory) rest(ctx context.Context) {
 			failing = report.FailingGPUs
 			i.Health.check(ctx, report)
 		}
-		if !i.dismissed.IsSuperset(report.Dismissed) {
+		if !i.scanned.Dismissed.IsSuperset(report.Dismissed) {
 			return
 		}
 		select {
@@ -102,12 +99,12 @@ func (i *Inventory) rest(ctx context.Context) {
 				i.uevents = nil
 				break
 			}
-			i.Health.monitor.Announce(event)
-			if settled == nil && matters(event) {
-				settled = i.Clock.After(min(max(settleTime, restPerScanTime*i.scanTime), longestSettle))
+			i.Health.Monitor.Announce(event)
+			if settled == nil && needsScan(event) {
+				settled = i.Clock.After(min(max(settleTime, settlePerScanTime*i.scanTime), longestSettle))
 			}
-		case <-i.Rules.changed:
-			i.GPUs.SetRules(i.Rules.current())
+		case <-i.Rules.outdated:
+			i.GPUs.SetRules(i.Rules.current(&i.status))
 			return
 		case <-settled:
 			return
@@ -119,8 +116,8 @@ func (i *Inventory) rest(ctx context.Context) {
 	}
 }
 
-// matters leaves out other subsystems, and changes such as a display being plugged in.
-func matters(event uevent.Event) bool {
+// needsScan leaves out other subsystems, and changes such as a display being plugged in.
+func needsScan(event uevent.Event) bool {
 	return event == uevent.Event{} || event.Address() != "" && (event.Wedged || event.Action != "change")
 }
 

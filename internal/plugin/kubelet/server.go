@@ -132,12 +132,8 @@ func (s *Server) Registered() bool { return s.progress.Get().registered }
 // AwaitRegistration returns once the kubelet has accepted the plugin, or ctx has ended. If that takes
 // long, it calls overdue, whose context ends with the wait.
 func (s *Server) AwaitRegistration(ctx context.Context, overdue func(ctx context.Context, rejection string)) {
-	waiting, over := context.WithCancel(ctx)
-	defer over()
-	go func() {
-		_ = s.progress.Await(waiting, func(p progress) bool { return p.registered })
-		over()
-	}()
+	isRegistered := func(p progress) bool { return p.registered }
+	waiting := async.During(ctx, func(ctx context.Context) error { return s.progress.Await(ctx, isRegistered) })
 	if async.Pause(waiting, s.Clock, registrationTimeout) == nil {
 		overdue(waiting, s.progress.Get().rejection)
 	}

@@ -83,11 +83,11 @@ func (s *Server) UnprepareResourceClaims(ctx context.Context, claims []kubeletpl
 		err := s.unprepare(ctx, string(claim.UID))
 		s.Record(metrics.Unprepare, s.Clock.Since(began), err)
 		if err != nil {
-			results[claim.UID] = fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
-			continue
+			err = fmt.Errorf("unprepare claim %s: %w", claim.NamespacedName, err)
+		} else {
+			klog.FromContext(ctx).Info("Unprepared", "claim", claim.NamespacedName, "uid", claim.UID)
 		}
-		results[claim.UID] = nil
-		klog.FromContext(ctx).Info("Unprepared", "claim", claim.NamespacedName, "uid", claim.UID)
+		results[claim.UID] = err
 	}
 	return results, nil
 }
@@ -98,7 +98,7 @@ func (s *Server) HandleError(ctx context.Context, err error, msg string) {
 		klog.FromContext(ctx).Error(err, msg)
 		return
 	}
-	s.Fail(fmt.Errorf("%s: %w", msg, err))
+	s.Fail(fmt.Errorf("cannot serve the kubelet any more: %s: %w", msg, err))
 }
 
 // healthRepeat is well within the 30 s after which the kubelet calls a device's health unknown.
@@ -115,14 +115,11 @@ func (s *Server) WatchHealthStatus(ctx context.Context, reports chan<- kubeletpl
 		report := s.gpus.Report()
 		status, statusOutdated := s.inventory()
 		state, stateOutdated := s.state()
-		devices := deviceHealth(s.NodeName, report.Offers, status.View(report, state))
+		view := status.View(report, state)
+		devices := deviceHealth(s.NodeName, report.Offers, view, time.Time{})
 		if repeat == nil || !slices.Equal(devices, sent) {
-			stamped := slices.Clone(devices)
-			for i := range stamped {
-				stamped[i].LastUpdated = s.Clock.Now()
-			}
 			select {
-			case reports <- kubeletplugin.DeviceHealthReport{Devices: stamped}:
+			case reports <- kubeletplugin.DeviceHealthReport{Devices: deviceHealth(s.NodeName, report.Offers, view, s.Clock.Now())}:
 				sent, repeat = devices, s.Clock.After(healthRepeat)
 			case <-ctx.Done():
 				return nil
@@ -140,12 +137,12 @@ func (s *Server) WatchHealthStatus(ctx context.Context, reports chan<- kubeletpl
 	}
 }
 
-func deviceHealth(pool string, gpus offer.Set, view offer.View) []kubeletplugin.DeviceHealth {
+func deviceHealth(pool string, gpus offer.Set, view offer.View, at time.Time) []kubeletplugin.DeviceHealth {
 	var devices []kubeletplugin.DeviceHealth
 	for _, uid := range gpus.UIDs() {
 		health, message := view.Health(gpus[uid])
 		for _, published := range view.Features.Published(gpus[uid]) {
-			devices = append(devices, kubeletplugin.DeviceHealth{PoolName: pool, DeviceName: published.Name, Health: kubeletplugin.HealthStatus(health), Message: message})
+			devices = append(devices, kubeletplugin.DeviceHealth{PoolName: pool, DeviceName: published.Name, Health: kubeletplugin.HealthStatus(health), Message: message, LastUpdated: at})
 		}
 	}
 	return devices

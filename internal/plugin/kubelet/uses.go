@@ -37,11 +37,9 @@ type Uses struct {
 	SetUses                     func([]v1alpha2.DeviceUse)
 	Warn                        func(reason, message string)
 
-	lasting atomic.Int64
+	// Disagreements counts the devices on which the two have differed for long. Run sets it.
+	Disagreements atomic.Int64
 }
-
-// Disagreements counts the devices on which the two have differed for long.
-func (u *Uses) Disagreements() int64 { return u.lasting.Load() }
 
 // Run works until ctx ends. Without a Socket it does nothing.
 func (u *Uses) Run(ctx context.Context) {
@@ -52,7 +50,7 @@ func (u *Uses) Run(ctx context.Context) {
 		// The kubelet's answer may be older or newer than a change that came meanwhile.
 		if ctx.Err() == nil && reflect.DeepEqual(prepared, u.Report().Prepared) {
 			news, lasting := disagreements.Note(uses, u.Clock.Now())
-			u.lasting.Store(int64(lasting))
+			u.Disagreements.Store(int64(lasting))
 			u.SetUses(uses)
 			for _, use := range news {
 				u.Warn("KubeletDisagrees", fmt.Sprintf("Device %s of claim %s: %s", use.Offer, use.Claim, use.Cause))
@@ -64,12 +62,15 @@ func (u *Uses) Run(ctx context.Context) {
 
 func (u *Uses) compare(ctx context.Context, prepared map[string]v1alpha2.PreparedClaim) []v1alpha2.DeviceUse {
 	listing, err := podresources.List(ctx, u.Socket)
+	if err != nil {
+		klog.FromContext(ctx).V(1).Info("The use of devices is unknown", "err", err)
+	}
 	named, reservations := u.ClaimNames(), u.State().AllocatedClaims
 	var claims []podresources.Claim
 	for _, uid := range slices.Sorted(maps.Keys(prepared)) {
 		name := named[uid]
 		claim := podresources.Claim{Name: ledger.Label(uid, name.Namespace, name.Name), Devices: prepared[uid], AdminAccess: reservations[uid].AdminAccess}
-		if err == nil && name.Name != "" && listing.Lacks(claim) {
+		if listing != nil && name.Name != "" && listing.Lacks(claim) {
 			object, err := u.Client.ResourceV1().ResourceClaims(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 			if err == nil && string(object.UID) == uid && ledger.ClaimOn(u.NodeName, object).Matches(prepared[uid]) {
 				for _, pod := range ledger.PodsOf(object) {
@@ -79,11 +80,7 @@ func (u *Uses) compare(ctx context.Context, prepared map[string]v1alpha2.Prepare
 		}
 		claims = append(claims, claim)
 	}
-	if err != nil {
-		klog.FromContext(ctx).V(1).Info("The use of devices is unknown", "err", err)
-		return podresources.Compare(claims, nil)
-	}
-	return podresources.Compare(claims, &listing)
+	return podresources.Compare(claims, listing)
 }
 
 func (u *Uses) awaitOtherClaims(ctx context.Context, prepared map[string]v1alpha2.PreparedClaim) {

@@ -96,8 +96,8 @@ func taintsFile(dataDir string) *handover.File[keptTaints] {
 
 // keepTaints keeps the node's copy current, and passes dismissals on.
 func (w *Writer) keepTaints(ctx context.Context, state *v1alpha2.GpuAllocationState, status inventory.Status) {
-	w.GPUs.Dismiss(w.kept.dismissed(state)...)
-	w.kept = w.kept.next(state, status.Unhealthy, w.GPUs.Report().Offers)
+	w.Dismiss(w.kept.dismissed(state)...)
+	w.kept = w.kept.next(state, status.Unhealthy, w.Report().Offers)
 	if status.Uninstalling || len(w.kept.Taints)+len(w.kept.Alerts) == 0 {
 		w.keptFile.Save(ctx, w.Lock, nil)
 	} else {

@@ -63,14 +63,10 @@ func (o *Object) Open(ctx context.Context, nodeUID types.UID, reason, message st
 	if err := state.GetOrCreate(ctx); err != nil {
 		return fmt.Errorf("open GpuAllocationState %s/%s: %w", o.Namespace, o.NodeName, err)
 	}
-	o.set(state.GpuAllocationState)
+	o.cached.Set(state.GpuAllocationState)
 	// A plugin that was killed has left it Ready.
 	conditions := notReadyConditions(state.Conditions, reason, message, false, o.Clock.Now())
 	return o.Patch(ctx, o.Namespace, o.NodeName, statusPatch(api.GpuAllocationStateStatusNotReady, message, conditions))
-}
-
-func (o *Object) set(state *v1alpha2.GpuAllocationState) {
-	o.cached.Update(func(cached **v1alpha2.GpuAllocationState) { *cached = state })
 }
 
 func owner(nodeName string, uid types.UID) metav1.OwnerReference {
@@ -82,7 +78,7 @@ func (o *Object) Follow(ctx context.Context, setReservations func(map[string]v1a
 	informer := informers.NewTypedFilteredGpuAllocationStateInformer(o.Client, o.Namespace, 0, nil, kube.Named(o.NodeName))
 	seen := func(state *v1alpha2.GpuAllocationState) {
 		setReservations(state.Spec.AllocatedClaims)
-		o.set(state)
+		o.cached.Set(state)
 	}
 	gone := func() {
 		// Nobody else could restore these.

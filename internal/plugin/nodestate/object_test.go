@@ -16,7 +16,7 @@ func TestAClaimKeepsItsNameBeforeTheStateIsRead(t *testing.T) {
 
 func TestAnInheritedClaimGetsItsNameFromItsReservation(t *testing.T) {
 	var object Object
-	object.set(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{AllocatedClaims: v1alpha2.AllocatedClaims{"named": {}, "inherited": {Namespace: "ml", Name: "old"}}}})
+	object.cached.Set(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{AllocatedClaims: v1alpha2.AllocatedClaims{"named": {}, "inherited": {Namespace: "ml", Name: "old"}}}})
 	named := types.NamespacedName{Namespace: "ml", Name: "claim"}
 	assert.Equal(t, map[string]types.NamespacedName{"named": named, "inherited": {Namespace: "ml", Name: "old"}},
 		object.CompleteNames(map[string]types.NamespacedName{"named": named, "inherited": {}}))

@@ -73,12 +73,8 @@ func runningConditions(last []metav1.Condition, seen observed, now time.Time) []
 // notReadyConditions is for a plugin that starts or stops. It leaves all but Ready and Cleared as they last were.
 func notReadyConditions(last []metav1.Condition, reason, message string, cleared bool, now time.Time) []metav1.Condition {
 	next := notReady(reason, message, cleared)
-	for _, c := range last {
-		if meta.FindStatusCondition(next, c.Type) == nil {
-			next = append(next, c)
-		}
-	}
-	return withTransitionTimes(last, next, now)
+	others := slices.DeleteFunc(slices.Clone(last), func(c metav1.Condition) bool { return meta.FindStatusCondition(next, c.Type) != nil })
+	return withTransitionTimes(last, append(next, others...), now)
 }
 
 func notReady(reason, message string, cleared bool) []metav1.Condition {

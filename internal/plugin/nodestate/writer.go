@@ -26,17 +26,12 @@ const (
 	shutdownTimeout = 3 * time.Second
 )
 
-// GPUs is what the Writer needs of a [node.Node].
-type GPUs interface {
-	Report() node.Report
-	Dismiss(uids ...string)
-}
-
 // Writer keeps the plugin's fields of the object current. Its calls must not overlap.
 type Writer struct {
 	Object    *Object
 	Reports   *Reports
-	GPUs      GPUs
+	Report    func() node.Report
+	Dismiss   func(uids ...string)
 	Inventory func() (status inventory.Status, outdated <-chan struct{})
 	Lock      *handover.Lock
 	// PreparedLag is how long a prepared claim may stay unlisted if its reservation holds the same devices.
@@ -68,7 +63,7 @@ func (w *Writer) Run(ctx context.Context) {
 		status, statusOutdated := w.Inventory()
 		reports, reportsOutdated := w.Reports.value.Watch()
 		w.keepTaints(ctx, have, status)
-		seen, now := observed{have, w.GPUs.Report(), status, reports}, clock.Now()
+		seen, now := observed{have, w.Report(), status, reports}, clock.Now()
 		w.conditions = runningConditions(w.conditions, seen, now)
 		want := desiredState(w.Object.NodeName, seen, w.conditions)
 		if !canWait(have, want) {
@@ -104,7 +99,7 @@ func (w *Writer) Run(ctx context.Context) {
 func (w *Writer) shutDown(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
-	report, message := w.GPUs.Report(), "the plugin has stopped"
+	report, message := w.Report(), "the plugin has stopped"
 	if report.Changed {
 		message += ", and has left VFs or bindings in place"
 	}

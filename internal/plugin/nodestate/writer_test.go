@@ -61,7 +61,7 @@ func TestTheWriterWritesOnlyChangesAndLetsAPreparedClaimWait(t *testing.T) {
 		assert.NoError(t, object.Open(ctx, "uid", v1alpha2.ReasonStarting, "starting"))
 		assert.NoError(t, object.Follow(ctx, func(map[string]v1alpha2.AllocatedClaim) {}))
 		gpus := &reportedGPUs{}
-		w := &Writer{Object: object, Reports: &Reports{}, GPUs: gpus, Inventory: new(async.Value[inventory.Status]).Watch, Lock: lock, PreparedLag: time.Minute}
+		w := &Writer{Object: object, Reports: &Reports{}, Report: gpus.Report, Dismiss: gpus.Dismiss, Inventory: new(async.Value[inventory.Status]).Watch, Lock: lock, PreparedLag: time.Minute}
 		w.Start(ctx)
 		go w.Run(ctx)
 		wantWrites(time.Hour, "Starting: starting", "AsExpected: GPUs: 0, prepared claims: 0")

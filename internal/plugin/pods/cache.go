@@ -42,11 +42,8 @@ func Watch(ctx context.Context, client kubernetes.Interface, nodeName string) (*
 	// would be neither listed nor an orphan, and its devices would seem free.
 	store := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
 	c := &Cache{lister: corelisters.NewPodLister(store)}
-	noteDeletion := func(pod *corev1.Pod) {
-		if note := c.beforeRemoval.Load(); note != nil {
-			(*note)(pod)
-		}
-	}
+	c.beforeRemoval.Store(new(func(*corev1.Pod) {}))
+	noteDeletion := func(pod *corev1.Pod) { (*c.beforeRemoval.Load())(pod) }
 	// The store fails only for an object with no name.
 	handler, err := informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{
 		AddFunc: func(pod *corev1.Pod) { _ = store.Add(pod) },
@@ -85,15 +82,14 @@ func trim(pod *corev1.Pod) *corev1.Pod {
 		statuses = append(statuses, corev1.ContainerStatus{ContainerID: status.ContainerID, State: corev1.ContainerState{Running: status.State.Running}})
 	}
 	trimmed := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion, DeletionTimestamp: pod.DeletionTimestamp,
-		},
-		Spec: corev1.PodSpec{ResourceClaims: pod.Spec.ResourceClaims, InitContainers: containers(pod.Spec.InitContainers), Containers: containers(pod.Spec.Containers)},
+		ObjectMeta: kube.Identity(pod),
+		Spec:       corev1.PodSpec{ResourceClaims: pod.Spec.ResourceClaims, InitContainers: containers(pod.Spec.InitContainers), Containers: containers(pod.Spec.Containers)},
 		Status: corev1.PodStatus{
 			Phase: pod.Status.Phase, ContainerStatuses: statuses,
 			ResourceClaimStatuses: pod.Status.ResourceClaimStatuses, ExtendedResourceClaimStatus: pod.Status.ExtendedResourceClaimStatus,
 		},
 	}
+	trimmed.DeletionTimestamp = pod.DeletionTimestamp
 	// This is the UID under which a mirror pod runs.
 	if uid, mirrors := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirrors {
 		trimmed.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: uid}

@@ -26,7 +26,7 @@ const (
 
 // CheckCDIRoot finds out whether the runtime reads our CDI directory. Only a pod's status tells, so it
 // follows one pod at a time, until one has started. Its result takes each prepared claim, and never blocks.
-func CheckCDIRoot(ctx context.Context, client kubernetes.Interface, clock clock.Clock, setFault func(condition, message string)) func(*resourceapi.ResourceClaim) {
+func CheckCDIRoot(ctx context.Context, client kubernetes.Interface, clock clock.Clock, setFault func(condition, cause string)) func(*resourceapi.ResourceClaim) {
 	claims := make(chan *resourceapi.ResourceClaim, 1)
 	go func() {
 		for {
@@ -57,9 +57,7 @@ func CheckCDIRoot(ctx context.Context, client kubernetes.Interface, clock clock.
 // awaitInjection reports neither if the pod goes, or takes too long.
 func awaitInjection(ctx context.Context, client kubernetes.Interface, clock clock.Clock, ref corev1.ObjectReference, claimUID string) (unresolved, created bool) {
 	for began := clock.Now(); !unresolved && !created && clock.Since(began) < injectionTimeout; {
-		if async.Pause(ctx, clock, injectionPoll) != nil {
-			break
-		}
+		_ = async.Pause(ctx, clock, injectionPoll)
 		pod, err := client.CoreV1().Pods(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil || pod.UID != ref.UID {
 			break

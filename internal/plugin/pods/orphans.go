@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	reasonOrphan = "ForceDeletedPodRuns"
 	// orphanTimeout lets a runtime reap a container that has just ended. The kubelet asks again only
 	// 10 s after a refusal.
 	orphanTimeout = 2 * time.Second
@@ -117,10 +116,9 @@ func (r *Releaser) RunsSince(claim string, latest time.Time) bool {
 	}
 	pods := r.Pods.list()
 	tenants, _ := r.Claims.prepared().Tenants(slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !kube.RunsSince(pod, latest) }))
-	for _, tenant := range tenants {
-		if slices.ContainsFunc(tenant.Devices, func(device usage.Device) bool { return device.ClaimUID == claim }) {
-			return true
-		}
+	isOfClaim := func(device usage.Device) bool { return device.ClaimUID == claim }
+	if slices.ContainsFunc(tenants, func(tenant usage.Tenant) bool { return slices.ContainsFunc(tenant.Devices, isOfClaim) }) {
+		return true
 	}
 	running, err := r.Procfs.Running(r.deletedPods(claim, pods))
 	return err != nil || len(running) > 0 || r.checkNoUnknownPod(claim) != nil
@@ -186,7 +184,7 @@ func (r *Releaser) checkEnded(ctx context.Context, claim string) error {
 }
 
 func (r *Releaser) warnKept(claim string, why error) {
-	r.Warn(reasonOrphan, fmt.Sprintf("Claim %s keeps its devices: %v", r.Claims.Names()[claim], why))
+	r.Warn("ForceDeletedPodRuns", fmt.Sprintf("Claim %s keeps its devices: %v", r.Claims.Names()[claim], why))
 }
 
 // awaitEnd fails if one of a claim's pods keeps a process for longer than some time.

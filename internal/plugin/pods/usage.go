@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -21,26 +22,33 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// syncPoll is how soon the first measurement follows once the pods are known.
-const syncPoll = 100 * time.Millisecond
+// UsageConfig says how the pods' use is measured, and what follows from too much.
+type UsageConfig struct {
+	// Interval is the time between scans, or 0 for none.
+	Interval time.Duration
+	// OveruseAfter is how long a pod may be over its memory before that is reported.
+	OveruseAfter time.Duration
+	// Evict has the controller evict such a pod.
+	Evict bool
+}
 
 // Monitor measures what the node's pods use.
 type Monitor struct {
+	UsageConfig
 	Pods     *Cache
 	Claims   Claims
 	NodeName string
 	Sysfs    sysfs.FS
 	Procfs   fdinfo.Procfs
 	// Perf may be nil, which leaves the time of xe's VFs unknown.
-	Perf                   pmu.Opener
-	Clock                  clock.Clock
-	Interval, OveruseAfter time.Duration
-	Recorder               record.EventRecorder
-	SetFault               func(condition, message string)
-	// Evict is told, after each measurement, which pods stay over their memory. It may be nil.
-	Evict func(byUID map[string]v1alpha2.OverusingPod)
+	Perf         pmu.Opener
+	Clock        clock.Clock
+	Recorder     record.EventRecorder
+	SetFault     func(condition, cause string)
+	SetOverusing func(byUID map[string]v1alpha2.OverusingPod)
 
-	last     atomic.Pointer[usageapi.Report]
+	// Last has the last measurement, or nil. Run sets it.
+	Last     atomic.Pointer[usageapi.Report]
 	scanner  *fdinfo.Scanner
 	backport *fdinfo.Backport
 	vfs      *pmu.Reader
@@ -50,35 +58,28 @@ type Monitor struct {
 	overuse   usage.OveruseTracker
 }
 
-// Last returns the last measurement, or nil.
-func (m *Monitor) Last() *usageapi.Report { return m.last.Load() }
-
 // Run measures until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
 	m.scanner, m.backport = fdinfo.NewScanner(m.Procfs, m.Clock), fdinfo.NewBackport(m.Sysfs, os.DirFS(m.Procfs.Root), m.Clock)
 	m.vfs, m.overuse.After = pmu.NewReader(m.Sysfs, m.Perf), m.OveruseAfter
 	// A plugin that has been replaced runs on, and must not keep GPUs awake.
 	context.AfterFunc(ctx, m.vfs.Close)
+	cache.WaitForCacheSync(ctx.Done(), m.Pods.synced)
 	for ctx.Err() == nil {
-		rest := syncPoll
-		if m.Pods.synced() {
-			message := ""
-			err := async.UntilDone(ctx, func() error { return m.measure(ctx) })
-			if ctx.Err() != nil {
-				return
-			} else if err != nil {
-				message = "usage is not measured: " + err.Error()
-			}
-			m.SetFault(v1alpha2.ConditionUsageNotMeasured, message)
-			rest = m.scanner.Rest(m.Interval)
+		message := ""
+		err := async.UntilDone(ctx, func() error { return m.measure(ctx) })
+		if ctx.Err() != nil {
+			return
+		} else if err != nil {
+			message = "usage is not measured: " + err.Error()
 		}
-		_ = async.Pause(ctx, m.Clock, rest)
+		m.SetFault(v1alpha2.ConditionUsageNotMeasured, message)
+		_ = async.Pause(ctx, m.Clock, m.scanner.Rest(m.Interval))
 	}
 }
 
 func (m *Monitor) measure(ctx context.Context) (err error) {
-	pods := m.Pods.list()
-	tenants, wanted := m.Claims.measured().Tenants(pods)
+	tenants, wanted := m.Claims.measured().Tenants(m.Pods.list())
 	var scan usage.Scan
 	scan.Pods, err = m.scanner.Scan(wanted)
 	if err != nil {
@@ -94,7 +95,7 @@ func (m *Monitor) measure(ctx context.Context) (err error) {
 		report = usage.Report(m.NodeName, now, uses)
 	}
 
-	m.last.Store(report)
+	m.Last.Store(report)
 	for _, overuse := range news {
 		pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: overuse.Namespace, Name: overuse.Pod, UID: types.UID(overuse.PodUID)}
 		m.Recorder.Event(pod, corev1.EventTypeWarning, "GPUMemoryExceeded", overuse.Cause)
@@ -103,8 +104,8 @@ func (m *Monitor) measure(ctx context.Context) (err error) {
 	for _, overuse := range standing {
 		overusing[overuse.PodUID] = v1alpha2.OverusingPod{Claim: overuse.ClaimUID, Cause: overuse.Cause}
 	}
-	if m.Evict != nil {
-		m.Evict(overusing)
+	if m.Evict {
+		m.SetOverusing(overusing)
 	}
 	return err
 }

@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
@@ -117,13 +119,10 @@ func inWords(kind reflect.Kind) string {
 
 // On returns the rules for a node with these labels, on top of defaults.
 func (s Settings) On(nodeLabels map[string]string, defaults offer.Config) offer.Rules {
-	rules := nodeRules{defaults: defaults}
-	for _, rule := range s.Rules {
-		if labels.SelectorFromValidatedSet(rule.NodeSelector).Matches(labels.Set(nodeLabels)) {
-			rules.rules = append(rules.rules, rule)
-		}
+	isForOthers := func(rule Rule) bool {
+		return !labels.SelectorFromValidatedSet(rule.NodeSelector).Matches(labels.Set(nodeLabels))
 	}
-	return rules
+	return nodeRules{defaults, slices.DeleteFunc(slices.Clone(s.Rules), isForOthers)}
 }
 
 type nodeRules struct {
@@ -148,12 +147,8 @@ func (r Rule) matches(gpu discovery.GPU) bool {
 	entry, _ := catalog.Lookup(uint16(gpu.DeviceID))
 	// lspci leaves out the domain and the 0x.
 	id := gpu.DeviceID.String()
-	for _, name := range []string{entry.Model, entry.Product, id, strings.TrimPrefix(id, "0x"), gpu.Address, strings.TrimPrefix(gpu.Address, "0000:"), names.UID(gpu.Address, gpu.DeviceID)} {
-		if r.gpus.MatchString(name) {
-			return true
-		}
-	}
-	return false
+	aliases := []string{entry.Model, entry.Product, id, strings.TrimPrefix(id, "0x"), gpu.Address, strings.TrimPrefix(gpu.Address, "0000:"), names.UID(gpu.Address, gpu.DeviceID)}
+	return slices.ContainsFunc(aliases, r.gpus.MatchString)
 }
 
 func (r Rule) applyTo(config *offer.Config) {
@@ -163,19 +158,13 @@ func (r Rule) applyTo(config *offer.Config) {
 	if r.VFCounts != nil {
 		config.VFCounts = r.VFCounts
 	}
-	override(&config.Exclude, r.Exclude)
-	override(&config.Sizing, r.VFSizing)
-	override(&config.DefaultVF.MemoryMiB, r.DefaultVFMemoryMiB)
-	override(&config.DefaultVF.Millicores, r.DefaultVFMillicores)
-	override(&config.MaxShares, r.MaxShares)
-	override(&config.SharedDevNum, r.SharedDevNum)
-	override(&config.MemoryBudgetMiB, r.MemoryBudgetMiB)
-	override(&config.Policy, r.Policy)
-	override(&config.PolicyResource, r.PolicyResource)
-}
-
-func override[T any](field, value *T) {
-	if value != nil {
-		*field = *value
-	}
+	config.Exclude = ptr.Deref(r.Exclude, config.Exclude)
+	config.Sizing = ptr.Deref(r.VFSizing, config.Sizing)
+	config.DefaultVF.MemoryMiB = ptr.Deref(r.DefaultVFMemoryMiB, config.DefaultVF.MemoryMiB)
+	config.DefaultVF.Millicores = ptr.Deref(r.DefaultVFMillicores, config.DefaultVF.Millicores)
+	config.MaxShares = ptr.Deref(r.MaxShares, config.MaxShares)
+	config.SharedDevNum = ptr.Deref(r.SharedDevNum, config.SharedDevNum)
+	config.MemoryBudgetMiB = ptr.Deref(r.MemoryBudgetMiB, config.MemoryBudgetMiB)
+	config.Policy = ptr.Deref(r.Policy, config.Policy)
+	config.PolicyResource = ptr.Deref(r.PolicyResource, config.PolicyResource)
 }

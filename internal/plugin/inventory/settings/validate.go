@@ -106,13 +106,12 @@ func oneOf[T ~string](path *field.Path, value *T, words ...T) field.ErrorList {
 	if value == nil {
 		return nil
 	}
-	for _, word := range words {
-		if strings.EqualFold(string(*value), string(word)) {
-			*value = word
-			return nil
-		}
+	i := slices.IndexFunc(words, func(word T) bool { return strings.EqualFold(string(*value), string(word)) })
+	if i < 0 {
+		return field.ErrorList{field.NotSupported(path, *value, words)}
 	}
-	return field.ErrorList{field.NotSupported(path, *value, words)}
+	*value = words[i]
+	return nil
 }
 
 func atMost(path *field.Path, value *uint64, limit uint64) field.ErrorList {

@@ -85,14 +85,8 @@ func Compare(prepared []Claim, kubelet *Listing) []v1alpha2.DeviceUse {
 
 // shorten keeps the first container of each pod before any second one, since people look for pods.
 func shorten(use *v1alpha2.DeviceUse, bytes int) {
-	var first, further []string
-	for i, user := range use.Users {
-		if i > 0 && path.Dir(user) == path.Dir(use.Users[i-1]) {
-			further = append(further, user)
-		} else {
-			first = append(first, user)
-		}
-	}
+	first := slices.CompactFunc(slices.Clone(use.Users), func(a, b string) bool { return path.Dir(a) == path.Dir(b) })
+	further := slices.DeleteFunc(slices.Clone(use.Users), sets.New(first...).Has)
 	var kept []string
 	for _, user := range slices.Concat(first, further) {
 		bytes -= len(user)
@@ -132,35 +126,30 @@ func (l *Listing) usersOf(claim Claim, held v1alpha2.AllocatedGpu) (users []stri
 type Disagreements struct {
 	// After is how long one must last.
 	After time.Duration
-	open  map[Device]disagreement
-}
 
-type disagreement struct {
-	since   time.Time
-	lasting bool
+	since map[Device]time.Time
+	// noted is the time of the last Note.
+	noted time.Time
 }
 
 // Note takes the present uses. It returns the disagreements that have just come to last, and the
 // number of all that do.
 func (d *Disagreements) Note(uses []v1alpha2.DeviceUse, now time.Time) (news []v1alpha2.DeviceUse, lasting int) {
-	open := map[Device]disagreement{}
+	since := map[Device]time.Time{}
 	for _, use := range uses {
 		if use.Cause != CauseNoPod && use.Cause != CauseNotPrepared {
 			continue
 		}
 		device := Device{use.Claim, use.Offer, use.ShareID}
-		entry, known := d.open[device]
-		if !known {
-			entry.since = now
-		}
-		if !entry.lasting && now.Sub(entry.since) >= d.After {
-			entry.lasting, news = true, append(news, use)
-		}
-		open[device] = entry
-		if entry.lasting {
+		began, known := d.since[device]
+		since[device] = cmp.Or(began, now)
+		if now.Sub(since[device]) >= d.After {
 			lasting++
+			if !known || d.noted.Sub(began) < d.After {
+				news = append(news, use)
+			}
 		}
 	}
-	d.open = open
+	d.since, d.noted = since, now
 	return news, lasting
 }

@@ -102,3 +102,9 @@ func TestNoTenantMakesTheUsesLarge(t *testing.T) {
 		t.Errorf("the uses take %d bytes, and the first has %d users and %d more", len(encoded), len(use.Users), use.MoreUsers)
 	}
 }
+
+func TestEachPodIsListedBeforeASecondContainer(t *testing.T) {
+	use := v1alpha2.DeviceUse{Users: []string{"p/a", "p/b", "p/c", "q/a"}}
+	shorten(&use, len("p/a")*3)
+	assert.Equal(t, v1alpha2.DeviceUse{Users: []string{"p/a", "p/b", "q/a"}, MoreUsers: 1}, use)
+}

@@ -32,19 +32,19 @@ type Listing struct {
 }
 
 // List asks the kubelet. It connects anew each time, since a restart replaces the socket.
-func List(ctx context.Context, socket string) (Listing, error) {
+func List(ctx context.Context, socket string) (*Listing, error) {
 	connection, err := grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
-		return Listing{}, fmt.Errorf("connect to the kubelet: %w", err)
+		return nil, fmt.Errorf("connect to the kubelet: %w", err)
 	}
 	defer func() { _ = connection.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answer, err := podresourcesapi.NewPodResourcesListerClient(connection).List(ctx, &podresourcesapi.ListPodResourcesRequest{}, grpc.MaxCallRecvMsgSize(maxAnswerBytes))
 	if err != nil {
-		return Listing{}, fmt.Errorf("list the kubelet's pod resources: %w", err)
+		return nil, fmt.Errorf("list the kubelet's pod resources: %w", err)
 	}
-	return listingOf(answer.GetPodResources()), nil
+	return new(listingOf(answer.GetPodResources())), nil
 }
 
 func listingOf(pods []*podresourcesapi.PodResources) Listing {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/containerd/nri/pkg/api"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 )
 
 // Container is what the runtime says of one.
@@ -23,11 +23,7 @@ type Container struct {
 // nothing tells beforehand: crun does not enable the dmem controller for it. An update of a running
 // container can only fail by itself.
 type containers struct {
-	// changed has a value once a container has started or ended.
-	changed chan struct{}
-
-	mu   sync.Mutex
-	byID map[string]*container
+	byID async.Value[map[string]*container]
 }
 
 // container is changed only by the goroutine that sends the limits.
@@ -41,18 +37,14 @@ type container struct {
 	refusals int
 }
 
-func newContainers() *containers {
-	return &containers{changed: make(chan struct{}, 1), byID: map[string]*container{}}
-}
-
 // Synchronize implements stub.SynchronizeInterface.
 func (c *containers) Synchronize(_ context.Context, pods []*api.PodSandbox, all []*api.Container) ([]*api.ContainerUpdate, error) {
-	c.edit(func() {
+	c.edit(func(byID map[string]*container) {
 		for _, from := range all {
 			i := slices.IndexFunc(pods, func(pod *api.PodSandbox) bool { return pod.GetId() == from.GetPodSandboxId() })
 			// An update of one that has yet to start would become part of its start.
 			if state := from.GetState(); i >= 0 && (state == api.ContainerState_CONTAINER_RUNNING || state == api.ContainerState_CONTAINER_PAUSED) {
-				c.byID[from.GetId()] = describe(pods[i], from)
+				byID[from.GetId()] = describe(pods[i], from)
 			}
 		}
 	})
@@ -61,7 +53,7 @@ func (c *containers) Synchronize(_ context.Context, pods []*api.PodSandbox, all 
 
 // PostStartContainer implements stub.PostStartContainerInterface.
 func (c *containers) PostStartContainer(_ context.Context, pod *api.PodSandbox, from *api.Container) error {
-	c.edit(func() { c.byID[from.GetId()] = describe(pod, from) })
+	c.edit(func(byID map[string]*container) { byID[from.GetId()] = describe(pod, from) })
 	return nil
 }
 
@@ -72,25 +64,15 @@ func (c *containers) StopContainer(ctx context.Context, pod *api.PodSandbox, fro
 
 // RemoveContainer implements stub.RemoveContainerInterface, for one that ended before its start was told.
 func (c *containers) RemoveContainer(_ context.Context, _ *api.PodSandbox, from *api.Container) error {
-	c.edit(func() { delete(c.byID, from.GetId()) })
+	c.edit(func(byID map[string]*container) { delete(byID, from.GetId()) })
 	return nil
 }
 
-func (c *containers) edit(change func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	change()
-	select {
-	case c.changed <- struct{}{}:
-	default:
-	}
-}
-
-// running returns the containers by their IDs' order.
-func (c *containers) running() []*container {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.SortedFunc(maps.Values(c.byID), func(a, b *container) int { return strings.Compare(a.id, b.id) })
+func (c *containers) edit(change func(byID map[string]*container)) {
+	c.byID.Update(func(byID *map[string]*container) {
+		*byID = maps.Collect(maps.All(*byID))
+		change(*byID)
+	})
 }
 
 func describe(pod *api.PodSandbox, from *api.Container) *container {

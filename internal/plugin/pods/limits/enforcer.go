@@ -7,12 +7,16 @@ import (
 	"io/fs"
 	"maps"
 	"net"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
 	"github.com/containerd/nri/pkg/stub"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 )
 
 const (
@@ -20,8 +24,6 @@ const (
 	// connectTimeout is above the 5 s and the 2 s that a runtime allows for registering and for its list.
 	connectTimeout = 10 * time.Second
 )
-
-var errClosed = errors.New("the runtime has closed the connection")
 
 // Enforcer keeps the limits of a node's containers. Only one may run on a node: two would overrule
 // each other.
@@ -43,7 +45,7 @@ type Enforcer struct {
 // Run works until ctx ends, and has left the runtime by then. Where no GPU has a dmem region, it does
 // not connect at all.
 func (e Enforcer) Run(ctx context.Context) {
-	for {
+	for ctx.Err() == nil {
 		var err error
 		if len(readRegions(e.Sysfs)) > 0 {
 			err = e.serve(ctx)
@@ -52,11 +54,7 @@ func (e Enforcer) Run(ctx context.Context) {
 			return
 		}
 		e.Report(err)
-		select {
-		case <-e.Clock.After(e.Interval):
-		case <-ctx.Done():
-			return
-		}
+		_ = async.Pause(ctx, e.Clock, e.Interval)
 	}
 }
 
@@ -71,9 +69,10 @@ func (e Enforcer) serve(ctx context.Context) error {
 	// This also ends a call that the runtime does not answer.
 	context.AfterFunc(ctx, func() { _ = connection.Close() })
 
-	known := newContainers()
+	known := &containers{}
+	_, listed := known.byID.Watch()
 	runtime, err := stub.New(known, stub.WithPluginName(pluginName), stub.WithPluginIdx(pluginIndex), stub.WithConnection(connection),
-		stub.WithLogger(logger{klog.FromContext(ctx)}), stub.WithOnClose(func() { end(errClosed) }))
+		stub.WithLogger(logger{klog.FromContext(ctx)}), stub.WithOnClose(func() { end(errors.New("the runtime has closed the connection")) }))
 	if err != nil {
 		return err
 	}
@@ -84,7 +83,7 @@ func (e Enforcer) serve(ctx context.Context) error {
 		}
 	}()
 	select {
-	case <-known.changed:
+	case <-listed:
 	case <-e.Clock.After(connectTimeout):
 		return errors.New("the runtime does not answer")
 	case <-ctx.Done():
@@ -93,9 +92,11 @@ func (e Enforcer) serve(ctx context.Context) error {
 
 	for len(readRegions(e.Sysfs)) > 0 {
 		e.Report(nil)
-		e.correct(ctx, known.running(), runtime.UpdateContainers)
+		byID, outdated := known.byID.Watch()
+		running := slices.SortedFunc(maps.Values(byID), func(a, b *container) int { return strings.Compare(a.id, b.id) })
+		e.correct(ctx, running, runtime.UpdateContainers)
 		select {
-		case <-known.changed:
+		case <-outdated:
 		case <-e.Clock.After(e.Interval):
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -119,11 +120,8 @@ func (l logger) say(level int, format string, args []any) {
 // maxRefusals is how often in a row a runtime may refuse a container's limit before it is left alone.
 const maxRefusals = 3
 
-// send is the runtime's call that updates containers. It returns those that failed.
-type send func([]*api.ContainerUpdate) ([]*api.ContainerUpdate, error)
-
 // correct gives each container the limit that it should have, unless it has it.
-func (e Enforcer) correct(ctx context.Context, running []*container, send send) {
+func (e Enforcer) correct(ctx context.Context, running []*container, send func([]*api.ContainerUpdate) (failed []*api.ContainerUpdate, err error)) {
 	var limited []*container
 	var holders []Holder
 	for _, c := range running {

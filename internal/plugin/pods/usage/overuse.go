@@ -45,7 +45,7 @@ type allowance struct {
 
 // Note sets Over in the uses. It returns the overuses that stand, and those of them that are new.
 // unbookedMiB is by the UID of a GPU, and lacks those whose shares have no memory to divide.
-func (j *OveruseTracker) Note(uses []Use, unbookedMiB map[string]uint64, now time.Time) (standing, news []Overuse) {
+func (t *OveruseTracker) Note(uses []Use, unbookedMiB map[string]uint64, now time.Time) (standing, news []Overuse) {
 	since, overuses := map[useKey]time.Time{}, map[useKey]Overuse{}
 	shares := chargesOf(uses, unbookedMiB)
 	for _, id := range slices.Sorted(maps.Keys(shares)) {
@@ -60,23 +60,23 @@ func (j *OveruseTracker) Note(uses []Use, unbookedMiB map[string]uint64, now tim
 				break
 			}
 			at := c.use.key()
-			since[at] = cmp.Or(j.since[at], now)
-			if now.Sub(since[at]) < j.After || together(staying) <= size {
+			since[at] = cmp.Or(t.since[at], now)
+			if now.Sub(since[at]) < t.After || together(staying) <= size {
 				continue
 			}
 			staying = slices.DeleteFunc(staying, func(other charge) bool { return other.use == c.use })
 			if c.use.Over {
 				continue
 			}
-			overuse, known := j.overuses[at]
+			overuse, known := t.overuses[at]
 			if !known {
-				overuse = c.overuse(all, j.After)
+				overuse = c.overuse(all, t.After)
 				news = append(news, overuse)
 			}
 			c.use.Over, overuses[at], standing = true, overuse, append(standing, overuse)
 		}
 	}
-	j.since, j.overuses = since, overuses
+	t.since, t.overuses = since, overuses
 	return standing, news
 }
 
