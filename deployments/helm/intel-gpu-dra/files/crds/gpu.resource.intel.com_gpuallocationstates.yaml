@@ -122,7 +122,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: GpuAllocationStateSpec is the ledger of one node.
+            description: GpuAllocationStateSpec lists the devices of one node, and
+              who holds them.
             properties:
               alerts:
                 description: Alerts is written by the controllers' alert webhook.

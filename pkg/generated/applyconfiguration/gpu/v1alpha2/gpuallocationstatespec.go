@@ -9,7 +9,7 @@ import (
 // GpuAllocationStateSpecApplyConfiguration represents a declarative configuration of the GpuAllocationStateSpec type for use
 // with apply.
 //
-// GpuAllocationStateSpec is the ledger of one node.
+// GpuAllocationStateSpec lists the devices of one node, and who holds them.
 type GpuAllocationStateSpecApplyConfiguration struct {
 	// AllocatableDevices, by device UID, is written by the node's plugin.
 	AllocatableDevices map[string]AllocatableGpuApplyConfiguration `json:"allocatableDevices,omitempty"`
