@@ -177,9 +177,10 @@ func BenchmarkPlugin(b *testing.B) {
 	p := startPlane(b)
 	p.startController()
 	ours := p.startOurs()
-	plugins, peer := []*draPlugin{ours}, (*draPlugin)(nil)
+	least := p.startLeast(ours)
+	plugins, peer := []*draPlugin{ours, least}, (*draPlugin)(nil)
 	if command := os.Getenv("PEER"); command != "" {
-		peer = p.startPlugin("peer", p.Kubeconfig(), command, os.Getenv("PEER_SOCKET"))
+		peer = p.startPlugin("peer", p.kubeconfigOf("kubelet-plugin", "peer"), command, os.Getenv("PEER_SOCKET"))
 		plugins = append(plugins, peer)
 	}
 
@@ -207,6 +208,7 @@ func BenchmarkPlugin(b *testing.B) {
 	}
 	report("Prepare, median", "ms", took[ours].median(), took[peer].median(), atMost(1))
 	report("  against one durable write of a file", "ms", took[ours].median(), disk.median(), target{})
+	report("  the least durable plugin, against the peer", "ms", took[least].median(), took[peer].median(), target{})
 	report("Prepare, p99", "ms", took[ours].percentile(99), took[peer].percentile(99), target{})
 	report("  against one durable write of a file", "ms", took[ours].percentile(99), disk.percentile(99), target{})
 	measureCrowding(ours)
