@@ -34,7 +34,7 @@ linters:
             - {pkg: github.com/intelgpudra/intel-gpu-dra/internal/program, desc: *no-io}
             - {pkg: github.com/intelgpudra/intel-gpu-dra/pkg/generated, desc: *no-io}
         controller-runtime:
-          files: ["$all", "!**/cmd/controller/**", "!**/internal/controller/**"]
+          files: ["$all", "!**/cmd/controller/**", "!**/internal/controller/**", "!**/test/**"]
           deny:
             - pkg: sigs.k8s.io/controller-runtime
               desc: only the controller uses it, so that the plugin stays small in memory

@@ -185,7 +185,7 @@ func (d *drain) stillOffered(ctx context.Context, offers sets.Set[string]) (bool
 	return false, nil
 }
 
-// pods goes by the allocations, which are ahead of the ledger.
+// pods goes by the allocations, which are ahead of the GpuAllocationState.
 func (d *drain) pods(ctx context.Context, offers sets.Set[string]) (pods []corev1.ObjectReference, err error) {
 	claims, err := d.cluster.Core.ResourceV1().ResourceClaims("").List(ctx, metav1.ListOptions{})
 	if err != nil {

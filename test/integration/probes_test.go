@@ -30,7 +30,7 @@ type replica struct {
 	address string
 }
 
-func (r replica) checkReady() error { return r.probe("/readyz", "") }
+func (r replica) checkReady() error { return r.probe("/readyz") }
 
 // get returns the status and the body of an answer.
 func (r replica) get(path, token string) (int, string, error) {
@@ -47,8 +47,8 @@ func (r replica) get(path, token string) (int, string, error) {
 	return response.StatusCode, string(body), errors.Join(err, response.Body.Close())
 }
 
-func (r replica) probe(path, token string) error {
-	status, body, err := r.get(path, token)
+func (r replica) probe(path string) error {
+	status, body, err := r.get(path, "")
 	return cmp.Or(err, unless(status == http.StatusOK, "%s: %d %s", path, status, body))
 }
 
@@ -86,7 +86,7 @@ func TestAControllerWithoutTheAPIServerIsAliveButNotReady(t *testing.T) {
 		p := startControllerOn(cut, "standby", steadyLease)
 		r := p.Program.(replica)
 		eventually(t, func() error { return refusedWith("503 the caches have not synced", r.checkReady()) })
-		assert.NoError(t, r.probe("/healthz", ""))
+		assert.NoError(t, r.probe("/healthz"))
 		return p, r
 	}
 	// Waiting holds up no shutdown.
@@ -104,7 +104,7 @@ func TestAControllerWithoutTheAPIServerIsAliveButNotReady(t *testing.T) {
 	})
 
 	standby.line.cut()
-	assert.NoError(t, errors.Join(r.checkReady(), r.probe("/healthz", "")))
+	assert.NoError(t, errors.Join(r.checkReady(), r.probe("/healthz")))
 }
 
 func TestAControllerIsNotReadyUntilItTakesAlerts(t *testing.T) {
@@ -156,7 +156,7 @@ func TestEachQueueHasMetricsThatNameNoTenant(t *testing.T) {
 	for line := range strings.Lines(body) {
 		err = errors.Join(err, unless(strings.HasPrefix(line, "intel_gpu_dra_") || !strings.Contains(line, u.namespace), "%s", line))
 	}
-	assert.NoError(t, errors.Join(err, refusedWith("401", r.probe("/metrics", ""))))
+	assert.NoError(t, errors.Join(err, refusedWith("401", r.probe("/metrics"))))
 }
 
 func TestAFailedWriteIsCountedAsAnErrorAndAConflictIsNot(t *testing.T) {

@@ -46,7 +46,7 @@ func TestRandomClaims(t *testing.T) {
 	for _, event := range []string{
 		"whole", "shared", "foreign VF", "monitor", "several devices", "restart",
 		"VF on i915-backport", "VF on i915-dkms", "VF on xe-7.1", "VF on xe-6.19", "VF on xe-6.18",
-		"refused for lack of room", "waited for the ledger", "waited for a force-deleted pod", "held back by the node alone",
+		"refused for lack of room", "waited for its reservation", "waited for a force-deleted pod", "held back by the node alone",
 	} {
 		if seen[event] == 0 {
 			t.Errorf("the run never exercised: %s", event)

@@ -79,7 +79,7 @@ func newWorld(t *testing.T, seed uint64, s offertest.Scheduler, seen map[string]
 func (w *world) Class(name string) *resourceapi.DeviceClass { return w.scheduler.Class(name) }
 
 func (w *world) GPUs() (gpus []v1alpha2.AllocatableGpu) {
-	for _, gpu := range w.Ledger.Spec.AllocatableDevices {
+	for _, gpu := range w.NodeState.Spec.AllocatableDevices {
 		gpus = append(gpus, gpu)
 	}
 	return gpus
@@ -160,7 +160,7 @@ func (w *world) submit(demand demand) {
 	w.Allocate(p.Claim)
 }
 
-// start lets a pod fail only for a reason: the ledger lags, or a force-deleted pod is in the way.
+// start lets a pod fail only for a reason: the GpuAllocationState lags, or a force-deleted pod is in the way.
 func (w *world) start(p *pod, current bool) {
 	if current {
 		w.Sync()
@@ -173,7 +173,7 @@ func (w *world) start(p *pod, current bool) {
 		p.running, p.got = true, w.Enter(p.Claim)
 		w.checkStart(p)
 	case !current:
-		w.seen["waited for the ledger"]++
+		w.seen["waited for its reservation"]++
 	case stranded:
 		w.seen["waited for a force-deleted pod"]++
 	default:
@@ -181,7 +181,7 @@ func (w *world) start(p *pod, current bool) {
 	}
 }
 
-// overtake force-deletes a pod before the ledger hears that it runs, and submits its like, so that
+// overtake force-deletes a pod before the GpuAllocationState hears that it runs, and submits its like, so that
 // only the node knows of the conflict.
 func (w *world) overtake(p *pod) {
 	if w.start(p, true); !p.running {

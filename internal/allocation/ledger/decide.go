@@ -27,7 +27,7 @@ var (
 	ErrNodeNotReady = errors.New("the node's GpuAllocationState is missing or not Ready; is the kubelet plugin running there?")
 )
 
-// Decision is the next state of a node's ledger.
+// Decision is the next state of a node's GpuAllocationState.
 type Decision struct {
 	Reservations map[string]v1alpha2.AllocatedClaim
 	// Refused says, by UID, why a claim cannot have its allocation yet.

@@ -83,8 +83,8 @@ type builder struct {
 	findings []v1alpha2.Finding
 }
 
-func (b *builder) find(reason, cause, cure string) {
-	b.findings = append(b.findings, v1alpha2.Finding{PCIAddress: b.found.Address, Reason: reason, Cause: cause, Cure: cure})
+func (b *builder) find(reason, cause, fix string) {
+	b.findings = append(b.findings, v1alpha2.Finding{PCIAddress: b.found.Address, Reason: reason, Cause: cause, Cure: fix})
 }
 
 func (b *builder) build(foreignVFs bool) {

@@ -20,11 +20,12 @@ const socketPoll = time.Second
 // AwaitOtherDriver waits for the end of a plugin that takes no lock, such as that of Intel's driver.
 func AwaitOtherDriver(ctx context.Context, clock clock.Clock, dataDir string, warn func(reason, message string)) error {
 	socket := filepath.Join(dataDir, "dra.sock")
-	if dial(ctx, socket) != nil {
+	gone := func() bool { return dial(ctx, socket) != nil }
+	if gone() {
 		return nil
 	}
 	warn("OtherDriverRunning", "Another plugin of driver "+names.Driver+" is serving "+socket+"; uninstall it, and this one takes over its claims")
-	return poll(ctx, clock, socketPoll, func() (bool, error) { return dial(ctx, socket) != nil, nil })
+	return poll(ctx, clock, socketPoll, func() (bool, error) { return gone(), nil })
 }
 
 // RemoveDeadSockets clears what killed plugins have left, which the kubelet would try for ever.

@@ -31,7 +31,7 @@ func TestClaimsEndOnAFullDisk(t *testing.T) {
 				if restarts {
 					r.Restart()
 					// The disk still has the claim, and the kubelet will not unprepare it again.
-					assert.NoError(t, r.Node.Abandon("a"))
+					assert.NoError(t, r.Node.ReleaseDormant("a"))
 					r.Sync()
 				}
 				full.Store(false)

@@ -123,7 +123,7 @@ func TestWhatAnAdminBoundToVFIOIsRefused(t *testing.T) {
 			claim := nodetest.Claim("container", r.Whole(address))
 			reservation := r.Reserve("container", forVM(r.Whole(address)))
 			r.Deallocate(reservation.UID)
-			reserved := r.Ledger.DeepCopy().Spec.AllocatedClaims
+			reserved := r.NodeState.DeepCopy().Spec.AllocatedClaims
 			reserved["container"].Gpus[0].VFIO, reserved["container"].Gpus[0].Request = false, claim.Held[0].Request
 			r.Node.SetReservations(reserved)
 			assert.ErrorContains(t, r.Prepare(claim), "cannot be given to a container")

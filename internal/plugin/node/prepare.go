@@ -128,11 +128,11 @@ func (n *Node) handOver(ctx context.Context, uid string, pending *pendingClaim, 
 // is a full disk, which only the end of pods may fix.
 func (n *Node) Unprepare(uid string) error { return n.release(uid, false) }
 
-// Disown makes a claim dormant until its next Prepare: the kubelet may never unprepare it.
-func (n *Node) Disown(uid string) { n.locked(func() { n.claims.disown(uid) }) }
+// MarkDormant makes a claim dormant until its next Prepare: the kubelet may never unprepare it.
+func (n *Node) MarkDormant(uid string) { n.locked(func() { n.claims.disown(uid) }) }
 
-// Abandon is Unprepare for a dormant claim, and else does nothing.
-func (n *Node) Abandon(uid string) error { return n.release(uid, true) }
+// ReleaseDormant is Unprepare for a dormant claim, and else does nothing.
+func (n *Node) ReleaseDormant(uid string) error { return n.release(uid, true) }
 
 func (n *Node) release(uid string, onlyIfDormant bool) error {
 	atRisk := n.quarantine.AtRiskFrom(uid)

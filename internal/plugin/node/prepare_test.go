@@ -84,8 +84,8 @@ func TestVFsOfDifferentSizes(t *testing.T) {
 			if got[0].MemoryMiB != size || env["MEMORY_MIB"] != fmt.Sprint(size) || env["MILLICORES"] != "100" || env["MODE"] != "vf" {
 				t.Errorf("asked for %d MiB, got %d and %v", size, got[0].MemoryMiB, env)
 			}
-			vf := r.Ledger.Spec.PreparedClaims[uid][0].UID
-			if !strings.HasPrefix(vf, got[0].VF.Address+"-0x") || r.Ledger.Spec.AllocatableDevices[vf].Memory != uint64(size) {
+			vf := r.NodeState.Spec.PreparedClaims[uid][0].UID
+			if !strings.HasPrefix(vf, got[0].VF.Address+"-0x") || r.NodeState.Spec.AllocatableDevices[vf].Memory != uint64(size) {
 				t.Errorf("the GpuAllocationState lists %s as %q", got[0].VF.Address, vf)
 			}
 		}
@@ -204,7 +204,7 @@ func TestCheckpointOverrulesReservations(t *testing.T) {
 			newcomer := nodetest.Claim("newcomer", test.newcomer(r))
 			r.Deallocate("holder")
 			r.Allocate(newcomer)
-			r.Ledger.Spec.PreparedClaims = nil
+			r.NodeState.Spec.PreparedClaims = nil
 			assert.NoError(t, r.Decide().Refused["newcomer"])
 			r.Deliver()
 			done := inBackground(t, r, newcomer)

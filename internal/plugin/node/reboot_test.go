@@ -33,7 +33,7 @@ func TestReboot(t *testing.T) {
 		r.Run("gone", r.Whole(second))
 		r.Reboot()
 		r.Restart()
-		assert.NoError(t, errors.Join(r.Prepare(back), r.Node.Abandon("back"), r.Node.Abandon("gone")))
+		assert.NoError(t, errors.Join(r.Prepare(back), r.Node.ReleaseDormant("back"), r.Node.ReleaseDormant("gone")))
 		if claims := r.Saved().Claims; len(claims) != 1 || claims["back"].Name == "" {
 			t.Errorf("the claims are %v", claims)
 		}
@@ -67,7 +67,7 @@ func TestRebootInAnyOrderWithoutTheController(t *testing.T) {
 					claims, before = append(claims, claim), append(before, functions[0])
 				}
 				r.Reboot()
-				r.Ledger.Spec.AllocatedClaims = nil
+				r.NodeState.Spec.AllocatedClaims = nil
 				r.Restart()
 
 				size := func(f simtest.Function) string {

@@ -26,19 +26,19 @@ func TestRestartChangesNoHardware(t *testing.T) {
 		rebuilt   bool
 	}{
 		"with all intact":                    {meanwhile: func(*nodetest.Rig) error { return nil }},
-		"with an emptied GpuAllocationState": {meanwhile: func(r *nodetest.Rig) error { r.Ledger.Spec.AllocatedClaims = nil; return nil }},
+		"with an emptied GpuAllocationState": {meanwhile: func(r *nodetest.Rig) error { r.NodeState.Spec.AllocatedClaims = nil; return nil }},
 		"with the CDI specs gone":            {meanwhile: func(r *nodetest.Rig) error { return os.RemoveAll(r.CDIRoot) }},
 		"with a lost checkpoint":             {func(r *nodetest.Rig) error { return os.Remove(r.Checkpoint.Path) }, true},
 		"with a damaged checkpoint":          {func(r *nodetest.Rig) error { return os.Truncate(r.Checkpoint.Path, 40) }, true},
 		"with an empty checkpoint":           {func(r *nodetest.Rig) error { return os.Truncate(r.Checkpoint.Path, 0) }, true},
 		"with a lost checkpoint and an emptied GpuAllocationState": {func(r *nodetest.Rig) error {
-			r.Ledger.Spec = v1alpha2.GpuAllocationStateSpec{}
+			r.NodeState.Spec = v1alpha2.GpuAllocationStateSpec{}
 			return os.Remove(r.Checkpoint.Path)
 		}, true},
 		"with both copies lost":                   {loseBoth, true},
 		"with both copies and the CDI specs lost": {func(r *nodetest.Rig) error { return errors.Join(loseBoth(r), os.Remove(r.SpecFile("a"))) }, true},
 		"with both copies lost and a lagging GpuAllocationState": {func(r *nodetest.Rig) error {
-			r.Ledger.Spec.PreparedClaims = nil
+			r.NodeState.Spec.PreparedClaims = nil
 			return loseBoth(r)
 		}, true},
 	} {

@@ -137,7 +137,7 @@ func (tr *trial) start(claim ledger.Claim) {
 	assert.NoError(tr.t, err)
 	tr.specs[claim.UID], tr.running[claim.UID] = string(spec), tr.Enter(claim)
 	for i, got := range tr.running[claim.UID] {
-		if booked := tr.Ledger.Spec.AllocatedClaims[claim.UID].Gpus[i]; uint64(got.MemoryMiB) < booked.Memory || got.VF != nil && len(got.VF.Tenants) > 0 {
+		if booked := tr.NodeState.Spec.AllocatedClaims[claim.UID].Gpus[i]; uint64(got.MemoryMiB) < booked.Memory || got.VF != nil && len(got.VF.Tenants) > 0 {
 			tr.t.Errorf("%s booked %+v and got %+v", claim.UID, booked, got.VF)
 		}
 	}
@@ -154,7 +154,7 @@ func (tr *trial) end(uid string) {
 	}
 	tr.Deallocate(uid)
 	// A restart brings back a claim whose end could not be saved, and the plugin then does this.
-	abandon := func() error { return tr.Node.Abandon(uid) }
+	abandon := func() error { return tr.Node.ReleaseDormant(uid) }
 	if !tr.step(abandon) {
 		tr.step(abandon)
 	}
@@ -318,5 +318,5 @@ func (tr *trial) settledState() string {
 			drivers = append(drivers, cmp.Or(vf.Driver, fmt.Sprint("dirty: ", vf.Dirty)))
 		}
 	}
-	return fmt.Sprint(status.Leftovers, drivers, files, saved.Claims, saved.VFs, saved.Rebound, tr.Ledger.Spec, tr.Node.Report().FailedClaims)
+	return fmt.Sprint(status.Leftovers, drivers, files, saved.Claims, saved.VFs, saved.Rebound, tr.NodeState.Spec, tr.Node.Report().FailedClaims)
 }

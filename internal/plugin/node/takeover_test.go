@@ -88,8 +88,8 @@ func (e *estate) resolve(id string) (nodes []string, err error) {
 // wantAdopted checks that the claims are held, and that the IDs which the kubelet has still work.
 func (e *estate) wantAdopted() {
 	e.t.Helper()
-	if decision := e.Sync(); len(decision.Refused)+len(decision.Stranded) > 0 || len(e.Ledger.Spec.PreparedClaims) != len(e.claims) {
-		e.t.Errorf("the controller decides %+v, with %v prepared", decision, e.Ledger.Spec.PreparedClaims)
+	if decision := e.Sync(); len(decision.Refused)+len(decision.Stranded) > 0 || len(e.NodeState.Spec.PreparedClaims) != len(e.claims) {
+		e.t.Errorf("the controller decides %+v, with %v prepared", decision, e.NodeState.Spec.PreparedClaims)
 	}
 	report := e.Rescan()
 	for _, address := range []string{first, second, "0000:05:00.1", "0000:05:00.2", vfOfVM} {

@@ -45,8 +45,8 @@ func TestAnExpectedClaimOfAnEarlierRelease(t *testing.T) {
 	} {
 		simtest.Run(t, "keeps its GPU from a wrong reservation after "+name, func(t *testing.T) {
 			r, running, _ := startOnReleasedCheckpoint(t, fault)
-			r.Ledger.Spec.AllocatedClaims["rival"] = r.Ledger.Spec.AllocatedClaims["running"]
-			delete(r.Ledger.Spec.AllocatedClaims, "running")
+			r.NodeState.Spec.AllocatedClaims["rival"] = r.NodeState.Spec.AllocatedClaims["running"]
+			delete(r.NodeState.Spec.AllocatedClaims, "running")
 			r.Deliver()
 			assert.ErrorContains(t, r.Prepare(nodetest.Claim("rival", r.Whole(first))), "test/running")
 			assert.NoError(t, r.Prepare(running))
@@ -76,7 +76,7 @@ func TestAnExpectedClaimOfAnEarlierRelease(t *testing.T) {
 	})
 	simtest.Run(t, "can be abandoned only if it was never prepared", func(t *testing.T) {
 		r, _, _ := startOnReleasedCheckpoint(t, nil)
-		assert.NoError(t, errors.Join(r.Node.Abandon("running"), r.Node.Abandon("waiting")))
+		assert.NoError(t, errors.Join(r.Node.ReleaseDormant("running"), r.Node.ReleaseDormant("waiting")))
 		assert.Equal(t, []string{"running"}, slices.Collect(maps.Keys(r.Saved().Claims)))
 		r.Deallocate("waiting")
 		r.Run("next", r.Whole(second))
@@ -93,7 +93,7 @@ func TestAnExpectedClaimOfAnEarlierRelease(t *testing.T) {
 		r, _, _ := startOnReleasedCheckpoint(t, nil)
 		r.Restart()
 		r.Deallocate("waiting")
-		assert.NoError(t, r.Node.Abandon("waiting"))
+		assert.NoError(t, r.Node.ReleaseDormant("waiting"))
 		r.Release("running")
 		r.WantNothingLeft()
 	})

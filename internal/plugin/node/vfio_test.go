@@ -129,7 +129,7 @@ func TestVFForAVM(t *testing.T) {
 			}
 			_, got := r.Run(uid, result)
 			wantDriver(t, r, got[0].VF.Address, driver)
-			if booked := r.Ledger.Spec.PreparedClaims[uid][0].Memory; uint64(got[0].MemoryMiB) < booked || r.Node.Addresses(uid)[0] != got[0].VF.Address {
+			if booked := r.NodeState.Spec.PreparedClaims[uid][0].Memory; uint64(got[0].MemoryMiB) < booked || r.Node.Addresses(uid)[0] != got[0].VF.Address {
 				t.Errorf("%s booked %d MiB and got %+v, at %v", uid, booked, got[0].VF, r.Node.Addresses(uid))
 			}
 			if report := r.Rescan(); len(report.Offers) != 1 || slices.Contains(reasons(report), discovery.BoundToVFIO) {

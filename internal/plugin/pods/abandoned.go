@@ -53,7 +53,7 @@ func (s *Sweeper) dropAbandoned(ctx context.Context) (failures error) {
 		abandoned, err := s.isAbandoned(ctx, uid)
 		if abandoned {
 			s.forget(uid)
-			err = s.GPUs.Abandon(uid)
+			err = s.GPUs.ReleaseDormant(uid)
 		}
 		failures = errors.Join(failures, err)
 	}
@@ -81,7 +81,7 @@ func (s *Sweeper) disownForgotten(ctx context.Context) (failures error) {
 		abandoned, err := s.isAbandoned(ctx, uid)
 		failures = errors.Join(failures, err)
 		if abandoned && s.abandoned.Has(uid) {
-			s.GPUs.Disown(uid)
+			s.GPUs.MarkDormant(uid)
 		} else if abandoned {
 			found.Insert(uid)
 		}

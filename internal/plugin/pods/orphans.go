@@ -37,8 +37,8 @@ type Releaser struct {
 	GPUs   interface {
 		PodsOf(claim string) []string
 		Unprepare(claim string) error
-		Disown(claim string)
-		Abandon(claim string) error
+		MarkDormant(claim string)
+		ReleaseDormant(claim string) error
 	}
 	Procfs fdinfo.Procfs
 	Clock  clock.Clock
@@ -160,7 +160,7 @@ func (r *Releaser) Unprepare(ctx context.Context, claim string) error {
 		r.forget(claim)
 		return r.GPUs.Unprepare(claim)
 	}
-	r.GPUs.Disown(claim)
+	r.GPUs.MarkDormant(claim)
 	return nil
 }
 

@@ -19,10 +19,10 @@ import (
 // oneClaim is a node on which the claim ml/gpu is prepared.
 type oneClaim struct{ outcome string }
 
-func (*oneClaim) PodsOf(string) []string   { return nil }
-func (c *oneClaim) Unprepare(string) error { c.outcome = "unprepared"; return nil }
-func (c *oneClaim) Disown(string)          { c.outcome = "disowned" }
-func (c *oneClaim) Abandon(string) error   { c.outcome = "abandoned"; return nil }
+func (*oneClaim) PodsOf(string) []string        { return nil }
+func (c *oneClaim) Unprepare(string) error      { c.outcome = "unprepared"; return nil }
+func (c *oneClaim) MarkDormant(string)          { c.outcome = "disowned" }
+func (c *oneClaim) ReleaseDormant(string) error { c.outcome = "abandoned"; return nil }
 
 func TestAForceDeletedPodKeepsItsDevicesWhileItRuns(t *testing.T) {
 	const podUID = "11111111-2222-3333-4444-555555555555"

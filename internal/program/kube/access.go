@@ -40,8 +40,8 @@ type Guard struct {
 	client  kubernetes.Interface
 	clock   clock.PassiveClock
 	granted *utilcache.LRUExpireCache
-	// turn has one review run at a time, which leaves the client's rate limit to the program's work.
-	turn chan struct{}
+	// reviewing has one review run at a time, which leaves the client's rate limit to the program's work.
+	reviewing chan struct{}
 	// failures has a *rate.Limiter for each address.
 	failures *lru.Cache
 }
@@ -50,7 +50,7 @@ type Guard struct {
 func NewGuard(client kubernetes.Interface, clock clock.PassiveClock) *Guard {
 	return &Guard{
 		client: client, clock: clock, granted: utilcache.NewLRUExpireCacheWithClock(cacheSize, clock),
-		turn: make(chan struct{}, 1), failures: lru.New(cacheSize),
+		reviewing: make(chan struct{}, 1), failures: lru.New(cacheSize),
 	}
 }
 
@@ -93,8 +93,8 @@ func (g *Guard) check(ctx context.Context, c credentials, address string) (statu
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
 	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
+	case g.reviewing <- struct{}{}:
+		defer func() { <-g.reviewing }()
 	case <-ctx.Done():
 		return http.StatusServiceUnavailable, "too many tokens wait to be checked"
 	}

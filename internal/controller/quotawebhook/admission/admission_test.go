@@ -58,9 +58,8 @@ func TestServeSpeaksHTTP1AndFinishesTheReviewThatItHasBegun(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	served := make(chan error, 1)
-	certificate := func() (*tls.Certificate, error) { return &lender.TLS.Certificates[0], nil }
 	go func() {
-		served <- admission.Serve(ctx, listener, certificate, func(review context.Context, _ admission.Review) error {
+		served <- admission.Serve(ctx, listener, func() (*tls.Certificate, error) { return &lender.TLS.Certificates[0], nil }, func(review context.Context, _ admission.Review) error {
 			stop()
 			time.Sleep(50 * time.Millisecond)
 			return review.Err()

@@ -99,19 +99,19 @@ func (r *Rig) Deallocate(uid string) {
 // Publish writes the node's part of the GpuAllocationState.
 func (r *Rig) Publish() {
 	report := r.Node.Report()
-	r.Ledger.Spec.AllocatableDevices, r.Ledger.Spec.PreparedClaims = report.Allocatable, report.Prepared
+	r.NodeState.Spec.AllocatableDevices, r.NodeState.Spec.PreparedClaims = report.Allocatable, report.Prepared
 }
 
 // Decide writes the controller's part of the GpuAllocationState. The node does not know until the next Deliver.
 func (r *Rig) Decide() ledger.Decision {
-	decision := ledger.Decide(&r.Ledger, r.allocated)
-	r.Ledger.Spec.AllocatedClaims = decision.Reservations
+	decision := ledger.Decide(&r.NodeState, r.allocated)
+	r.NodeState.Spec.AllocatedClaims = decision.Reservations
 	return decision
 }
 
 // Deliver shows the GpuAllocationState to the node.
 func (r *Rig) Deliver() {
-	r.Node.SetReservations(r.Ledger.DeepCopy().Spec.AllocatedClaims)
+	r.Node.SetReservations(r.NodeState.DeepCopy().Spec.AllocatedClaims)
 }
 
 // Sync is Publish, Decide and Deliver.

@@ -50,8 +50,8 @@ type Rig struct {
 	Node       *node.Node
 	Checkpoint checkpoint.File
 	CDIRoot    string
-	// Ledger is the node's GpuAllocationState.
-	Ledger v1alpha2.GpuAllocationState
+	// NodeState is the node's GpuAllocationState.
+	NodeState v1alpha2.GpuAllocationState
 	// Configure, if set, edits the configuration at each start.
 	Configure func(*node.Config)
 	// BeforeWrite, if set at a start, sees each write of that node to sysfs or to a file, and can fail it.
@@ -85,7 +85,7 @@ func NewOn(t *testing.T, machine sim.Machine) *Rig {
 		Machine: simtest.BootMachine(t, machine), Checkpoint: checkpoint.In(dir).WithSpareIn(cdiRoot), CDIRoot: cdiRoot,
 		t: t, cancel: func() {}, open: map[string][]io.Closer{}, entered: map[string]time.Time{},
 	}
-	r.Ledger.Status = api.GpuAllocationStateStatusReady
+	r.NodeState.Status = api.GpuAllocationStateStatusReady
 	t.Cleanup(r.Stop)
 	return r
 }
@@ -121,7 +121,7 @@ func (r *Rig) OpenNode() (*node.Node, error) {
 	if r.Configure != nil {
 		r.Configure(&config)
 	}
-	return node.Open(config, r.Ledger.DeepCopy().Spec)
+	return node.Open(config, r.NodeState.DeepCopy().Spec)
 }
 
 // Restart stops the node, if it runs, and starts another on the same files.
@@ -204,7 +204,7 @@ func (r *Rig) WantNothingLeft() {
 	if saved := r.Saved(); len(saved.Claims)+len(saved.VFs)+len(saved.Rebound) > 0 {
 		r.t.Errorf("the checkpoint still has claims %v, VFs %v and bindings %v", saved.Claims, saved.VFs, saved.Rebound)
 	}
-	if spec := r.Ledger.Spec; len(spec.AllocatedClaims)+len(spec.PreparedClaims) > 0 {
+	if spec := r.NodeState.Spec; len(spec.AllocatedClaims)+len(spec.PreparedClaims) > 0 {
 		r.t.Errorf("the GpuAllocationState still reserves %v and lists %v as prepared", spec.AllocatedClaims, spec.PreparedClaims)
 	}
 	if files, err := os.ReadDir(r.CDIRoot); err != nil || len(files) > 0 {
