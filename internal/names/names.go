@@ -44,6 +44,12 @@ const Controller = "intel-gpu-dra-controller"
 // Quota names the quota webhook's Service, Secret and ValidatingWebhookConfiguration.
 const Quota = "intel-gpu-dra-quota"
 
+// PlannerGate is the scheduling gate that keeps a pod from the scheduler until the planner has chosen its node.
+const PlannerGate = Driver + "/planner"
+
+// HeldFor is the key of the device taint that keeps a GPU for the pod whose UID is its value.
+const HeldFor = Driver + "/held-for"
+
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 

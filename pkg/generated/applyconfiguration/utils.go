@@ -48,6 +48,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.GpuClassParametersApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuClassParametersSpec"):
 		return &gpuv1alpha2.GpuClassParametersSpecApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuHold"):
+		return &gpuv1alpha2.GpuHoldApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuQuota"):
 		return &gpuv1alpha2.GpuQuotaApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuQuotaSpec"):
@@ -62,6 +64,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.OverusingPodApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("ParametersStatus"):
 		return &gpuv1alpha2.ParametersStatusApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("PodReference"):
+		return &gpuv1alpha2.PodReferenceApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("TaintedGpu"):
 		return &gpuv1alpha2.TaintedGpuApplyConfiguration{}
 

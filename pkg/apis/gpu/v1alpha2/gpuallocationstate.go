@@ -95,6 +95,9 @@ type AllocatableGpu struct {
 	// Missing is true while it has left the PCI bus or lost its driver, also once it is dismissed.
 	// +optional
 	Missing bool `json:"missing,omitempty"`
+	// Balanced is true if its policy is to spread claims, and not to pack them.
+	// +optional
+	Balanced bool `json:"balanced,omitempty"`
 }
 
 // AllocatedGpu is what a claim holds of one device.
@@ -234,6 +237,9 @@ type GpuAllocationStateSpec struct {
 	// UnclaimedOffers is the leading controller's answer: those of RetiredOffers that no claim names.
 	// +optional
 	UnclaimedOffers map[string]string `json:"unclaimedOffers,omitempty"`
+	// Holds, by the UID of the pod that each is for, is written by the leading controller.
+	// +optional
+	Holds map[string]GpuHold `json:"holds,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.
 	// +listType=atomic
 	// +optional

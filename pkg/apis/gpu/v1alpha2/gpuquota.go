@@ -19,6 +19,10 @@ type GpuAmounts struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	VFs *int64 `json:"vfs,omitempty"`
+	// GPUs is a number of physical GPUs. Each counts once, however much or little of it is held.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	GPUs *int64 `json:"gpus,omitempty"`
 }
 
 // GpuQuotaSpec sets a namespace's limits.
@@ -29,33 +33,43 @@ type GpuQuotaSpec struct {
 	Hard GpuAmounts `json:"hard"`
 }
 
-// GpuAdmission is the creation or allocation of a claim that was admitted, and may not be stored yet.
+// GpuAdmission is an entry of GpuQuotaStatus.Admitted.
 type GpuAdmission struct {
-	// Key is the same for each try at one change.
 	Key      string    `json:"key"`
 	ClaimUID types.UID `json:"claimUID"`
-	// ClaimVersion is the resourceVersion that an allocation replaces. A creation has none.
 	// +optional
 	ClaimVersion string      `json:"claimVersion,omitempty"`
 	Amounts      GpuAmounts  `json:"amounts"`
 	Time         metav1.Time `json:"time"`
 }
 
-// GpuQuotaStatus is written by the controllers. It is empty until the quota is enforced.
+// GpuQuotaStatus is written by the leading controller. It is empty until that has counted the namespace.
 type GpuQuotaStatus struct {
-	// Used is what allocated claims have, and the most that the others could get.
+	// Used is Allocated, and what the admitted pods will get.
 	// +optional
 	Used GpuAmounts `json:"used,omitzero"`
-	// Allocated is what allocated claims have.
+	// Allocated is what claims have, from their allocation until their node has unprepared them.
 	// +optional
 	Allocated GpuAmounts `json:"allocated,omitzero"`
-	// Admitted lists what the totals count ahead of the claims themselves.
+	// AdmittedPods has the UIDs of the pods whose claims the scheduler may now allocate.
+	// +listType=atomic
+	// +optional
+	AdmittedPods []types.UID `json:"admittedPods,omitempty"`
+	// AdmittedAllocations names those that fit as the scheduler made them, until they are reserved. No other is.
+	// +listType=atomic
+	// +optional
+	AdmittedAllocations []string `json:"admittedAllocations,omitempty"`
+	// StatesVersion is the resourceVersion of the GpuAllocationStates that were counted. A controller that
+	// has seen less does not count.
+	// +optional
+	StatesVersion string `json:"statesVersion,omitempty"`
+	// Admitted is found only in what an earlier release stored. The next count empties it.
 	// +listType=atomic
 	// +optional
 	Admitted []GpuAdmission `json:"admitted,omitempty"`
 }
 
-// GpuQuota limits the GPU memory, millicores and VFs of a namespace's ResourceClaims.
+// GpuQuota limits the GPU memory, millicores, VFs and GPUs of a namespace's ResourceClaims.
 // +genclient
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 // +kubebuilder:resource:path=gpuquotas,singular=gpuquota,scope=Namespaced
@@ -66,6 +80,8 @@ type GpuQuotaStatus struct {
 // +kubebuilder:printcolumn:name="Max-Millicores",type=integer,JSONPath=`.spec.hard.millicores`
 // +kubebuilder:printcolumn:name="VFs",type=integer,JSONPath=`.status.used.vfs`
 // +kubebuilder:printcolumn:name="Max-VFs",type=integer,JSONPath=`.spec.hard.vfs`
+// +kubebuilder:printcolumn:name="GPUs",type=integer,JSONPath=`.status.used.gpus`
+// +kubebuilder:printcolumn:name="Max-GPUs",type=integer,JSONPath=`.spec.hard.gpus`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type GpuQuota struct {
 	metav1.TypeMeta   `json:",inline"`

@@ -174,6 +174,10 @@ spec:
                 additionalProperties:
                   description: AllocatableGpu is a GPU or a VF of the node.
                   properties:
+                    balanced:
+                      description: Balanced is true if its policy is to spread claims,
+                        and not to pack them.
+                      type: boolean
                     ecc:
                       description: Ecc is inferred from the model and the size of
                         the memory.
@@ -507,6 +511,59 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              holds:
+                additionalProperties:
+                  description: GpuHold is a preemption that is under way. It keeps
+                    some of a node's GPUs for one pod while its victims end.
+                  properties:
+                    gpus:
+                      description: GPUs has the UIDs of those whose offers the node's
+                        plugin taints.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      type: string
+                    namespace:
+                      description: Namespace and Name are those of the pod.
+                      type: string
+                    until:
+                      description: Until is when the hold lapses, even if no controller
+                        runs.
+                      format: date-time
+                      type: string
+                    victims:
+                      description: Victims are the pods that are evicted for it. Those
+                        that only free quota can be on other nodes.
+                      items:
+                        description: PodReference names a pod.
+                        properties:
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                          uid:
+                            description: |-
+                              UID is a type that holds unique ID values, including UUIDs.  Because we
+                              don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                              intent and helps make sure that UIDs and names do not get conflated.
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        - uid
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  - namespace
+                  - until
+                  type: object
+                description: Holds, by the UID of the pod that each is for, is written
+                  by the leading controller.
+                type: object
               lostClaims:
                 additionalProperties:
                   description: LostClaim says why the pods of a prepared claim have

@@ -33,14 +33,20 @@ spec:
     - jsonPath: .spec.hard.vfs
       name: Max-VFs
       type: integer
+    - jsonPath: .status.used.gpus
+      name: GPUs
+      type: integer
+    - jsonPath: .spec.hard.gpus
+      name: Max-GPUs
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1alpha2
     schema:
       openAPIV3Schema:
-        description: GpuQuota limits the GPU memory, millicores and VFs of a namespace's
-          ResourceClaims.
+        description: GpuQuota limits the GPU memory, millicores, VFs and GPUs of a
+          namespace's ResourceClaims.
         properties:
           apiVersion:
             description: |-
@@ -66,6 +72,12 @@ spec:
                 description: Hard is what the namespace's claims may have together.
                   What it leaves out has no limit.
                 properties:
+                  gpus:
+                    description: GPUs is a number of physical GPUs. Each counts once,
+                      however much or little of it is held.
+                    format: int64
+                    minimum: 0
+                    type: integer
                   memory:
                     anyOf:
                     - type: integer
@@ -97,19 +109,24 @@ spec:
             - hard
             type: object
           status:
-            description: GpuQuotaStatus is written by the controllers. It is empty
-              until the quota is enforced.
+            description: GpuQuotaStatus is written by the leading controller. It is
+              empty until that has counted the namespace.
             properties:
               admitted:
-                description: Admitted lists what the totals count ahead of the claims
-                  themselves.
+                description: Admitted is found only in what an earlier release stored.
+                  The next count empties it.
                 items:
-                  description: GpuAdmission is the creation or allocation of a claim
-                    that was admitted, and may not be stored yet.
+                  description: GpuAdmission is an entry of GpuQuotaStatus.Admitted.
                   properties:
                     amounts:
                       description: GpuAmounts is GPU capacity, summed over devices.
                       properties:
+                        gpus:
+                          description: GPUs is a number of physical GPUs. Each counts
+                            once, however much or little of it is held.
+                          format: int64
+                          minimum: 0
+                          type: integer
                         memory:
                           anyOf:
                           - type: integer
@@ -137,11 +154,8 @@ spec:
                         intent and helps make sure that UIDs and names do not get conflated.
                       type: string
                     claimVersion:
-                      description: ClaimVersion is the resourceVersion that an allocation
-                        replaces. A creation has none.
                       type: string
                     key:
-                      description: Key is the same for each try at one change.
                       type: string
                     time:
                       format: date-time
@@ -154,9 +168,34 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              admittedAllocations:
+                description: AdmittedAllocations names those that fit as the scheduler
+                  made them, until they are reserved. No other is.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              admittedPods:
+                description: AdmittedPods has the UIDs of the pods whose claims the
+                  scheduler may now allocate.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               allocated:
-                description: Allocated is what allocated claims have.
+                description: Allocated is what claims have, from their allocation
+                  until their node has unprepared them.
                 properties:
+                  gpus:
+                    description: GPUs is a number of physical GPUs. Each counts once,
+                      however much or little of it is held.
+                    format: int64
+                    minimum: 0
+                    type: integer
                   memory:
                     anyOf:
                     - type: integer
@@ -176,10 +215,20 @@ spec:
                     minimum: 0
                     type: integer
                 type: object
+              statesVersion:
+                description: |-
+                  StatesVersion is the resourceVersion of the GpuAllocationStates that were counted. A controller that
+                  has seen less does not count.
+                type: string
               used:
-                description: Used is what allocated claims have, and the most that
-                  the others could get.
+                description: Used is Allocated, and what the admitted pods will get.
                 properties:
+                  gpus:
+                    description: GPUs is a number of physical GPUs. Each counts once,
+                      however much or little of it is held.
+                    format: int64
+                    minimum: 0
+                    type: integer
                   memory:
                     anyOf:
                     - type: integer

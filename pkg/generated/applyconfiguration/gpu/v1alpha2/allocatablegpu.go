@@ -33,6 +33,8 @@ type AllocatableGpuApplyConfiguration struct {
 	Offers []OfferApplyConfiguration `json:"offers,omitempty"`
 	// Missing is true while it has left the PCI bus or lost its driver, also once it is dismissed.
 	Missing *bool `json:"missing,omitempty"`
+	// Balanced is true if its policy is to spread claims, and not to pack them.
+	Balanced *bool `json:"balanced,omitempty"`
 }
 
 // AllocatableGpuApplyConfiguration constructs a declarative configuration of the AllocatableGpu type for use with
@@ -131,5 +133,13 @@ func (b *AllocatableGpuApplyConfiguration) WithOffers(values ...*OfferApplyConfi
 // If called multiple times, the Missing field is set to the value of the last call.
 func (b *AllocatableGpuApplyConfiguration) WithMissing(value bool) *AllocatableGpuApplyConfiguration {
 	b.Missing = &value
+	return b
+}
+
+// WithBalanced sets the Balanced field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Balanced field is set to the value of the last call.
+func (b *AllocatableGpuApplyConfiguration) WithBalanced(value bool) *AllocatableGpuApplyConfiguration {
+	b.Balanced = &value
 	return b
 }

@@ -10,12 +10,10 @@ import (
 // GpuAdmissionApplyConfiguration represents a declarative configuration of the GpuAdmission type for use
 // with apply.
 //
-// GpuAdmission is the creation or allocation of a claim that was admitted, and may not be stored yet.
+// GpuAdmission is an entry of GpuQuotaStatus.Admitted.
 type GpuAdmissionApplyConfiguration struct {
-	// Key is the same for each try at one change.
-	Key      *string    `json:"key,omitempty"`
-	ClaimUID *types.UID `json:"claimUID,omitempty"`
-	// ClaimVersion is the resourceVersion that an allocation replaces. A creation has none.
+	Key          *string                       `json:"key,omitempty"`
+	ClaimUID     *types.UID                    `json:"claimUID,omitempty"`
 	ClaimVersion *string                       `json:"claimVersion,omitempty"`
 	Amounts      *GpuAmountsApplyConfiguration `json:"amounts,omitempty"`
 	Time         *v1.Time                      `json:"time,omitempty"`

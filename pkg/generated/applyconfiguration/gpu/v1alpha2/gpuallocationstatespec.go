@@ -31,6 +31,8 @@ type GpuAllocationStateSpecApplyConfiguration struct {
 	RetiredOffers map[string]string `json:"retiredOffers,omitempty"`
 	// UnclaimedOffers is the leading controller's answer: those of RetiredOffers that no claim names.
 	UnclaimedOffers map[string]string `json:"unclaimedOffers,omitempty"`
+	// Holds, by the UID of the pod that each is for, is written by the leading controller.
+	Holds map[string]GpuHoldApplyConfiguration `json:"holds,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.
 	DeviceUses []DeviceUseApplyConfiguration `json:"deviceUses,omitempty"`
 	// Findings is written by the node's plugin.
@@ -167,6 +169,20 @@ func (b *GpuAllocationStateSpecApplyConfiguration) WithUnclaimedOffers(entries m
 	}
 	for k, v := range entries {
 		b.UnclaimedOffers[k] = v
+	}
+	return b
+}
+
+// WithHolds puts the entries into the Holds field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Holds field,
+// overwriting an existing map entries in Holds field with the same key.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithHolds(entries map[string]GpuHoldApplyConfiguration) *GpuAllocationStateSpecApplyConfiguration {
+	if b.Holds == nil && len(entries) > 0 {
+		b.Holds = make(map[string]GpuHoldApplyConfiguration, len(entries))
+	}
+	for k, v := range entries {
+		b.Holds[k] = v
 	}
 	return b
 }

@@ -17,6 +17,8 @@ type GpuAmountsApplyConfiguration struct {
 	Millicores *int64 `json:"millicores,omitempty"`
 	// VFs is a number of virtual functions.
 	VFs *int64 `json:"vfs,omitempty"`
+	// GPUs is a number of physical GPUs. Each counts once, however much or little of it is held.
+	GPUs *int64 `json:"gpus,omitempty"`
 }
 
 // GpuAmountsApplyConfiguration constructs a declarative configuration of the GpuAmounts type for use with
@@ -46,5 +48,13 @@ func (b *GpuAmountsApplyConfiguration) WithMillicores(value int64) *GpuAmountsAp
 // If called multiple times, the VFs field is set to the value of the last call.
 func (b *GpuAmountsApplyConfiguration) WithVFs(value int64) *GpuAmountsApplyConfiguration {
 	b.VFs = &value
+	return b
+}
+
+// WithGPUs sets the GPUs field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the GPUs field is set to the value of the last call.
+func (b *GpuAmountsApplyConfiguration) WithGPUs(value int64) *GpuAmountsApplyConfiguration {
+	b.GPUs = &value
 	return b
 }

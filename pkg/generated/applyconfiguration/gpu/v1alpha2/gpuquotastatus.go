@@ -2,16 +2,27 @@
 
 package v1alpha2
 
+import (
+	types "k8s.io/apimachinery/pkg/types"
+)
+
 // GpuQuotaStatusApplyConfiguration represents a declarative configuration of the GpuQuotaStatus type for use
 // with apply.
 //
-// GpuQuotaStatus is written by the controllers. It is empty until the quota is enforced.
+// GpuQuotaStatus is written by the leading controller. It is empty until that has counted the namespace.
 type GpuQuotaStatusApplyConfiguration struct {
-	// Used is what allocated claims have, and the most that the others could get.
+	// Used is Allocated, and what the admitted pods will get.
 	Used *GpuAmountsApplyConfiguration `json:"used,omitempty"`
-	// Allocated is what allocated claims have.
+	// Allocated is what claims have, from their allocation until their node has unprepared them.
 	Allocated *GpuAmountsApplyConfiguration `json:"allocated,omitempty"`
-	// Admitted lists what the totals count ahead of the claims themselves.
+	// AdmittedPods has the UIDs of the pods whose claims the scheduler may now allocate.
+	AdmittedPods []types.UID `json:"admittedPods,omitempty"`
+	// AdmittedAllocations names those that fit as the scheduler made them, until they are reserved. No other is.
+	AdmittedAllocations []string `json:"admittedAllocations,omitempty"`
+	// StatesVersion is the resourceVersion of the GpuAllocationStates that were counted. A controller that
+	// has seen less does not count.
+	StatesVersion *string `json:"statesVersion,omitempty"`
+	// Admitted is found only in what an earlier release stored. The next count empties it.
 	Admitted []GpuAdmissionApplyConfiguration `json:"admitted,omitempty"`
 }
 
@@ -34,6 +45,34 @@ func (b *GpuQuotaStatusApplyConfiguration) WithUsed(value *GpuAmountsApplyConfig
 // If called multiple times, the Allocated field is set to the value of the last call.
 func (b *GpuQuotaStatusApplyConfiguration) WithAllocated(value *GpuAmountsApplyConfiguration) *GpuQuotaStatusApplyConfiguration {
 	b.Allocated = value
+	return b
+}
+
+// WithAdmittedPods adds the given value to the AdmittedPods field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the AdmittedPods field.
+func (b *GpuQuotaStatusApplyConfiguration) WithAdmittedPods(values ...types.UID) *GpuQuotaStatusApplyConfiguration {
+	for i := range values {
+		b.AdmittedPods = append(b.AdmittedPods, values[i])
+	}
+	return b
+}
+
+// WithAdmittedAllocations adds the given value to the AdmittedAllocations field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the AdmittedAllocations field.
+func (b *GpuQuotaStatusApplyConfiguration) WithAdmittedAllocations(values ...string) *GpuQuotaStatusApplyConfiguration {
+	for i := range values {
+		b.AdmittedAllocations = append(b.AdmittedAllocations, values[i])
+	}
+	return b
+}
+
+// WithStatesVersion sets the StatesVersion field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the StatesVersion field is set to the value of the last call.
+func (b *GpuQuotaStatusApplyConfiguration) WithStatesVersion(value string) *GpuQuotaStatusApplyConfiguration {
+	b.StatesVersion = &value
 	return b
 }
 
