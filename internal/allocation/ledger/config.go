@@ -33,7 +33,7 @@ func (c Claim) ForVM(result Result) bool {
 func GivesVFIO(class *resourceapi.DeviceClass) bool {
 	return slices.ContainsFunc(class.Spec.Config, func(c resourceapi.DeviceClassConfiguration) bool {
 		config := resourceapi.DeviceAllocationConfiguration{DeviceConfiguration: c.DeviceConfiguration}
-		return isOurs(config) && hasKind(config, vfioKind)
+		return isOurConfig(config) && hasKind(config, vfioKind)
 	})
 }
 
@@ -41,7 +41,7 @@ func GivesVFIO(class *resourceapi.DeviceClass) bool {
 // only an admin can write one.
 func (c Claim) classSays(kind string, result Result) bool {
 	return slices.ContainsFunc(c.Config, func(config resourceapi.DeviceAllocationConfiguration) bool {
-		return isOurs(config) && config.Source == resourceapi.AllocationConfigSourceClass && hasKind(config, kind) &&
+		return isOurConfig(config) && config.Source == resourceapi.AllocationConfigSourceClass && hasKind(config, kind) &&
 			(len(config.Requests) == 0 || slices.Contains(config.Requests, result.Request) ||
 				slices.Contains(config.Requests, resourceclaim.BaseRequestRef(result.Request)))
 	})
@@ -50,7 +50,7 @@ func (c Claim) classSays(kind string, result Result) bool {
 func (c Claim) checkConfig() error {
 	for _, config := range c.Config {
 		switch {
-		case !isOurs(config):
+		case !isOurConfig(config):
 		case config.Source != resourceapi.AllocationConfigSourceClass:
 			return fmt.Errorf("%w: a claim cannot have its own; for VFIO, use a class that gives it", ErrConfig)
 		case !hasKind(config, vfioKind) && !hasKind(config, monitorKind):
@@ -60,7 +60,7 @@ func (c Claim) checkConfig() error {
 	return nil
 }
 
-func isOurs(config resourceapi.DeviceAllocationConfiguration) bool {
+func isOurConfig(config resourceapi.DeviceAllocationConfiguration) bool {
 	return config.Opaque != nil && config.Opaque.Driver == names.Driver
 }
 

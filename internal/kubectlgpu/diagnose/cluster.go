@@ -95,14 +95,6 @@ func servesItself(node *corev1.Node, resource string) bool {
 	return !node.Status.Allocatable.Name(corev1.ResourceName(resource), "").IsZero()
 }
 
-// isOurs goes by the selectors, since a class names no driver.
-func isOurs(class *resourceapi.DeviceClass) bool {
-	_, annotated := class.Annotations[names.ModesAnnotation]
-	return annotated || slices.ContainsFunc(class.Spec.Selectors, func(selector resourceapi.DeviceSelector) bool {
-		return selector.CEL != nil && strings.Contains(selector.CEL.Expression, names.Driver)
-	})
-}
-
 // taintedSlices returns the slices as the scheduler sees them, with the taints of the rules.
 func (c Cluster) taintedSlices() []*resourceapi.ResourceSlice {
 	tainted := slices.Clone(c.Slices)

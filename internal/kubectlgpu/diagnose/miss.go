@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
@@ -129,7 +130,7 @@ func (s *search) explainNoMatch(ctx context.Context, way resourceapi.DeviceSubRe
 		mode = v1alpha2.ModeWhole
 	}
 	switch lead := "needs " + describeRequest(mode, way, ""); {
-	case admitted == 0 && !isOurs(class):
+	case admitted == 0 && !ledger.IsOurs(class):
 		// It is another driver's, and the allocator has the last word.
 	case admitted == 0:
 		s.add(CodeNoMatch, "%s; none of the %d nodes that it can go to offers one in class %s%s", lead, len(nodes), class.Name, s.hintAtOffers())

@@ -137,7 +137,7 @@ func (s *search) explainTogether(claims []*resourceapi.ResourceClaim, nodes []*c
 		for _, request := range claim.Spec.Devices.Requests {
 			way := ledger.WaysOf(request)[0]
 			devices += max(1, way.Count)
-			if !isOurs(named(s.Classes, way.DeviceClassName)) {
+			if !ledger.IsOurs(named(s.Classes, way.DeviceClassName)) {
 				s.add(CodeOtherDriver, "it also needs a device of class %s, which is another driver's, and no node has all that it needs", way.DeviceClassName)
 				return
 			}

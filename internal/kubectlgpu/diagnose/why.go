@@ -182,7 +182,7 @@ func (q *explainer) mayBeOurs(claim *resourceapi.ResourceClaim) bool {
 	return slices.ContainsFunc(claim.Spec.Devices.Requests, func(request resourceapi.DeviceRequest) bool {
 		return slices.ContainsFunc(ledger.WaysOf(request), func(way resourceapi.DeviceSubRequest) bool {
 			class := named(q.Classes, way.DeviceClassName)
-			return class == nil || isOurs(class)
+			return class == nil || ledger.IsOurs(class)
 		})
 	})
 }
