@@ -183,7 +183,7 @@ func (i *instance) work(ctx context.Context, lock *handover.Lock, nodePods *pods
 	for _, loop := range loops {
 		group.Go(func() error { loop(ctx); return nil })
 	}
-	offers := publisher.Publisher{Client: i.Clients.Core, NodeName: i.NodeName, Report: gpus.Report, Inventory: i.inventory.Status, State: i.state.Get}
+	offers := publisher.Publisher{Client: i.Clients.Core, Clock: i.Clock, NodeName: i.NodeName, Report: gpus.Report, Inventory: i.inventory.Status, State: i.state.Get}
 	group.Go(func() error { return offers.Run(ctx) })
 	// The start leaves garbage that an idle plugin would keep for minutes.
 	debug.FreeOSMemory()

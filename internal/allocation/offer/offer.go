@@ -101,6 +101,7 @@ func (s Set) Allocatable() map[string]v1alpha2.AllocatableGpu {
 		device := v1alpha2.AllocatableGpu{
 			UID: uid, Memory: gpu.MemoryMiB, Millicores: gpu.Millicores, Model: gpu.DeviceID.String(),
 			Type: api.GpuDeviceType, Maxvfs: uint64(gpu.MaxVFs), Ecc: sriov.HasECC(uint16(gpu.DeviceID), gpu.MemoryMiB),
+			Balanced: gpu.Policy == Balanced,
 		}
 		if gpu.ParentUID != "" {
 			parent := s[gpu.ParentUID]

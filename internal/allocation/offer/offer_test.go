@@ -139,3 +139,11 @@ func TestMerge(t *testing.T) {
 		}
 	})
 }
+
+func TestThePolicyIsListedAndRecalled(t *testing.T) {
+	for policy, want := range map[offer.Policy]bool{"": false, offer.Packed: false, offer.Balanced: true} {
+		listed := machine{gpus: flex, policy: policy}.build(t).Allocatable()
+		assert.Equal(t, want, listed[firstUID].Balanced)
+		assert.Equal(t, want, offer.Recall(listed).Allocatable()[firstUID].Balanced)
+	}
+}

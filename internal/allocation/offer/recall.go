@@ -18,6 +18,9 @@ func Recall(listed map[string]v1alpha2.AllocatableGpu) Set {
 			UID: uid, MemoryMiB: device.Memory, Millicores: device.Millicores, MaxVFs: int(device.Maxvfs),
 			ParentUID: device.ParentUID, VFIndex: int(device.VFIndex),
 		}
+		if device.Balanced {
+			gpu.Policy = Balanced
+		}
 		if len(device.Offers) == 0 || gpu.DeviceID.UnmarshalText([]byte(device.Model)) != nil {
 			continue
 		}

@@ -25,6 +25,8 @@ type View struct {
 	Unhealthy map[string]map[string]string
 	// Unexamined holds the GPUs whose health cannot be seen, because a VM has them.
 	Unexamined sets.Set[string]
+	// HeldFor has the UID of the pod that each held GPU is kept for.
+	HeldFor map[string]string
 	// Effects overrides the effects of taints, by reason.
 	Effects  map[string]resourceapi.DeviceTaintEffect
 	Features Features
@@ -100,7 +102,7 @@ func (f Features) Published(gpu GPU) []Offer {
 
 func (v View) device(l listing) (resourceapi.Device, bool) {
 	health, _ := v.Health(l.GPU)
-	device := resourceapi.Device{Name: l.offer.Name, Attributes: v.Features.attributes(l, health), Capacity: v.Features.capacities(l.offer), Taints: v.taints(l)}
+	device := resourceapi.Device{Name: l.offer.Name, Attributes: v.Features.attributes(l, health), Capacity: v.Features.capacities(l.offer), Taints: v.withHold(l, v.taints(l))}
 	if isDivided(l.offer) {
 		device.AllowMultipleAllocations = new(true)
 	}

@@ -35,11 +35,12 @@ func TestTheWriterWritesOnlyChangesAndLetsAPreparedClaimWait(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		devices := []v1alpha2.AllocatedGpu{{UID: "gpu", Mode: v1alpha2.ModeWhole}}
+		holds := map[string]v1alpha2.GpuHold{"pod": {GPUs: []string{"gpu"}, Until: metav1.NewTime(time.Now().Add(time.Hour))}}
 		client := fake.NewSimpleClientset()
 		states := client.GpuV1alpha2().GpuAllocationStates("ns")
 		_, err := states.Create(ctx, &v1alpha2.GpuAllocationState{
 			ObjectMeta: metav1.ObjectMeta{Name: "node", ResourceVersion: "1"},
-			Spec:       v1alpha2.GpuAllocationStateSpec{AllocatedClaims: v1alpha2.AllocatedClaims{"uid": {Gpus: devices}}},
+			Spec:       v1alpha2.GpuAllocationStateSpec{AllocatedClaims: v1alpha2.AllocatedClaims{"uid": {Gpus: devices}}, Holds: holds},
 		}, metav1.CreateOptions{})
 		assert.NoError(t, err)
 		var writes async.Value[[]string]
@@ -73,5 +74,10 @@ func TestTheWriterWritesOnlyChangesAndLetsAPreparedClaimWait(t *testing.T) {
 		wantWrites(time.Hour, "AsExpected: GPUs: 0, prepared claims: 1")
 		stop()
 		wantWrites(time.Second, "Stopped: the plugin has stopped")
+
+		// The controller's holds are neither written nor taken for taints.
+		assert.Equal(t, holds, object.Spec().Holds)
+		assert.Equal(t, 0, len(object.Spec().TaintedDevices))
+		assert.Equal(t, nil, taintsFile(object.DataDir).Load())
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
+	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -25,9 +26,10 @@ import (
 // The library's default is 30 s, and its kubelet helper has no option for that.
 const repairDelay = time.Second
 
-// Publisher keeps the node's ResourceSlices in step with its offers, their use and their taints.
+// Publisher keeps the node's ResourceSlices in step with its offers, their use, their taints and their holds.
 type Publisher struct {
 	Client    kubernetes.Interface
+	Clock     clock.Clock
 	NodeName  string
 	Report    func() node.Report
 	Inventory func() (status inventory.Status, outdated <-chan struct{})
@@ -45,6 +47,8 @@ func (p Publisher) Run(ctx context.Context) (err error) {
 		status, statusOutdated := p.Inventory()
 		state, stateOutdated := p.State()
 		desired := publication{report.Offers, status.View(report, state), status.Uninstalling}
+		var heldUntil time.Time
+		desired.view.HeldFor, heldUntil = report.Offers.HeldFor(state.Spec.Holds, p.Clock.Now())
 		if status.NodeUID != owner {
 			// The garbage collector would remove every slice that named a Node that is gone as its owner.
 			controller.Stop()
@@ -58,7 +62,12 @@ func (p Publisher) Run(ctx context.Context) (err error) {
 			controller.Update(desired.resources(p.NodeName))
 		}
 		published = desired
+		var lapsed <-chan time.Time
+		if !heldUntil.IsZero() {
+			lapsed = p.Clock.After(heldUntil.Sub(p.Clock.Now()))
+		}
 		select {
+		case <-lapsed:
 		case <-report.Outdated:
 		case <-statusOutdated:
 		case <-stateOutdated:

@@ -9,10 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/inventory"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/node"
@@ -46,7 +48,7 @@ func TestSlicesWaitForTheNodeAndGoWithAnUninstall(t *testing.T) {
 		client := fake.NewClientset()
 		go func() {
 			assert.NoError(t, Publisher{
-				Client: client, NodeName: "node", Inventory: status.Watch,
+				Client: client, Clock: clock.RealClock{}, NodeName: "node", Inventory: status.Watch,
 				Report: func() node.Report { return node.Report{Offers: offers} },
 				State:  func() (*v1alpha2.GpuAllocationState, <-chan struct{}) { return &v1alpha2.GpuAllocationState{}, nil },
 			}.Run(t.Context()))
@@ -64,5 +66,53 @@ func TestSlicesWaitForTheNodeAndGoWithAnUninstall(t *testing.T) {
 		assert.Equal(t, nil, ownersAfter(func(*inventory.Status) {}))
 		assert.Equal(t, []types.UID{"uid"}, ownersAfter(func(s *inventory.Status) { s.NodeUID = "uid" }))
 		assert.Equal(t, nil, ownersAfter(func(s *inventory.Status) { s.Uninstalling = true }))
+	})
+}
+
+func TestAHoldIsPublishedAtOnceAndEndsWithoutAController(t *testing.T) {
+	offers := offertest.FromList(t, "flex-170", sriov.Exact).Offers
+	synctest.Test(t, func(t *testing.T) {
+		var status async.Value[inventory.Status]
+		var state async.Value[*v1alpha2.GpuAllocationState]
+		// Without counters there is one slice, and the fake client generates no names.
+		status.Update(func(s *inventory.Status) { s.NodeUID, s.Features.Taints = "uid", true })
+		state.Set(&v1alpha2.GpuAllocationState{})
+		client := fake.NewClientset()
+		go func() {
+			assert.NoError(t, Publisher{
+				Client: client, Clock: clock.RealClock{}, NodeName: "node", Inventory: status.Watch, State: state.Watch,
+				Report: func() node.Report { return node.Report{Offers: offers} },
+			}.Run(t.Context()))
+		}()
+		heldAfter := func(wait time.Duration) (pods []string) {
+			time.Sleep(wait)
+			synctest.Wait()
+			list, err := client.ResourceV1().ResourceSlices().List(t.Context(), metav1.ListOptions{})
+			assert.NoError(t, err)
+			for _, taint := range list.Items[0].Spec.Devices[0].Taints {
+				assert.Equal(t, names.HeldFor, taint.Key)
+				pods = append(pods, taint.Value)
+			}
+			return pods
+		}
+		type holds = map[string]v1alpha2.GpuHold
+		set := func(holds holds) {
+			state.Set(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{Holds: holds}})
+		}
+		lasting := func(d time.Duration, gpus ...string) v1alpha2.GpuHold {
+			return v1alpha2.GpuHold{GPUs: gpus, Until: metav1.NewTime(time.Now().Add(d))}
+		}
+		gpu := offers.UIDs()[0]
+		assert.Equal(t, nil, heldAfter(time.Minute))
+		for _, ended := range []holds{nil, {"a": lasting(time.Hour)}} {
+			set(holds{"a": lasting(time.Hour, gpu)})
+			assert.Equal(t, []string{"a"}, heldAfter(0))
+			set(ended)
+			assert.Equal(t, nil, heldAfter(0))
+		}
+		set(holds{"a": lasting(time.Minute, gpu), "b": lasting(2*time.Minute, gpu)})
+		assert.Equal(t, []string{"a"}, heldAfter(time.Minute-time.Millisecond))
+		assert.Equal(t, []string{"b"}, heldAfter(time.Millisecond))
+		assert.Equal(t, nil, heldAfter(time.Minute))
 	})
 }
