@@ -29,13 +29,17 @@ const (
 	Millicores Resource = "millicores"
 )
 
-// Usage is what shares and VFs hold of one GPU.
-type Usage struct{ MemoryMiB, Millicores uint64 }
+// Usage is what shares or VFs hold of one GPU.
+type Usage struct {
+	MemoryMiB, Millicores uint64
+	// VFCount is that of the offer in use, and 0 for shares.
+	VFCount int
+}
 
 // AddUsage leaves out a whole GPU. None of its offers can be had, so moving them would only cost a write.
 func AddUsage(usage map[string]Usage, device v1alpha2.AllocatedGpu) {
 	if gpu := ledger.GPUOf(device); device.Mode != v1alpha2.ModeWhole {
-		usage[gpu] = Usage{usage[gpu].MemoryMiB + device.Memory, usage[gpu].Millicores + device.Millicores}
+		usage[gpu] = Usage{usage[gpu].MemoryMiB + device.Memory, usage[gpu].Millicores + device.Millicores, max(usage[gpu].VFCount, int(device.VFCount))}
 	}
 }
 
@@ -47,21 +51,46 @@ type listing struct {
 	index int
 }
 
-// Ranking returns the UIDs of the GPUs, from the one to try first.
-func (s Set) Ranking(usage map[string]Usage) []string {
-	uids := s.UIDs()
-	slices.SortStableFunc(uids, func(a, b string) int { return slices.Compare(preference(s[a], usage[a]), preference(s[b], usage[b])) })
-	return uids
+// Ranking returns the names of the offers, from the one to try first.
+func (s Set) Ranking(view View) []string {
+	var ranking []string
+	for _, group := range s.listings(view) {
+		for _, l := range group {
+			ranking = append(ranking, l.offer.Name)
+		}
+	}
+	return ranking
 }
 
-func order(listings []listing, ranking []string) {
+func (v View) order(listings []listing) {
 	slices.SortStableFunc(listings, func(a, b listing) int {
 		return cmp.Or(
 			slices.Compare(kind(a), kind(b)),
-			cmp.Compare(slices.Index(ranking, a.UID), slices.Index(ranking, b.UID)),
+			slices.Compare(preference(a.GPU, v.usageIn(a)), preference(b.GPU, v.usageIn(b))),
+			cmp.Compare(v.effort(a), v.effort(b)),
+			cmp.Compare(a.index, b.index),
 			cmp.Compare(b.offer.VFCount, a.offer.VFCount),
 		)
 	})
+}
+
+// usageIn returns a GPU's usage if that is in the offer's mode. Otherwise the offer cannot be had until the
+// GPU is idle, and so takes the place now that it will need then.
+func (v View) usageIn(l listing) Usage {
+	if used := v.Usage[l.UID]; isDivided(l.offer) && (used.VFCount > 0) == (l.offer.VFCount > 0) {
+		return used
+	}
+	return Usage{}
+}
+
+// effort is 1 if VFs must be made or removed before an offer can be used, and otherwise 0. VFs that are only
+// reserved count, so that their arrival costs no second write.
+func (v View) effort(l listing) int {
+	hasVFs := v.WithVFs.Has(l.UID) || v.Usage[l.UID].VFCount > 0
+	if l.offer.Mode != names.ModeAdmin && hasVFs != (l.offer.Mode == v1alpha2.ModeVF) {
+		return 1
+	}
+	return 0
 }
 
 // preference is lower for a GPU to try sooner. Idle GPUs have 0, so they come after packed GPUs

@@ -21,6 +21,8 @@ const counterName = "mode"
 type View struct {
 	Taints map[string]v1alpha2.TaintedGpu
 	Usage  map[string]Usage
+	// WithVFs holds the GPUs that have VFs of ours, which may only linger.
+	WithVFs sets.Set[string]
 	// Unhealthy has the plugin's own reasons, by UID, whether or not they have reached Taints.
 	Unhealthy map[string]map[string]string
 	// Unexamined holds the GPUs whose health cannot be seen, because a VM has them.
@@ -41,32 +43,14 @@ func (s Set) Slices(view View) []resourceslice.Slice {
 	if len(s) == 0 {
 		return nil
 	}
-	groups, full := [][]listing{nil}, s.FullyBooked(view.Usage)
-	var counters []resourceapi.CounterSet
-	for index, uid := range s.UIDs() {
-		gpu := s[uid]
-		offers := view.Features.Published(gpu)
-		// The first slice also has the monitor.
-		if len(groups[len(groups)-1])+len(offers) >= resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures {
-			groups = append(groups, nil)
-		}
-		for _, offer := range offers {
-			if isShared(offer) {
-				offer.MemoryMiB.Default = view.Features.defaultShareMemory(offer, full.Has(uid))
-			}
-			groups[len(groups)-1] = append(groups[len(groups)-1], listing{gpu, offer, index})
-		}
-		if view.Features.needsCounter(gpu) {
-			counters = append(counters, resourceapi.CounterSet{Name: names.Device(uid), Counters: oneCounter()})
-		}
-	}
-
 	var pool []resourceslice.Slice
-	ranking := s.Ranking(view.Usage)
-	for _, group := range groups {
-		order(group, ranking)
+	full := s.FullyBooked(view.Usage)
+	for _, group := range s.listings(view) {
 		var devices []resourceapi.Device
 		for _, l := range group {
+			if isShared(l.offer) {
+				l.offer.MemoryMiB.Default = view.Features.defaultShareMemory(l.offer, full.Has(l.UID))
+			}
 			if device, ok := view.device(l); ok {
 				devices = append(devices, device)
 			}
@@ -74,10 +58,35 @@ func (s Set) Slices(view View) []resourceslice.Slice {
 		pool = append(pool, resourceslice.Slice{Devices: devices})
 	}
 	pool[0].Devices = append(pool[0].Devices, view.monitorDevice(s))
+	var counters []resourceapi.CounterSet
+	for _, uid := range s.UIDs() {
+		if view.Features.needsCounter(s[uid]) {
+			counters = append(counters, resourceapi.CounterSet{Name: names.Device(uid), Counters: oneCounter()})
+		}
+	}
 	for chunk := range slices.Chunk(counters, resourceapi.ResourceSliceMaxCounterSets) {
 		pool = append(pool, resourceslice.Slice{SharedCounters: chunk})
 	}
 	return pool
+}
+
+// listings returns the offers of each slice, in order.
+func (s Set) listings(view View) [][]listing {
+	groups := [][]listing{nil}
+	for index, uid := range s.UIDs() {
+		offers := view.Features.Published(s[uid])
+		// The first slice also has the monitor.
+		if len(groups[len(groups)-1])+len(offers) >= resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures {
+			groups = append(groups, nil)
+		}
+		for _, offer := range offers {
+			groups[len(groups)-1] = append(groups[len(groups)-1], listing{GPU: s[uid], offer: offer, index: index})
+		}
+	}
+	for _, group := range groups {
+		view.order(group)
+	}
+	return groups
 }
 
 // needsCounter is false for a GPU that is offered only whole. Schedulers that know no counters, such

@@ -35,7 +35,9 @@ func published(set offer.Set, view offer.View) string {
 func TestSlices(t *testing.T) {
 	two := machine{gpus: []sim.GPU{{Preset: "flex-170", Count: 2}}}
 	const firstFirst = "03.0 04.0 03.0-shared 04.0-shared 03.0-vf16 03.0-vf15 04.0-vf16 04.0-vf15 03.0-admin 04.0-admin monitor"
-	const secondFirst = "04.0 03.0 04.0-shared 03.0-shared 04.0-vf16 04.0-vf15 03.0-vf16 03.0-vf15 04.0-admin 03.0-admin monitor"
+	const secondFirst = "03.0 04.0 04.0-shared 03.0-shared 03.0-vf16 03.0-vf15 04.0-vf16 04.0-vf15 03.0-admin 04.0-admin monitor"
+	const vfsOnFirst = "04.0 03.0 04.0-shared 03.0-shared 03.0-vf16 03.0-vf15 04.0-vf16 04.0-vf15 03.0-admin 04.0-admin monitor"
+	const vfsOnSecond = "03.0 04.0 03.0-shared 04.0-shared 04.0-vf16 04.0-vf15 03.0-vf16 03.0-vf15 03.0-admin 04.0-admin monitor"
 	uneven := offer.View{Features: allFeatures, Usage: map[string]offer.Usage{firstUID: {MemoryMiB: 10000, Millicores: 1}, secondUID: {Millicores: 500}}}
 	hot := map[string]v1alpha2.TaintedGpu{firstUID: {Reasons: map[string]bool{"Hot": true}}}
 	for name, test := range map[string]struct {
@@ -52,8 +54,15 @@ func TestSlices(t *testing.T) {
 		"balanced puts the emptiest memory first": {machine{gpus: two.gpus, policy: offer.Balanced}, uneven, secondFirst},
 		"balanced can go by millicores":           {machine{gpus: two.gpus, policy: offer.Balanced, resource: offer.Millicores}, uneven, firstFirst},
 		"small equal VFs come first, whatever is in use": {
-			machine{gpus: two.gpus, equal: true, counts: []int{2, 8}}, offer.View{Features: allFeatures, Usage: map[string]offer.Usage{secondUID: {Millicores: 1}}},
-			"04.0 03.0 04.0-shared 03.0-shared 04.0-vf8 03.0-vf8 04.0-vf2 03.0-vf2 04.0-admin 03.0-admin monitor",
+			machine{gpus: two.gpus, equal: true, counts: []int{2, 8}}, offer.View{Features: allFeatures, Usage: map[string]offer.Usage{secondUID: {Millicores: 500, VFCount: 2}}},
+			"03.0 04.0 03.0-shared 04.0-shared 04.0-vf8 03.0-vf8 04.0-vf2 03.0-vf2 03.0-admin 04.0-admin monitor",
+		},
+		"whole GPUs and shares avoid lingering VFs": {two, offer.View{Features: allFeatures, WithVFs: sets.New(firstUID)}, vfsOnFirst},
+		"they do so before the last VF has ended":   {two, offer.View{Features: allFeatures, Usage: map[string]offer.Usage{firstUID: {Millicores: 62, VFCount: 16}}}, vfsOnFirst},
+		"VFs go where VFs linger":                   {two, offer.View{Features: allFeatures, WithVFs: sets.New(secondUID)}, vfsOnSecond},
+		"they do so if balanced too":                {machine{gpus: two.gpus, policy: offer.Balanced}, offer.View{Features: allFeatures, WithVFs: sets.New(secondUID)}, vfsOnSecond},
+		"VFs in use outrank those that linger": {
+			two, offer.View{Features: allFeatures, WithVFs: sets.New(firstUID, secondUID), Usage: map[string]offer.Usage{secondUID: {Millicores: 62, VFCount: 16}}}, vfsOnSecond,
 		},
 		"an integrated GPU comes last": {
 			machine{gpus: []sim.GPU{{Preset: "igpu"}, flex[0]}}, offer.View{Features: allFeatures},

@@ -40,7 +40,10 @@ type Status struct {
 
 // View returns what changes while the offers stay the same.
 func (s Status) View(report node.Report, state *v1alpha2.GpuAllocationState) offer.View {
-	return offer.View{Taints: state.Spec.TaintedDevices, Unhealthy: s.Unhealthy, Unexamined: report.InVMs, Effects: s.Effects, Usage: report.Usage, Features: s.Features}
+	return offer.View{
+		Taints: state.Spec.TaintedDevices, Unhealthy: s.Unhealthy, Unexamined: report.InVMs, Effects: s.Effects,
+		Usage: report.Usage, WithVFs: report.WithVFs, Features: s.Features,
+	}
 }
 
 // Inventory follows the settings, the health and the machine. Call WatchRules, WatchHealth and Scan, in that order.

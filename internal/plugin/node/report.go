@@ -21,6 +21,8 @@ type Report struct {
 	// Admin names the offers that prepared claims have with admin access.
 	Admin map[string][]string
 	Usage map[string]offer.Usage
+	// WithVFs holds the GPUs that have VFs of ours, in use or lingering.
+	WithVFs sets.Set[string]
 	// Unclaimed names the retired offers on which the node knows of no claim.
 	Unclaimed sets.Set[string]
 	Findings  []v1alpha2.Finding
@@ -58,7 +60,7 @@ func (n *Node) newReport() Report {
 	r := Report{
 		Offers: cp.Offers, Allocatable: maps.Clone(scan.Allocatable),
 		Prepared: make(map[string]v1alpha2.PreparedClaim, len(cp.Claims)), Admin: map[string][]string{}, Usage: map[string]offer.Usage{},
-		Unclaimed: cp.Offers.Retired(), Outdated: n.store.Changed(),
+		WithVFs: sets.KeySet(cp.VFs), Unclaimed: cp.Offers.Retired(), Outdated: n.store.Changed(),
 		Findings: scan.Findings, Missing: scan.Missing, InVMs: sets.KeySet(cp.Rebound),
 		Dismissed: sets.KeySet(cp.Dismissed), Forgotten: scan.Forgotten,
 		Lost: map[string]v1alpha2.LostClaim{}, Wedged: map[string]v1alpha2.LostClaim{},

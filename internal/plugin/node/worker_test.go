@@ -31,8 +31,10 @@ func TestIdleVFs(t *testing.T) {
 		if vf := r.VF(first, 0); !vf.Enabled || vf.Dirty || vf.MemoryMiB > 0 {
 			t.Errorf("the lingering VF is %+v", vf)
 		}
+		assert.Equal(t, 1, len(r.Node.Report().WithVFs))
 		r.Settle()
 		r.WantClean()
+		assert.Equal(t, 0, len(r.Node.Report().WithVFs))
 	})
 	simtest.Run(t, "linger anew after the next claim", func(t *testing.T) {
 		r := released(t)

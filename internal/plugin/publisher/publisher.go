@@ -86,9 +86,10 @@ type publication struct {
 
 // equal spares the slices most claims, which change a GPU's usage but not its rank.
 func (p publication) equal(other publication) bool {
-	sameOrder := slices.Equal(p.offers.Ranking(p.view.Usage), other.offers.Ranking(other.view.Usage))
+	sameOrder := slices.Equal(p.offers.Ranking(p.view), other.offers.Ranking(other.view))
 	sameRoom := p.offers.FullyBooked(p.view.Usage).Equal(other.offers.FullyBooked(other.view.Usage))
 	p.view.Usage, other.view.Usage = nil, nil
+	p.view.WithVFs, other.view.WithVFs = nil, nil
 	return sameOrder && sameRoom && reflect.DeepEqual(p, other)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/utils/clock"
 
@@ -32,6 +33,13 @@ func TestPublicationsAreEqualExactlyIfTheirSlicesAre(t *testing.T) {
 			Features: offer.Features{Sharing: true, Taints: true},
 		}})
 	}
+	for _, uid := range uids {
+		for _, used := range []offer.Usage{{}, {MemoryMiB: 1024, Millicores: 100, VFCount: 7}} {
+			for _, withVFs := range []sets.Set[string]{nil, sets.New(uid), sets.New(uids...)} {
+				all = append(all, publication{offers: offers, view: offer.View{Usage: map[string]offer.Usage{uid: used}, WithVFs: withVFs, Features: all[0].view.Features}})
+			}
+		}
+	}
 	for _, a := range all {
 		for _, b := range all {
 			if want := reflect.DeepEqual(a.resources("node"), b.resources("node")); a.equal(b) != want {
@@ -39,6 +47,27 @@ func TestPublicationsAreEqualExactlyIfTheirSlicesAre(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAVFThatComesAndGoesChangesTheSlicesTwice(t *testing.T) {
+	offers := offertest.FromList(t, "arc-pro-b60:2", sriov.Exact).Offers
+	gpu := offers.UIDs()[0]
+	used, withVFs := map[string]offer.Usage{gpu: {MemoryMiB: 1024, Millicores: 142, VFCount: 7}}, sets.New(gpu)
+	of := func(report node.Report) publication {
+		return publication{offers: offers, view: inventory.Status{}.View(report, &v1alpha2.GpuAllocationState{})}
+	}
+	var last node.Report
+	var changes []string
+	for _, step := range []struct {
+		name   string
+		report node.Report
+	}{{"reserved", node.Report{Usage: used}}, {"made", node.Report{Usage: used, WithVFs: withVFs}}, {"released", node.Report{WithVFs: withVFs}}, {"removed", node.Report{}}} {
+		if !of(last).equal(of(step.report)) {
+			changes = append(changes, step.name)
+		}
+		last = step.report
+	}
+	assert.Equal(t, []string{"reserved", "removed"}, changes)
 }
 
 func TestSlicesWaitForTheNodeAndGoWithAnUninstall(t *testing.T) {
