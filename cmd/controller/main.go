@@ -1,8 +1,7 @@
-// Command controller compiles GpuClaimParameters and GpuClassParameters, and reserves devices.
+// Command controller compiles GpuClaimParameters and GpuClassParameters, plans pods, and reserves devices.
 package main
 
 import (
-	"net"
 	"os"
 	"time"
 
@@ -23,11 +22,10 @@ func main() {
 
 func newCommand() *cobra.Command {
 	var common kube.Flags
-	var quotaAddress string
 	config := controller.Config{Clock: clock.RealClock{}}
 	command := &cobra.Command{
 		Use:   "controller",
-		Short: "Compile GPU parameters and keep each node's GpuAllocationState",
+		Short: "Compile GPU parameters, plan pods and keep each node's GpuAllocationState",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			host, err := os.Hostname()
@@ -37,11 +35,6 @@ func newCommand() *cobra.Command {
 			config.Identity, config.Namespace = host+"_"+string(uuid.NewUUID()), common.Namespace
 			if config.REST, err = common.Config(); err != nil {
 				return err
-			}
-			if quotaAddress != "" {
-				if config.Webhook.Listener, err = new(net.ListenConfig).Listen(command.Context(), "tcp", quotaAddress); err != nil {
-					return err
-				}
 			}
 			ctrllog.SetLogger(klog.Background())
 			replica, err := controller.New(config)
@@ -55,7 +48,6 @@ func newCommand() *cobra.Command {
 	flags := command.Flags()
 	common.AddTo(flags)
 	config.Alerts.AddTo(flags)
-	flags.StringVar(&quotaAddress, "quota-address", "", "where to serve the webhook that enforces GpuQuotas, as in :10250; by default nowhere")
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long other replicas wait for a leader that has gone silent")
 	flags.DurationVar(&config.StrandedAfter, "stranded-after", 15*time.Second, "how long a GPU may stay held with no allocation before it is tainted")
 	return command

@@ -1,4 +1,4 @@
-// Package controller wires the reconcilers and webhooks below it into one controller-runtime manager.
+// Package controller wires the reconcilers and the alert webhook below it into one controller-runtime manager.
 package controller
 
 import (
@@ -30,7 +30,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/eviction"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/generate"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/parameters"
-	"github.com/intelgpudra/intel-gpu-dra/internal/controller/quotawebhook"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/planner"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/reconciler"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/reservation"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -51,11 +51,10 @@ type Config struct {
 	LeaseDuration time.Duration
 	// StrandedAfter is how long a GPU may stay held with no allocation before it is tainted.
 	StrandedAfter time.Duration
-	Webhook       quotawebhook.Webhook
 	Alerts        alerts.Options
 }
 
-// Controller is one replica. All replicas keep their caches warm and serve the webhooks; the leader does the rest.
+// Controller is one replica. All replicas keep their caches warm and serve the alert webhook; the leader does the rest.
 type Controller struct {
 	config     Config
 	clients    kube.Clients
@@ -75,7 +74,7 @@ func New(config Config) (*Controller, error) {
 	return c, err
 }
 
-// Ready returns nil once the replica has read the cluster and serves its webhooks.
+// Ready returns nil once the replica has read the cluster and serves its webhook.
 func (c *Controller) Ready() error {
 	if !c.synced.Load() {
 		return errors.New("the caches have not synced")
@@ -93,9 +92,6 @@ func (c *Controller) Guard() *kube.Guard { return kube.NewGuard(c.clients.Core, 
 
 // Run works until ctx ends, and returns an error if it loses the lead.
 func (c *Controller) Run(ctx context.Context) (err error) {
-	if listener := c.config.Webhook.Listener; listener != nil {
-		defer func() { _ = listener.Close() }()
-	}
 	// Caches and Events outlast ctx, until the manager and the webhooks have stopped.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -150,7 +146,7 @@ func (c *Controller) setup(ctx context.Context) (_ []factory, webhooks []func(co
 	trim := ctrlcache.TransformStripManagedFields()
 	builtin := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(trim))
 	unscheduled := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = kube.Unscheduled }))
-	webhook := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithNamespace(config.Namespace), informers.WithTweakListOptions(kube.Named(names.Quota)))
+	live := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = planner.NotEnded }))
 	custom := externalversions.NewSharedInformerFactoryWithOptions(clients.GPU, 0, externalversions.WithTransform(trim))
 	// A GpuAllocationState outside the driver's namespace means nothing.
 	own := externalversions.NewSharedInformerFactoryWithOptions(clients.GPU, 0, externalversions.WithTransform(trim), externalversions.WithNamespace(config.Namespace))
@@ -158,35 +154,39 @@ func (c *Controller) setup(ctx context.Context) (_ []factory, webhooks []func(co
 	classes, claims, templates := resources.DeviceClasses(), resources.ResourceClaims(), resources.ResourceClaimTemplates()
 
 	events := clients.Recorder(ctx, corev1.EventSource{Component: names.Controller})
-	c.gauges.states = states.Lister()
+	evictor := eviction.Evictor{Clients: clients, Events: events, Namespace: config.Namespace}
+	c.gauges.states, c.gauges.quotas = states.Lister(), gpus.GpuQuotas().Lister()
 	offers, err := catalog.New(ctx, clients.Core)
-	err = errors.Join(err, set.Manager.Add(&c.gauges),
+	err = errors.Join(err, set.Manager.Add(&c.gauges), kube.Trim(core.Nodes().TypedInformer(), trimNode),
 		(&class.Reconciler{
 			Clients: clients, Reporter: generate.NewReporter(config.Clock, events), Parameters: gpus.GpuClassParameters(), Classes: classes, Nodes: core.Nodes(),
 		}).Setup(set),
 		(&parameters.Reconciler{
 			Clients: clients, Events: events, Reporter: generate.NewReporter(config.Clock, events), Catalog: offers,
-			Parameters: gpus.GpuClaimParameters(), States: states, GpuQuotas: gpus.GpuQuotas(), Classes: classes, Claims: claims, Templates: templates,
+			Parameters: gpus.GpuClaimParameters(), States: states, Classes: classes, Claims: claims, Templates: templates,
 			Namespaces: core.Namespaces(), ResourceQuotas: core.ResourceQuotas(), WaitingPods: unscheduled.Core().V1().Pods(),
 		}).Setup(set),
 		(&reservation.Reconciler{
 			Clients: clients, Clock: config.Clock, Events: events, Operations: c.operations, Namespace: config.Namespace, StrandedAfter: config.StrandedAfter,
-			Evictor: eviction.Evictor{Clients: clients, Events: events, Namespace: config.Namespace}, States: states, Classes: classes, Claims: claims,
+			Evictor: evictor, States: states, Quotas: gpus.GpuQuotas(), Classes: classes, Claims: claims,
+		}).Setup(set),
+		(&planner.Reconciler{
+			Clients: clients, Clock: config.Clock, Events: events, Evictor: evictor, Catalog: offers, Metrics: planner.NewMetrics(c.registry), Namespace: config.Namespace,
+			Pods: live.Core().V1().Pods().Informer(), Nodes: core.Nodes(), VolumeClaims: core.PersistentVolumeClaims(), Volumes: core.PersistentVolumes(),
+			Budgets: builtin.Policy().V1().PodDisruptionBudgets(), Classes: classes, Claims: claims, States: states, Quotas: gpus.GpuQuotas(),
 		}).Setup(set),
 	)
-	if config.Webhook.Listener != nil {
-		quotas := &quotawebhook.Reconciler{
-			Webhook: config.Webhook, Clients: clients, Clock: config.Clock, Namespace: config.Namespace, Catalog: offers,
-			Quotas: gpus.GpuQuotas(), States: states.Lister(), Classes: classes, Claims: claims, Templates: templates.Lister(),
-			Secrets: webhook.Core().V1().Secrets(), Configurations: webhook.Admissionregistration().V1().ValidatingWebhookConfigurations(),
-		}
-		c.gauges.quotas = gpus.GpuQuotas().Lister()
-		webhooks, err = append(webhooks, quotas.Serve), errors.Join(err, quotas.Setup(set))
-	}
 	if config.Alerts.Enabled() {
 		webhooks = append(webhooks, func(ctx context.Context) error {
 			return config.Alerts.Serve(ctx, clients, events, config.Namespace, config.Clock, func() { c.takesAlerts.Store(true) })
 		})
 	}
-	return []factory{builtin, unscheduled, webhook, custom, own}, webhooks, err
+	return []factory{builtin, unscheduled, live, custom, own}, webhooks, err
+}
+
+// trimNode keeps what the scheduler would go by.
+func trimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{ObjectMeta: kube.Identity(node), Spec: node.Spec, Status: corev1.NodeStatus{Allocatable: node.Status.Allocatable}}
+	trimmed.Labels = node.Labels
+	return trimmed
 }

@@ -32,8 +32,7 @@ func (c *Controller) Metrics() prometheus.Gatherer {
 
 // gauges leaves the cluster's gauges to the leader, so that a sum counts each GPU once.
 type gauges struct {
-	states gpulisters.GpuAllocationStateLister
-	// quotas is nil if they are not enforced.
+	states  gpulisters.GpuAllocationStateLister
 	quotas  gpulisters.GpuQuotaLister
 	leading atomic.Bool
 }
@@ -51,8 +50,6 @@ func (g *gauges) collect(gauge metrics.Gauge) {
 	if leading {
 		states, _ := g.states.List(labels.Everything())
 		collectFleet(gauge, fleet.Nodes(states))
-	}
-	if leading && g.quotas != nil {
 		quotas, _ := g.quotas.List(labels.Everything())
 		collectQuotas(gauge, quotas)
 	}

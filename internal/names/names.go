@@ -41,9 +41,6 @@ const (
 // Controller names the controller's Deployment and Lease.
 const Controller = "intel-gpu-dra-controller"
 
-// Quota names the quota webhook's Service, Secret and ValidatingWebhookConfiguration.
-const Quota = "intel-gpu-dra-quota"
-
 // PlannerGate is the scheduling gate that keeps a pod from the scheduler until the planner has chosen its node.
 const PlannerGate = Driver + "/planner"
 

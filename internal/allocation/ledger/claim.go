@@ -77,6 +77,14 @@ func Results(claim *resourceapi.ResourceClaim) []Result {
 	return ours
 }
 
+// NodesOf returns the node of each of those results.
+func NodesOf(claim *resourceapi.ResourceClaim) (nodes []string) {
+	for _, result := range Results(claim) {
+		nodes = append(nodes, result.Pool)
+	}
+	return nodes
+}
+
 // WaysOf returns a request's alternatives, without its admin access.
 func WaysOf(request resourceapi.DeviceRequest) []resourceapi.DeviceSubRequest {
 	if r := request.Exactly; r != nil {

@@ -1,7 +1,7 @@
-// Package quota decides what claims cost, and whether a namespace's GpuQuotas have room. It does no I/O.
+// Package quota sums up what a namespace holds, and says whether its GpuQuotas have room. It does no I/O.
 //
-// A claim is checked twice. At its creation it is charged the most that it could get. At its allocation
-// what it really gets must fit too, since offers and classes can change between the two.
+// The planner admits twice: a pod before the scheduler allocates its claims, and then each allocation as the
+// scheduler made it. Only an admitted allocation is reserved.
 package quota
 
 import (
@@ -21,13 +21,14 @@ const (
 	Memory Resource = iota
 	Millicores
 	VFs
+	GPUs
 	resourceCount
 )
 
 // NoLimit is the limit of a resource that a quota leaves out.
 const NoLimit = -1
 
-func (r Resource) String() string { return [...]string{"memory", "millicores", "vfs"}[r] }
+func (r Resource) String() string { return [...]string{"memory", "millicores", "vfs", "gpus"}[r] }
 
 // Format writes an amount as a manifest would.
 func (r Resource) Format(amount int64) string {
@@ -47,37 +48,22 @@ func AmountsOf(stored v1alpha2.GpuAmounts) Amounts { return read(stored, 0) }
 func Limits(quota *v1alpha2.GpuQuota) Amounts { return read(quota.Spec.Hard, NoLimit) }
 
 func read(stored v1alpha2.GpuAmounts, absent int64) Amounts {
-	amounts := Amounts{absent, ptr.Deref(stored.Millicores, absent), ptr.Deref(stored.VFs, absent)}
+	amounts := Amounts{absent, ptr.Deref(stored.Millicores, absent), ptr.Deref(stored.VFs, absent), ptr.Deref(stored.GPUs, absent)}
 	if stored.Memory != nil {
 		amounts[Memory] = stored.Memory.Value()
 	}
 	return amounts
 }
 
-func (a Amounts) stored() v1alpha2.GpuAmounts {
-	return v1alpha2.GpuAmounts{Memory: resource.NewQuantity(a[Memory], resource.BinarySI), Millicores: &a[Millicores], VFs: &a[VFs]}
+// Stored returns the amounts as a GpuQuota has them.
+func (a Amounts) Stored() v1alpha2.GpuAmounts {
+	return v1alpha2.GpuAmounts{Memory: resource.NewQuantity(a[Memory], resource.BinarySI), Millicores: &a[Millicores], VFs: &a[VFs], GPUs: &a[GPUs]}
 }
 
-func (a Amounts) plus(b Amounts) Amounts {
+// Plus adds a multiple of other amounts.
+func (a Amounts) Plus(factor int64, b Amounts) Amounts {
 	for r := range a {
-		a[r] += b[r]
+		a[r] += factor * b[r]
 	}
 	return a
 }
-
-func (a Amounts) times(factor int64) Amounts {
-	for r := range a {
-		a[r] *= factor
-	}
-	return a
-}
-
-func (a Amounts) atLeast(b Amounts) Amounts {
-	for r := range a {
-		a[r] = max(a[r], b[r])
-	}
-	return a
-}
-
-// covers reports whether a has at least b of everything.
-func (a Amounts) covers(b Amounts) bool { return a.atLeast(b) == a }

@@ -2,13 +2,11 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
-	"unique"
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,24 +21,13 @@ import (
 
 const celCacheSize = 256
 
-// encodedOffer is a device without its taints. The nodes of a fleet have the same few, which are kept once.
-type encodedOffer = unique.Handle[string]
-
-// digest is what is kept of a ResourceSlice.
-type digest struct {
-	metav1.ObjectMeta
-	pool resourceapi.ResourcePool
-	// offers is by name, since their order changes with every claim.
-	offers []encodedOffer
-}
-
-// Catalog knows the cluster's offers. It starts to watch them when it is first asked, so a cluster with
-// neither parameters nor a quota pays nothing for it.
+// Catalog knows the cluster's offers. It starts to watch them when it is first asked, which only the leader does.
 type Catalog struct {
 	informer cache.SharedIndexInformer
 	handler  cache.ResourceEventHandlerRegistration
 	start    func()
 	cel      *cel.Cache
+	devices  devices
 
 	mu        sync.Mutex
 	listeners []func()
@@ -76,15 +63,15 @@ func (l *Offers) Of(ctx context.Context, class *resourceapi.DeviceClass) [][]*re
 
 // New returns a catalog that works until ctx ends.
 func New(ctx context.Context, client kubernetes.Interface) (*Catalog, error) {
-	c := &Catalog{informer: resourceinformers.NewFilteredResourceSliceInformer(client, 0, nil, func(options *metav1.ListOptions) {
+	c := &Catalog{informer: resourceinformers.NewFilteredResourceSliceInformer(client, 0, cache.Indexers{byPool: poolOf}, func(options *metav1.ListOptions) {
 		options.FieldSelector = resourceapi.ResourceSliceSelectorDriver + "=" + names.Driver
 	})}
 	c.cel = cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true})
 	c.start = sync.OnceFunc(func() { go c.informer.RunWithContext(ctx) })
-	transformErr := c.informer.SetTransform(digestOf)
+	transformErr := c.informer.SetTransform(c.devices.digestOf)
 	registration, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(any) { c.invalidate(true) }, DeleteFunc: func(any) { c.invalidate(true) },
-		UpdateFunc: func(before, after any) { c.invalidate(!slices.Equal(before.(*digest).offers, after.(*digest).offers)) },
+		UpdateFunc: func(before, after any) { c.invalidate(!slices.Equal(before.(*digest).steady, after.(*digest).steady)) },
 	})
 	c.handler = registration
 	return c, errors.Join(transformErr, err)
@@ -108,53 +95,30 @@ func (c *Catalog) invalidate(offersDiffer bool) {
 	}
 }
 
-func digestOf(object any) (any, error) {
-	slice, isSlice := object.(*resourceapi.ResourceSlice)
-	if !isSlice {
-		return object, nil
+// Sync returns once the catalog has read the cluster.
+func (c *Catalog) Sync(ctx context.Context) error {
+	c.start()
+	if !cache.WaitFor(ctx, "", c.handler.HasSyncedChecker()) {
+		return fmt.Errorf("read the ResourceSlices: %w", context.Cause(ctx))
 	}
-	d := &digest{ObjectMeta: metav1.ObjectMeta{Name: slice.Name, ResourceVersion: slice.ResourceVersion}, pool: slice.Spec.Pool}
-	byName := func(a, b resourceapi.Device) int { return cmp.Compare(a.Name, b.Name) }
-	for _, device := range slices.SortedFunc(slices.Values(slice.Spec.Devices), byName) {
-		device.Taints = nil
-		// A default that never fits comes and goes with what is booked.
-		if memory := device.Capacity[names.Memory]; memory.RequestPolicy != nil && memory.RequestPolicy.ValidRange != nil && memory.RequestPolicy.Default.Cmp(memory.Value) > 0 {
-			memory.RequestPolicy.Default, memory.RequestPolicy.ValidRange.Max = new(names.MiB(0)), &memory.Value
-		}
-		encoded, err := device.Marshal()
-		if err != nil {
-			return nil, err
-		}
-		d.offers = append(d.offers, unique.Make(string(encoded)))
-	}
-	return d, nil
+	return nil
 }
 
 // Offers returns the present offers, which callers share.
 func (c *Catalog) Offers(ctx context.Context) (*Offers, error) {
-	c.start()
-	if !cache.WaitFor(ctx, "", c.handler.HasSyncedChecker()) {
-		return nil, fmt.Errorf("read the ResourceSlices: %w", context.Cause(ctx))
+	if err := c.Sync(ctx); err != nil {
+		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current != nil {
 		return c.current, nil
 	}
-	decoded, byNode := map[encodedOffer]*resourceapi.Device{}, map[string][]*resourceapi.Device{}
-	slicesOf := map[resourceapi.ResourcePool]int64{}
+	byNode, slicesOf := map[string][]*resourceapi.Device{}, map[resourceapi.ResourcePool]int64{}
 	for _, object := range c.informer.GetStore().List() {
 		slice := object.(*digest)
 		slicesOf[slice.pool]++
-		for _, encoded := range slice.offers {
-			if decoded[encoded] == nil {
-				decoded[encoded] = &resourceapi.Device{}
-				if err := decoded[encoded].Unmarshal([]byte(encoded.Value())); err != nil {
-					return nil, err
-				}
-			}
-			byNode[slice.pool.Name] = append(byNode[slice.pool.Name], decoded[encoded])
-		}
+		byNode[slice.pool.Name] = append(byNode[slice.pool.Name], slice.steady...)
 	}
 	c.current = &Offers{CEL: c.cel, byClass: map[string]classOffers{}}
 	for pool, count := range slicesOf {

@@ -42,15 +42,15 @@ type Reconciler struct {
 
 // Setup adds the reconciler and its watches.
 func (r *Reconciler) Setup(set *reconciler.Set) error {
-	return errors.Join(kube.Trim(r.Nodes.TypedInformer(), trimNode), set.Add("class", r, controller.Options{},
+	return set.Add("class", r, controller.Options{},
 		reconciler.WatchByName(r.Parameters.TypedInformer()), reconciler.WatchByName(r.Classes.TypedInformer()),
 		reconciler.Watch(r.Nodes.TypedInformer(), func(*corev1.Node) []reconcile.Request {
 			all, _ := r.Classes.Lister().List(labels.Everything())
 			return reconciler.Requests(all)
 		}, func(before, after *corev1.Node) bool {
-			return !equality.Semantic.DeepEqual(before.Status, after.Status)
+			return !servedBy(before).Equal(servedBy(after))
 		}),
-	))
+	)
 }
 
 // Reconcile takes the name of a class.

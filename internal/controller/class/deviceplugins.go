@@ -3,27 +3,26 @@ package class
 import (
 	"context"
 	"fmt"
-	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
-// trimNode keeps those of Intel's GPU resources that a node has any of.
-func trimNode(node *corev1.Node) *corev1.Node {
-	served := maps.Clone(node.Status.Allocatable)
-	maps.DeleteFunc(served, func(name corev1.ResourceName, amount resource.Quantity) bool {
-		return amount.IsZero() || !strings.HasPrefix(string(name), names.Driver+"/")
-	})
-	return &corev1.Node{ObjectMeta: kube.Identity(node), Status: corev1.NodeStatus{Allocatable: served}}
+// servedBy returns those of Intel's GPU resources that a node has any of.
+func servedBy(node *corev1.Node) sets.Set[corev1.ResourceName] {
+	served := sets.New[corev1.ResourceName]()
+	for name, amount := range node.Status.Allocatable {
+		if !amount.IsZero() && strings.HasPrefix(string(name), names.Driver+"/") {
+			served.Insert(name)
+		}
+	}
+	return served
 }
 
 // listDevicePlugins notes on a DeviceClass the nodes where Intel's device plugin still serves its extended
@@ -36,7 +35,7 @@ func (r *Reconciler) listDevicePlugins(ctx context.Context, name string) error {
 	nodes, _ := r.Nodes.Lister().List(labels.Everything())
 	served := sets.New[string]()
 	for _, node := range nodes {
-		if _, has := node.Status.Allocatable[corev1.ResourceName(*class.Spec.ExtendedResourceName)]; has {
+		if servedBy(node).Has(corev1.ResourceName(*class.Spec.ExtendedResourceName)) {
 			served.Insert(node.Name)
 		}
 	}

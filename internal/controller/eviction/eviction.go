@@ -74,6 +74,40 @@ func (e Evictor) Overusing(ctx context.Context, node string, claim *resourceapi.
 	})
 }
 
+// OverQuota evicts a pod that was allocated more than its quota has room for, and has not started, if its
+// replacement can be planned anew. Any other pod waits for room.
+func (e Evictor) OverQuota(ctx context.Context, node string, claim *resourceapi.ResourceClaim, refusal error) error {
+	owner := metav1.GetControllerOfNoCopy(claim)
+	if owner == nil || owner.Kind != "Pod" {
+		return nil
+	}
+	return e.evictIf(ctx, node, claim, "EvictedOverQuota", func(pod *corev1.Pod, state *v1alpha2.GpuAllocationState) (string, bool) {
+		_, reserved := state.Spec.AllocatedClaims[string(claim.UID)]
+		return fmt.Sprintf("claim %s cannot start: %v", claim.Name, refusal), !reserved && pod.UID == owner.UID && !hasStarted(pod) && willBeReplaced(pod)
+	})
+}
+
+// Preempted evicts a victim of the planner, which looks for another if a budget refuses.
+func (e Evictor) Preempted(ctx context.Context, pod v1alpha2.PodReference, why string) error {
+	err := e.Clients.Evict(ctx, pod.Namespace, pod.Name, pod.UID)
+	if err == nil {
+		e.Events.Event(&corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, corev1.EventTypeWarning, "Preempted", "Evicted: "+why)
+	}
+	return unlessGone(pod, err)
+}
+
+// CheckAllowed asks whether a pod could be evicted.
+func (e Evictor) CheckAllowed(ctx context.Context, pod v1alpha2.PodReference) error {
+	return unlessGone(pod, e.Clients.Evict(ctx, pod.Namespace, pod.Name, pod.UID, metav1.DryRunAll))
+}
+
+func unlessGone(pod v1alpha2.PodReference, err error) error {
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return nil
+}
+
 // evictIf reads a claim's live pods on a node and then the node's GpuAllocationState, past the caches. In that
 // order, a pod which started rightly is never taken for one that did not.
 func (e Evictor) evictIf(ctx context.Context, node string, claim *resourceapi.ResourceClaim, reason string, decide func(*corev1.Pod, *v1alpha2.GpuAllocationState) (why string, evict bool)) error {

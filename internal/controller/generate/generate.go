@@ -65,7 +65,7 @@ func IsRefusal(err error) bool {
 
 // ExceedsQuota reports whether a quota has refused a write. Kubernetes gives a ResourceQuota's refusal no typed cause.
 func ExceedsQuota(err error) bool {
-	return apierrors.HasStatusCause(err, v1alpha2.ConditionQuotaExceeded) || apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota: ")
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota: ")
 }
 
 // Reporter keeps the conditions of one kind of parameters, and paces those that are refused.

@@ -37,7 +37,6 @@ type Reconciler struct {
 
 	Parameters     gpuinformers.TypedGpuClaimParametersInformer
 	States         gpuinformers.TypedGpuAllocationStateInformer
-	GpuQuotas      gpuinformers.TypedGpuQuotaInformer
 	Classes        resourceinformers.TypedDeviceClassInformer
 	Claims         resourceinformers.TypedResourceClaimInformer
 	Templates      resourceinformers.TypedResourceClaimTemplateInformer

@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/reconciler"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
@@ -48,10 +47,6 @@ func (r *Reconciler) Setup(set *reconciler.Set) error {
 				}),
 
 			// What can make the API server accept a claim that it has refused.
-			reconciler.Watch(r.GpuQuotas.TypedInformer(), func(q *v1alpha2.GpuQuota) []reconcile.Request { return r.refused(q.Namespace) },
-				func(before, after *v1alpha2.GpuQuota) bool {
-					return before.Generation != after.Generation || quota.Frees(before.Status, after.Status)
-				}),
 			reconciler.Watch(r.ResourceQuotas.TypedInformer(), func(q *corev1.ResourceQuota) []reconcile.Request { return r.refused(q.Namespace) }, freesClaims),
 			reconciler.Watch(r.Namespaces.TypedInformer(), func(n *corev1.Namespace) []reconcile.Request { return r.refused(n.Name) },
 				func(before, after *corev1.Namespace) bool { return !maps.Equal(before.Labels, after.Labels) }),

@@ -12,6 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
+// ByNode is the index of claims and pods by their node.
+const ByNode = "node"
+
 // Watch reconciles the requests of each object that comes or goes, and of both sides of an update that matters.
 // By default, all do.
 func Watch[T cache.Object](informer cache.TypedSharedIndexInformer[T], requests func(T) []reconcile.Request, matters ...func(before, after T) bool) source.Source {

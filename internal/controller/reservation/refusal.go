@@ -15,6 +15,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -39,6 +40,8 @@ func reasonOf(refusal error) string {
 		return reasonNeedsAdmin
 	case errors.Is(refusal, compile.ErrClassNotAllowed):
 		return v1alpha2.ReasonClassNotAllowed
+	case errors.Is(refusal, quota.ErrNotAdmitted):
+		return v1alpha2.ConditionQuotaExceeded
 	case errors.Is(refusal, ledger.ErrConfig):
 		return reasonBadConfig
 	case errors.Is(refusal, errVFFailed):

@@ -12,6 +12,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	resourceinformers "k8s.io/client-go/informers/resource/v1"
 	"k8s.io/client-go/tools/record"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/eviction"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/reconciler"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -31,7 +33,6 @@ import (
 )
 
 const (
-	byNode = "node"
 	// faultPoll is how often a node with stranded GPUs or failed claims is looked at: time passes,
 	// and the pods that may need evicting are not watched.
 	faultPoll = time.Second
@@ -53,6 +54,7 @@ type Reconciler struct {
 	StrandedAfter time.Duration
 
 	States  gpuinformers.TypedGpuAllocationStateInformer
+	Quotas  gpuinformers.TypedGpuQuotaInformer
 	Classes resourceinformers.TypedDeviceClassInformer
 	Claims  resourceinformers.TypedResourceClaimInformer
 
@@ -66,16 +68,26 @@ func (r *Reconciler) Setup(set *reconciler.Set) error {
 	claims := r.Claims.TypedInformer()
 	return errors.Join(
 		claims.AddTypedIndexers(resourceinformers.ResourceClaimIndexers{
-			byNode: func(claim *resourceapi.ResourceClaim) ([]string, error) { return nodesOf(claim), nil },
+			reconciler.ByNode: func(claim *resourceapi.ResourceClaim) ([]string, error) { return ledger.NodesOf(claim), nil },
 		}),
 		set.Add("reservation", r, controller.Options{},
 			reconciler.WatchByName(r.States.TypedInformer()),
-			reconciler.Watch(claims, func(claim *resourceapi.ResourceClaim) []reconcile.Request { return r.requests(nodesOf(claim)) }),
+			reconciler.Watch(claims, func(claim *resourceapi.ResourceClaim) []reconcile.Request { return r.requests(ledger.NodesOf(claim)) }),
+			reconciler.Watch(r.Quotas.TypedInformer(), func(object *v1alpha2.GpuQuota) (requests []reconcile.Request) {
+				for _, id := range object.Status.AdmittedAllocations {
+					requests = append(requests, reconciler.Request(r.Namespace, quota.NodeOf(id)))
+				}
+				return requests
+			}),
+			// A quota that goes may have kept claims waiting on any node.
+			reconciler.Watch(r.Quotas.TypedInformer(), func(*v1alpha2.GpuQuota) []reconcile.Request {
+				return r.requests(claims.GetIndexer().ListIndexFuncValues(reconciler.ByNode))
+			}, func(_, _ *v1alpha2.GpuQuota) bool { return false }),
 			reconciler.Watch(r.Classes.TypedInformer(), func(class *resourceapi.DeviceClass) []reconcile.Request {
 				if !metav1.HasAnnotation(class.ObjectMeta, names.NamespacesAnnotation) {
 					return nil
 				}
-				return r.requests(claims.GetIndexer().ListIndexFuncValues(byNode))
+				return r.requests(claims.GetIndexer().ListIndexFuncValues(reconciler.ByNode))
 			}),
 		),
 	)
@@ -88,18 +100,25 @@ func (r *Reconciler) requests(nodes []string) (requests []reconcile.Request) {
 	return requests
 }
 
-// nodesOf may repeat a node, which neither an index nor a queue minds.
-func nodesOf(claim *resourceapi.ResourceClaim) (nodes []string) {
-	for _, result := range ledger.Results(claim) {
-		nodes = append(nodes, result.Pool)
+// checkQuotas lets a claim through that holds nothing. It is the hard limit: a tenant can lift a gate, and
+// an admission policy can be removed, or lag.
+func (r *Reconciler) checkQuotas(node string, claim *resourceapi.ResourceClaim, here ledger.Claim) error {
+	if len(here.Held) == 0 {
+		return nil
 	}
-	return nodes
+	return quota.CheckAdmitted(r.quotasOf(claim), node, claim)
+}
+
+func (r *Reconciler) quotasOf(claim *resourceapi.ResourceClaim) []*v1alpha2.GpuQuota {
+	quotas, _ := r.Quotas.Lister().GpuQuotas(claim.Namespace).List(labels.Everything())
+	slices.SortFunc(quotas, func(a, b *v1alpha2.GpuQuota) int { return cmp.Compare(a.Name, b.Name) })
+	return quotas
 }
 
 // Reconcile writes a node's reservations, and then deals with the claims that cannot have or keep theirs.
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
 	node, began := request.Name, r.Clock.Now()
-	objects, err := r.Claims.TypedInformer().GetTypedIndexer().ByTypedIndex(byNode, node)
+	objects, err := r.Claims.TypedInformer().GetTypedIndexer().ByTypedIndex(reconciler.ByNode, node)
 	if err != nil {
 		return result, err
 	}
@@ -109,7 +128,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	claims := make([]ledger.Claim, len(objects))
 	for i, object := range objects {
 		claims[i] = ledger.ClaimOn(node, object)
-		claims[i].Barred = r.checkClasses(object)
+		claims[i].Barred = cmp.Or(r.checkClasses(object), r.checkQuotas(node, object, claims[i]))
 	}
 	state, _ := r.States.Lister().GpuAllocationStates(r.Namespace).Get(node)
 	state = cmp.Or(state, &v1alpha2.GpuAllocationState{})
@@ -147,6 +166,9 @@ func (r *Reconciler) enforce(ctx context.Context, node string, claim *resourceap
 	}
 	if slices.ContainsFunc(slices.Collect(maps.Values(state.Spec.OverusingPods)), func(pod v1alpha2.OverusingPod) bool { return pod.Claim == uid }) {
 		err = errors.Join(err, r.Evictor.Overusing(ctx, node, claim))
+	}
+	if errors.Is(refusal, quota.ErrNotAdmitted) && slices.ContainsFunc(r.quotasOf(claim), quota.IsOverdrawn) {
+		err = errors.Join(err, r.Evictor.OverQuota(ctx, node, claim, refusal))
 	}
 	if errors.Is(refusal, ledger.ErrReallocated) {
 		err = errors.Join(err, r.Evictor.Reallocated(ctx, node, claim, overdue))

@@ -40,7 +40,8 @@ type wait struct {
 
 // noteWaits takes a pass over a node, which began at the given time and whose write has ended with err.
 // It returns the claims whose refusal may pass by itself, and so is not worth telling yet: the GpuAllocationState
-// lags behind a pod's end, and more so while one plugin takes over from another.
+// lags behind a pod's end, and more so while one plugin takes over from another. The planner admits an allocation
+// only once it has seen it.
 func (r *Reconciler) noteWaits(node string, began time.Time, state *v1alpha2.GpuAllocationState, claims []ledger.Claim, decision ledger.Decision, err error) (transient sets.Set[string]) {
 	if err != nil && !reconciler.IsConflict(err) {
 		r.Operations.Failed(metrics.Reserve)
@@ -69,5 +70,5 @@ func (r *Reconciler) noteWaits(node string, began time.Time, state *v1alpha2.Gpu
 }
 
 func isTransient(refusal error) bool {
-	return slices.Contains([]string{reasonUnavailable, names.ReasonNodeNotReady}, reasonOf(refusal))
+	return slices.Contains([]string{reasonUnavailable, names.ReasonNodeNotReady, v1alpha2.ConditionQuotaExceeded}, reasonOf(refusal))
 }

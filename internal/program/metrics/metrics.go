@@ -11,7 +11,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/version"
 )
 
-const prefix = "intel_gpu_dra_"
+// Prefix starts the name of each metric.
+const Prefix = "intel_gpu_dra_"
 
 // Operation is a step of a claim's way.
 type Operation string
@@ -57,9 +58,9 @@ type Gauge func(name, help string, value float64, labels ...string)
 // New returns a program's registry. At each scrape, collect reports its gauges.
 func New(collect func(Gauge), operations ...Operation) (*prometheus.Registry, Operations) {
 	o := Operations{
-		total: prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + "operations_total", Help: "Operations on claims, by their result."}, []string{"operation", "result"}),
+		total: prometheus.NewCounterVec(prometheus.CounterOpts{Name: Prefix + "operations_total", Help: "Operations on claims, by their result."}, []string{"operation", "result"}),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: prefix + "operation_duration_seconds", Help: "How long successful operations took.", Buckets: prometheus.ExponentialBuckets(0.001, 2, 17),
+			Name: Prefix + "operation_duration_seconds", Help: "How long successful operations took.", Buckets: prometheus.ExponentialBuckets(0.001, 2, 17),
 		}, []string{"operation"}),
 	}
 	// Series that start at zero let a rate show the first failure.
@@ -84,7 +85,7 @@ func (collect gauges) Collect(out chan<- prometheus.Metric) {
 		for i := 0; i < len(labels); i += 2 {
 			keys, values = append(keys, labels[i]), append(values, labels[i+1])
 		}
-		description := prometheus.NewDesc(prefix+name, help, keys, nil)
+		description := prometheus.NewDesc(Prefix+name, help, keys, nil)
 		kind := prometheus.GaugeValue
 		if strings.HasSuffix(name, "_total") {
 			kind = prometheus.CounterValue

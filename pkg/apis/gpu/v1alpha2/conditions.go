@@ -14,7 +14,7 @@ type ParametersStatus struct {
 // ConditionReady is true while the generated objects match the parameters, and a pod could get what they ask for.
 const ConditionReady = "Ready"
 
-// ConditionQuotaExceeded is present only while a GpuQuota or a ResourceQuota refuses a generated object. Ready is
+// ConditionQuotaExceeded is present only while a ResourceQuota refuses a generated object. Ready is
 // then false with ReasonWriteFailed, and has the same message. Its type is also its reason.
 const ConditionQuotaExceeded = "QuotaExceeded"
 

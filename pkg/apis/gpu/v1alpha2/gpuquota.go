@@ -59,8 +59,10 @@ type GpuQuotaStatus struct {
 	// +listType=atomic
 	// +optional
 	AdmittedAllocations []string `json:"admittedAllocations,omitempty"`
-	// StatesVersion is the resourceVersion of the GpuAllocationStates that were counted. A controller that
-	// has seen less does not count.
+	// ClaimsVersion and StatesVersion are the resourceVersions of the claims and the GpuAllocationStates from
+	// which that list was made. A controller that has seen less leaves the status alone.
+	// +optional
+	ClaimsVersion string `json:"claimsVersion,omitempty"`
 	// +optional
 	StatesVersion string `json:"statesVersion,omitempty"`
 	// Admitted is found only in what an earlier release stored. The next count empties it.

@@ -1,0 +1,153 @@
+package plan
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+)
+
+// overdueAfter is how long past its grace period a pod is still expected to end. Its node may be dead.
+const overdueAfter = time.Minute
+
+// future is the world once the pods that are ending have ended, and each hold's pod has its room. Victims are
+// sought there, so that nobody is evicted for room that is coming anyway.
+type future struct {
+	world
+	// budgets is by namespace.
+	budgets map[string][]*budget
+	// searches has the best eviction on each node, for as long as no budget or quota changes.
+	searches map[searchKey]*eviction
+}
+
+type budget struct {
+	selector labels.Selector
+	allowed  int32
+}
+
+// foresee makes the future, once in a pass.
+func (r *pass) foresee(ctx context.Context) *future {
+	if r.later != nil {
+		return r.later
+	}
+	f := &future{world: world{slices.Clone(r.now.nodes), map[string]*quota.Account{}}, budgets: budgetsOf(r.Budgets), searches: map[searchKey]*eviction{}}
+	for namespace, account := range r.now.accounts {
+		f.accounts[namespace] = account.Clone()
+		f.accounts[namespace].Add(r.lines[namespace].ahead...)
+	}
+	staying := sets.New[types.UID]()
+	for _, pod := range r.Waiting {
+		staying.Insert(pod.UID)
+	}
+	for _, n := range f.nodes {
+		for _, pod := range n.pods {
+			if len(n.gpus)+len(n.holdings) > 0 && !r.isEnding(pod) {
+				staying.Insert(pod.UID)
+			}
+		}
+	}
+	holds := slices.SortedFunc(maps.Values(r.holds), func(a, b *hold) int { return inLine(a.pod, b.pod) })
+	for _, held := range holds {
+		f.spendBudgets(held.toEvict())
+		for _, victim := range held.victims {
+			staying.Delete(victim.UID)
+		}
+	}
+	for i, n := range f.nodes {
+		if len(n.gpus)+len(n.holdings) > 0 {
+			f.end(i, func(uid types.UID) bool { return !staying.Has(uid) })
+		}
+	}
+	r.later = f
+	for _, held := range holds {
+		r.foreseeHold(ctx, held)
+	}
+	return f
+}
+
+func (r *pass) isEnding(pod *Pod) bool {
+	if pod.DeletionTimestamp == nil || !r.Now.Before(pod.DeletionTimestamp.Add(overdueAfter)) {
+		return false
+	}
+	r.againAt(pod.DeletionTimestamp.Add(overdueAfter))
+	return true
+}
+
+// foreseeHold checks again that the pod will run, since things may have changed before the hold took effect.
+func (r *pass) foreseeHold(ctx context.Context, held *hold) {
+	w, near := r.wantOf(ctx, held.pod)
+	n := r.later.nodes[held.node]
+	if w == nil || r.plans[held.pod.UID] != nil || !r.wishesOf(held.pod, near).allows(n) {
+		return
+	}
+	onlyHeld := n.clone()
+	for gpu, uid := range n.gpus {
+		onlyHeld.uses[gpu].blocked = !slices.Contains(held.GPUs, uid)
+	}
+	devices := r.allocate(ctx, n.hardware, r.demandOf(ctx, w.shape, w.key), onlyHeld)
+	if line := r.lines[held.Namespace]; devices != nil && (line == nil || r.later.accounts[held.Namespace].Fits(line.quotas, chargesOf(devices))) {
+		held.devices = devices
+		r.later.add(held.node, held.pod, w.holdings(devices))
+	}
+}
+
+// end takes some pods off a node.
+func (f *future) end(node int, ends func(types.UID) bool) {
+	var freed []holding
+	f.nodes[node], freed = f.nodes[node].without(ends)
+	for _, held := range freed {
+		if account := f.accounts[held.namespace]; account != nil {
+			account.Remove(chargesOf(held.devices)...)
+		}
+	}
+}
+
+func budgetsOf(objects []*policyv1.PodDisruptionBudget) map[string][]*budget {
+	budgets := map[string][]*budget{}
+	for _, object := range objects {
+		selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector)
+		if err != nil {
+			continue
+		}
+		b := &budget{selector: selector}
+		if object.Status.ObservedGeneration >= object.Generation {
+			b.allowed = object.Status.DisruptionsAllowed
+		}
+		budgets[object.Namespace] = append(budgets[object.Namespace], b)
+	}
+	return budgets
+}
+
+func (f *future) budgetsOf(pod *Pod) []*budget {
+	return slices.DeleteFunc(slices.Clone(f.budgets[pod.Namespace]), func(b *budget) bool { return !b.selector.Matches(labels.Set(pod.Labels)) })
+}
+
+// withinBudgets also knows that the Eviction API refuses a pod with two budgets.
+func (f *future) withinBudgets(pods []*Pod) bool {
+	spent := map[*budget]int32{}
+	for _, pod := range pods {
+		for i, b := range f.budgetsOf(pod) {
+			if spent[b]++; i > 0 || spent[b] > b.allowed {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (f *future) spendBudgets(pods []*Pod) {
+	for _, pod := range pods {
+		for _, b := range f.budgetsOf(pod) {
+			b.allowed--
+			clear(f.searches)
+		}
+	}
+}

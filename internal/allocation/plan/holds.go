@@ -1,0 +1,148 @@
+package plan
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	// holdSlack is how long a hold outlasts its victims' grace period.
+	holdSlack = time.Minute
+	// pausedFor keeps a pod that did not take its room from evicting again and again.
+	pausedFor = 10 * time.Minute
+	sparedFor = time.Minute
+)
+
+// hold is a preemption that is under way. All of it is in a GpuAllocationState, so a new leader goes on with
+// the same victims.
+type hold struct {
+	v1alpha2.GpuHold
+	pod *Pod
+	// node is an index of the nodes.
+	node int
+	// victims are those that are not gone yet.
+	victims []*Pod
+	// devices is what the pod will get, or nil if it no longer would. It is set with the future.
+	devices []device
+}
+
+// findHolds releases those that have served, or cannot.
+func (r *pass) findHolds() {
+	r.holds = map[types.UID]*hold{}
+	for i, n := range r.now.nodes {
+		if len(n.state.Spec.Holds) == 0 {
+			continue
+		}
+		var taken []string
+		for _, key := range slices.Sorted(maps.Keys(n.state.Spec.Holds)) {
+			uid, held := types.UID(key), &hold{GpuHold: n.state.Spec.Holds[key], node: i}
+			held.pod = r.podOf(held.Namespace, held.Name, uid)
+			for _, victim := range held.Victims {
+				if pod := r.podOf(victim.Namespace, victim.Name, victim.UID); pod != nil {
+					held.victims = append(held.victims, pod)
+				}
+			}
+			lapsed := !r.Now.Before(held.Until.Time)
+			if lapsed && len(held.victims) == 0 && held.pod != nil {
+				r.paused[uid] = r.Now.Add(pausedFor)
+			}
+			// Only two leaders at once make a second hold for a pod or a GPU.
+			isSecond := r.holds[uid] != nil || slices.ContainsFunc(held.GPUs, func(gpu string) bool { return slices.Contains(taken, gpu) })
+			if lapsed || isSecond || held.pod == nil || held.pod.Node != "" || held.pod.DeletionTimestamp != nil ||
+				slices.ContainsFunc(held.toEvict(), func(pod *Pod) bool { return !r.spared[pod.UID].IsZero() }) {
+				r.result.Holds = append(r.result.Holds, HoldChange{Node: n.name, Pod: uid})
+				continue
+			}
+			r.holds[uid], taken = held, append(taken, held.GPUs...)
+			r.againAt(held.Until.Time)
+		}
+	}
+}
+
+func (h *hold) toEvict() []*Pod {
+	return slices.DeleteFunc(slices.Clone(h.victims), func(pod *Pod) bool { return pod.DeletionTimestamp != nil })
+}
+
+// besideHolds returns a node as a pod finds it, without what is held there for others.
+func (r *pass) besideHolds(index int, pod *Pod) *node {
+	n := r.now.nodes[index]
+	for _, held := range r.holds {
+		if held.node != index || held.pod.UID == pod.UID {
+			continue
+		}
+		beside := *n
+		beside.load, beside.options = n.clone(), nil
+		if r.plans[held.pod.UID] == nil {
+			beside.free = beside.free.plus(-1, held.pod.requests)
+		}
+		for gpu, uid := range n.gpus {
+			beside.uses[gpu].blocked = beside.uses[gpu].blocked || slices.Contains(held.GPUs, uid)
+		}
+		n = &beside
+	}
+	return n
+}
+
+// isHeld reports whether one of some devices is on a GPU that is held.
+func (r *pass) isHeld(index int, devices []device) bool {
+	for _, held := range r.holds {
+		if held.node == index && slices.ContainsFunc(r.now.nodes[index].gpusOf(devices), func(uid string) bool { return slices.Contains(held.GPUs, uid) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// followHold takes the next step of a preemption.
+func (r *pass) followHold(ctx context.Context, held *hold, w *want) {
+	n, uid, tolerated := r.now.nodes[held.node], held.pod.UID, w.toleratesHold()
+	r.fenced = r.fenced || !tolerated
+	change := HoldChange{Node: n.name, Pod: uid}
+	switch planned := r.plans[uid]; {
+	case planned != nil && planned.node != n.name:
+		r.result.Holds = append(r.result.Holds, change)
+	case planned != nil && !tolerated && len(held.GPUs) > 0:
+		// The hold stays on record until the pod is bound, to keep pods that are behind it gated.
+		change.Hold = held.DeepCopy()
+		change.Hold.GPUs = nil
+		r.result.Holds = append(r.result.Holds, change)
+	case planned != nil, r.disputed[uid], len(w.claims) == 0, r.hasExtendedClaim(held.pod):
+	default:
+		r.foresee(ctx)
+		if held.devices == nil || len(held.GPUs) == 0 || !r.keepsItsQuota(held) {
+			r.result.Holds = append(r.result.Holds, change)
+			return
+		}
+		if line := r.lines[held.Namespace]; line != nil {
+			line.promised.Add(chargesOf(held.devices)...)
+		}
+		if victims := held.toEvict(); len(victims) > 0 && held.isPublished(n) {
+			r.result.Evictions = append(r.result.Evictions, Eviction{For: held.pod, Node: n.name, Victims: victims})
+		}
+	}
+}
+
+// keepsItsQuota is false once the room has been promised to a pod that is ahead in line.
+func (r *pass) keepsItsQuota(held *hold) bool {
+	line := r.lines[held.Namespace]
+	if line == nil {
+		return true
+	}
+	account, charges := r.later.accounts[held.Namespace], chargesOf(held.devices)
+	account.Remove(charges...)
+	defer account.Add(charges...)
+	return account.Fits(line.quotas, charges)
+}
+
+// isPublished reports whether the node's offers have the hold's taint. Until then another pod could take the room.
+func (h *hold) isPublished(n *node) bool {
+	return n.state.Spec.Holds[string(h.pod.UID)].Name != "" && !slices.ContainsFunc(n.offers, func(o offer) bool {
+		return o.gpu >= 0 && slices.Contains(h.GPUs, o.kind.gpu) && o.heldFor != h.pod.UID
+	})
+}

@@ -1,0 +1,124 @@
+package planner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+const (
+	writers = 16
+	// maxUnplaced keeps a burst of pods that have to wait from holding up one that need not.
+	maxUnplaced = 128
+)
+
+// podChange is what has to be written of a decision.
+type podChange struct {
+	plan.Decision
+	// status is nil if that stays as it is.
+	status *corev1apply.PodStatusApplyConfiguration
+	ungate bool
+}
+
+func changeFor(decision plan.Decision, now metav1.Time) podChange {
+	pod, status := decision.Pod, corev1apply.PodStatus()
+	// Once the scheduler has the pod, a nomination that is there may be its own.
+	if nominated := pod.Unscheduled.Status.NominatedNodeName; nominated != decision.Node && (pod.IsGated() || nominated == "") {
+		status.WithNominatedNodeName(decision.Node)
+	}
+	condition := corev1apply.PodCondition().WithType(quota.ConditionRoom).WithMessage(decision.OverQuota).WithLastTransitionTime(now)
+	switch waits := pod.Condition(quota.ConditionRoom).Status == corev1.ConditionFalse; {
+	case !waits && decision.OverQuota != "":
+		status.WithConditions(condition.WithStatus(corev1.ConditionFalse).WithReason(v1alpha2.ConditionQuotaExceeded))
+	case waits && decision.OverQuota == "":
+		status.WithConditions(condition.WithStatus(corev1.ConditionTrue).WithReason(""))
+	}
+	if status.NominatedNodeName == nil && status.Conditions == nil {
+		status = nil
+	}
+	return podChange{decision, status, pod.IsGated() && !decision.KeepGate}
+}
+
+// writePods hands each node's pods to the scheduler in the order in which they were planned, and those with no node
+// last, so that they take no room that is planned for another. Its own writes bring it back for what it leaves.
+func (r *Reconciler) writePods(ctx context.Context, decisions []plan.Decision, unsaved sets.Set[string]) error {
+	var placed, unplaced [][]podChange
+	for _, decision := range decisions {
+		change := changeFor(decision, metav1.NewTime(r.Clock.Now()))
+		if change.status == nil && !change.ungate || unsaved.Has(decision.Pod.Namespace) {
+			continue
+		}
+		switch i := slices.IndexFunc(placed, func(changes []podChange) bool { return changes[0].Node == change.Node }); {
+		case i >= 0:
+			placed[i] = append(placed[i], change)
+		case change.Node != "":
+			placed = append(placed, []podChange{change})
+		case len(unplaced) < maxUnplaced:
+			unplaced = append(unplaced, []podChange{change})
+		}
+	}
+	return errors.Join(r.writeInOrder(ctx, placed), r.writeInOrder(ctx, unplaced))
+}
+
+// writeInOrder goes on past a pod that cannot be written.
+func (r *Reconciler) writeInOrder(ctx context.Context, sequences [][]podChange) error {
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(writers)
+	for _, changes := range sequences {
+		group.Go(func() (err error) {
+			for _, change := range changes {
+				written, writeErr := r.writePod(ctx, change)
+				if client.IgnoreNotFound(writeErr) != nil {
+					err = errors.Join(err, fmt.Errorf("update pod %s/%s: %w", change.Pod.Namespace, change.Pod.Name, writeErr))
+				} else if writeErr == nil {
+					mu.Lock()
+					r.writtenPods[written.UID] = plan.NewPod(written)
+					mu.Unlock()
+				}
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func (r *Reconciler) writePod(ctx context.Context, change podChange) (pod *corev1.Pod, err error) {
+	pod = change.Pod.Unscheduled
+	if change.status != nil {
+		patch := corev1apply.Pod(pod.Name, pod.Namespace).WithUID(pod.UID).WithStatus(change.status)
+		if !change.Pod.IsGated() {
+			// The scheduler may be binding it.
+			patch.WithResourceVersion(pod.ResourceVersion)
+		}
+		encoded, _ := json.Marshal(patch) // API types always encode.
+		if pod, err = r.Clients.Core.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, encoded, metav1.PatchOptions{}, "status"); err != nil {
+			return nil, err
+		}
+		if change.OverQuota != "" && change.status.Conditions != nil {
+			r.Events.Event(pod, corev1.EventTypeWarning, v1alpha2.ConditionQuotaExceeded, change.OverQuota)
+		}
+	}
+	if !change.ungate {
+		return pod, nil
+	}
+	if pod, err = r.Clients.LiftGate(ctx, pod); err == nil {
+		r.Metrics.countUngated(change.Node != "")
+	}
+	return pod, err
+}
