@@ -116,6 +116,8 @@ const (
 	AttrDrivers = "drivers"
 	// AttrMemoryEnforced is true if the kernel keeps a claim to the memory that it names.
 	AttrMemoryEnforced = "memoryEnforced"
+	// AttrDeferred is true for the VF offers of an idle GPU while those of a larger GPU are to be tried first.
+	AttrDeferred = "deferred"
 )
 
 // The capacities of an offer.

@@ -210,6 +210,10 @@ func (s surroundings) alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) 
 		tiers[0].millicores = max(1, spec.Millicores)
 	case w.mode == v1alpha2.ModeVF && spec.Millicores == 0:
 		tiers = timeTiers(spec.Memory, s.gpus)
+		// A tie has no room for the names of more alternatives.
+		if spec.Count <= maxFreeGroups {
+			tiers = deferredLast(tiers)
+		}
 	}
 	subrequests := make([]resourceapi.DeviceSubRequest, len(tiers))
 	for i, t := range tiers {

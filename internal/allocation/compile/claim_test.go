@@ -128,11 +128,18 @@ func TestAClassOfOtherNamespacesIsNotUsed(t *testing.T) {
 	assert.Equal(t, "a whole GPU", claim.Summary)
 }
 
-func TestTheTierThatMostGPUsMeetComesFirst(t *testing.T) {
-	for memory, want := range map[uint64]string{2048: "vf", 3072: "vf", 8192: "vf-half"} {
-		claim, err := compile.Claim("ml", claimSpec{Type: "vf", Memory: memory}, newCluster(t, sriov.Exact, sim.GPU{Preset: "flex-140"}, flex170, arcB60))
-		assert.NoError(t, err)
-		assert.Equal(t, want, claim.Spec.Devices.Requests[0].FirstAvailable[0].Name)
+func TestThereIsATierForEachSizeOfGPUThatTheClusterHas(t *testing.T) {
+	c := newCluster(t, sriov.Exact, sim.GPU{Preset: "flex-140"}, flex170, arcB60)
+	for memory, want := range map[uint64][]string{
+		2048: {"vf-quarter", "vf", "vf-quarter-deferred"},
+		4096: {"vf-half", "vf-quarter", "vf", "vf-half-deferred", "vf-quarter-deferred"},
+		8192: {"vf-half", "vf-quarter", "vf-half-deferred"},
+	} {
+		var got []string
+		for _, way := range c.compiled(t, claimSpec{Type: "vf", Memory: memory}).Devices.Requests[0].FirstAvailable {
+			got = append(got, way.Name)
+		}
+		assert.Equal(t, want, got)
 	}
 }
 

@@ -13,12 +13,8 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
 
-const (
-	// smallestPoolMiB is less than any GPU has for its VFs.
-	smallestPoolMiB = 4096
-	// usualPoolMiB is less than most have.
-	usualPoolMiB = 13000
-)
+// smallestPoolMiB is less than any GPU has for its VFs.
+const smallestPoolMiB = 4096
 
 // tier is a subrequest for the offers that meet some conditions.
 type tier struct {
@@ -52,35 +48,45 @@ func timeTiers(memory uint64, gpus []v1alpha2.AllocatableGpu) []tier {
 			}
 		}
 	}
-	if len(divisors) <= 1 {
-		only := tier{name: string(v1alpha2.ModeVF)}
-		if divisor, _ := divisors.PopAny(); divisor > 0 {
-			only.millicores = sriov.Millicores / divisor
-		}
-		return []tier{only}
+	// From the smallest GPUs to the largest, as a node orders its idle ones.
+	met := slices.DeleteFunc([]uint64{2, 4, 0}, func(divisor uint64) bool { return !divisors.Has(divisor) })
+	if len(met) == 0 {
+		met = []uint64{0}
 	}
 	onDemand := fmt.Sprintf("%s == %q", attribute(names.AttrMode), v1alpha2.ModeVF)
-	var tiers []tier
-	var above []string
-	for _, part := range []struct {
-		name    string
-		divisor uint64
-	}{{"vf-half", 2}, {"vf-quarter", 4}} {
-		if pool := memory * part.divisor; pool > smallestPoolMiB {
-			tiers = append(tiers, tier{part.name, slices.Concat([]string{onDemand, memoryIs("<=", pool)}, above), sriov.Millicores / part.divisor})
-			above = []string{memoryIs(">", pool)}
+	tiers := make([]tier, len(met))
+	for i, divisor := range met {
+		t := tier{name: string(v1alpha2.ModeVF)}
+		if divisor > 0 {
+			t.millicores = sriov.Millicores / divisor
 		}
-	}
-	rest := tier{name: string(v1alpha2.ModeVF)}
-	if above != nil {
-		rest.conditions = []string{anyOf([]string{"!(" + onDemand + ")", above[0]})}
-	}
-	// The scheduler passes over every offer for a tier that none meets, so the likeliest goes first.
-	tiers = append(tiers, rest)
-	if 4*memory < usualPoolMiB {
-		slices.Reverse(tiers)
+		if divisor > 0 && len(met) > 1 {
+			t.name, t.conditions = map[uint64]string{2: "vf-half", 4: "vf-quarter"}[divisor], []string{onDemand}
+		}
+		if i < len(met)-1 {
+			t.conditions = append(t.conditions, memoryIs("<=", memory*divisor))
+		}
+		if i > 0 && divisor > 0 {
+			t.conditions = append(t.conditions, memoryIs(">", memory*met[i-1]))
+		} else if i > 0 {
+			t.conditions = []string{anyOf([]string{"!(" + onDemand + ")", memoryIs(">", memory*met[i-1])})}
+		}
+		tiers[i] = t
 	}
 	return tiers
+}
+
+// deferredLast moves the deferred GPUs of each tier behind the last tier. Otherwise a claim would open an
+// idle GPU of an early tier, although it fits a larger GPU that is in use.
+func deferredLast(tiers []tier) []tier {
+	// The plugin of an earlier release publishes no such attribute.
+	deferred := fmt.Sprintf("(has(%[1]s) && %[1]s)", attribute(names.AttrDeferred))
+	all := slices.Clone(tiers)
+	for i, t := range tiers[:len(tiers)-1] {
+		all[i].conditions = slices.Concat(t.conditions, []string{"!" + deferred})
+		all = append(all, tier{t.name + "-deferred", slices.Concat([]string{deferred}, t.conditions), t.millicores})
+	}
+	return all
 }
 
 // separateRequests makes a request for each device, because one request takes at most one VF of an offer.

@@ -67,6 +67,7 @@ func (f Features) attributes(l listing, health string) map[resourceapi.Qualified
 		names.AttrVFIO:           flag(l.offer.VFIO),
 		names.AttrSharedDevNum:   number(int(max(1, l.SharedDevNum))),
 		names.AttrMemoryEnforced: flag(memoryEnforced),
+		names.AttrDeferred:       flag(l.deferred),
 		names.AttrIndex:          number(l.index),
 		names.AttrVFCount:        number(l.offer.VFCount),
 

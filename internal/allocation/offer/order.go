@@ -49,14 +49,22 @@ type listing struct {
 	offer Offer
 	// index is the GPU's place among the node's.
 	index int
+	// deferred is the attribute of that name.
+	deferred bool
 }
 
-// Ranking returns the names of the offers, from the one to try first.
-func (s Set) Ranking(view View) []string {
-	var ranking []string
+// Place is what an offer's place among the node's comes to.
+type Place struct {
+	Name     string
+	Deferred bool
+}
+
+// Ranking returns the offers, from the one to try first.
+func (s Set) Ranking(view View) []Place {
+	var ranking []Place
 	for _, group := range s.listings(view) {
 		for _, l := range group {
-			ranking = append(ranking, l.offer.Name)
+			ranking = append(ranking, Place{l.offer.Name, l.deferred})
 		}
 	}
 	return ranking
@@ -65,14 +73,40 @@ func (s Set) Ranking(view View) []string {
 func (v View) order(listings []listing) {
 	slices.SortStableFunc(listings, func(a, b listing) int {
 		return cmp.Or(
-			slices.Compare(kind(a), kind(b)),
+			cmp.Compare(modeRank(a.offer), modeRank(b.offer)),
+			falseFirst(v.isOpen(b), v.isOpen(a)),
+			falseFirst(a.Integrated, b.Integrated),
+			// Equal VFs waste memory.
+			falseFirst(a.offer.Sizing == sriov.Equal, b.offer.Sizing == sriov.Equal),
+			slices.Compare(v.equalSize(a), v.equalSize(b)),
 			slices.Compare(preference(a.GPU, v.usageIn(a)), preference(b.GPU, v.usageIn(b))),
-			cmp.Compare(v.effort(a), v.effort(b)),
+			falseFirst(v.takesWork(a), v.takesWork(b)),
+			cmp.Compare(vfMemory(a), vfMemory(b)),
 			cmp.Compare(a.index, b.index),
 			cmp.Compare(b.offer.VFCount, a.offer.VFCount),
 		)
 	})
+	v.deferSmallerGPUs(listings)
 }
+
+// deferSmallerGPUs marks the idle GPUs that come after a larger one. A VF claim that leaves its time to the
+// GPU has an alternative for each size of GPU, from the smallest, and the scheduler heeds that order before ours.
+func (v View) deferSmallerGPUs(listings []listing) {
+	var largestOpen, largestGPU uint64
+	for i, l := range listings {
+		switch {
+		case l.offer.Mode != v1alpha2.ModeVF || l.Policy == Balanced:
+		case v.isOpen(l):
+			largestOpen = max(largestOpen, l.offer.MemoryMiB.Total)
+		default:
+			listings[i].deferred = l.offer.MemoryMiB.Total < largestOpen || l.MemoryMiB < largestGPU
+			largestGPU = max(largestGPU, l.MemoryMiB)
+		}
+	}
+}
+
+// isOpen reports whether a claim would join others on a packed GPU.
+func (v View) isOpen(l listing) bool { return l.Policy != Balanced && v.usageIn(l) != Usage{} }
 
 // usageIn returns a GPU's usage if that is in the offer's mode. Otherwise the offer cannot be had until the
 // GPU is idle, and so takes the place now that it will need then.
@@ -83,14 +117,11 @@ func (v View) usageIn(l listing) Usage {
 	return Usage{}
 }
 
-// effort is 1 if VFs must be made or removed before an offer can be used, and otherwise 0. VFs that are only
-// reserved count, so that their arrival costs no second write.
-func (v View) effort(l listing) int {
+// takesWork reports whether VFs must be made or removed before an offer can be used. VFs that are only
+// reserved count as made, so that their arrival costs no second write.
+func (v View) takesWork(l listing) bool {
 	hasVFs := v.WithVFs.Has(l.UID) || v.Usage[l.UID].VFCount > 0
-	if l.offer.Mode != names.ModeAdmin && hasVFs != (l.offer.Mode == v1alpha2.ModeVF) {
-		return 1
-	}
-	return 0
+	return l.offer.Mode != names.ModeAdmin && hasVFs != (l.offer.Mode == v1alpha2.ModeVF)
 }
 
 // preference is lower for a GPU to try sooner. Idle GPUs have 0, so they come after packed GPUs
@@ -110,24 +141,34 @@ func preference(gpu GPU, used Usage) []float64 {
 	return []float64{memory, time}
 }
 
-// kind ranks offers regardless of use: by mode, discrete before integrated, exact before equal,
-// which wastes memory, and small equal VFs before large ones.
-func kind(l listing) []uint64 {
-	rank := make([]uint64, 4)
-	switch l.offer.Mode {
-	case v1alpha2.ModeShared:
-		rank[0] = 1
-	case v1alpha2.ModeVF:
-		rank[0] = 2
-	case names.ModeAdmin:
-		rank[0] = 3
-	case v1alpha2.ModeWhole, v1alpha2.ModeMonitor:
+// equalSize puts small equal VFs before large ones, except between idle packed GPUs. In a burst the slices do
+// not show which of those are opened, so each must be tried in all its sizes before the next.
+func (v View) equalSize(l listing) []uint64 {
+	if l.offer.Sizing != sriov.Equal || l.Policy != Balanced && !v.isOpen(l) {
+		return nil
 	}
-	if l.Integrated {
-		rank[1] = 1
+	return []uint64{l.offer.MemoryMiB.Default, l.offer.Millicores.Default}
+}
+
+// vfMemory has VFs open the smallest GPU first, as the alternatives of a claim do. Claims of different sizes
+// then agree on the GPU, also in a burst.
+func vfMemory(l listing) uint64 {
+	if l.offer.Mode != v1alpha2.ModeVF {
+		return 0
 	}
-	if l.offer.Sizing == sriov.Equal {
-		rank[2], rank[3] = 1+l.offer.MemoryMiB.Default, l.offer.Millicores.Default
+	return l.MemoryMiB
+}
+
+func modeRank(offer Offer) int {
+	return slices.Index([]v1alpha2.Mode{v1alpha2.ModeWhole, v1alpha2.ModeShared, v1alpha2.ModeVF, names.ModeAdmin}, offer.Mode)
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
 	}
-	return rank
+	return 1
 }

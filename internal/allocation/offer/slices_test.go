@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim/simtest"
@@ -53,9 +54,14 @@ func TestSlices(t *testing.T) {
 		"packed can go by millicores":             {machine{gpus: two.gpus, resource: offer.Millicores}, uneven, secondFirst},
 		"balanced puts the emptiest memory first": {machine{gpus: two.gpus, policy: offer.Balanced}, uneven, secondFirst},
 		"balanced can go by millicores":           {machine{gpus: two.gpus, policy: offer.Balanced, resource: offer.Millicores}, uneven, firstFirst},
-		"small equal VFs come first, whatever is in use": {
-			machine{gpus: two.gpus, equal: true, counts: []int{2, 8}}, offer.View{Features: allFeatures, Usage: map[string]offer.Usage{secondUID: {Millicores: 500, VFCount: 2}}},
-			"03.0 04.0 03.0-shared 04.0-shared 04.0-vf8 03.0-vf8 04.0-vf2 03.0-vf2 03.0-admin 04.0-admin monitor",
+		"if balanced, small equal VFs come first": {
+			machine{gpus: two.gpus, equal: true, counts: []int{2, 8}, policy: offer.Balanced}, offer.View{Features: allFeatures, Usage: map[string]offer.Usage{secondUID: {Millicores: 500, VFCount: 2}}},
+			"03.0 04.0 03.0-shared 04.0-shared 03.0-vf8 04.0-vf8 03.0-vf2 04.0-vf2 03.0-admin 04.0-admin monitor",
+		},
+		"if packed, they do among the GPUs in use": {
+			machine{gpus: two.gpus, equal: true, counts: []int{2, 8}},
+			offer.View{Features: allFeatures, Usage: map[string]offer.Usage{firstUID: {MemoryMiB: 6770, VFCount: 2}, secondUID: {MemoryMiB: 1692, VFCount: 8}}},
+			"03.0 04.0 03.0-shared 04.0-shared 03.0-vf8 04.0-vf8 03.0-vf2 04.0-vf2 03.0-admin 04.0-admin monitor",
 		},
 		"whole GPUs and shares avoid lingering VFs": {two, offer.View{Features: allFeatures, WithVFs: sets.New(firstUID)}, vfsOnFirst},
 		"they do so before the last VF has ended":   {two, offer.View{Features: allFeatures, Usage: map[string]offer.Usage{firstUID: {Millicores: 62, VFCount: 16}}}, vfsOnFirst},
@@ -176,4 +182,32 @@ func TestEveryOfferIsWellFormed(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestOnlyAnIdleGPUBehindALargerOneIsDeferred(t *testing.T) {
+	const b60 = "0000:04:00.0-0xe211"
+	mixed := []sim.GPU{flex[0], {Preset: "arc-pro-b60"}}
+	inUse := offer.Usage{MemoryMiB: 1024, Millicores: 100, VFCount: 7}
+	for name, test := range map[string]struct {
+		machine
+		view offer.View
+		want string
+	}{
+		"behind VFs in use":        {machine{gpus: mixed}, offer.View{Usage: map[string]offer.Usage{b60: inUse}}, "03.0-vf16 03.0-vf15"},
+		"behind VFs that linger":   {machine{gpus: mixed}, offer.View{WithVFs: sets.New(b60)}, "03.0-vf16 03.0-vf15"},
+		"not while it is in use":   {machine{gpus: mixed}, offer.View{Usage: map[string]offer.Usage{b60: inUse, firstUID: {Millicores: 62, VFCount: 16}}}, ""},
+		"not on an idle node":      {machine{gpus: []sim.GPU{mixed[1], mixed[0]}}, offer.View{}, ""},
+		"not behind its own model": {machine{gpus: []sim.GPU{flex[0], flex[0]}}, offer.View{Usage: map[string]offer.Usage{secondUID: inUse}}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			test.view.Features = allFeatures
+			var got []string
+			for _, device := range test.build(t).Slices(test.view)[0].Devices {
+				if *device.Attributes[names.AttrDeferred].BoolValue {
+					got = append(got, short(device.Name))
+				}
+			}
+			assert.Equal(t, test.want, strings.Join(got, " "))
+		})
+	}
 }
