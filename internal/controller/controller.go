@@ -28,7 +28,9 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/class"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/eviction"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/gate"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/generate"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/installation"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/parameters"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/planner"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/reconciler"
@@ -166,6 +168,10 @@ func (c *Controller) setup(ctx context.Context) (_ []factory, webhooks []func(co
 			Parameters: gpus.GpuClaimParameters(), States: states, Classes: classes, Claims: claims, Templates: templates,
 			Namespaces: core.Namespaces(), ResourceQuotas: core.ResourceQuotas(), WaitingPods: unscheduled.Core().V1().Pods(),
 		}).Setup(set),
+		(&gate.Reconciler{
+			Clients: clients, Namespace: config.Namespace, Gates: gpus.GpuGates(), Parameters: gpus.GpuClaimParameters(), Classes: classes, Claims: claims, Templates: templates,
+		}).Setup(set),
+		set.Manager.Add(installation.OldWebhookRemover{Clients: clients}),
 		(&reservation.Reconciler{
 			Clients: clients, Clock: config.Clock, Events: events, Operations: c.operations, Namespace: config.Namespace, StrandedAfter: config.StrandedAfter,
 			Evictor: evictor, States: states, Quotas: gpus.GpuQuotas(), Classes: classes, Claims: claims,

@@ -198,7 +198,7 @@ func (d *drain) pods(ctx context.Context, offers sets.Set[string]) (pods []corev
 			switch isLate := len(d.seen) > 0 && !d.seen.Has(pod.UID); {
 			case len(held) == 0 || slices.Contains(pods, pod):
 			// To evict it would only bring the next.
-			case isLate && (d.seen.Has(claim.UID) || len(held[0].Tolerations) > 0):
+			case isLate && (d.seen.Has(claim.UID) || slices.ContainsFunc(held[0].Tolerations, isFromTheUser)):
 				return nil, fmt.Errorf("pod %s/%s has come in spite of the taint, because its claim %s is shared or tolerates it; scale its workload down", pod.Namespace, pod.Name, claim.Name)
 			default:
 				pods, seen = append(pods, pod), append(seen, pod.UID, claim.UID)
@@ -207,6 +207,11 @@ func (d *drain) pods(ctx context.Context, offers sets.Set[string]) (pods []corev
 	}
 	d.seen.Insert(seen...)
 	return pods, nil
+}
+
+// isFromTheUser is false for the toleration that admission gives to every pod's claim.
+func isFromTheUser(toleration resourceapi.DeviceToleration) bool {
+	return toleration.Key != names.HeldFor
 }
 
 func (d *drain) evict(ctx context.Context, pod corev1.ObjectReference) error {

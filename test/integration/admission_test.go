@@ -34,6 +34,7 @@ func TestEachNodeStateFieldHasOneWriter(t *testing.T) {
 		fail     = "{spec: {failedClaims: {uid: why}}}"
 		finalize = "{metadata: {finalizers: [example.com/hold]}}"
 		ready    = "{conditions: [{type: Ready, status: 'True', reason: AsExpected, message: '', lastTransitionTime: '2026-01-01T00:00:00Z'}]}"
+		preempt  = "{spec: {holds: {uid: {namespace: a, name: b, until: '2026-01-01T00:00:00Z'}}}}"
 		hold     = "{spec: {taintedDevices: {a: {reasons: {HeldWithoutAllocation: true}}}}}"
 	)
 	for sentence, c := range map[string]struct {
@@ -63,6 +64,8 @@ func TestEachNodeStateFieldHasOneWriter(t *testing.T) {
 		"a plugin adds no finalizer":                 {own, finalize, "finalizers"},
 		"the controller adds no finalizer":           {lead, finalize, "finalizers"},
 		"a token of no node writes nothing":          {shared.as(serviceAccount("kubelet-plugin"), nil), prepare, "its own node"},
+		"a plugin cannot hold GPUs for a pod":        {own, preempt, "only the controller"},
+		"the controller holds GPUs for a pod":        {lead, preempt, ""},
 		"a plugin cannot reserve":                    {own, reserve, "only the controller"},
 		"a plugin cannot raise the held reason":      {own, hold, "only by its owner"},
 		"a plugin cannot lift an admin's taint":      {own, "{spec: {taintedDevices: {a: null}}}", "only by its owner"},
@@ -119,6 +122,8 @@ func TestANodesTokenLeavesAnotherNodeAlone(t *testing.T) {
 		refusedWith("forbidden", states.Delete(t.Context(), n.name, metav1.DeleteOptions{DryRun: try})),
 		refusedWith("forbidden", errorOf(states.Update(t.Context(), n.state(t), metav1.UpdateOptions{DryRun: try}))),
 		refusedWith("only the controller", dryRun(t.Context(), other, statesPath, gpuObject("GpuAllocationState", "other", "spec: {allocatedClaims: {a: {gpus: []}}}"))),
+		refusedWith("only the controller", dryRun(t.Context(), other, statesPath,
+			gpuObject("GpuAllocationState", "other", "spec: {holds: {uid: {namespace: a, name: b, until: '2026-01-01T00:00:00Z'}}}"))),
 	))
 }
 
@@ -181,6 +186,7 @@ func TestEditorsManageClaimParametersOnly(t *testing.T) {
 	})
 	assert.NoError(t, refusedWith("forbidden", dryRun(t.Context(), editor, here+"/gpuallocationstates", gpuObject("GpuAllocationState", "a", ""))))
 	assert.NoError(t, refusedWith("forbidden", dryRun(t.Context(), editor, gpuAPI+"/gpuclassparameters", gpuObject("GpuClassParameters", "a", ""))))
+	assert.NoError(t, refusedWith("forbidden", dryRun(t.Context(), editor, here+"/gpugates", gpuObject("GpuGate", "planner", "spec: {}"))))
 	// Otherwise a tenant could forge an allocation, or the label that admin access needs.
 	for path, patch := range map[string]string{
 		u.path("resourceclaims/" + u.addClaim("gpu", wholeGPU) + "/status"): "{status: {allocation: {}}}",

@@ -54,6 +54,16 @@ func TestTheUninstallJobDoesNothingIfKubectlMadeIt(t *testing.T) {
 	}
 }
 
+func TestANewLeaderRemovesTheQuotaWebhookOfAnEarlierRelease(t *testing.T) {
+	withoutLeader(t)
+	const name = "intel-gpu-dra-quota"
+	assert.NoError(t, post(shared.Clients, "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "{metadata: {name: "+name+"}}").Do(t.Context()).Error())
+	takeOver(t, newLine())
+	eventually(t, func() error {
+		return gone(shared.Core.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(t.Context(), name, metav1.GetOptions{}))
+	})
+}
+
 func TestThePluginOutlastsTheDrainOfItsNode(t *testing.T) {
 	t.Parallel()
 	removal := &corev1.Taint{Key: "ToBeDeletedByClusterAutoscaler", Value: "1", Effect: corev1.TaintEffectNoSchedule}

@@ -1,4 +1,4 @@
-// Package installation does the work of the Helm chart's hooks.
+// Package installation does the work of the Helm chart's hooks, and clears away what an earlier release has left.
 package installation
 
 import (

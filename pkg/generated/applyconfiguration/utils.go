@@ -48,6 +48,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.GpuClassParametersApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuClassParametersSpec"):
 		return &gpuv1alpha2.GpuClassParametersSpecApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuGate"):
+		return &gpuv1alpha2.GpuGateApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuGateSpec"):
+		return &gpuv1alpha2.GpuGateSpecApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuHold"):
 		return &gpuv1alpha2.GpuHoldApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuQuota"):

@@ -14,6 +14,9 @@ rules:
   - apiGroups: [gpu.resource.intel.com]
     resources: [gpuclaimparameters/status, gpuclassparameters/status, gpuquotas/status]
     verbs: [update]
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [gpugates]
+    verbs: [list, watch, create, update, delete]
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses]
     verbs: [list, watch, create, update, delete]
@@ -24,12 +27,13 @@ rules:
     resources: [resourceclaims]
     verbs: [get, list, watch, create, delete]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceslices]
+    resources: [resourceslices, devicetaintrules]
     verbs: [list, watch]
+  # To remove the quota webhook of an earlier release.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [intel-gpu-dra-quota]
-    verbs: [list, watch, update]
+    verbs: [delete]
   # To say on a claim why it is not reserved. Its allocation stays out of reach.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status]
@@ -38,10 +42,10 @@ rules:
     resources: [resourceclaims/driver]
     resourceNames: [gpu.intel.com]
     verbs: ["arbitrary-node:patch"]
-  # To evict pods, and to tell or wake those that wait for a quota.
+  # To place and evict pods. Admission policies keep the patches to our gate, and to the status of pods that wait.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -51,9 +55,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # To see where a device plugin serves, and when a refused claim may be accepted.
+  # To see where a pod can run, and when a refused claim may be accepted.
   - apiGroups: [""]
-    resources: [nodes, namespaces, resourcequotas]
+    resources: [nodes, persistentvolumeclaims, persistentvolumes, namespaces, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [list, watch]
   {{- include "dra.reviewRules" . | nindent 2 }}
 ---
@@ -67,10 +74,6 @@ rules:
   - apiGroups: [gpu.resource.intel.com]
     resources: [gpuallocationstates]
     verbs: [get, list, watch, patch]
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [intel-gpu-dra-quota]
-    verbs: [list, watch, update]
   {{- if .Values.alerts.enabled }}
   - apiGroups: [""]
     resources: [secrets]

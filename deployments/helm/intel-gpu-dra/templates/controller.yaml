@@ -27,8 +27,6 @@ spec:
             - controller
             - --namespace={{ .Release.Namespace }}
             - --probe-address=:8081
-            # A port that the firewalls of managed clusters leave open to the control plane.
-            - --quota-address=:10250
             - --stranded-after={{ .Values.controller.strandedAfter }}
             - -v={{ .Values.controller.logLevel }}
           {{- if .Values.alerts.enabled }}
@@ -44,8 +42,6 @@ spec:
             {{- end }}
           {{- end }}
           {{- include "dra.probes" . | nindent 10 }}
-          # It answers the API server until that has learnt of its going.
-          lifecycle: {preStop: {sleep: {seconds: 2}}}
           resources:
             {{- toYaml .Values.controller.resources | nindent 12 }}
           {{- include "dra.restricted" . | nindent 10 }}

@@ -22,6 +22,12 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
+  {{- if include "dra.canMutate" . }}
+  # To lift our gate while no controller runs. An admission policy allows no other change.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

@@ -52,8 +52,8 @@ spec:
       reason: Forbidden
     - expression: >-
         !variables.isPlugin ||
-        ["allocatedClaims", "unclaimedOffers"].all(field, variables.before.?spec[?field].orValue({}) == variables.after.?spec[?field].orValue({}))
-      message: only the controller may write spec.allocatedClaims and spec.unclaimedOffers
+        ["allocatedClaims", "unclaimedOffers", "holds"].all(field, variables.before.?spec[?field].orValue({}) == variables.after.?spec[?field].orValue({}))
+      message: only the controller may write spec.allocatedClaims, spec.unclaimedOffers and spec.holds
       reason: Forbidden
     - expression: >-
         variables.isPlugin ||

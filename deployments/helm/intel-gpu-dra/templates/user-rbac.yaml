@@ -1,4 +1,4 @@
-# Whoever may edit or view a namespace may do the same with its GpuClaimParameters. Its quotas they may only view.
+# Whoever may edit or view a namespace may do the same with its GpuClaimParameters. Its quotas and its GpuGate they may only view.
 {{- range $role, $verbs := dict "edit" "create, update, patch, delete, deletecollection" "view" "get, list, watch" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -12,7 +12,7 @@ rules:
     verbs: [{{ $verbs }}]
   {{- if eq $role "view" }}
   - apiGroups: [gpu.resource.intel.com]
-    resources: [gpuquotas]
+    resources: [gpugates, gpuquotas]
     verbs: [{{ $verbs }}]
   {{- end }}
 {{- end }}

@@ -31,6 +31,7 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 		&GpuAllocationState{}, &GpuAllocationStateList{},
 		&GpuClaimParameters{}, &GpuClaimParametersList{},
 		&GpuClassParameters{}, &GpuClassParametersList{},
+		&GpuGate{}, &GpuGateList{},
 		&GpuQuota{}, &GpuQuotaList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)

@@ -22,6 +22,14 @@ type GpuClaimParametersNamespaceListerExpansion interface{}
 // GpuClassParametersLister.
 type GpuClassParametersListerExpansion interface{}
 
+// GpuGateListerExpansion allows custom methods to be added to
+// GpuGateLister.
+type GpuGateListerExpansion interface{}
+
+// GpuGateNamespaceListerExpansion allows custom methods to be added to
+// GpuGateNamespaceLister.
+type GpuGateNamespaceListerExpansion interface{}
+
 // GpuQuotaListerExpansion allows custom methods to be added to
 // GpuQuotaLister.
 type GpuQuotaListerExpansion interface{}

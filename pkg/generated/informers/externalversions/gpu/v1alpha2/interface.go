@@ -14,6 +14,8 @@ type Interface interface {
 	GpuClaimParameters() TypedGpuClaimParametersInformer
 	// GpuClassParameters returns a GpuClassParametersInformer.
 	GpuClassParameters() TypedGpuClassParametersInformer
+	// GpuGates returns a GpuGateInformer.
+	GpuGates() TypedGpuGateInformer
 	// GpuQuotas returns a GpuQuotaInformer.
 	GpuQuotas() TypedGpuQuotaInformer
 }
@@ -42,6 +44,11 @@ func (v *version) GpuClaimParameters() TypedGpuClaimParametersInformer {
 // GpuClassParameters returns a TypedGpuClassParametersInformer.
 func (v *version) GpuClassParameters() TypedGpuClassParametersInformer {
 	return &gpuClassParametersInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// GpuGates returns a TypedGpuGateInformer.
+func (v *version) GpuGates() TypedGpuGateInformer {
+	return &gpuGateInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }
 
 // GpuQuotas returns a TypedGpuQuotaInformer.

@@ -8,4 +8,6 @@ type GpuClaimParametersExpansion interface{}
 
 type GpuClassParametersExpansion interface{}
 
+type GpuGateExpansion interface{}
+
 type GpuQuotaExpansion interface{}

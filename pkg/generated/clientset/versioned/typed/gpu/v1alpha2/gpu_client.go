@@ -15,6 +15,7 @@ type GpuV1alpha2Interface interface {
 	GpuAllocationStatesGetter
 	GpuClaimParametersGetter
 	GpuClassParametersGetter
+	GpuGatesGetter
 	GpuQuotasGetter
 }
 
@@ -33,6 +34,10 @@ func (c *GpuV1alpha2Client) GpuClaimParameters(namespace string) GpuClaimParamet
 
 func (c *GpuV1alpha2Client) GpuClassParameters() GpuClassParametersInterface {
 	return newGpuClassParameters(c)
+}
+
+func (c *GpuV1alpha2Client) GpuGates(namespace string) GpuGateInterface {
+	return newGpuGates(c, namespace)
 }
 
 func (c *GpuV1alpha2Client) GpuQuotas(namespace string) GpuQuotaInterface {

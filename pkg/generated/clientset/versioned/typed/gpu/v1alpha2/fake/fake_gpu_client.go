@@ -24,6 +24,10 @@ func (c *FakeGpuV1alpha2) GpuClassParameters() v1alpha2.GpuClassParametersInterf
 	return newFakeGpuClassParameters(c)
 }
 
+func (c *FakeGpuV1alpha2) GpuGates(namespace string) v1alpha2.GpuGateInterface {
+	return newFakeGpuGates(c, namespace)
+}
+
 func (c *FakeGpuV1alpha2) GpuQuotas(namespace string) v1alpha2.GpuQuotaInterface {
 	return newFakeGpuQuotas(c, namespace)
 }
