@@ -22,7 +22,9 @@ func (u tenant) addGatedPod(others ...string) *corev1.Pod {
 	u.t.Helper()
 	object := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: uniqueName("pod"), Labels: map[string]string{"app": "a"}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "none"}}, NodeSelector: map[string]string{"pool": "none"}},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{Name: "main", Image: "none"}}, NodeSelector: map[string]string{"pool": "none"}, AutomountServiceAccountToken: new(false),
+		},
 	}
 	for _, gate := range append(others, names.PlannerGate) {
 		object.Spec.SchedulingGates = append(object.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: gate})

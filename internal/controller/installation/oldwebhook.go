@@ -27,7 +27,7 @@ type OldWebhookRemover struct {
 func (r OldWebhookRemover) Start(ctx context.Context) error {
 	_ = wait.PollUntilContextCancel(ctx, removeRetry, true, func(ctx context.Context) (done bool, _ error) {
 		err := r.Clients.Core.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(ctx, oldWebhook, metav1.DeleteOptions{})
-		if done = err == nil || apierrors.IsNotFound(err); !done {
+		if done = err == nil || apierrors.IsNotFound(err); !done && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Removing the quota webhook of an earlier release failed")
 		}
 		return done, nil
