@@ -121,7 +121,7 @@ func (c *cluster) startController(t *testing.T, program string, flags ...string)
 	assert.NoError(t, err)
 	s := c.newServer(t)
 	s.command = slices.Concat([]string{program}, deployment.Spec.Template.Spec.Containers[0].Command[1:], []string{
-		"--probe-address=", "--quota-address=", "--alert-address=" + s.address, "--kubeconfig=" + c.kubeconfig(t, "controller"),
+		"--probe-address=", "--alert-address=" + s.address, "--kubeconfig=" + c.kubeconfig(t, "controller"),
 	}, flags)
 	s.start(t)
 	return s

@@ -18,9 +18,6 @@ var shared *cluster
 // leader is the controller of shared. Only a test that is not parallel may replace it.
 var leader *program
 
-// quotaService leads to the controllers of shared.
-var quotaService *balancer
-
 // asOnOpenShift makes owners harder to change than they are by default.
 const asOnOpenShift = "--enable-admission-plugins=OwnerReferencesPermissionEnforcement"
 
@@ -38,7 +35,6 @@ func runOnSharedCluster(m *testing.M) (err error) {
 		return err
 	}
 	defer shared.Stop()
-	quotaService = newBalancer()
 	leader = startController("first", steadyLease)
 	m.Run()
 	return leader.stop()

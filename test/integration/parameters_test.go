@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -126,13 +125,13 @@ func TestRefusedParametersAreTriedAgainOnlyAfterAChange(t *testing.T) {
 	running := startControllerOn(through, "counted", steadyLease)
 	defer func() { assert.NoError(t, running.stop()) }()
 	newNode(t, "flex-170")
-	u.addQuota("team", "millicores: 0")
+	allowClaims := u.forbidClaims()
 	var all []params
 	for range many {
 		all = append(all, u.addParams(uniqueName("p"), "{millicores: 1, shareable: true}"))
 	}
 	for _, p := range all {
-		p.await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, quota.Exceeded)
+		p.await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, "exceeded quota")
 	}
 	// Their second tries are over after 2 s. A backoff would try each again within 10 s.
 	time.Sleep(4 * time.Second)
@@ -140,7 +139,7 @@ func TestRefusedParametersAreTriedAgainOnlyAfterAChange(t *testing.T) {
 	time.Sleep(12 * time.Second)
 	assert.NoError(t, differs(settled, tries.Load()))
 
-	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 1000}}}")
+	allowClaims()
 	for _, p := range all {
 		assert.NoError(t, errorOf(u.claim(p.ready())))
 	}
@@ -155,21 +154,24 @@ func TestParametersThatAQuotaRefusesSaySoInACondition(t *testing.T) {
 		assert.NoError(t, errors.Join(err, differs(want, meta.IsStatusConditionTrue(object.Status.Conditions, v1alpha2.ConditionQuotaExceeded))))
 	}
 	u := newTenant(t)
-	u.addQuota("team", "millicores: 0")
+	allowClaims := u.forbidClaims()
 	p := u.addParams("share", "{millicores: 1, shareable: true}")
-	p.await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, quota.Exceeded)
+	p.await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, "exceeded quota")
 	expect(u, p.name, true)
-	mergePatch(t, u.quotaPath("team"), "{spec: {hard: {millicores: 1000}}}")
+	allowClaims()
 	expect(u, p.ready(), false)
 
-	u = newTenant(t)
-	const claims = "count/resourceclaims.resource.k8s.io"
-	quotas := "/api/v1/namespaces/" + u.namespace + "/resourcequotas"
-	assert.NoError(t, post(shared.Clients, quotas, "{metadata: {name: none}, spec: {hard: {"+claims+": 0}}}").Do(t.Context()).Error())
-	mergePatch(t, quotas+"/none/status", "{status: {hard: {"+claims+": 0}, used: {"+claims+": 0}}}")
-	eventually(t, func() error { return refusedWith("exceeded quota", u.tryClaim(claimSpec(wholeGPU))) })
-	u.addParams("whole", "{count: 1, shareable: true}").await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, "exceeded quota")
-	expect(u, "whole", true)
 	u.addParams("monitor", "{className: gpu-monitor.intel.com, count: 1}").await(metav1.ConditionFalse, v1alpha2.ReasonWriteFailed, "")
 	expect(u, "monitor", false)
+}
+
+// forbidClaims adds a ResourceQuota with no room for a claim, and returns what makes room.
+func (u tenant) forbidClaims() (allow func()) {
+	u.t.Helper()
+	const claims = "count/resourceclaims.resource.k8s.io"
+	quotas := "/api/v1/namespaces/" + u.namespace + "/resourcequotas"
+	assert.NoError(u.t, post(shared.Clients, quotas, "{metadata: {name: claims}, spec: {hard: {"+claims+": 0}}}").Do(u.t.Context()).Error())
+	mergePatch(u.t, quotas+"/claims/status", "{status: {hard: {"+claims+": 0}, used: {"+claims+": 0}}}")
+	eventually(u.t, func() error { return refusedWith("exceeded quota", u.tryClaim(claimSpec(wholeGPU))) })
+	return func() { mergePatch(u.t, quotas+"/claims", "{spec: {hard: {"+claims+": 1000}}}") }
 }

@@ -143,7 +143,7 @@ func TestEachQueueHasMetricsThatNameNoTenant(t *testing.T) {
 	u.addQuota("team", "millicores: 1000")
 	n.reservation(t, u.podFromTemplate(n, u.addParams("gpu", "{count: 1}").ready()).scheduled())
 
-	for _, name := range []string{"class", "parameters", "reservation", "quota", "webhook"} {
+	for _, name := range []string{"class", "parameters", "reservation", "planner"} {
 		of := `{controller="` + name + `"`
 		eventually(t, func() error {
 			sums, err := r.scrape(token, "workqueue_adds_total"+of, "workqueue_queue_duration_seconds_count"+of, "controller_runtime_reconcile_total"+of,

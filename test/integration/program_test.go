@@ -67,7 +67,7 @@ func startControllerOn(through *line, identity string, lease time.Duration, opti
 	}
 	config := controller.Config{
 		REST: shared.configAs(serviceAccount("controller"), nil, through), Clock: clock.RealClock{}, Namespace: driverNamespace,
-		Identity: identity, LeaseDuration: lease, StrandedAfter: time.Second, Webhook: quotaService.join(),
+		Identity: identity, LeaseDuration: lease, StrandedAfter: time.Second,
 	}
 	for _, option := range options {
 		option(&config)
