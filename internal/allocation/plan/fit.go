@@ -25,13 +25,16 @@ import (
 // searchLimit is how long the allocator may take on one node. Other pods wait meanwhile.
 const searchLimit = 2 * time.Second
 
+// hasRoom takes the offer's own index.
+func (o *offer) hasRoom(index int, uses []use, taken amounts) bool {
+	u := &uses[o.gpu]
+	return !u.blocked && (u.allocations == 0 || u.offer == index && o.divided && o.total.covers(u.taken.plus(1, taken)))
+}
+
 // hasRoom returns what a way would take of an offer, or nil.
 func (w *way) hasRoom(o *offer, index int, uses []use) *amounts {
 	taken := w.draws[o.index]
-	if taken == nil {
-		return nil
-	}
-	if u := &uses[o.gpu]; u.blocked || u.allocations > 0 && (u.offer != index || !o.divided || !o.total.covers(u.taken.plus(1, *taken))) {
+	if taken == nil || !o.hasRoom(index, uses, *taken) {
 		return nil
 	}
 	for _, taint := range o.taints {

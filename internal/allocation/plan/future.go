@@ -95,7 +95,7 @@ func (r *pass) foreseeHold(ctx context.Context, held *hold) {
 	devices := r.allocate(ctx, n.hardware, r.demandOf(ctx, w.shape, w.key), onlyHeld)
 	if line := r.lines[held.Namespace]; devices != nil && (line == nil || r.later.accounts[held.Namespace].Fits(line.quotas, chargesOf(devices))) {
 		held.devices = devices
-		r.later.add(held.node, held.pod, w.holdings(devices))
+		r.later.add(held.node, held.pod, w.holdingsOf(devices))
 	}
 }
 

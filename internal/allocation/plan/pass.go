@@ -56,7 +56,7 @@ func (p *Planner) Plan(ctx context.Context, snapshot Snapshot) Result {
 	}
 	r := &pass{Planner: p, Snapshot: snapshot, now: &world{nodes: slices.Clone(p.nodes)}, plannedClaims: map[types.UID]string{}, lowest: math.MaxInt32, stuck: map[likeness]Decision{}}
 	r.forgetPast()
-	r.followPlans()
+	r.followPlans(ctx)
 	r.findHolds()
 	r.openLines()
 	for _, n := range r.now.nodes {

@@ -5,87 +5,9 @@ import (
 	"context"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 )
-
-const (
-	// planLifetime outlasts the scheduler's queue in a large burst.
-	planLifetime = 2 * time.Minute
-	// retryWithin outlasts the scheduler's longest back-off.
-	retryWithin = 15 * time.Second
-)
-
-// placement is a plan that is under way. It counts on its node until the cluster shows the same, or lapses.
-type placement struct {
-	pod  *Pod
-	node string
-	// nominated is node, or "" if the scheduler is to choose.
-	nominated string
-	holdings  []holding
-	since     time.Time
-}
-
-// followPlans ends the plans that have come true or failed, and counts the others.
-func (r *pass) followPlans() {
-	type additions struct {
-		pods     []*Pod
-		holdings []holding
-	}
-	byNode := map[int]additions{}
-	for uid, planned := range r.plans {
-		pod := r.podOf(planned.pod.Namespace, planned.pod.Name, uid)
-		i, found := r.indexOf(planned.node)
-		if pod == nil || !found || r.hasLapsed(planned, pod) {
-			delete(r.plans, uid)
-			continue
-		}
-		n, add := r.nodes[i], byNode[i]
-		missing := slices.DeleteFunc(slices.Clone(planned.holdings), func(held holding) bool { return n.hasClaim(held.key) })
-		if !n.hasPod(uid) {
-			add.pods = append(add.pods, pod)
-		} else if len(missing) == 0 {
-			delete(r.plans, uid)
-		}
-		for _, held := range missing {
-			add.holdings, r.plannedClaims[held.key] = append(add.holdings, n.resolve(held)), n.name
-		}
-		byNode[i] = add
-	}
-	for i, add := range byNode {
-		if len(add.pods)+len(add.holdings) > 0 {
-			r.now.nodes[i] = r.nodes[i].with(add.pods, add.holdings)
-		}
-	}
-}
-
-func (r *pass) hasLapsed(planned *placement, pod *Pod) bool {
-	deadline := planned.since.Add(planLifetime)
-	switch {
-	case pod.DeletionTimestamp != nil, pod.Node != "" && pod.Node != planned.node:
-		return true
-	case pod.Node == "" && pod.isUnschedulable():
-		// If it was so before, the scheduler may not have tried again yet.
-		if deadline = planned.since; planned.pod.isUnschedulable() {
-			deadline = deadline.Add(retryWithin)
-		}
-		r.disputed[pod.UID] = !r.Now.Before(deadline)
-	}
-	if r.Now.Before(deadline) {
-		r.againAt(deadline)
-	}
-	return !r.Now.Before(deadline)
-}
-
-// resolve finds a plan's offers again, since their order changes.
-func (h *hardware) resolve(held holding) holding {
-	held.devices = slices.Clone(held.devices)
-	for i, d := range held.devices {
-		held.devices[i] = h.deviceNamed(d.name, d.taken)
-	}
-	return held
-}
 
 // choice is the best node for a pod.
 type choice struct {
@@ -172,7 +94,7 @@ func flag(value int, set bool) int {
 // place starts a plan, and returns the node to nominate.
 func (r *pass) place(w *want, wish *wishes, c choice) string {
 	pod, n := w.pod, r.now.nodes[c.node]
-	planned := &placement{pod: pod, node: n.name, holdings: w.holdings(c.devices), since: r.Now}
+	planned := &placement{want: *w, node: n.name, holdings: w.holdingsOf(c.devices), since: r.Now}
 	// A pod's wishes win, but a quota is not to be wished away.
 	if steers := pod.IsGated() || r.lines[pod.Namespace] != nil; steers && (!wish.prefers && !wish.unweighed || c.narrowed) {
 		planned.nominated = n.name

@@ -87,7 +87,7 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 		}
 	}
 	f.spendBudgets(best.victims)
-	f.add(at, w.pod, w.holdings(devices))
+	f.add(at, w.pod, w.holdingsOf(devices))
 	// A GPU is held for one pod at a time.
 	if len(best.victims) > 0 && !r.isHeld(at, devices) {
 		r.startHold(w.pod, at, best.victims, devices)

@@ -90,8 +90,8 @@ func (w *want) toleratesHold() bool {
 	return true
 }
 
-// holdings returns what the pod's claims would hold.
-func (w *want) holdings(devices []device) []holding {
+// holdingsOf returns what the pod's claims would hold.
+func (w *want) holdingsOf(devices []device) []holding {
 	holdings := make([]holding, len(w.claims))
 	for i, claim := range w.claims {
 		holdings[i] = holding{stage: planned, namespace: w.pod.Namespace, key: claim.UID, pods: []types.UID{w.pod.UID}}
