@@ -1,0 +1,148 @@
+//go:build integration
+
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+)
+
+// urgency returns the part of a spec that gives a pod a priority of 1000.
+func urgency(t *testing.T) string {
+	t.Helper()
+	name := uniqueName("urgent")
+	assert.NoError(t, post(shared.Clients, "/apis/scheduling.k8s.io/v1/priorityclasses", "{metadata: {name: "+name+"}, value: 1000}").Do(t.Context()).Error())
+	field := "priorityClassName: " + name
+	eventually(t, func() error { return dryRun(t.Context(), shared.Clients, "/api/v1/namespaces/default/pods", podWith("", field)) })
+	return field
+}
+
+// fill adds pods that run.
+func (g nodeGroup) fill(spec string, count int) (pods []pod) {
+	g.t.Helper()
+	for range count {
+		p := g.add(spec)
+		p.awaitNode()
+		pods = append(pods, p)
+	}
+	return pods
+}
+
+func (n *node) awaitNoHolds(t *testing.T) {
+	t.Helper()
+	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error { return differs(0, len(state.Spec.Holds)) })
+	n.awaitTaints(t, flex0)
+}
+
+func TestAnUrgentPodTakesAGPUInAnotherMode(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ filler, urgent string }{
+		"a whole GPU from shares":          {"{millicores: 500}", "{count: 1}"},
+		"a share from VFs":                 {"{type: vf, millicores: 500}", "{millicores: 100}"},
+		"a VF from shares":                 {"{millicores: 500}", "{type: vf}"},
+		"an extended resource from shares": {filler: "{millicores: 500}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := newTenant(t).addNodeGroup("flex-170")
+			filler, asks := g.template(c.filler), withLimit("intel.com/gpu: 1")
+			if c.urgent != "" {
+				asks = g.template(c.urgent)
+			}
+			fillers, waiting := g.fill(filler, 2), g.add(filler).pending()
+			urgent := g.add(asks + ", " + urgency(t))
+			for _, victim := range fillers {
+				victim.awaitEviction()
+				assert.NoError(t, differs(new(int64(corev1.DefaultTerminationGracePeriodSeconds)), victim.object().DeletionGracePeriodSeconds))
+				awaitEvent(t, g.namespace, victim.name, corev1.EventTypeWarning, "Preempted", "pod "+urgent.name+" of priority 1000 needs its room")
+			}
+			awaitEvent(t, g.namespace, urgent.name, corev1.EventTypeNormal, "Preempting", "2 of the pods with a priority below 1000")
+
+			// Half of the GPU is now free, for a pod that has waited longer and for a new one.
+			fillers[0].remove()
+			g.nodes[0].awaitState(t, func(state *v1alpha2.GpuAllocationState) error { return differs(1, len(state.Spec.AllocatedClaims)) })
+			replacement := g.add(filler)
+			fillers[1].remove()
+			urgent.awaitNode()
+			waiting.pending()
+			replacement.pending()
+			g.nodes[0].awaitNoHolds(t)
+		})
+	}
+}
+
+func TestAPodThatABudgetProtectsIsNoVictim(t *testing.T) {
+	t.Parallel()
+	g := newTenant(t).addNodeGroup("flex-170:2")
+	other := nodeGroup{newTenant(t), g.nodes}
+	whole := g.template("{count: 1}")
+	older := other.podFromTemplate(g.nodes[0], other.addParams("gpu", "{count: 1}").ready())
+	older.awaitNode()
+	protected := g.fill(whole, 1)[0]
+	protected.protect()
+	urgent := g.add(whole + ", " + urgency(t))
+	older.awaitEviction()
+	awaitEvent(t, other.namespace, older.name, corev1.EventTypeWarning, "Preempted", "and a pod of priority 1000 needs its room")
+	older.remove()
+	urgent.awaitNode()
+	protected.mustStay()
+}
+
+func TestTheLeaderIsKilledAtEachStepOfAPreemption(t *testing.T) {
+	withoutLeader(t)
+	isUrgent := urgency(t)
+	// The steps are the hold, a dry run and two evictions. The next write would release the hold.
+	for step := range int32(4) {
+		t.Run(fmt.Sprint("after step ", step+1), func(t *testing.T) {
+			var writes atomic.Int32
+			var armed atomic.Pointer[node]
+			doomed := newLine()
+			doomed.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+				n := armed.Load()
+				isHold := n != nil && n.isStateWrite(request) && strings.Contains(request.Header.Get("Content-Type"), "merge-patch")
+				if (isHold || n != nil && strings.HasSuffix(request.URL.Path, "/eviction")) && writes.Add(1) == step+1 {
+					defer doomed.cut()
+				}
+				return next.RoundTrip(request)
+			}
+			first := takeOver(t, doomed)
+			g := newTenant(t).addNodeGroup("flex-170:2")
+			whole, fillers := g.template("{count: 1}"), g.fill(g.template("{millicores: 500}"), 4)
+			armed.Store(g.nodes[0])
+			urgent := g.add(whole + ", " + isUrgent)
+			eventually(t, doomed.isCut)
+			assert.NoError(t, first.stop())
+
+			second := takeOver(t, newLine())
+			var victims []pod
+			eventually(t, func() error {
+				victims = evictedOf(fillers)
+				return differs(2, len(victims))
+			})
+			// The last leader finds nothing left to do but to release the hold.
+			assert.NoError(t, second.kill())
+			for _, victim := range victims {
+				victim.remove()
+			}
+			urgent.awaitNode()
+			takeOver(t, newLine())
+			g.nodes[0].awaitNoHolds(t)
+			fillers = slices.DeleteFunc(fillers, func(p pod) bool { return slices.Contains(victims, p) })
+			assert.NoError(t, errors.Join(differs(2, len(fillers)), differs(0, len(evictedOf(fillers)))))
+		})
+	}
+}
+
+func evictedOf(pods []pod) []pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(p pod) bool { return p.object().DeletionTimestamp == nil })
+}
