@@ -23,7 +23,9 @@ func urgency(t *testing.T) string {
 	name := uniqueName("urgent")
 	assert.NoError(t, post(shared.Clients, "/apis/scheduling.k8s.io/v1/priorityclasses", "{metadata: {name: "+name+"}, value: 1000}").Do(t.Context()).Error())
 	field := "priorityClassName: " + name
-	eventually(t, func() error { return dryRun(t.Context(), shared.Clients, "/api/v1/namespaces/default/pods", podWith("", field)) })
+	eventually(t, func() error {
+		return dryRun(t.Context(), shared.Clients, "/api/v1/namespaces/default/pods", podWith("", field))
+	})
 	return field
 }
 
