@@ -42,7 +42,23 @@ func newUninstallCommand() *cobra.Command {
 			return uninstall.Run(ctx)
 		})
 	command.Flags().StringVar(&uninstall.SettingsConfigMap, "settings-configmap", "intel-gpu-dra-kubelet-plugin", "the ConfigMap that the plugins watch")
-	command.Flags().StringVar(&uninstall.Job, "job", os.Getenv("JOB_NAME"), "the Job that runs this, which does nothing if kubectl made it; by default $JOB_NAME")
+	addJobFlag(command, &uninstall.Job)
 	command.Flags().DurationVar(&uninstall.Timeout, "timeout", 2*time.Minute, "how long the plugins may take")
 	return command
+}
+
+func newLiftGatesCommand() *cobra.Command {
+	lift := installation.LiftGates{Clock: clock.RealClock{}}
+	command := newHookCommand("lift-gates", "Lift the planner's scheduling gate from every pod",
+		func(ctx context.Context, clients kube.Clients, namespace string) error {
+			lift.Clients, lift.Namespace = clients, namespace
+			return lift.Run(ctx)
+		})
+	addJobFlag(command, &lift.Job)
+	command.Flags().DurationVar(&lift.Timeout, "timeout", 2*time.Minute, "how long to try while pods keep the gate, or come with it")
+	return command
+}
+
+func addJobFlag(command *cobra.Command, job *string) {
+	command.Flags().StringVar(job, "job", os.Getenv("JOB_NAME"), "the Job that runs this, which does nothing if kubectl made it; by default $JOB_NAME")
 }

@@ -44,7 +44,7 @@ func newCommand() *cobra.Command {
 			return kube.RunWithProbes(command.Context(), common.ProbeAddress, replica)
 		},
 	}
-	command.AddCommand(newAllowPrivilegedCommand(), newUninstallCommand())
+	command.AddCommand(newAllowPrivilegedCommand(), newUninstallCommand(), newLiftGatesCommand())
 	flags := command.Flags()
 	common.AddTo(flags)
 	config.Alerts.AddTo(flags)

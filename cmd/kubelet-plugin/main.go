@@ -93,6 +93,7 @@ func newCommand() *cobra.Command {
 	flags.DurationVar(&config.Linger, "vf-linger", 30*time.Second, "how long a GPU keeps its VFs after their last claim")
 	flags.DurationVar(&config.RescanInterval, "rescan-interval", 15*time.Second, "how often to read the GPUs and their health when no uevent comes")
 	flags.DurationVar(&config.RetireAfter, "retire-after", 30*time.Second, "how long an offer that is no longer wanted stays after its last claim")
+	flags.DurationVar(&config.LiftGatesAfter, "lift-gates-after", 0, "how long the controller may be silent before the plugins lift its scheduling gate from pods; by default never")
 	flags.DurationVar(&config.PrepareTimeout, "prepare-timeout", 40*time.Second, "how long to wait for a claim's devices before the kubelet has to ask again")
 	return command
 }

@@ -82,6 +82,8 @@ type Config struct {
 	ClearAfter time.Duration
 	// DisagreementAfter is how long the kubelet may differ on a device's use before that is reported.
 	DisagreementAfter time.Duration
+	// LiftGatesAfter is how long the controller may be silent before the plugins lift its gate. With 0 they never do.
+	LiftGatesAfter time.Duration
 	// PrepareTimeout must be below the kubelet's 45 s, so that our reason reaches the pod's Events.
 	PrepareTimeout time.Duration
 }

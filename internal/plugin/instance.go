@@ -21,6 +21,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/cluster"
+	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/fallback"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/handover"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/inventory"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/kubelet"
@@ -178,6 +179,9 @@ func (i *instance) work(ctx context.Context, lock *handover.Lock, nodePods *pods
 	}
 	if i.Usage.Interval > 0 {
 		loops = append(loops, i.usage.Run)
+	}
+	if i.LiftGatesAfter > 0 {
+		loops = append(loops, (&fallback.Lifter{Clients: i.Clients, Clock: i.Clock, Namespace: i.Namespace, NodeName: i.NodeName, After: i.LiftGatesAfter}).Run)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, loop := range loops {

@@ -10,14 +10,12 @@ import (
 	"strings"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
@@ -59,15 +57,8 @@ type cluster struct {
 // Run has every plugin withdraw its offers and clear its GPUs. If a claim is live or a node is not
 // cleared in time, it says so and leaves the driver working.
 func (u Uninstall) Run(ctx context.Context) error {
-	if u.Job != "" {
-		job, err := u.Clients.Core.BatchV1().Jobs(u.Namespace).Get(ctx, u.Job, metav1.GetOptions{})
-		if err != nil {
-			return fmt.Errorf("find out who started the hook: %w", err)
-		}
-		if wasAppliedByHand(job) {
-			klog.FromContext(ctx).Info("This Job was applied with the rest of a rendered chart, and is no uninstall")
-			return nil
-		}
+	if byHand, err := wasAppliedByHand(ctx, u.Clients, u.Namespace, u.Job); err != nil || byHand {
+		return err
 	}
 	now, err := u.observe(ctx)
 	if err = cmp.Or(err, now.checkNoClaims()); err != nil {
@@ -83,11 +74,6 @@ func (u Uninstall) Run(ctx context.Context) error {
 		return errors.Join(err, u.annotate(undo, "null"))
 	}
 	return nil
-}
-
-// wasAppliedByHand catches a chart that was rendered with a look at the cluster, and so has its hooks.
-func wasAppliedByHand(job *batchv1.Job) bool {
-	return slices.ContainsFunc(job.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return strings.HasPrefix(entry.Manager, "kubectl") })
 }
 
 func (u Uninstall) awaitCleared(ctx context.Context) error {

@@ -10,6 +10,18 @@ Role:
 {{ include "dra.hook" (list . "uninstall" "pre-delete" "before-uninstall" (include "dra.uninstallRules" . | fromYaml)) }}
 {{- end }}
 
+{{- /* It runs after the policy has gone, so that no new pod gets the gate behind its back. */}}
+{{- define "dra.liftRules" -}}
+ClusterRole:
+  - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+Role:
+  - {apiGroups: [batch], resources: [jobs], resourceNames: [intel-gpu-dra-lift-gates], verbs: [get]}
+{{- end }}
+{{- if and (include "dra.knowsCluster" .) (include "dra.canMutate" .) }}
+---
+{{ include "dra.hook" (list . "lift-gates" "post-delete" "lift-gates" (include "dra.liftRules" . | fromYaml)) }}
+{{- end }}
+
 {{- /* Helm cannot own the namespace that holds its release. A Role reaches its own Namespace object, and no other. */}}
 {{- define "dra.labelRules" -}}
 Role:

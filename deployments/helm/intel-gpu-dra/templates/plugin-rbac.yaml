@@ -49,5 +49,16 @@ rules:
     resources: [configmaps]
     resourceNames: [intel-gpu-dra-kubelet-plugin]
     verbs: [list, watch]
+  {{- if include "dra.canMutate" . }}
+  # To see that no controller runs, and to take turns in lifting its gate.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [intel-gpu-dra-controller]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [intel-gpu-dra-gate]
+    verbs: [get, create, update]
+  {{- end }}
 ---
 {{ include "dra.roleBinding" (list . "kubelet-plugin" "Role") }}

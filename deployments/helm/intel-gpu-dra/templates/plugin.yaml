@@ -71,6 +71,9 @@ spec:
             - --consumable-shares={{ $plugin.consumableShares | default "disabled" }}
             - --pod-resources-socket=/pod-resources/kubelet.sock
             - --disagreement-after={{ $plugin.disagreementAfter }}
+            {{- if include "dra.canMutate" . }}
+            - --lift-gates-after=1m
+            {{- end }}
             - --policy={{ $plugin.policy }}
             - --policy-resource={{ $plugin.policyResource }}
             - --settings-configmap=intel-gpu-dra-kubelet-plugin

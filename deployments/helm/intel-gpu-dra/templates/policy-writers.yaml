@@ -106,3 +106,25 @@ spec:
     {{- include "dra.ownedByNode" . | nindent 4 }}
 ---
 {{ include "dra.policyBinding" (list . "slice-writers" "Deny") }}
+{{- if include "dra.canMutate" . }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "dra.clusterMeta" (list . "lease-writers") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], resourceNames: [intel-gpu-dra-gate], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: from-the-plugin
+      expression: 'request.userInfo.username == {{ $plugin }}'
+  variables:
+    - name: node
+      expression: '{{ $node }}'
+  validations:
+    {{- include "dra.ownedByNode" . | nindent 4 }}
+---
+{{ include "dra.policyBinding" (list . "lease-writers" "Deny") }}
+{{- end }}
