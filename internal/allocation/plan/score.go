@@ -10,8 +10,14 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
-// idleNodePrice is what it costs, for each GPU, to open a node whose GPUs are all free.
-const idleNodePrice = 1
+// The price of opening an idle node, in GPUs. It grows with the node, since the largest pods fit only the largest
+// nodes. A higher one keeps no more nodes idle, and strands more: it then outweighs which node suits the pod.
+const (
+	pricePerNode = 0.1
+	pricePerGPU  = 0.01
+	// A node with this much CPU pays twice for each GPU.
+	priceMilliCPU = 32_000
+)
 
 // maxOptions bounds what a node remembers.
 const maxOptions = 64
@@ -45,66 +51,89 @@ func (n *node) option(d *demand, usual *mix) *option {
 	return o
 }
 
-// costOf is how much more of the node the usual pods could no longer use, as in "Beware of Fragmentation"
-// (USENIX ATC '23). On a balanced node it is how full the node would be.
+// costOf is how many more of the node's GPUs would be stranded. On a balanced node it is how full that would be.
 func (n *node) costOf(d *demand, devices []device, usual *mix) float64 {
 	after := n.clone()
 	after.take(n.hardware, 1, devices...)
 	after.free = after.free.plus(-1, d.resources)
 	if n.balanced {
-		var free float64
-		for _, u := range after.uses {
-			free += n.freePart(u)
-		}
-		return 1 - free/float64(len(n.gpus))
+		return 1 - n.freeGPUs(after)/float64(len(n.gpus))
 	}
 	cost := n.stranded(after, usual) - n.stranded(n.load, usual)
 	if !slices.ContainsFunc(n.uses, func(u use) bool { return u.allocations > 0 }) {
-		cost += idleNodePrice * float64(len(n.gpus))
+		milliCPU := float64(n.object.Status.Allocatable.Cpu().MilliValue())
+		cost += pricePerNode + pricePerGPU*float64(len(n.gpus))*(1+milliCPU/priceMilliCPU)
 	}
 	return cost
 }
 
-// stranded returns the free GPUs, and parts of GPUs, that a usual pod cannot use.
-func (h *hardware) stranded(l load, usual *mix) (stranded float64) {
-	takes := make([]bool, len(h.gpus))
+// stranded adds up the free GPUs that the next pod cannot use, as in "Beware of Fragmentation" (USENIX ATC '23),
+// and those that will be left when the node's CPU or memory runs out. The first alone sees that too late.
+func (h *hardware) stranded(l load, usual *mix) float64 {
+	free := h.freeGPUs(l)
+	if free == 0 {
+		return 0
+	}
+	stranded := max(0, free-usual.gpusServedBy(l.free))
 	for _, m := range usual.entries {
-		clear(takes)
-		r, fitting := m.demand.requests[0], 0
-		for i := 0; i < len(r.ways) && l.free.covers(m.demand.resources); i++ {
-			for j := range h.offers {
-				if o := &h.offers[j]; r.ways[i].hasRoom(o, j, l.uses) != nil && !takes[o.gpu] {
-					takes[o.gpu], fitting = true, fitting+1
-				}
-			}
-		}
-		for gpu, u := range l.uses {
-			if !takes[gpu] || fitting < r.ways[0].count {
-				stranded += m.weight * h.freePart(u)
-			}
-		}
+		stranded += m.weight * (free - h.usableGPUs(l, m.demand))
 	}
 	return stranded
 }
 
-// freePart is the mean of a GPU's free memory and free time.
+// usableGPUs adds up what is free of the GPUs that have room for a demand's first request.
+func (h *hardware) usableGPUs(l load, d *demand) (usable float64) {
+	if !l.free.covers(d.resources) {
+		return 0
+	}
+	ways, fitting := d.requests[0].ways, 0
+	for gpu, u := range l.uses {
+		if h.hasRoomOn(gpu, ways, l.uses) {
+			usable, fitting = usable+h.freePart(u), fitting+1
+		}
+	}
+	if fitting < ways[0].count {
+		return 0
+	}
+	return usable
+}
+
+func (h *hardware) hasRoomOn(gpu int, ways []way, uses []use) bool {
+	first, end := 0, len(h.offers)
+	if u := uses[gpu]; u.allocations > 0 {
+		first, end = u.offer, u.offer+1
+	}
+	for i := first; i < end; i++ {
+		for j := 0; j < len(ways) && h.offers[i].gpu == gpu; j++ {
+			if ways[j].hasRoom(&h.offers[i], i, uses) != nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (h *hardware) freeGPUs(l load) (free float64) {
+	for _, u := range l.uses {
+		free += h.freePart(u)
+	}
+	return free
+}
+
 func (h *hardware) freePart(u use) float64 {
 	if u.allocations == 0 {
 		return 1
 	}
-	return 1 - h.offers[u.offer].part(u.taken)
+	return max(0, 1-h.offers[u.offer].part(u.taken))
 }
 
-// part returns how much of an offer some amounts are.
+// part returns how much of an offer some amounts are: of its time or of its memory, whichever is more.
 func (k *kind) part(taken amounts) float64 {
-	time := float64(taken[millicores]) / float64(max(1, k.total[millicores]))
-	switch {
-	case !k.divided:
+	if !k.divided {
 		return 1
-	case k.total[memory] == 0:
-		return time
 	}
-	return (time + float64(taken[memory])/float64(k.total[memory])) / 2
+	of := func(amount int) float64 { return float64(taken[amount]) / float64(max(1, k.total[amount])) }
+	return max(of(millicores), of(memory))
 }
 
 func (h *hardware) varietyOf(devices []device) int {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -32,11 +33,52 @@ type usualShape struct {
 }
 
 // mix is the commonest demands. Their weights add up to 1.
-type mix struct{ entries []mixEntry }
+type mix struct {
+	entries []mixEntry
+	// These are what the mean pod asks for.
+	gpus, milliCPU, memory float64
+}
 
 type mixEntry struct {
 	demand *demand
 	weight float64
+}
+
+func (p *Planner) newMix(entries []mixEntry) *mix {
+	m := &mix{entries: entries}
+	for _, e := range entries {
+		m.gpus += e.weight * p.sizeOf(e.demand)
+		m.milliCPU += e.weight * float64(e.demand.resources.milliCPU)
+		m.memory += e.weight * float64(e.demand.resources.memory)
+	}
+	return m
+}
+
+// sizeOf is in GPUs, of the smallest kind that would do.
+func (p *Planner) sizeOf(d *demand) (gpus float64) {
+	for _, r := range d.requests {
+		var part float64
+		for _, k := range p.kinds {
+			for _, w := range r.ways {
+				if taken := w.draws[k.index]; taken != nil {
+					part = max(part, k.part(*taken))
+				}
+			}
+		}
+		gpus += part * float64(r.ways[0].count)
+	}
+	return gpus
+}
+
+// gpusServedBy returns how many GPUs the usual pods can fill with some CPU and memory.
+func (m *mix) gpusServedBy(free resources) float64 {
+	served := func(free int64, asked float64) float64 {
+		if asked == 0 {
+			return math.Inf(1)
+		}
+		return m.gpus * float64(max(0, free)) / asked
+	}
+	return min(served(free.milliCPU, m.milliCPU), served(free.memory, m.memory))
 }
 
 func (u *usual) learn(s shape, key shapeKey) {
@@ -89,7 +131,7 @@ func (p *Planner) usualMix(ctx context.Context) *mix {
 		entries[i].weight /= pods
 	}
 	if u.fresh = 0; u.mix == nil || !slices.Equal(entries, u.mix.entries) {
-		u.mix = &mix{entries}
+		u.mix = p.newMix(entries)
 	}
 	return u.mix
 }

@@ -1,0 +1,35 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+)
+
+func TestTheSmallestIdleNodeIsOpenedFirst(t *testing.T) {
+	c := newCluster(t)
+	c.AddNode("more-gpus", "flex-170:4", 32)
+	c.AddNode("more-cpus", "flex-170:2", 64)
+	c.AddNode("smallest", "flex-170:2", 32)
+	c.add("pod", whole(1))
+	assert.Equal(t, "smallest", c.decide("pod").Node)
+}
+
+func TestAPodLeavesCPUForTheOtherGPUsOfItsNode(t *testing.T) {
+	c := newCluster(t)
+	c.AddNode("a", "flex-170:4", 32)
+	c.AddNode("b", "flex-170:4", 64)
+	c.run("first", whole(1), cpus("4"), on("a"))
+	c.run("second", whole(1), cpus("4"), on("b"))
+	// After it, node a would still have CPU for one small pod, but two GPUs.
+	c.add("hungry", whole(1), cpus("24"))
+	assert.Equal(t, "b", c.decide("hungry").Node)
+}
+
+func TestAShareGoesWhereItLeavesNoUselessRest(t *testing.T) {
+	c := newCluster(t, "flex-170", "flex-170")
+	c.run("first", share(500), on("a"))
+	c.run("second", share(600), on("b"))
+	c.add("third", share(400))
+	assert.Equal(t, "b", c.decide("third").Node)
+}
