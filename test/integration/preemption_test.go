@@ -103,16 +103,16 @@ func TestAPodThatABudgetProtectsIsNoVictim(t *testing.T) {
 func TestTheLeaderIsKilledAtEachStepOfAPreemption(t *testing.T) {
 	withoutLeader(t)
 	isUrgent := urgency(t)
-	// The steps are the hold, a dry run and two evictions. The next write would release the hold.
-	for step := range int32(4) {
-		t.Run(fmt.Sprint("after step ", step+1), func(t *testing.T) {
+	// The writes are the hold, two dry runs and two evictions. The next would release the hold.
+	for _, step := range []int32{1, 3, 4, 5} {
+		t.Run(fmt.Sprint("after write ", step), func(t *testing.T) {
 			var writes atomic.Int32
 			var armed atomic.Pointer[node]
 			doomed := newLine()
 			doomed.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 				n := armed.Load()
 				isHold := n != nil && n.isStateWrite(request) && strings.Contains(request.Header.Get("Content-Type"), "merge-patch")
-				if (isHold || n != nil && strings.HasSuffix(request.URL.Path, "/eviction")) && writes.Add(1) == step+1 {
+				if (isHold || n != nil && strings.HasSuffix(request.URL.Path, "/eviction")) && writes.Add(1) == step {
 					defer doomed.cut()
 				}
 				return next.RoundTrip(request)
@@ -134,6 +134,7 @@ func TestTheLeaderIsKilledAtEachStepOfAPreemption(t *testing.T) {
 			// The last leader finds nothing left to do but to release the hold.
 			assert.NoError(t, second.kill())
 			for _, victim := range victims {
+				awaitEvent(t, g.namespace, victim.name, corev1.EventTypeWarning, "Preempted", urgent.name)
 				victim.remove()
 			}
 			urgent.awaitNode()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
@@ -87,13 +89,21 @@ func (e Evictor) OverQuota(ctx context.Context, node string, claim *resourceapi.
 	})
 }
 
-// Preempted evicts a victim of the planner, which looks for another if a budget refuses.
-func (e Evictor) Preempted(ctx context.Context, pod v1alpha2.PodReference, why string) error {
-	err := e.Clients.Evict(ctx, pod.Namespace, pod.Name, pod.UID)
-	if err == nil {
-		e.Events.Event(&corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, corev1.EventTypeWarning, "Preempted", "Evicted: "+why)
+// Preempted evicts a victim of the planner, for which CheckAllowed has passed. The Event is written first: a new
+// leader leaves a pod alone that is already ending.
+func (e Evictor) Preempted(ctx context.Context, pod v1alpha2.PodReference, why string, now time.Time) error {
+	events := e.Clients.Core.CoreV1().Events(pod.Namespace)
+	event := &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: "preempted-" + string(pod.UID)},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Type:           corev1.EventTypeWarning, Reason: "Preempted", Message: "Evicted: " + why, Source: corev1.EventSource{Component: names.Controller},
+		FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), Count: 1,
 	}
-	return unlessGone(pod, err)
+	// A namespace that takes no Events must not be safe from preemption.
+	if _, err := events.Create(ctx, event, metav1.CreateOptions{}); client.IgnoreAlreadyExists(err) != nil && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("tell pod %s/%s of its eviction: %w", pod.Namespace, pod.Name, err)
+	}
+	return unlessGone(pod, e.Clients.Evict(ctx, pod.Namespace, pod.Name, pod.UID))
 }
 
 // CheckAllowed asks whether a pod could be evicted.

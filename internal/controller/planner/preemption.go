@@ -55,7 +55,7 @@ func (r *Reconciler) evict(ctx context.Context, evictions []plan.Eviction) (err 
 }
 
 func (r *Reconciler) evictFor(ctx context.Context, eviction plan.Eviction, victims []*plan.Pod) (refused *plan.Pod, _ error) {
-	for _, victim := range victims[1:] {
+	for _, victim := range victims {
 		if err := r.Evictor.CheckAllowed(ctx, referenceTo(victim)); err != nil {
 			return victim, err
 		}
@@ -67,7 +67,7 @@ func (r *Reconciler) evictFor(ctx context.Context, eviction plan.Eviction, victi
 		if victim.Namespace == winner.Namespace {
 			why = fmt.Sprintf("its priority is %d, and pod %s of priority %d needs its room", victim.Priority, winner.Name, winner.Priority)
 		}
-		if err := r.Evictor.Preempted(ctx, referenceTo(victim), why); err != nil {
+		if err := r.Evictor.Preempted(ctx, referenceTo(victim), why, r.Clock.Now()); err != nil {
 			return victim, err
 		}
 		r.evicted[victim.UID] = true
