@@ -58,6 +58,7 @@ func TestLiftingGates(t *testing.T) {
 					assert.NoError(t, err)
 					assert.Equal(t, true, looks >= test.lastArrival)
 				}
+				// The look below is to bring no pod.
 				test.lastArrival = 0
 				pods, err := client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})
 				assert.NoError(t, err)
