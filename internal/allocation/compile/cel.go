@@ -35,6 +35,15 @@ func memoryIs(operator string, mib uint64) string {
 	return fmt.Sprintf(`device.capacity[%q].%s.compareTo(quantity("%dMi")) %s 0`, names.Driver, names.Memory, mib, operator)
 }
 
+// modelIn takes PCI device IDs.
+func modelIn(ids []string) string {
+	quoted := make([]string, len(ids))
+	for i, id := range ids {
+		quoted[i] = strconv.QuoteToASCII(id)
+	}
+	return fmt.Sprintf("%s in [%s]", attribute(names.AttrPCIID), strings.Join(quoted, ", "))
+}
+
 func anyOf(conditions []string) string {
 	if len(conditions) == 1 {
 		return conditions[0]

@@ -86,17 +86,15 @@ func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Clust
 	}
 	switch first := ways[0]; {
 	case first.mode == v1alpha2.ModeVF:
-		groups := groupingOf(spec, around.gpus)
-		claim.Spec.Devices = around.separateRequests(spec, ways, groups)
-		if groups.size > 1 {
-			claim.Summary += fmt.Sprintf("; to keep scheduling quick, the VFs come in groups of up to %d, each from one GPU", groups.size)
-		}
+		groupings := groupingsOf(spec, around.gpus)
+		claim.Spec.Devices = around.separateRequests(spec, ways, groupings)
+		claim.Summary += tellGroups(groupings)
 	case first.forVM:
 		// KubeVirt takes one device from each request.
-		claim.Spec.Devices = around.separateRequests(spec, ways, grouping{count: spec.Count, size: 1, perGPU: 1})
+		claim.Spec.Devices = around.separateRequests(spec, ways, nil)
 	default:
 		// One request takes different offers, and a GPU has one of this mode.
-		request := exactly(around.alternatives(spec, first)[0])
+		request := exactly(around.alternatives(spec, first, grouping{})[0])
 		request.Count = int64(spec.Count)
 		claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: requestName, Exactly: request}}
 	}
@@ -191,9 +189,9 @@ func monitorClaim(class string) CompiledClaim {
 	return claim
 }
 
-// alternatives returns the subrequests for one device by one way. Kueue refuses a choice between
-// several, and before 0.19 any selector, so there are no more of either than the cluster's GPUs need.
-func (s surroundings) alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) []resourceapi.DeviceSubRequest {
+// alternatives returns the subrequests for one device by one way, and for a VF in one grouping. Kueue refuses a
+// choice between several, and before 0.19 any selector, so there are no more of either than the cluster's GPUs need.
+func (s surroundings) alternatives(spec v1alpha2.GpuClaimParametersSpec, w way, g grouping) []resourceapi.DeviceSubRequest {
 	var conditions []string
 	if w.narrow {
 		conditions = append(conditions, w.admits())
@@ -208,18 +206,14 @@ func (s surroundings) alternatives(spec v1alpha2.GpuClaimParametersSpec, w way) 
 	case w.mode == v1alpha2.ModeShared:
 		// The offer's default follows sharedDevNum.
 		tiers[0].millicores = max(1, spec.Millicores)
-	case w.mode == v1alpha2.ModeVF && spec.Millicores == 0:
-		tiers = timeTiers(spec.Memory, s.gpus)
-		// A tie has no room for the names of more alternatives.
-		if spec.Count <= maxFreeGroups {
-			tiers = deferredLast(tiers)
-		}
+	case w.mode == v1alpha2.ModeVF:
+		tiers = vfTiers(spec, g.gpus)
 	}
 	subrequests := make([]resourceapi.DeviceSubRequest, len(tiers))
 	for i, t := range tiers {
 		subrequests[i] = resourceapi.DeviceSubRequest{
-			Name: t.name, DeviceClassName: w.class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
-			Selectors: selectors(slices.Concat(conditions, t.conditions)...), Capacity: capacity(spec.Memory, t.millicores),
+			Name: t.name + g.suffix, DeviceClassName: w.class.Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
+			Selectors: selectors(slices.Concat(conditions, g.conditions, t.conditions)...), Capacity: capacity(spec.Memory, t.millicores),
 		}
 		if w.mode == v1alpha2.ModeShared && s.defaultsToAllMemory {
 			subrequests[i].Capacity.Requests[names.Memory] = names.MiB(spec.Memory)

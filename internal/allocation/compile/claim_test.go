@@ -30,6 +30,8 @@ var (
 	flex170 = sim.GPU{Preset: "flex-170"}
 	arcB60  = sim.GPU{Preset: "arc-pro-b60"}
 	arcA770 = sim.GPU{Preset: "arc-a770"}
+
+	everyModel = gpus{{Preset: "flex-140"}, flex170, arcB60, {Preset: "max-1550"}, arcA770}
 )
 
 func TestClaimGets(t *testing.T) {

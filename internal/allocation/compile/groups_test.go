@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
@@ -79,6 +80,13 @@ func TestOneNodesSettingsDoNotShrinkTheGroupsOfOthers(t *testing.T) {
 	assert.Equal(t, 4, len(c.allocate(t, claim.Spec)))
 }
 
+func TestANodeWithFewVFsDoesNotMakeOthersNeedMoreGPUs(t *testing.T) {
+	c, strict := newCluster(t, sriov.Exact, flex170, flex170), configuredCluster(t, offer.Config{Sizing: sriov.Exact, VFCounts: []int{4}}, flex170)
+	claim, err := compile.Claim("ml", claimSpec{Type: "vf", Count: 32}, joined{c, strict.GPUs()})
+	assert.NoError(t, err)
+	assert.Equal(t, tally{"03 vf 846Mi 62m": 16, "04 vf 846Mi 62m": 16}, c.allocate(t, claim.Spec))
+}
+
 func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {
 	// Time tiers triple the subrequests that a constraint names, and pairs make the most groups.
 	for groups, spec := range map[int]claimSpec{4: {Memory: 2050}, 16: {Millicores: 500}} {
@@ -90,6 +98,53 @@ func TestTheLargestClaimsKeepToTheAPIsLimits(t *testing.T) {
 		assert.Equal(t, groups+1, len(compile.WithoutShortcuts(claim.Spec.Devices).Constraints))
 		for _, constraint := range claim.Spec.Devices.Constraints {
 			assert.Equal(t, true, len(constraint.Requests) <= resourceapi.DeviceRequestsMaxSize)
+		}
+	}
+}
+
+func TestEachModelGetsGroupsOfItsOwnSize(t *testing.T) {
+	others := newCluster(t, sriov.Exact, everyModel...).GPUs()
+	for name, test := range map[string]struct {
+		gpus gpus
+		want int
+	}{
+		"small GPUs give a VF each": {slices.Repeat(gpus{flex170}, 8), 8},
+		"larger ones give pairs":    {slices.Repeat(gpus{arcB60}, 4), 8},
+		"the largest gives all":     {gpus{{Preset: "max-1550"}}, 8},
+		"models do not mix":         {gpus{flex170, flex170, arcB60, arcB60, arcB60}, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, sriov.Exact, test.gpus...)
+			claim, err := compile.Claim("ml", claimSpec{Type: "vf", Count: 8, Memory: 8000}, joined{c, others})
+			assert.NoError(t, err)
+			_, devices := c.Allocate(t, claim.Spec)
+			assert.Equal(t, test.want, len(devices))
+			assert.Equal(t, true, strings.Contains(claim.Summary, "of one model"))
+		})
+	}
+}
+
+func TestEveryClaimForEveryModelKeepsToTheAPIsLimits(t *testing.T) {
+	c := newCluster(t, sriov.Exact, everyModel...)
+	for count := range uint64(resourceapi.AllocationResultsMaxSize) {
+		for memory := uint64(0); memory < 1<<16; memory += 500 + memory/4 {
+			spec := claimSpec{Type: "any", ClassName: "sharing", Count: count + 1, Memory: memory}
+			claim := c.compiled(t, spec).Devices
+			ways := sets.New[string]()
+			for _, request := range claim.Requests {
+				before := ways.Len()
+				for _, way := range request.FirstAvailable {
+					ways.Insert(request.Name + "/" + way.Name)
+				}
+				if distinct := ways.Len() - before; distinct != len(request.FirstAvailable) || distinct > resourceapi.FirstAvailableDeviceRequestMaxSize {
+					t.Fatalf("%+v has the request %v", spec, request.String())
+				}
+			}
+			if len(claim.Constraints) > resourceapi.DeviceConstraintsMaxSize || slices.ContainsFunc(claim.Constraints, func(tie resourceapi.DeviceConstraint) bool {
+				return len(tie.Requests) > resourceapi.DeviceRequestsMaxSize || !ways.HasAll(tie.Requests...)
+			}) {
+				t.Fatalf("%+v has the constraints %v", spec, claim.Constraints)
+			}
 		}
 	}
 }

@@ -19,43 +19,43 @@ import (
 // isOrdered reports whether there are too many groups to leave free.
 func (g grouping) isOrdered() bool { return g.count > maxFreeGroups*g.size }
 
-// leastIndex keeps a request off a node's first GPUs. Full groups are alike, so whatever fits also does
-// with the earlier groups on the later GPUs, unless one GPU must serve both its full groups and a mixed one.
+// leastIndex keeps a request for a VF off a node's first GPUs. Full groups are alike, so whatever fits with
+// one on each GPU also does with the earlier groups on the later GPUs.
 func (g grouping) leastIndex(request uint64) uint64 {
 	full, group := g.count/g.size, request/g.size
 	if !g.isOrdered() || group >= full {
 		return 0
 	}
-	return (full - 1 - group) / g.perGPU
+	return full - 1 - group
 }
 
-// followers counts the later requests that could swap devices with this one and break no tie or order.
-func (g grouping) followers(request uint64) uint64 {
-	end := min(g.count, (request/g.size+1)*g.size)
-	if g.size == 1 && !g.isOrdered() {
-		end = g.count
+// vfShortcuts returns the selectors that narrow a request for a VF. The last group may have a spare offer,
+// which costs little, since nothing is tried after it. So may the first, in case GPUs take the last's place.
+func (g grouping) vfShortcuts(request uint64, orGPUs bool, notSpare []resourceapi.DeviceSelector) []resourceapi.DeviceSelector {
+	if group := request / g.size; group == (g.count-1)/g.size || group == 0 && orGPUs && !g.isOrdered() {
+		notSpare = nil
 	}
-	return end - 1 - request
+	return slices.Concat(fromIndex(g.leastIndex(request)), notSpare)
 }
 
-// shortcut returns the selector that narrows one way of a request.
-func (g grouping) shortcut(request uint64, w way) []resourceapi.DeviceSelector {
-	index := g.leastIndex(request)
-	if w.mode != v1alpha2.ModeVF {
-		// The GPUs go last and from the highest index down, so each leaves room for its followers.
-		index += g.followers(request)
-	}
+// gpuShortcut has the GPUs go from the highest index down, so that each leaves room for those after it.
+func gpuShortcut(request, count uint64) []resourceapi.DeviceSelector {
+	return fromIndex(count - 1 - request)
+}
+
+func fromIndex(index uint64) []resourceapi.DeviceSelector {
 	if index == 0 {
 		return nil
 	}
 	return selectors(fmt.Sprint(indexFrom(), index))
 }
 
-// gpusLast forbids a VF right after a GPU, by asking that the two have the same type.
+// gpusLast forbids a VF right after a GPU, by asking that the two have the same type. The last group may
+// begin with a VF all the same, so that two groups can each end with a GPU.
 func (g grouping) gpusLast(vfs [][]string, gpus []string) (constraints []resourceapi.DeviceConstraint) {
-	for i, gpu := range gpus {
-		if g.followers(uint64(i)) > 0 {
-			constraints = append(constraints, resourceapi.DeviceConstraint{Requests: append([]string{gpu}, vfs[i+1]...), MatchAttribute: qualified(names.AttrType)})
+	for i := uint64(1); i < g.count; i++ {
+		if g.size == 1 || i != (g.count-1)/g.size*g.size {
+			constraints = append(constraints, resourceapi.DeviceConstraint{Requests: append([]string{gpus[i-1]}, vfs[i]...), MatchAttribute: qualified(names.AttrType)})
 		}
 	}
 	return constraints
@@ -65,7 +65,7 @@ func indexFrom() string { return attribute(names.AttrIndex) + " >= " }
 
 // isShortcut tells a shortcut from a user's selector that begins in the same way.
 func isShortcut(selector resourceapi.DeviceSelector) bool {
-	return selector.CEL != nil && isNumberAfter(isOurs+" && "+indexFrom(), selector.CEL.Expression)
+	return selector.CEL != nil && (isNumberAfter(isOurs+" && "+indexFrom(), selector.CEL.Expression) || isNotSpare(selector.CEL.Expression))
 }
 
 func isNumberAfter(prefix, text string) bool {
@@ -75,7 +75,7 @@ func isNumberAfter(prefix, text string) bool {
 }
 
 // WithoutShortcuts returns what a claim asks for, without what is there to spare the scheduler work.
-// The result can fit where the claim does not: see leastIndex.
+// The result can fit where the claim does not: see leastIndex, gpusLast and notSpare.
 func WithoutShortcuts(claim resourceapi.DeviceClaim) resourceapi.DeviceClaim {
 	claim = *claim.DeepCopy()
 	for _, request := range claim.Requests {

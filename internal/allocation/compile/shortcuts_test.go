@@ -79,6 +79,51 @@ func TestAClaimThatJustFailsToFitIsRefusedInFewSteps(t *testing.T) {
 	}
 }
 
+func TestALargeClaimIsRefusedInFewStepsWithTheDefaultOffers(t *testing.T) {
+	const steps = 4000
+	flex, b60 := slices.Repeat(gpus{flex170}, 4), slices.Repeat(gpus{arcB60}, 4)
+	others := newCluster(t, sriov.Exact, everyModel...).GPUs()
+	for name, test := range map[string]struct {
+		gpus gpus
+		free int
+		spec claimSpec
+	}{
+		"several numbers of VFs":     {slices.Concat(flex, b60), 5, claimSpec{Type: "vf", Count: 6, Millicores: 600}},
+		"VFs or the same GPUs whole": {slices.Concat(flex, b60), 6, claimSpec{Type: "any", Count: 7, Millicores: 600}},
+		"VFs or shares of the same":  {slices.Concat(flex, b60), 6, claimSpec{Type: "any", Count: 7, Millicores: 600, ClassName: "sharing"}},
+		"models of unequal room":     {slices.Concat(flex, b60), 8, claimSpec{Type: "vf", Count: 17, Memory: 8000}},
+		"the cluster's smaller GPUs": {slices.Concat(flex, flex), 7, claimSpec{Type: "vf", Count: 8, Memory: 8000}},
+		"groups of whole GPUs":       {slices.Repeat(gpus{arcA770}, 8), 7, claimSpec{Type: "any", Count: 8}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, sriov.Exact, test.gpus...)
+			for range len(test.gpus) - test.free {
+				c.Keep(c.Allocate(t, c.compiled(t, claimSpec{})))
+			}
+			claim, err := compile.Claim("ml", test.spec, joined{c, others})
+			assert.NoError(t, err)
+			ctx := &budget{t.Context(), steps}
+			assert.Equal(t, true, c.Search(ctx, t, claim.Spec) == nil)
+			if ctx.steps < 0 {
+				t.Errorf("it takes more than %d steps", steps)
+			}
+		})
+	}
+}
+
+func TestAClassThatChoosesTheNumberOfVFsHasNoSpareOffers(t *testing.T) {
+	c := newCluster(t, sriov.Exact, flex170)
+	c.AddClass("fifteen", "vf", []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: `device.attributes["gpu.intel.com"].vfCount == 15`}}})
+	assert.Equal(t, tally{"03 vf 902Mi 66m": 8}, c.allocate(t, c.compiled(t, claimSpec{Type: "vf", Count: 8, ClassName: "fifteen"})))
+}
+
+func TestAnOfferThatIsAllThatSomeNodeHasIsNotSpare(t *testing.T) {
+	c := configuredCluster(t, offer.Config{Sizing: sriov.Exact, VFCounts: []int{15}}, flex170)
+	claim, err := compile.Claim("ml", claimSpec{Type: "vf", Count: 8}, joined{c, newCluster(t, sriov.Exact, flex170).GPUs()})
+	assert.NoError(t, err)
+	assert.Equal(t, tally{"03 vf 902Mi 66m": 8}, c.allocate(t, claim.Spec))
+}
+
 // compareOnRandomNodes wants claims to fit with their shortcuts just when they do without, beside two others.
 func compareOnRandomNodes(t *testing.T, rounds, size int, models gpus, specs ...claimSpec) {
 	t.Helper()
@@ -151,7 +196,8 @@ func TestLargeClaimsUseWhatIsLeftOfANode(t *testing.T) {
 		others []claimSpec
 		spec   claimSpec
 	}{
-		"groups that mix a VF with a GPU": {gpus{arcB60, arcB60, arcA770, arcA770}, nil, claimSpec{Type: "any", Count: 8, Memory: 8000}},
+		"groups that mix a VF with a GPU":   {gpus{arcB60, arcB60, arcA770, arcA770}, nil, claimSpec{Type: "any", Count: 8, Memory: 8000}},
+		"GPUs without VFs after those with": {gpus{flex170, flex170, flex170, arcA770, arcA770, arcA770}, nil, claimSpec{Type: "any", Count: 6, Memory: 8000}},
 		"GPUs that are shared already": {
 			slices.Repeat(gpus{flex170}, 5), []claimSpec{smallVF, share, share, share, share}, claimSpec{Type: "any", Count: 5, Millicores: 400, Memory: 7000, ClassName: "sharing"},
 		},

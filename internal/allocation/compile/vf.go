@@ -33,6 +33,18 @@ func timeDivisor(memory, pool uint64) uint64 {
 	return 0
 }
 
+// vfTiers returns the subrequests for a VF on some GPUs.
+func vfTiers(spec v1alpha2.GpuClaimParametersSpec, gpus []v1alpha2.AllocatableGpu) []tier {
+	switch {
+	case spec.Millicores > 0:
+		return []tier{{name: string(v1alpha2.ModeVF), millicores: spec.Millicores}}
+	case spec.Count > usualGroups:
+		// A tie has no room for the names of more alternatives.
+		return timeTiers(spec.Memory, gpus)
+	}
+	return deferredLast(timeTiers(spec.Memory, gpus))
+}
+
 // timeTiers gives a VF that is sized by memory alone a matching part of the time: half if it takes
 // half of the GPU's memory, and a quarter if it takes a quarter. The offer's default, 1/N, would be a
 // surprise there. Each offer meets one tier, so the tiers add nothing to the search.
@@ -90,44 +102,64 @@ func deferredLast(tiers []tier) []tier {
 }
 
 // separateRequests makes a request for each device, because one request takes at most one VF of an offer.
-func (s surroundings) separateRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groups grouping) resourceapi.DeviceClaim {
-	var claim resourceapi.DeviceClaim
-	var vfs [][]string
-	var gpus []string
-	for i := range spec.Count {
-		request := resourceapi.DeviceRequest{Name: requestName}
+// There are no groupings unless the first way is a VF.
+func (s surroundings) separateRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groupings []grouping) resourceapi.DeviceClaim {
+	claim := resourceapi.DeviceClaim{Requests: make([]resourceapi.DeviceRequest, spec.Count)}
+	for i := range claim.Requests {
+		claim.Requests[i].Name = requestName
 		if spec.Count > 1 {
-			request.Name = fmt.Sprintf("%s-%d", requestName, i)
+			claim.Requests[i].Name = fmt.Sprintf("%s-%d", requestName, i)
 		}
-		var vfNames []string
-		for _, w := range ways {
-			for _, sub := range s.alternatives(spec, w) {
-				sub.Selectors = slices.Concat(groups.shortcut(i, w), sub.Selectors)
-				request.FirstAvailable = append(request.FirstAvailable, sub)
-				if name := request.Name + "/" + sub.Name; w.mode == v1alpha2.ModeVF {
-					vfNames = append(vfNames, name)
-				} else {
-					gpus = append(gpus, name)
-				}
+	}
+	last := ways[len(ways)-1]
+	// add gives a request more alternatives, and returns the names by which constraints know them.
+	add := func(i uint64, subs []resourceapi.DeviceSubRequest, shortcuts []resourceapi.DeviceSelector) (added []string) {
+		request := &claim.Requests[i]
+		for _, sub := range subs {
+			sub = *sub.DeepCopy()
+			sub.Selectors = slices.Concat(shortcuts, sub.Selectors)
+			if len(subs) == 1 && len(ways) == 1 && len(groupings) <= 1 {
+				request.Exactly = exactly(sub)
+				return []string{request.Name}
 			}
+			request.FirstAvailable, added = append(request.FirstAvailable, sub), append(added, request.Name+"/"+sub.Name)
 		}
-		if len(request.FirstAvailable) == 1 {
-			request.Exactly, request.FirstAvailable, vfNames = exactly(request.FirstAvailable[0]), nil, []string{request.Name}
-		}
-		claim.Requests, vfs = append(claim.Requests, request), append(vfs, vfNames)
+		return added
 	}
 
-	if ways[0].mode != v1alpha2.ModeVF {
+	vfs := make([][]string, spec.Count)
+	for _, g := range groupings {
+		subs, notSpare := s.alternatives(spec, ways[0], g), notSpare(spec, ways[0], g.gpus)
+		tied := make([][]string, spec.Count)
+		for i := range spec.Count {
+			tied[i] = add(i, subs, g.vfShortcuts(i, len(ways) > 1, notSpare))
+			vfs[i] = append(vfs[i], tied[i]...)
+		}
+		claim.Constraints = append(claim.Constraints, g.ties(tied)...)
+	}
+	if len(groupings) > 1 {
+		// Otherwise the scheduler would try every blend of the groupings.
+		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{MatchAttribute: qualified(names.AttrPCIID)})
+	}
+	if last.mode == v1alpha2.ModeVF {
 		return claim
 	}
-	claim.Constraints = groups.ties(vfs)
+
+	var gpus []string
+	subs := s.alternatives(spec, last, grouping{})
+	for i := range spec.Count {
+		gpus = append(gpus, add(i, subs, gpuShortcut(i, spec.Count))...)
+	}
+	if len(groupings) == 0 {
+		return claim
+	}
 	// Two shares of one GPU would be one device.
-	if len(gpus) > 1 && ways[1].mode == v1alpha2.ModeShared {
+	if len(gpus) > 1 && last.mode == v1alpha2.ModeShared {
 		claim.Constraints = append(claim.Constraints, resourceapi.DeviceConstraint{Requests: gpus, DistinctAttribute: qualified(names.AttrUID)})
 	}
-	claim.Constraints = append(claim.Constraints, groups.gpusLast(vfs, gpus)...)
-	// The API's limit cuts only shortcuts: at most 17 constraints come before them.
-	claim.Constraints = claim.Constraints[:min(len(claim.Constraints), resourceapi.DeviceConstraintsMaxSize)]
+	// The API's limit cuts those of the first requests, whose GPU would need an index that hardly a node has.
+	order := groupings[0].gpusLast(vfs, gpus)
+	claim.Constraints = append(claim.Constraints, order[max(0, len(claim.Constraints)+len(order)-resourceapi.DeviceConstraintsMaxSize):]...)
 	return claim
 }
 
