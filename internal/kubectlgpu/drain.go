@@ -177,7 +177,9 @@ func (d *drain) stillOffered(ctx context.Context, offers sets.Set[string]) (bool
 	}
 	for _, slice := range list.Items {
 		for _, device := range slice.Spec.Devices {
-			if offers.Has(device.Name) && !slices.ContainsFunc(device.Taints, func(taint resourceapi.DeviceTaint) bool { return taint.Effect != resourceapi.DeviceTaintEffectNone }) {
+			if offers.Has(device.Name) && !slices.ContainsFunc(device.Taints, func(taint resourceapi.DeviceTaint) bool {
+				return taint.Effect != resourceapi.DeviceTaintEffectNone && taint.Key != names.HeldFor
+			}) {
 				return true, nil
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -18,7 +19,8 @@ type digest struct {
 	pool     resourceapi.ResourcePool
 	offers   []plan.Offer
 	counters []resourceapi.CounterSet
-	// steady has the offers without what changes with every claim: their order, and the default of a share.
+	// steady has the offers without what changes with every claim: their order, the default of a share, and
+	// whether they are deferred.
 	steady []*resourceapi.Device
 }
 
@@ -41,15 +43,26 @@ func (d *devices) digestOf(object any) (any, error) {
 	for _, published := range slice.Spec.Devices {
 		device := d.shared(published)
 		kept.offers = append(kept.offers, plan.Offer{Device: device, Taints: published.Taints})
-		// A default that never fits comes and goes with what is booked.
-		if memory := device.Capacity[names.Memory]; memory.RequestPolicy != nil && memory.RequestPolicy.ValidRange != nil && memory.RequestPolicy.Default.Cmp(memory.Value) > 0 {
-			device = device.DeepCopy()
-			policy := device.Capacity[names.Memory].RequestPolicy
-			policy.Default, policy.ValidRange.Max = new(names.MiB(0)), &memory.Value
-			device = d.shared(*device)
-		}
-		kept.steady = append(kept.steady, device)
+		kept.steady = append(kept.steady, d.steady(device))
 	}
 	slices.SortFunc(kept.steady, func(a, b *resourceapi.Device) int { return cmp.Compare(a.Name, b.Name) })
 	return kept, nil
+}
+
+func (d *devices) steady(device *resourceapi.Device) *resourceapi.Device {
+	// A default that never fits comes and goes with what is booked.
+	memory := device.Capacity[names.Memory]
+	fullyBooked := memory.RequestPolicy != nil && memory.RequestPolicy.ValidRange != nil && memory.RequestPolicy.Default.Cmp(memory.Value) > 0
+	deferred := ptr.Deref(device.Attributes[names.AttrDeferred].BoolValue, false)
+	if !fullyBooked && !deferred {
+		return device
+	}
+	device = device.DeepCopy()
+	if policy := device.Capacity[names.Memory].RequestPolicy; fullyBooked {
+		policy.Default, policy.ValidRange.Max = new(names.MiB(0)), &memory.Value
+	}
+	if deferred {
+		*device.Attributes[names.AttrDeferred].BoolValue = false
+	}
+	return d.shared(*device)
 }
