@@ -65,9 +65,9 @@ type demand struct {
 	requests []request
 	// foreign is true if it may need another driver's device, which the planner cannot weigh.
 	foreign bool
-	// simple is true if an estimate is exact.
+	// simple is true if the allocator finds devices wherever an estimate does.
 	simple bool
-	// costly is true once its selectors or its search have taken too long.
+	// costly is true if its selectors take too long.
 	costly bool
 	spent  int64
 }
@@ -107,7 +107,6 @@ func (p *Planner) newDemand(ctx context.Context, s shape) *demand {
 			}
 		}
 	}
-	d.simple = d.simple && len(d.requests) == 1
 	return d
 }
 

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,7 +21,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
-// searchLimit is how long the allocator may take on one node. Other pods wait meanwhile.
+// searchLimit is how long the search for one pod's node, or for its victims, may take. Other pods wait meanwhile.
 const searchLimit = 2 * time.Second
 
 // hasRoom takes the offer's own index.
@@ -91,29 +90,29 @@ func (h *hardware) estimate(d *demand, l load) (devices []device, possible bool)
 	return devices, true
 }
 
-// allocate returns the devices that Kubernetes' own allocator finds, or nil. Where that cannot be asked, it
-// returns the estimate.
-func (p *Planner) allocate(ctx context.Context, h *hardware, d *demand, l load) (devices []device) {
+// allocate returns the devices that Kubernetes' own allocator finds, or nil. Where that cannot be asked, or
+// once ctx has ended, it returns the estimate, and is not sure.
+func (p *Planner) allocate(ctx context.Context, h *hardware, d *demand, l load) (devices []device, sure bool) {
 	estimate, possible := h.estimate(d, l)
-	if !possible || d.foreign || d.costly {
-		return estimate
+	if !possible {
+		return nil, true
+	} else if d.foreign || d.costly || ctx.Err() != nil {
+		return estimate, false
 	}
 	claims := make([]*resourceapi.ResourceClaim, len(d.claims))
 	for i, claim := range d.claims {
 		claims[i] = &resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: claim}}
 	}
 	// The allocator logs through its context.
-	ctx, cancel := context.WithTimeout(klog.NewContext(context.WithoutCancel(ctx), logr.Discard()), searchLimit)
-	defer cancel()
+	ctx = klog.NewContext(ctx, logr.Discard())
 	features := structured.Features{AdminAccess: true, ConsumableCapacity: true, DeviceTaints: true, PartitionableDevices: true, PrioritizedList: true}
 	allocator, err := structured.NewAllocator(ctx, features, h.allocatedState(l), p.classes, h.slices(l), p.cel)
 	if err != nil {
-		return nil
+		return nil, true
 	}
 	allocations, _ := allocator.Allocate(ctx, h.object, claims)
-	if allocations == nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		d.costly = !d.simple
-		return estimate
+	if allocations == nil && ctx.Err() != nil {
+		return estimate, false
 	}
 	for i, allocation := range allocations {
 		for _, result := range allocation.Devices.Results {
@@ -123,7 +122,19 @@ func (p *Planner) allocate(ctx context.Context, h *hardware, d *demand, l load) 
 			}
 		}
 	}
-	return devices
+	return devices, true
+}
+
+// surely returns only devices that the scheduler would find too.
+func (p *Planner) surely(ctx context.Context, h *hardware, d *demand, l load) []device {
+	if devices, sure := p.allocate(ctx, h, d, l); sure || d.simple {
+		return devices
+	}
+	return nil
+}
+
+func withSearchLimit(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), searchLimit)
 }
 
 func (h *hardware) slices(l load) []*resourceapi.ResourceSlice {

@@ -31,6 +31,8 @@ type future struct {
 type budget struct {
 	selector labels.Selector
 	allowed  int32
+	// paid has the pods whose eviction it has counted already.
+	paid map[string]metav1.Time
 }
 
 // foresee makes the future, once in a pass.
@@ -56,7 +58,10 @@ func (r *pass) foresee(ctx context.Context) *future {
 	}
 	holds := slices.SortedFunc(maps.Values(r.holds), func(a, b *hold) int { return inLine(a.pod, b.pod) })
 	for _, held := range holds {
-		f.spendBudgets(held.toEvict())
+		// Each eviction alone might pass, and the last would then be refused.
+		if held.overBudget = !f.withinBudgets(held.toEvict()); !held.overBudget {
+			f.spendBudgets(held.toEvict())
+		}
 		for _, victim := range held.victims {
 			staying.Delete(victim.UID)
 		}
@@ -85,14 +90,16 @@ func (r *pass) isEnding(pod *Pod) bool {
 func (r *pass) foreseeHold(ctx context.Context, held *hold) {
 	w, near := r.wantOf(ctx, held.pod)
 	n := r.later.nodes[held.node]
-	if w == nil || r.plans[held.pod.UID] != nil || !r.wishesOf(held.pod, near).allows(n) {
+	if w == nil || held.overBudget || r.plans[held.pod.UID] != nil || !r.wishesOf(held.pod, near).allows(n) {
 		return
 	}
 	onlyHeld := n.clone()
 	for gpu, uid := range n.gpus {
 		onlyHeld.uses[gpu].blocked = !slices.Contains(held.GPUs, uid)
 	}
-	devices := r.allocate(ctx, n.hardware, r.demandOf(ctx, w.shape, w.key), onlyHeld)
+	ctx, cancel := withSearchLimit(ctx)
+	defer cancel()
+	devices := r.surely(ctx, n.hardware, r.demandOf(ctx, w.shape, w.key), onlyHeld)
 	if line := r.lines[held.Namespace]; devices != nil && (line == nil || r.later.accounts[held.Namespace].Fits(line.quotas, chargesOf(devices))) {
 		held.devices = devices
 		r.later.add(held.node, held.pod, w.holdingsOf(devices))
@@ -117,7 +124,7 @@ func budgetsOf(objects []*policyv1.PodDisruptionBudget) map[string][]*budget {
 		if err != nil {
 			continue
 		}
-		b := &budget{selector: selector}
+		b := &budget{selector: selector, paid: object.Status.DisruptedPods}
 		if object.Status.ObservedGeneration >= object.Generation {
 			b.allowed = object.Status.DisruptionsAllowed
 		}
@@ -127,7 +134,10 @@ func budgetsOf(objects []*policyv1.PodDisruptionBudget) map[string][]*budget {
 }
 
 func (f *future) budgetsOf(pod *Pod) []*budget {
-	return slices.DeleteFunc(slices.Clone(f.budgets[pod.Namespace]), func(b *budget) bool { return !b.selector.Matches(labels.Set(pod.Labels)) })
+	return slices.DeleteFunc(slices.Clone(f.budgets[pod.Namespace]), func(b *budget) bool {
+		_, paid := b.paid[pod.Name]
+		return paid || !b.selector.Matches(labels.Set(pod.Labels))
+	})
 }
 
 // withinBudgets also knows that the Eviction API refuses a pod with two budgets.

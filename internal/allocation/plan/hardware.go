@@ -28,6 +28,8 @@ type hardware struct {
 	offers []offer
 	// gpus has the UIDs of those that are offered.
 	gpus []string
+	// largest is the most memory that any offer of the cluster has.
+	largest int64
 	// monitors has the pods with admin access or a view of all GPUs.
 	monitors []types.UID
 	// canHold is true if the node's plugin can taint a GPU for a pod.
@@ -44,7 +46,7 @@ type offer struct {
 }
 
 func (p *Planner) newHardware(name string, objects NodeObjects) *hardware {
-	h := &hardware{name: name, object: objects.Node, state: cmp.Or(objects.State, &v1alpha2.GpuAllocationState{}), pool: objects.Pool}
+	h := &hardware{name: name, object: objects.Node, state: cmp.Or(objects.State, &v1alpha2.GpuAllocationState{}), pool: objects.Pool, largest: p.largest}
 	h.notReady = h.state.Status != api.GpuAllocationStateStatusReady
 	h.canHold = !h.notReady && meta.IsStatusConditionTrue(h.state.Conditions, v1alpha2.ConditionSharingAvailable)
 	if h.object == nil {
@@ -70,6 +72,13 @@ func (p *Planner) newHardware(name string, objects NodeObjects) *hardware {
 	return h
 }
 
+// isAlive is false for a node that may never unprepare anything.
+func (h *hardware) isAlive() bool {
+	return !h.notReady && !slices.ContainsFunc(h.object.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Key == corev1.TaintNodeUnreachable || taint.Key == corev1.TaintNodeNotReady
+	})
+}
+
 func ruleTaints(rules []*resourceapi.DeviceTaintRule, pool, device string) (taints []resourceapi.DeviceTaint) {
 	for _, rule := range rules {
 		if s := rule.Spec.DeviceSelector; s != nil && ptr.Deref(s.Driver, names.Driver) == names.Driver && ptr.Deref(s.Pool, pool) == pool && ptr.Deref(s.Device, device) == device {
@@ -86,6 +95,8 @@ type device struct {
 	offer  int
 	taken  amounts
 	charge quota.Charge
+	// unknown is true if its charge is a guess.
+	unknown bool
 	// claim is the index of the claim that it is for, among those of a demand.
 	claim int
 }
@@ -100,10 +111,12 @@ func (h *hardware) deviceNamed(name string, consumed amounts) device {
 }
 
 func (h *hardware) newDevice(name string, offer int, k *kind, consumed amounts) device {
-	if !k.divided {
+	if k.unknown && consumed == (amounts{}) {
+		consumed = amounts{memory: h.largest, millicores: wholeTime}
+	} else if !k.unknown && !k.divided {
 		consumed = k.total
 	}
-	return device{name: name, offer: offer, taken: consumed, charge: quota.Charge{GPU: quota.GPU{Node: h.name, UID: k.parent}, Amounts: k.price(consumed)}}
+	return device{name: name, unknown: k.unknown, offer: offer, taken: consumed, charge: quota.Charge{GPU: quota.GPU{Node: h.name, UID: k.parent}, Amounts: k.price(consumed)}}
 }
 
 // price charges a share that books no memory as much of it as it has of the time, since it will use some.

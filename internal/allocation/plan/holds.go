@@ -6,17 +6,23 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 const (
 	// holdSlack is how long a hold outlasts its victims' grace period.
 	holdSlack = time.Minute
-	// pausedFor keeps a pod that did not take its room from evicting again and again.
-	pausedFor = 10 * time.Minute
-	sparedFor = time.Minute
+	// These keep a pod that did not get its room from evicting again and again.
+	shortPause = time.Minute
+	longPause  = 10 * time.Minute
+	sparedFor  = time.Minute
+	// fencedFor is how long a new pod is kept from racing for a hold that has to be opened.
+	fencedFor = 2 * time.Minute
 )
 
 // hold is a preemption that is under way. All of it is in a GpuAllocationState, so a new leader goes on with
@@ -28,8 +34,9 @@ type hold struct {
 	node int
 	// victims are those that are not gone yet.
 	victims []*Pod
-	// devices is what the pod will get, or nil if it no longer would. It is set with the future.
-	devices []device
+	// devices is what the pod will get, or nil if it no longer would. These are set with the future.
+	devices    []device
+	overBudget bool
 }
 
 // findHolds releases those that have served, or cannot.
@@ -50,13 +57,13 @@ func (r *pass) findHolds() {
 			}
 			lapsed := !r.Now.Before(held.Until.Time)
 			if lapsed && len(held.victims) == 0 && held.pod != nil {
-				r.paused[uid] = r.Now.Add(pausedFor)
+				r.pause(held.pod, longPause)
 			}
 			// Only two leaders at once make a second hold for a pod or a GPU.
 			isSecond := r.holds[uid] != nil || slices.ContainsFunc(held.GPUs, func(gpu string) bool { return slices.Contains(taken, gpu) })
 			if lapsed || isSecond || held.pod == nil || held.pod.Node != "" || held.pod.DeletionTimestamp != nil ||
 				slices.ContainsFunc(held.toEvict(), func(pod *Pod) bool { return !r.spared[pod.UID].IsZero() }) {
-				r.result.Holds = append(r.result.Holds, HoldChange{Node: n.name, Pod: uid})
+				r.result.Holds, r.released = append(r.result.Holds, HoldChange{Node: n.name, Pod: uid}), append(r.released, uid)
 				continue
 			}
 			r.holds[uid], taken = held, append(taken, held.GPUs...)
@@ -100,25 +107,35 @@ func (r *pass) isHeld(index int, devices []device) bool {
 }
 
 // followHold takes the next step of a preemption.
-func (r *pass) followHold(ctx context.Context, held *hold, w *want) {
+func (r *pass) followHold(ctx context.Context, held *hold, w *want, decision *Decision) {
 	n, uid, tolerated := r.now.nodes[held.node], held.pod.UID, w.toleratesHold()
-	r.fenced = r.fenced || !tolerated
+	if !tolerated {
+		r.fences = append(r.fences, n)
+	}
 	change := HoldChange{Node: n.name, Pod: uid}
 	switch planned := r.plans[uid]; {
 	case planned != nil && planned.node != n.name:
 		r.result.Holds = append(r.result.Holds, change)
-	case planned != nil && !tolerated && len(held.GPUs) > 0:
+	case planned != nil && !tolerated:
 		// The hold stays on record until the pod is bound, to keep pods that are behind it gated.
-		change.Hold = held.DeepCopy()
-		change.Hold.GPUs = nil
-		r.result.Holds = append(r.result.Holds, change)
+		if len(held.GPUs) > 0 {
+			change.Hold = held.DeepCopy()
+			change.Hold.GPUs = nil
+			r.result.Holds = append(r.result.Holds, change)
+		}
+		decision.KeepGate = slices.ContainsFunc(n.offers, func(o offer) bool { return o.heldFor == uid })
 	case planned != nil, r.disputed[uid], len(w.claims) == 0, r.hasExtendedClaim(held.pod):
 	default:
 		r.foresee(ctx)
 		if held.devices == nil || len(held.GPUs) == 0 || !r.keepsItsQuota(held) {
-			r.result.Holds = append(r.result.Holds, change)
+			r.result.Holds, decision.Withdraw = append(r.result.Holds, change), true
+			if len(held.toEvict()) < len(held.Victims) {
+				r.pause(held.pod, shortPause)
+			}
 			return
 		}
+		// The scheduler keeps CPU and memory for a pod that is nominated.
+		decision.Node = n.name
 		if line := r.lines[held.Namespace]; line != nil {
 			line.promised.Add(chargesOf(held.devices)...)
 		}
@@ -126,6 +143,31 @@ func (r *pass) followHold(ctx context.Context, held *hold, w *want) {
 			r.result.Evictions = append(r.result.Evictions, Eviction{For: held.pod, Node: n.name, Victims: victims})
 		}
 	}
+}
+
+// isFenced reports whether a new pod that has got nothing could race for a hold that has to be opened.
+func (r *pass) isFenced(wish *wishes) bool {
+	until := wish.pod.CreationTimestamp.Add(fencedFor)
+	fenced := wish.pod.IsGated() && r.Now.Before(until) && slices.ContainsFunc(r.fences, wish.allows) && !slices.ContainsFunc(r.now.nodes, wish.isServedBy)
+	if fenced {
+		r.againAt(until)
+	}
+	return fenced
+}
+
+// joinsAVictim reports whether a pod names a claim that a victim is to free. No taint would keep it from joining.
+func (r *pass) joinsAVictim(pod *Pod) bool {
+	return len(r.holds) > 0 && slices.ContainsFunc(pod.Unscheduled.Spec.ResourceClaims, func(asked corev1.PodResourceClaim) bool {
+		claim := r.Claim(pod.Namespace, ptr.Deref(asked.ResourceClaimName, ""))
+		for _, held := range r.holds {
+			if claim != nil && held.pod.UID != pod.UID && slices.ContainsFunc(held.Victims, func(victim v1alpha2.PodReference) bool {
+				return slices.ContainsFunc(ledger.PodsOf(claim), func(user corev1.ObjectReference) bool { return user.UID == victim.UID })
+			}) {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // keepsItsQuota is false once the room has been promised to a pod that is ahead in line.

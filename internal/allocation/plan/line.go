@@ -69,6 +69,9 @@ func (l *line) count(node string, held *holding) {
 	case quota.CheckAdmitted(l.quotas, node, held.claim) == nil:
 		l.committed.Add(charges...)
 		l.admitted = append(l.admitted, quota.AllocationID(node, held.claim))
+	case slices.ContainsFunc(held.devices, func(d device) bool { return d.unknown }):
+		// It may be running, on a node that has lost its records.
+		l.committed.Add(charges...)
 	default:
 		l.unchecked = append(l.unchecked, allocation{node, held})
 	}

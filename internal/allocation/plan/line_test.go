@@ -3,6 +3,7 @@ package plan_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -145,4 +146,32 @@ func TestAllocationsThatWentPastThePlannerAreReservedOnlyAsFarAsTheyFit(t *testi
 	c.End("first")
 	c.Settle()
 	assert.Equal(t, "second-1", c.Nodes["a"].State.Spec.AllocatedClaims["second-1"].Name)
+}
+
+func TestPodsThatNoSchedulerComesForKeepNoOtherNamespaceWaiting(t *testing.T) {
+	c := newCluster(t, "flex-170:2")
+	limit := c.limit(millicores(1000))
+	c.run("filler", whole(1), in("other"))
+	c.add("abandoned", whole(1), in("other"), priority(1), ungated)
+	c.add("pod", whole(1))
+	c.Plan()
+	assert.Equal(t, "[pod]", fmt.Sprint(limit.Status.AdmittedPods))
+	// Nor does one that is admitted keep its room for ever.
+	c.add("next", whole(1))
+	c.Now = c.Now.Add(time.Hour)
+	c.Plan()
+	assert.Equal(t, "[next]", fmt.Sprint(limit.Status.AdmittedPods))
+}
+
+func TestAPodIsAdmittedIfOnlyTheSchedulerFindsItANode(t *testing.T) {
+	c := newCluster(t, "flex-170:2")
+	c.limit(millicores(2000))
+	onPort := func(ip string) option {
+		return func(pod *corev1.Pod) {
+			pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostIP: ip, HostPort: 80}}
+		}
+	}
+	c.run("first", whole(1), onPort("192.0.2.1"))
+	c.run("second", whole(1), onPort("192.0.2.2"))
+	assert.Equal(t, placement{"first": "a", "second": "a"}, c.Placement())
 }

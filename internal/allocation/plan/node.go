@@ -166,7 +166,7 @@ func (n *node) with(pods []*Pod, holdings []holding) *node {
 // without returns the node once some pods have ended, and the holdings that this frees.
 func (n *node) without(ends func(types.UID) bool) (_ *node, freed []holding) {
 	isFreed := func(held holding) bool {
-		return held.stage == lingering || len(held.pods) > 0 && !slices.ContainsFunc(held.pods, func(uid types.UID) bool { return !ends(uid) })
+		return held.stage == lingering && n.isAlive() || len(held.pods) > 0 && !slices.ContainsFunc(held.pods, func(uid types.UID) bool { return !ends(uid) })
 	}
 	isGone := func(pod *Pod) bool { return ends(pod.UID) }
 	if !slices.ContainsFunc(n.holdings, isFreed) && !slices.ContainsFunc(n.pods, isGone) {

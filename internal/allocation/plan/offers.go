@@ -73,6 +73,8 @@ type kind struct {
 	total       amounts
 	// divided offers serve several claims. Those for admin access and the monitor hold nothing.
 	divided, isVF, holdsNothing bool
+	// unknown is true if neither the slices nor the GpuAllocationState have it.
+	unknown bool
 }
 
 func newKind(device *resourceapi.Device, index int) *kind {
@@ -100,7 +102,7 @@ func listedKind(state *v1alpha2.GpuAllocationState, name string) *kind {
 			}
 		}
 	}
-	return &kind{parent: name, total: amounts{millicores: wholeTime}}
+	return &kind{parent: name, unknown: true}
 }
 
 // draw returns what one allocation would take, rounded as the scheduler does.

@@ -14,7 +14,7 @@ import (
 const (
 	// batchSize is how many pods get a node before the first of them is acted on.
 	batchSize = 64
-	// gateDeadline is how long a pod waits for a planner that has no time for it.
+	// gateDeadline is how long a pod waits for its claims to exist, or for a planner that has no time for it.
 	gateDeadline = 30 * time.Second
 )
 
@@ -34,8 +34,10 @@ type pass struct {
 	// lowest is the lowest priority of the pods that have a device.
 	lowest       int32
 	hasRepellers bool
-	// fenced is true once a hold has been met that has to be opened for its pod, and that others could race for.
-	fenced bool
+	// fences has the nodes of the holds met so far that have to be opened for their pods.
+	fences []*node
+	// released has the pods whose holds have ended before their turn.
+	released []types.UID
 	// stuck has what became of pods that got nothing. Those that are alike and later in line fare the same.
 	stuck  map[likeness]Decision
 	placed int
@@ -45,7 +47,9 @@ type likeness struct {
 	demand                 *demand
 	namespace, constraints string
 	priority               int32
-	gated, unschedulable   bool
+	// verdict is the reason why it is not scheduled.
+	verdict string
+	gated   bool
 }
 
 // Plan decides on the waiting pods, by priority and then by age. Once ctx has ended it leaves the rest for the next call.
@@ -70,12 +74,23 @@ func (p *Planner) Plan(ctx context.Context, snapshot Snapshot) Result {
 			continue
 		}
 		r.againAt(r.Now)
-		if ctx.Err() != nil && pod.IsGated() && r.lines[pod.Namespace] == nil && r.Now.Sub(pod.CreationTimestamp.Time) > gateDeadline {
-			r.result.Pods = append(r.result.Pods, Decision{Pod: pod})
+		if ctx.Err() != nil && r.lines[pod.Namespace] == nil {
+			r.liftIfOverdue(pod)
 		}
 	}
 	r.closeLines()
 	return r.result
+}
+
+// liftIfOverdue is for a pod that cannot be planned yet.
+func (r *pass) liftIfOverdue(pod *Pod) {
+	switch deadline := pod.CreationTimestamp.Add(gateDeadline); {
+	case !pod.IsGated():
+	case r.Now.Before(deadline):
+		r.againAt(deadline)
+	default:
+		r.result.Pods = append(r.result.Pods, Decision{Pod: pod})
+	}
 }
 
 // concerns is false for a pod that the scheduler has, and for which there is nothing to admit or to evict.
@@ -85,18 +100,26 @@ func (r *pass) concerns(pod *Pod) bool {
 }
 
 func (r *pass) decide(ctx context.Context, pod *Pod) {
+	// A pod whose turn has come is seen through.
+	ctx = context.WithoutCancel(ctx)
 	w, near := r.wantOf(ctx, pod)
 	if w == nil {
+		r.liftIfOverdue(pod)
+	}
+	if w == nil || r.joinsAVictim(pod) {
 		return
 	}
 	decision := Decision{Pod: pod}
 	if planned := r.plans[pod.UID]; planned != nil {
 		decision.Node = planned.nominated
 	} else if d := r.demandOf(ctx, w.shape, w.key); len(d.requests) > 0 && !r.hasExtendedClaim(pod) {
-		decision = r.decideAnew(ctx, w, d, r.wishesOf(pod, near))
+		wish := r.wishesOf(pod, near)
+		decision = r.decideAnew(ctx, w, d, wish)
+		decision.KeepGate = decision.KeepGate || r.plans[pod.UID] == nil && r.isFenced(wish)
 	}
+	decision.Withdraw = slices.Contains(r.released, pod.UID)
 	if held := r.holds[pod.UID]; held != nil {
-		r.followHold(ctx, held, w)
+		r.followHold(ctx, held, w, &decision)
 	}
 	r.result.Pods = append(r.result.Pods, decision)
 }
@@ -113,7 +136,7 @@ func (r *pass) hasExtendedClaim(pod *Pod) bool {
 
 func (r *pass) decideAnew(ctx context.Context, w *want, d *demand, wish *wishes) Decision {
 	pod := w.pod
-	like := likeness{d, pod.Namespace, w.constraints, pod.Priority, pod.IsGated(), pod.isUnschedulable()}
+	like := likeness{d, pod.Namespace, w.constraints, pod.Priority, pod.Condition(corev1.PodScheduled).Reason, pod.IsGated()}
 	isUsual := len(wish.near)+len(wish.avoided) == 0 && r.holds[pod.UID] == nil && !r.disputed[pod.UID] && r.paused[pod.UID].IsZero() &&
 		pod.Unscheduled.Status.NominatedNodeName == ""
 	if decision, known := r.stuck[like]; known && isUsual {
@@ -126,9 +149,19 @@ func (r *pass) decideAnew(ctx context.Context, w *want, d *demand, wish *wishes)
 	wish.unweighed = wish.unweighed || d.foreign || d.costly
 
 	choice := r.choose(ctx, d, wish)
-	switch {
-	case r.disputed[pod.UID] && choice.devices != nil:
-		// It holds no room until the scheduler has found it a node.
+	if choice.devices == nil && r.lines[pod.Namespace] != nil && pod.wasRefused() {
+		w, d, wish = r.relaxed(ctx, w, wish)
+		choice = r.choose(ctx, d, wish)
+	}
+	switch line := r.lines[pod.Namespace]; {
+	case choice.devices != nil && !pod.IsGated() && line == nil && r.holds[pod.UID] == nil:
+		// The scheduler needs nothing more, and may be one that never comes for it.
+		return Decision{Pod: pod}
+	case choice.devices != nil && r.disputed[pod.UID]:
+		// It holds no room until the scheduler has found it a node, unless others have been evicted for that.
+		if line != nil && r.holds[pod.UID] != nil {
+			line.promised.Add(chargesOf(choice.devices)...)
+		}
 		return Decision{Pod: pod}
 	case choice.admitted:
 		return Decision{Pod: pod, Node: r.place(w, wish, choice)}
@@ -136,13 +169,22 @@ func (r *pass) decideAnew(ctx context.Context, w *want, d *demand, wish *wishes)
 	delete(r.disputed, pod.UID)
 	decision := Decision{Pod: pod, OverQuota: r.shortageFor(d, pod, choice)}
 	// A pod that fits nowhere goes to the scheduler, so that autoscalers see it.
-	decision.KeepGate = decision.OverQuota != "" && !d.foreign && !slices.ContainsFunc(r.now.nodes, wish.isServedBy) || r.fenced
+	decision.KeepGate = decision.OverQuota != "" && !d.foreign && !slices.ContainsFunc(r.now.nodes, wish.isServedBy)
 	roomIsComing := r.holds[pod.UID] != nil || r.mayPreempt(wish, decision) && r.preempt(ctx, w, d, wish)
 	r.keepPlace(pod, choice, roomIsComing)
 	if !roomIsComing && isUsual {
 		r.stuck[like] = decision
 	}
 	return decision
+}
+
+// relaxed leaves out what the planner judges more strictly than the scheduler. That has found the pod a node,
+// and only the quota has refused it.
+func (r *pass) relaxed(ctx context.Context, w *want, wish *wishes) (*want, *demand, *wishes) {
+	lenient, anywhere := *w, *wish
+	lenient.shape, lenient.key = shapeOf(w.claims, resources{milliCPU: w.shape.resources.milliCPU, memory: w.shape.resources.memory})
+	anywhere.avoided, anywhere.served, anywhere.unweighed = nil, nil, true
+	return &lenient, r.demandOf(ctx, lenient.shape, lenient.key), &anywhere
 }
 
 func (r *pass) againAt(when time.Time) {
@@ -157,7 +199,7 @@ func (r *pass) forgetPast() {
 		waiting[pod.UID] = pod
 	}
 	maps.DeleteFunc(r.wants, func(uid types.UID, _ *want) bool { return waiting[uid] == nil })
-	maps.DeleteFunc(r.disputed, func(uid types.UID, _ bool) bool { return waiting[uid] == nil || !waiting[uid].isUnschedulable() })
+	maps.DeleteFunc(r.disputed, func(uid types.UID, _ bool) bool { return waiting[uid] == nil || waiting[uid].wasRefused() })
 	for _, deadlines := range []map[types.UID]time.Time{r.paused, r.spared} {
 		maps.DeleteFunc(deadlines, func(_ types.UID, until time.Time) bool { return !r.Now.Before(until) })
 		for _, until := range deadlines {

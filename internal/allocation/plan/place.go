@@ -39,6 +39,8 @@ const (
 )
 
 func (r *pass) choose(ctx context.Context, d *demand, wish *wishes) choice {
+	ctx, cancel := withSearchLimit(ctx)
+	defer cancel()
 	usual, home, line, own := r.usualMix(ctx), r.onlyHomeOf(wish.pod), r.lines[wish.pod.Namespace], r.holds[wish.pod.UID]
 	rate := func(c *candidate) {
 		c.drawbacks = line.drawbacksOf(c.devices) |
@@ -66,7 +68,8 @@ func (r *pass) choose(ctx context.Context, d *demand, wish *wishes) choice {
 		if best.confirmed {
 			return choice{devices: best.devices, node: best.index, admitted: best.drawbacks < overQuota, narrowed: narrowed}
 		}
-		best.devices, best.confirmed = r.allocate(ctx, best.node.hardware, d, best.node.load), true
+		best.devices, _ = r.allocate(ctx, best.node.hardware, d, best.node.load)
+		best.confirmed = true
 		if best.possible = best.devices != nil; best.possible {
 			rate(best)
 		} else {

@@ -133,6 +133,9 @@ func TestTheGateStaysWhileOthersHoldThePodBack(t *testing.T) {
 	c.add("free", whole(1))
 	assert.Equal(t, 1, len(c.Plan().Pods))
 	assert.Equal(t, "a", c.Pods["free"].Status.NominatedNodeName)
+	c.Now = c.Now.Add(time.Minute)
+	c.Plan()
+	assert.Equal(t, []bool{true, false}, []bool{c.isGated("queued"), c.isGated("claimless")})
 }
 
 func TestTwoPodsWithOneClaimTakeItsRoomOnce(t *testing.T) {

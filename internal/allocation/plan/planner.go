@@ -58,6 +58,8 @@ type Decision struct {
 	Pod *Pod
 	// Node is the one to nominate, if any.
 	Node string
+	// Withdraw is true if the node that was nominated for its hold no longer is.
+	Withdraw bool
 	// KeepGate is true if a pod that has the gate is not to lose it yet.
 	KeepGate bool
 	// OverQuota says why the pod is not admitted.
@@ -86,6 +88,7 @@ type Planner struct {
 	classes  classes
 	extended map[corev1.ResourceName]string
 	kinds    map[*resourceapi.Device]*kind
+	largest  int64
 
 	cel      *cel.Cache
 	verdicts map[verdict]bool
@@ -96,7 +99,7 @@ type Planner struct {
 	// These are by the UID of a pod.
 	wants map[types.UID]*want
 	plans map[types.UID]*placement
-	// disputed pods fit a node by the plan, and none by the scheduler's word.
+	// disputed pods fit a node by the plan, but the scheduler has not taken them there.
 	disputed map[types.UID]bool
 	// paused has until when a pod does not preempt, and spared until when it is no victim.
 	paused, spared map[types.UID]time.Time
@@ -169,6 +172,7 @@ func (p *Planner) indexOf(name string) (int, bool) {
 func (p *Planner) kindOf(device *resourceapi.Device) *kind {
 	if p.kinds[device] == nil {
 		p.kinds[device] = newKind(device, len(p.kinds))
+		p.largest = max(p.largest, p.kinds[device].total[memory])
 		p.forgetDemands()
 	}
 	return p.kinds[device]

@@ -98,6 +98,11 @@ func (p *Pod) isUnschedulable() bool {
 	return p.Condition(corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
 }
 
+// wasRefused reports whether the scheduler found a node at its last try, and could not bind the pod.
+func (p *Pod) wasRefused() bool {
+	return p.Condition(corev1.PodScheduled).Reason == corev1.PodReasonSchedulerError
+}
+
 // awaitsOthers reports whether someone else keeps the pod from the scheduler.
 func (p *Pod) awaitsOthers() bool {
 	gates := len(p.Unscheduled.Spec.SchedulingGates)

@@ -53,11 +53,13 @@ func (r *pass) mayPreempt(wish *wishes, decision Decision) bool {
 // preempt reports whether the pod will have room, now that it holds some or without that.
 func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bool {
 	f := r.foresee(ctx)
+	ctx, cancel := withSearchLimit(ctx)
+	defer cancel()
 	var best *eviction
 	var at int
 	s := r.newSearch(w.pod, d)
 	for i, n := range f.nodes {
-		if ctx.Err() != nil && best != nil {
+		if ctx.Err() != nil {
 			break
 		} else if !wish.allows(n) {
 			continue
@@ -70,16 +72,24 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 			best, at = e, i
 		}
 	}
+	if ctx.Err() != nil {
+		// Each pass would take as long again.
+		r.pause(w.pod, shortPause)
+	}
 	if best == nil {
 		return false
 	}
 	devices := best.devices
 	if d.simple {
-		// So far that was the estimate.
+		// So far that may have been the estimate.
 		left, _ := f.nodes[at].without(best.includes)
-		if devices = r.allocate(ctx, left.hardware, d, left.load); devices == nil {
+		if devices = r.surely(ctx, left.hardware, d, left.load); devices == nil {
 			return false
 		}
+	}
+	// A GPU is held for one pod at a time. Nobody must count on victims that are not taken yet.
+	if len(best.victims) > 0 && r.isHeld(at, devices) {
+		return true
 	}
 	for _, victim := range best.victims {
 		if i, found := r.indexOf(victim.Node); found {
@@ -88,11 +98,15 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	}
 	f.spendBudgets(best.victims)
 	f.add(at, w.pod, w.holdingsOf(devices))
-	// A GPU is held for one pod at a time.
-	if len(best.victims) > 0 && !r.isHeld(at, devices) {
+	if len(best.victims) > 0 {
 		r.startHold(w.pod, at, best.victims, devices)
 	}
 	return true
+}
+
+func (r *pass) pause(pod *Pod, duration time.Duration) {
+	r.paused[pod.UID] = r.Now.Add(duration)
+	r.againAt(r.paused[pod.UID])
 }
 
 func (e *eviction) includes(uid types.UID) bool {

@@ -221,3 +221,77 @@ func TestNobodyIsEvictedForQuotaThatIsPromisedToAnother(t *testing.T) {
 	c.run("small", whole(1), priority(urgent))
 	assert.Equal(t, 0, len(c.Evicted))
 }
+
+func TestAVictimsReplacementDoesNotJoinItsClaim(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	c.run("victim", whole(1))
+	c.run("urgent", whole(1), priority(urgent))
+	c.AddPod("replacement", using("victim-0"))
+	c.Settle()
+	c.finish()
+	assert.Equal(t, placement{"urgent": "a"}, c.Placement())
+	assert.Equal(t, []string{"victim"}, c.victims())
+}
+
+func TestTheHeldNodeIsNominatedForAsLongAsTheHoldStands(t *testing.T) {
+	c := fullOfShares(t, 1)
+	c.Nodes["a"].Silent = true
+	c.run("urgent", whole(1), priority(urgent))
+	assert.Equal(t, "a", c.decide("urgent").Node)
+	c.Planner.Spare(plan.NewPod(c.Pods["filler0"]), c.Now)
+	c.Plan()
+	assert.Equal(t, "", c.Pods["urgent"].Status.NominatedNodeName)
+}
+
+func TestAnExtendedResourceKeepsTheQuotaThatWasFreedForIt(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	c.limit(millicores(1000))
+	c.run("victim", whole(1))
+	c.AddPod("urgent", all(extended, priority(urgent)))
+	c.Settle()
+	c.run("replacement", whole(1))
+	c.EndVictims()
+	// The scheduler would still find the GPU tainted.
+	assert.Equal(t, true, c.decide("urgent").KeepGate)
+	c.Settle()
+	assert.Equal(t, placement{"urgent": "a"}, c.Placement())
+}
+
+func TestAHoldKeepsNoPodGatedThatCannotGoThereOrHasWaitedLong(t *testing.T) {
+	c := fullOfShares(t, 1)
+	c.Update("filler0", func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(3600)) })
+	c.AddPod("urgent", all(extended, priority(urgent)))
+	c.Settle()
+	c.run("elsewhere", whole(1), on("z"))
+	c.run("anywhere", whole(1))
+	assert.Equal(t, []bool{false, true}, []bool{c.isGated("elsewhere"), c.isGated("anywhere")})
+	c.Now = c.Now.Add(3 * time.Minute)
+	c.Settle()
+	assert.Equal(t, false, c.isGated("anywhere"))
+	assert.Equal(t, 1, c.holds())
+}
+
+func TestNobodyIsEvictedOnceABudgetNoLongerCoversAll(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	c.run("x", share(100), labelled("db"))
+	c.run("y", share(100), labelled("db"))
+	c.budget("db", 2)
+	c.Nodes["a"].Silent = true
+	c.run("urgent", whole(1), priority(urgent))
+	assert.Equal(t, 1, c.holds())
+	c.Budgets[0].Status.DisruptionsAllowed = 1
+	c.Wake(c.Nodes["a"])
+	c.Settle()
+	assert.Equal(t, 0, c.holds()+len(c.Evicted))
+}
+
+func TestQuotaThatADeadNodeHoldsIsNotWaitedFor(t *testing.T) {
+	c := newCluster(t, "flex-170", "flex-170:2")
+	c.limit(millicores(2000))
+	c.run("lost", whole(1), on("a"))
+	c.run("filler", whole(1), on("b"))
+	c.Nodes["a"].Silent, c.Nodes["a"].Spec.Taints = true, []corev1.Taint{{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule}}
+	c.End("lost")
+	c.run("urgent", whole(1), priority(urgent))
+	assert.Equal(t, []string{"filler"}, c.victims())
+}

@@ -97,10 +97,13 @@ func (r *pass) hasLapsed(planned *placement, pod *Pod) bool {
 		if deadline = planned.since; planned.pod.isUnschedulable() {
 			deadline = deadline.Add(retryWithin)
 		}
-		r.disputed[pod.UID] = !r.Now.Before(deadline)
 	}
 	if r.Now.Before(deadline) {
 		r.againAt(deadline)
+		return false
 	}
-	return !r.Now.Before(deadline)
+	if pod.Node == "" && !pod.wasRefused() {
+		r.disputed[pod.UID] = true
+	}
+	return true
 }

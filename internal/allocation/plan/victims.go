@@ -129,11 +129,10 @@ func (v victim) move(n *node, l load, factor int) load {
 }
 
 func (s *search) fit(ctx context.Context, n *node, l load) []device {
-	if !s.demand.simple {
-		return s.allocate(ctx, n.hardware, s.demand, l)
+	if devices, possible := n.estimate(s.demand, l); !possible || devices != nil && s.demand.simple {
+		return devices
 	}
-	devices, _ := n.estimate(s.demand, l)
-	return devices
+	return s.surely(ctx, n.hardware, s.demand, l)
 }
 
 // reprieve puts back, in their order, the victims beside which the pod still fits, as the scheduler does.

@@ -38,7 +38,7 @@ type podChange struct {
 func changeFor(decision plan.Decision, now metav1.Time) podChange {
 	pod, status := decision.Pod, corev1apply.PodStatus()
 	// Once the scheduler has the pod, a nomination that is there may be its own.
-	if nominated := pod.Unscheduled.Status.NominatedNodeName; nominated != decision.Node && (pod.IsGated() || nominated == "") {
+	if nominated := pod.Unscheduled.Status.NominatedNodeName; nominated != decision.Node && (pod.IsGated() || nominated == "" || decision.Withdraw) {
 		status.WithNominatedNodeName(decision.Node)
 	}
 	condition := corev1apply.PodCondition().WithType(quota.ConditionRoom).WithMessage(decision.OverQuota).WithLastTransitionTime(now)

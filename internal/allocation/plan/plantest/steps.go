@@ -112,10 +112,20 @@ func (c *Cluster) apply(result plan.Result) {
 		}
 	}
 	for _, decision := range result.Pods {
-		if decision.Pod.IsGated() && !decision.KeepGate || decision.Node != "" && decision.Pod.Unscheduled.Status.NominatedNodeName == "" {
-			c.Update(decision.Pod.Name, func(pod *corev1.Pod) { pod.Spec.SchedulingGates, pod.Status.NominatedNodeName = nil, decision.Node })
+		if decision.Pod.IsGated() && !decision.KeepGate {
+			c.Update(decision.Pod.Name, func(pod *corev1.Pod) { pod.Spec.SchedulingGates = nil })
+		}
+		if decision.Node != "" || decision.Withdraw {
+			c.nominate(decision.Pod.Name, decision.Node)
 		}
 	}
+}
+
+// nominate is no change that the scheduler would try again for.
+func (c *Cluster) nominate(name, node string) {
+	pod := c.Pods[name].DeepCopy()
+	pod.Status.NominatedNodeName = node
+	c.Pods[name], c.digests[name] = pod, plan.NewPod(pod)
 }
 
 // Schedule tries each pod that has no gate, on its nominated node and then on the others by name. It knows only
@@ -142,7 +152,8 @@ func (c *Cluster) Schedule() {
 			c.Update(pod.Name, func(pod *corev1.Pod) { pod.Spec.NodeName = node })
 			break
 		}
-		if reason != "" && (waiting.Condition(corev1.PodScheduled).Reason != reason || pod.Status.NominatedNodeName != "") {
+		c.nominate(pod.Name, "")
+		if reason != "" && waiting.Condition(corev1.PodScheduled).Reason != reason {
 			c.Update(pod.Name, func(pod *corev1.Pod) {
 				pod.Status = corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: reason}}}
 			})
