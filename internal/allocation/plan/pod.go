@@ -109,6 +109,9 @@ func (p *Pod) awaitsOthers() bool {
 	return p.DeletionTimestamp != nil || gates > 1 || gates == 1 && !p.IsGated()
 }
 
+// IsAheadOf reports whether the pod has its turn before another.
+func (p *Pod) IsAheadOf(other *Pod) bool { return inLine(p, other) < 0 }
+
 // inLine orders pods by priority, and then by age.
 func inLine(a, b *Pod) int {
 	return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
