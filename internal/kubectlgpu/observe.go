@@ -10,6 +10,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
 // observation fills a diagnose.Cluster. What the user may not read is noted there, and is no error.
@@ -84,6 +85,16 @@ func (o *observation) addWorkload(ctx context.Context, c cluster, pod *corev1.Po
 	events, err := c.Core.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(pod.UID)})
 	if o.got(diagnose.SourceEvents, err) {
 		w.Events = events.Items
+	}
+	quotas, err := c.GPU.GpuV1alpha2().GpuQuotas(pod.Namespace).List(ctx, all)
+	if o.got(diagnose.SourceQuotas, err) {
+		w.Quotas = pointers(quotas.Items)
+	}
+	if diagnose.WaitsForQuota(pod) {
+		pods, err := c.Core.CoreV1().Pods(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: kube.Unscheduled})
+		if o.got(diagnose.SourcePods, err) {
+			w.Unscheduled = pointers(pods.Items)
+		}
 	}
 	return w
 }

@@ -54,7 +54,7 @@ func (a *app) quotaCommand() *cobra.Command {
 func quotaTable(quotas []v1alpha2.GpuQuota, wide bool) table {
 	rows := table{header("NAMESPACE", "NAME", "RESOURCE", "USED", "HARD", "FREE")}
 	if wide {
-		rows[0] = slices.Concat(rows[0], header("ALLOCATED", "UNDER WAY"))
+		rows[0] = slices.Concat(rows[0], header("ALLOCATED", "ADMITTED PODS"))
 	}
 	for _, object := range quotas {
 		used, allocated := quota.AmountsOf(object.Status.Used), quota.AmountsOf(object.Status.Allocated)
@@ -68,11 +68,11 @@ func quotaTable(quotas []v1alpha2.GpuQuota, wide bool) table {
 				}
 			}
 			if !quota.IsCounted(&object) {
-				use, free = unknown, cell{"not enforced yet", yellow}
+				use, free = unknown, cell{"not counted yet", yellow}
 			}
 			row := append(header(object.Namespace, object.Name, r.String(), use, hard), free)
 			if wide {
-				row = append(row, header(r.Format(allocated[r]), strconv.Itoa(len(object.Status.Admitted)))...)
+				row = append(row, header(r.Format(allocated[r]), strconv.Itoa(len(object.Status.AdmittedPods)))...)
 			}
 			rows = append(rows, row)
 		}

@@ -66,9 +66,6 @@ func (a *Account) Cost(charges []Charge) (cost Amounts) {
 	return cost
 }
 
-// Exceeded starts the text of a Shortage.
-const Exceeded = "exceeded GpuQuota "
-
 // Shortage is a quota that has no room.
 type Shortage struct {
 	Quota *v1alpha2.GpuQuota
@@ -83,7 +80,7 @@ func (s Shortage) String() string {
 			requested = append(requested, Resource(r).String()+"="+Resource(r).Format(amount))
 		}
 	}
-	return Exceeded + s.Quota.Name + ", requested: " + strings.Join(requested, ",")
+	return "exceeded GpuQuota " + s.Quota.Name + ", requested: " + strings.Join(requested, ",")
 }
 
 // Lacks returns the first quota that has no room for a cost. A resource that it does not draw on may be

@@ -37,6 +37,14 @@ func (c candidate) fits() bool { return c.taint == "" && c.rival == nil && c.sho
 
 func (c candidate) String() string { return c.gpu + " on " + c.node }
 
+// explainTaint does not say whom a GPU is held for, since that may be another tenant's pod.
+func (c candidate) explainTaint() (Code, string) {
+	if c.taint == names.HeldFor {
+		return CodeHeld, "held for another pod, which has preempted for it"
+	}
+	return CodeTainted, "tainted with " + strings.TrimPrefix(c.taint, names.Driver+"/")
+}
+
 func text(device *resourceapi.Device, attribute resourceapi.QualifiedName) string {
 	return ptr.Deref(device.Attributes[attribute].StringValue, "")
 }
@@ -99,8 +107,9 @@ func (s *search) judge(node string, device *resourceapi.Device, offers []*resour
 	c := candidate{node: node, gpu: cmp.Or(text(device, names.AttrPCIAddress), device.Name), mode: v1alpha2.Mode(text(device, names.AttrMode)), offer: device, way: way}
 	for _, taint := range device.Taints {
 		tolerated := slices.ContainsFunc(way.Tolerations, func(t resourceapi.DeviceToleration) bool { return resourceclaim.ToleratesTaint(t, taint) })
-		if taint.Effect != resourceapi.DeviceTaintEffectNone && !tolerated {
-			c.taint = strings.TrimPrefix(taint.Key, names.Driver+"/")
+		// A hold soon ends, so any other taint says more.
+		if taint.Effect != resourceapi.DeviceTaintEffectNone && !tolerated && (c.taint == "" || taint.Key != names.HeldFor) {
+			c.taint = taint.Key
 		}
 	}
 	divisible := ptr.Deref(device.AllowMultipleAllocations, false)

@@ -2,8 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,12 +12,10 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/utils/ptr"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
-
-const resourceQuotaExceeded = "exceeded quota: "
 
 // claims returns the pod's claims, and explains those that do not exist.
 func (q *explainer) claims() (found []*resourceapi.ResourceClaim) {
@@ -38,10 +34,11 @@ func (q *explainer) claims() (found []*resourceapi.ResourceClaim) {
 			q.explainUnmade(*wanted.ResourceClaimTemplateName)
 		}
 	}
+	q.lacksClaim = len(q.reasons) > 0
 	if status := q.Pod.Status.ExtendedResourceClaimStatus; status != nil && named(own, status.ResourceClaimName) != nil {
 		return append(found, named(own, status.ResourceClaimName))
 	}
-	if claim := q.extendedClaim(); claim != nil {
+	if claim := plan.ExtendedClaim(q.Pod, q.classOfResource); claim != nil {
 		return append(found, claim)
 	}
 	return found
@@ -101,57 +98,11 @@ func (q *explainer) explainClassParameters(name string) bool {
 }
 
 func (q *explainer) explainUnmade(template string) {
-	if message := q.lastEvent("FailedResourceClaimCreation"); !q.explainQuota(message) && message != "" {
+	if message := q.lastEvent("FailedResourceClaimCreation"); !q.explainResourceQuota(message) && message != "" {
 		q.add(CodeClaimNotMade, "its claim cannot be made from template %s: %s", template, message)
 	} else if message == "" {
 		q.add(CodeClaimNotMade, "Kubernetes has yet to make its claim from template %s", template)
 	}
-}
-
-// explainQuota reports whether the message of Kubernetes' Event is a quota's refusal, which nothing but its text tells.
-func (q *explainer) explainQuota(message string) bool {
-	for kind, start := range map[string]string{"ResourceQuota": resourceQuotaExceeded, "GpuQuota": quota.Exceeded} {
-		if _, refusal, exceeded := strings.Cut(message, start); exceeded {
-			q.add(CodeQuota, "its claim would exceed %s %s", kind, refusal)
-			return true
-		}
-	}
-	return false
-}
-
-// extendedClaim returns the claim that the scheduler would make for the pod's limits, or nil.
-func (q *explainer) extendedClaim() *resourceapi.ResourceClaim {
-	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: q.Pod.Namespace}}
-	need := func(container corev1.Container, skip map[corev1.ResourceName]bool) {
-		for _, name := range slices.Sorted(maps.Keys(container.Resources.Limits)) {
-			amount := container.Resources.Limits[name]
-			if class := q.classOfResource(string(name)); class != "" && !amount.IsZero() && !skip[name] {
-				claim.Spec.Devices.Requests = append(claim.Spec.Devices.Requests, resourceapi.DeviceRequest{
-					Name:    fmt.Sprint("request-", len(claim.Spec.Devices.Requests)),
-					Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: class, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: amount.Value()},
-				})
-			}
-		}
-	}
-	// An ordinary init container reuses the devices of the others.
-	lasting := map[corev1.ResourceName]bool{}
-	for _, container := range q.Pod.Spec.Containers {
-		need(container, nil)
-		for name := range container.Resources.Limits {
-			lasting[name] = true
-		}
-	}
-	for _, container := range q.Pod.Spec.InitContainers {
-		if container.RestartPolicy != nil {
-			need(container, nil)
-		} else {
-			need(container, lasting)
-		}
-	}
-	if len(claim.Spec.Devices.Requests) == 0 {
-		return nil
-	}
-	return claim
 }
 
 // classOfResource returns "" for a resource that DRA does not serve, and explains it if it is Intel's.

@@ -32,6 +32,8 @@ const (
 	SourceAllClaims       Source = "other namespaces' ResourceClaims"
 	SourceTemplates       Source = "ResourceClaimTemplates"
 	SourceParameters      Source = "GpuClaimParameters"
+	SourceQuotas          Source = "GpuQuotas"
+	SourcePods            Source = "the namespace's other pods"
 	SourceEvents          Source = "Events"
 	SourceVersion         Source = "the version"
 	SourceDriverPods      Source = "the driver's pods"

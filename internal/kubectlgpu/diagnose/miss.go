@@ -60,6 +60,10 @@ func (s *search) explainMiss(lead string, candidates []candidate) {
 		s.add(code, "%s"+format, append([]any{lead}, args...)...)
 		lead, explained = "", true
 	}
+	sayTainted := func(c candidate, state string) {
+		code, taint := c.explainTaint()
+		say(code, "%s %s %s", c, state, taint)
+	}
 
 	switch node, most := mostFree(candidates); {
 	case !open:
@@ -73,7 +77,7 @@ func (s *search) explainMiss(lead string, candidates []candidate) {
 		say(CodeNoRoom, "%s has room, but each %s that it can have is taken", nearest, noun(nearest.mode))
 	}
 	if c, found := first(func(c candidate) bool { return c.taint != "" && c.rival == nil && c.short == "" }); found {
-		say(CodeTainted, "%s would do, but is tainted with %s", c, c.taint)
+		sayTainted(c, "would do, but is")
 	}
 	// A GPU that is in the right mode has been judged by its room.
 	if c, found := first(func(c candidate) bool {
@@ -86,11 +90,11 @@ func (s *search) explainMiss(lead string, candidates []candidate) {
 	switch c := candidates[0]; {
 	case explained:
 	case c.short == "":
-		say(CodeTainted, "%s would do, but is in use and tainted with %s", c, c.taint)
+		sayTainted(c, "would do, but is in use and")
 	case c.short == names.Memory || c.short == names.Millicores:
 		say(CodeNoRoom, "no GPU is free for it, and the most that one could give is %s, on %s", amount(c.short, c.free), c.node)
 	default:
-		say(CodeTainted, "%s is full, and tainted with %s", c, c.taint)
+		sayTainted(c, "is full, and")
 	}
 }
 

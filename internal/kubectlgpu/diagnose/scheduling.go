@@ -31,7 +31,7 @@ func (q *explainer) explainUnallocated(ctx context.Context, claims []*resourceap
 	case q.Pod.Spec.NodeName != "":
 		q.add(CodeManifest, "spec.nodeName takes it past the scheduler, which alone allocates devices; use a nodeSelector on kubernetes.io/hostname")
 		return
-	case q.explainQuota(q.schedulerSays()):
+	case q.explainGpuQuota(), q.explainResourceQuota(q.schedulerSays()):
 		return
 	case !q.hasRead(SourceClasses, SourceSlices, SourceNodes, SourceAllClaims):
 		q.blameScheduler("no device is allocated to it")

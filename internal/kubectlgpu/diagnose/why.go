@@ -35,9 +35,12 @@ const (
 	CodeBadSelector        Code = "SelectorFails"
 	CodeNoRoom             Code = "NoRoom"
 	CodeTainted            Code = "Tainted"
+	CodeHeld               Code = "HeldForAnotherPod"
+	CodePreempting         Code = "Preempting"
 	CodeModeConflict       Code = "ModeConflict"
 	CodeNotTogether        Code = "NoNodeFitsAll"
 	CodeOtherDriver        Code = "OtherDriver"
+	CodeNotPlanned         Code = "NotPlanned"
 	CodeScheduler          Code = "Scheduler"
 	CodeNodeNotReady       Code = "NodeNotReady"
 	CodeRefused            Code = "ReservationRefused"
@@ -55,6 +58,9 @@ type Workload struct {
 	Templates  []*resourceapi.ResourceClaimTemplate
 	Parameters []*v1alpha2.GpuClaimParameters
 	Events     []corev1.Event
+	Quotas     []*v1alpha2.GpuQuota
+	// Unscheduled has the namespace's pods with no node. It is needed only if the pod waits for quota.
+	Unscheduled []*corev1.Pod
 }
 
 // Answer is the output of "kubectl gpu why".
@@ -76,6 +82,8 @@ type explainer struct {
 	reasons []Reason
 	// limits holds the pod's extended resources that are for Intel GPUs.
 	limits []string
+	// lacksClaim is true if one of the pod's claims does not exist.
+	lacksClaim bool
 }
 
 func (q *explainer) add(code Code, format string, args ...any) {
@@ -87,7 +95,7 @@ func (q *explainer) add(code Code, format string, args ...any) {
 // Why follows a pod's claims along their way, to where each has stopped. ctx only bounds the search
 // for devices.
 func Why(ctx context.Context, cluster Cluster, workload Workload) Answer {
-	cluster.Slices = cluster.taintedSlices()
+	cluster.Slices = withoutHoldFor(workload.Pod, cluster.taintedSlices())
 	q := &explainer{Cluster: cluster, Workload: workload, reasons: []Reason{}}
 	pod := "Pod " + q.Pod.Namespace + "/" + q.Pod.Name
 	if phase := q.Pod.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
@@ -110,7 +118,9 @@ func Why(ctx context.Context, cluster Cluster, workload Workload) Answer {
 		}
 	}
 	if slices.ContainsFunc(unallocated, q.mayBeOurs) {
+		q.explainPreemption()
 		q.explainUnallocated(ctx, unallocated)
+		q.explainNoPlanner()
 	}
 	if len(q.reasons) == 0 && len(has) > 0 && q.Pod.Spec.NodeName == "" {
 		q.blameScheduler("its GPUs are allocated")
@@ -141,8 +151,11 @@ func (q *explainer) followAllocation(claim *resourceapi.ResourceClaim) (has []st
 	}
 	for _, device := range claim.Status.Devices {
 		if refusal := meta.FindStatusCondition(device.Conditions, names.ConditionReserved); device.Driver == names.Driver && refusal != nil && refusal.Status != "True" {
-			code := map[string]Code{names.ReasonVFFailed: CodeProvisioning, names.ReasonNodeNotReady: CodeNodeNotReady}[refusal.Reason]
+			code := map[string]Code{names.ReasonVFFailed: CodeProvisioning, names.ReasonNodeNotReady: CodeNodeNotReady, v1alpha2.ConditionQuotaExceeded: CodeQuota}[refusal.Reason]
 			q.add(cmp.Or(code, CodeRefused), "claim %s cannot have its devices: %s", claim.Name, refusal.Message)
+			if code == CodeQuota {
+				q.explainUse()
+			}
 			return has
 		}
 	}
@@ -238,19 +251,24 @@ func (q *explainer) lastEvent(reason string) (message string) {
 }
 
 func (q *explainer) schedulerSays() string {
-	for _, condition := range q.Pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled {
-			return condition.Message
+	return conditionOf(q.Pod, corev1.PodScheduled).Message
+}
+
+// conditionOf returns the zero value if the pod has no such condition.
+func conditionOf(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == conditionType {
+			return condition
 		}
 	}
-	return ""
+	return corev1.PodCondition{}
 }
 
 // blameScheduler is for a pod that lacks no device.
 func (q *explainer) blameScheduler(finding string) {
 	switch says := q.schedulerSays(); {
 	case len(q.Pod.Spec.SchedulingGates) > 0:
-		q.add(CodeScheduler, "%s, but the scheduling gate %s holds the pod back", finding, q.Pod.Spec.SchedulingGates[0].Name)
+		q.blameGate(finding)
 	case says == "":
 		q.add(CodeScheduler, "%s, and the scheduler has yet to place the pod", finding)
 	default:

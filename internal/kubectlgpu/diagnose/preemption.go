@@ -1,0 +1,43 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+)
+
+// explainPreemption names no victim, since those may be another tenant's.
+func (q *explainer) explainPreemption() {
+	for _, state := range q.States {
+		if hold, held := state.Spec.Holds[string(q.Pod.UID)]; held && q.Now.Before(hold.Until.Time) {
+			q.add(CodePreempting, "%d of the pods with a lower priority must end first; %s holds the room for it, for %s at most",
+				len(hold.Victims), state.Name, hold.Until.Sub(q.Now).Round(time.Second))
+		}
+	}
+	if message := q.lastEvent("Preempting"); message != "" && !q.hasRead(SourceStates) {
+		q.add(CodePreempting, "the controller last said: %s", message)
+	}
+}
+
+// withoutHoldFor drops the taint that keeps GPUs for this very pod. If its claims do not tolerate that, the
+// controller lifts it once the room is free.
+func withoutHoldFor(pod *corev1.Pod, all []*resourceapi.ResourceSlice) []*resourceapi.ResourceSlice {
+	isOwn := func(taint resourceapi.DeviceTaint) bool {
+		return taint.Key == names.HeldFor && taint.Value == string(pod.UID)
+	}
+	all = slices.Clone(all)
+	for i, slice := range all {
+		if slices.ContainsFunc(slice.Spec.Devices, func(device resourceapi.Device) bool { return slices.ContainsFunc(device.Taints, isOwn) }) {
+			all[i] = slice.DeepCopy()
+			for j := range slice.Spec.Devices {
+				device := &all[i].Spec.Devices[j]
+				device.Taints = slices.DeleteFunc(device.Taints, isOwn)
+			}
+		}
+	}
+	return all
+}
