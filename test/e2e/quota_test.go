@@ -23,8 +23,8 @@ func TestAPodWaitsForRoomInItsQuota(t *testing.T) {
 	first.Expect(share(gpus[0], 1024, 300))
 
 	second := f.Pod("second", params)
-	second.AwaitEvent("FailedResourceClaimCreation", "exceeded GpuQuota team, requested: millicores=300, used: millicores=300, limited: millicores=500")
-	f.AwaitOutput("would exceed GpuQuota team", "why", second.Name)
+	second.AwaitEvent(v1alpha2.ConditionQuotaExceeded, "exceeded GpuQuota team, requested: millicores=300")
+	f.AwaitOutput("GpuQuota team has in use: millicores 300 of 500", "why", second.Name)
 	f.Delete(first)
 	second.Expect(share(gpus[0], 1024, 300))
 	f.AwaitOutput(`team +millicores +300 +500 +200`, "quota")

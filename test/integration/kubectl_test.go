@@ -154,6 +154,7 @@ func TestWhyAndDoctorMissTheController(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "flex-170")
 	u.podFromTemplate(n, u.addParams("new", "{count: 1}").name).why(diagnose.CodeNoController, "no controller is running to compile")
 	u.podWithClaim(n, u.addClaim("by-hand", wholeGPU)).why(diagnose.CodeNoController, "claim by-hand is allocated on "+n.name)
+	u.podAsking(n, "intel.com/gpu: 1", "schedulingGates: [{name: "+names.PlannerGate+"}]").why(diagnose.CodeNoController, "no controller is running to lift the scheduling gate")
 	out, err := kubectlGPU(t, "doctor")
 	assert.NoError(t, errors.Join(refusedWith("checks failed", err), contains(out, "none is leading"), contains(out, "Cure: ")))
 }

@@ -35,7 +35,7 @@ func TestStoredObjectsAreReadBackWhole(t *testing.T) {
 	used, here := map[string]bool{}, gpuAPI+"/namespaces/"+newTenant(t).namespace
 	paths := map[any]string{
 		"GpuClassParameters": gpuAPI + "/gpuclassparameters", "GpuClaimParameters": here + "/gpuclaimparameters", "GpuAllocationState": here + "/gpuallocationstates",
-		"GpuQuota": here + "/gpuquotas",
+		"GpuQuota": here + "/gpuquotas", "GpuGate": here + "/gpugates",
 	}
 	for _, file := range files {
 		manifests, err := os.ReadFile(file)
@@ -43,6 +43,9 @@ func TestStoredObjectsAreReadBackWhole(t *testing.T) {
 		for manifest := range strings.SplitSeq(string(manifests), "\n---\n") {
 			name, want := uniqueName("stored"), content(t, []byte(manifest))
 			path := paths[want["kind"]]
+			if want["kind"] == "GpuGate" {
+				name = v1alpha2.GpuGateName
+			}
 			reply, err := post(shared.Clients, path, manifest+"\nmetadata: {name: "+name+"}").Do(t.Context()).Raw()
 			assert.NoError(t, err)
 			// The controller writes this status too, so ours is only tried.

@@ -93,7 +93,7 @@ func TestUpgrade(t *testing.T) {
 	f.AwaitTaints(tainted, taintReason)
 	onTainted, overQuota := f.Pod("on-tainted", f.Claim(framework.Whole(tainted))), team.Pod("over-quota", mostOfQuota)
 	onTainted.ExpectUnschedulable()
-	overQuota.AwaitEvent("FailedResourceClaimCreation", "exceeded GpuQuota team, requested: millicores=300, used: millicores=300, limited: millicores=500")
+	overQuota.AwaitEvent(v1alpha2.ConditionQuotaExceeded, "exceeded GpuQuota team, requested: millicores=300")
 	f.Must(errors.Join(checkPods(), checkInQuota(), onTainted.CheckPending(), overQuota.CheckPending()))
 
 	step("they were all that kept their pods waiting")
