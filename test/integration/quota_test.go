@@ -78,9 +78,9 @@ func (u tenant) burstAtOnce(n *node, count int) {
 	assert.NoError(u.t, errors.Join(errs...))
 }
 
-// awaitReserved waits until each pod has its reservation, or has been told that there is no room. It fails
+// awaitReservations waits until each pod has its reservation, or has been told that there is no room. It fails
 // as soon as too many have one.
-func (u tenant) awaitReserved(n *node, want int) {
+func (u tenant) awaitReservations(n *node, want int) {
 	u.t.Helper()
 	eventually(u.t, func() error {
 		pods, err := shared.Core.CoreV1().Pods(u.namespace).List(u.t.Context(), metav1.ListOptions{})
@@ -110,7 +110,7 @@ func TestQuotaHoldsInABurst(t *testing.T) {
 	u, n := newTenant(t), newNode(t, "flex-170:3")
 	u.addQuota("team", "millicores: 1250")
 	u.burstAtOnce(n, 30)
-	u.awaitReserved(n, 12)
+	u.awaitReservations(n, 12)
 	u.awaitUse(quota.Amounts{12 << 30, 1200, 0, 2})
 }
 
@@ -139,7 +139,7 @@ func TestQuotaHoldsWithTwoLeaders(t *testing.T) {
 		leads.Store(true)
 	}
 	u.burstAtOnce(n, 30)
-	u.awaitReserved(n, 12)
+	u.awaitReservations(n, 12)
 	assert.NoError(t, unless(writes[0].Load() > 0 && writes[1].Load() > 0, "one leader took no part"))
 }
 
@@ -164,7 +164,7 @@ func TestQuotaHoldsForPodsWithNoGate(t *testing.T) {
 
 	holder.remove()
 	n.reservation(t, missed.scheduled())
-	u.awaitReserved(n, 1)
+	u.awaitReservations(n, 1)
 }
 
 // withoutQuotaPolicy removes its binding for the rest of a test that is not parallel.
@@ -192,7 +192,7 @@ func TestQuotaHoldsForPodsMadeBetweenAnUninstallAndAnInstall(t *testing.T) {
 	}
 
 	takeOver(t, newLine())
-	u.awaitReserved(n, 1)
+	u.awaitReservations(n, 1)
 	var first pod
 	var others []pod
 	for _, p := range pods {
@@ -208,7 +208,7 @@ func TestQuotaHoldsForPodsMadeBetweenAnUninstallAndAnInstall(t *testing.T) {
 	others[1].remove()
 	first.remove()
 	n.prepare(t, others[0].scheduled())
-	u.awaitReserved(n, 1)
+	u.awaitReservations(n, 1)
 }
 
 func TestAForceDeletedPodIsChargedUntilItsNodeHasUnpreparedIt(t *testing.T) {
@@ -255,7 +255,7 @@ func TestRoomGoesByPriorityAndThenByAge(t *testing.T) {
 
 	for i, p := range line {
 		u.setQuota(fmt.Sprint("gpus: ", i+1))
-		u.awaitReserved(n, i+1)
+		u.awaitReservations(n, i+1)
 		n.reservation(t, p.scheduled())
 	}
 }
@@ -306,7 +306,7 @@ func TestSmallPodsDoNotStarveALargeOne(t *testing.T) {
 
 	holder.remove()
 	n.reservation(t, large.scheduled())
-	u.awaitReserved(n, 1)
+	u.awaitReservations(n, 1)
 	large.remove()
 	n.reservation(t, small.scheduled())
 }
