@@ -215,10 +215,12 @@ spec:
                     minimum: 0
                     type: integer
                 type: object
-              statesVersion:
+              claimsVersion:
                 description: |-
-                  StatesVersion is the resourceVersion of the GpuAllocationStates that were counted. A controller that
-                  has seen less does not count.
+                  ClaimsVersion and StatesVersion are the resourceVersions of the claims and the GpuAllocationStates from
+                  which that list was made. A controller that has seen less leaves the status alone.
+                type: string
+              statesVersion:
                 type: string
               used:
                 description: Used is Allocated, and what the admitted pods will get.

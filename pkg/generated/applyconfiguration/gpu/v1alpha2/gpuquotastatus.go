@@ -19,8 +19,9 @@ type GpuQuotaStatusApplyConfiguration struct {
 	AdmittedPods []types.UID `json:"admittedPods,omitempty"`
 	// AdmittedAllocations names those that fit as the scheduler made them, until they are reserved. No other is.
 	AdmittedAllocations []string `json:"admittedAllocations,omitempty"`
-	// StatesVersion is the resourceVersion of the GpuAllocationStates that were counted. A controller that
-	// has seen less does not count.
+	// ClaimsVersion and StatesVersion are the resourceVersions of the claims and the GpuAllocationStates from
+	// which that list was made. A controller that has seen less leaves the status alone.
+	ClaimsVersion *string `json:"claimsVersion,omitempty"`
 	StatesVersion *string `json:"statesVersion,omitempty"`
 	// Admitted is found only in what an earlier release stored. The next count empties it.
 	Admitted []GpuAdmissionApplyConfiguration `json:"admitted,omitempty"`
@@ -65,6 +66,14 @@ func (b *GpuQuotaStatusApplyConfiguration) WithAdmittedAllocations(values ...str
 	for i := range values {
 		b.AdmittedAllocations = append(b.AdmittedAllocations, values[i])
 	}
+	return b
+}
+
+// WithClaimsVersion sets the ClaimsVersion field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ClaimsVersion field is set to the value of the last call.
+func (b *GpuQuotaStatusApplyConfiguration) WithClaimsVersion(value string) *GpuQuotaStatusApplyConfiguration {
+	b.ClaimsVersion = &value
 	return b
 }
 
