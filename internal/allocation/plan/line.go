@@ -15,8 +15,8 @@ const conditionRoom = quota.ConditionRoom
 // line is a namespace's quotas, whose room goes to its pods in turn.
 type line struct {
 	quotas []*v1alpha2.GpuQuota
-	// allocated has its claims, and promised also the plans, and the pods that wait for their turn.
-	allocated, promised *quota.Account
+	// allocated has its claims, used also the plans, and promised also the pods that wait for their turn.
+	allocated, used, promised *quota.Account
 	// ahead has what is promised to pods that wait, and for which no room is being made.
 	ahead []quota.Charge
 	// committed has what is reserved or may be at any moment. It never passes a limit.
@@ -53,7 +53,7 @@ func (r *pass) openLines() {
 	}
 	for namespace, l := range r.lines {
 		l.admitAllocations()
-		l.promised = r.now.accounts[namespace].Clone()
+		l.used, l.promised = r.now.accounts[namespace], r.now.accounts[namespace].Clone()
 	}
 }
 
@@ -104,13 +104,24 @@ func (l *line) admitAllocations() {
 	}
 }
 
+// costOf lets no GPU be joined for free while a pod ahead waits for one. It may be only promised, or the one that has to drain.
+func (l *line) costOf(charges []quota.Charge) quota.Amounts {
+	cost, promised := l.promised.Cost(charges), l.promised.Total()[quota.GPUs]
+	if len(charges) > 0 && cost[quota.GPUs] == 0 && promised > l.used.Total()[quota.GPUs] {
+		if _, lacks := new(quota.Account).Lacks(l.quotas, quota.Amounts{quota.GPUs: promised}); lacks {
+			cost[quota.GPUs] = 1
+		}
+	}
+	return cost
+}
+
 // drawbacksOf works on a nil line too.
 func (l *line) drawbacksOf(devices []device) int {
 	if l == nil {
 		return 0
 	}
 	charges := chargesOf(devices)
-	if l.promised.Fits(l.quotas, charges) {
+	if _, lacks := l.promised.Lacks(l.quotas, l.costOf(charges)); !lacks {
 		return 0
 	}
 	return overQuota | flag(neverInQuota, !new(quota.Account).Fits(l.quotas, charges))
@@ -122,7 +133,7 @@ func (r *pass) shortageFor(d *demand, pod *Pod, c choice) string {
 	if l == nil {
 		return ""
 	}
-	cost := l.promised.Cost(chargesOf(c.devices))
+	cost := l.costOf(chargesOf(c.devices))
 	if c.devices == nil {
 		cost = r.least(d)
 	}
