@@ -311,6 +311,21 @@ func TestSmallPodsDoNotStarveALargeOne(t *testing.T) {
 	n.reservation(t, small.scheduled())
 }
 
+func TestSharesOfOneGPUDoNotStarveAPodThatNeedsAnother(t *testing.T) {
+	t.Parallel()
+	u, n := newTenant(t), newNode(t, "flex-170:2")
+	u.addQuota("team", "gpus: 1")
+	tenth := fromTemplate(u.addParams("tenth", tenthShare).ready())
+	holder := u.gatedPod(n, "holder", tenth)
+	n.reservation(t, holder.scheduled())
+	large := u.gatedPod(n, "large", fromTemplate(u.addParams("whole", "{count: 1}").ready())).awaitOverQuota("gpus=1")
+	u.gatedPod(n, "small", tenth).awaitOverQuota("gpus=1")
+
+	holder.remove()
+	n.reservation(t, large.scheduled())
+	u.awaitReservations(n, 1)
+}
+
 func TestAPodIsChargedForTheGPUThatItGets(t *testing.T) {
 	t.Parallel()
 	u, b60, flex := newTenant(t), newNode(t, "arc-pro-b60"), newNode(t, "flex-170:2")
@@ -328,6 +343,18 @@ func TestWithinANodeAPodIsChargedForTheFirstGPUThatFits(t *testing.T) {
 	u.gatedPod(n, "any", fromTemplate(u.addParams("whole", "{count: 1}").ready())).awaitOverQuota("memory=24480Mi")
 	u.addTemplateWithSpec("flex", claimSpec(wholeGPU+", "+on(flex1)))
 	n.reservation(t, u.gatedPod(n, "flex", fromTemplate("flex")).scheduled())
+}
+
+func TestWithinANodeTheFirstGPUThatFitsCanBeANewOneToTheNamespace(t *testing.T) {
+	t.Parallel()
+	u, other, n := newTenant(t), newTenant(t), newNode(t, "flex-170:2")
+	u.addQuota("team", "gpus: 1")
+	share := func(millicores, gpu string) string {
+		return "deviceClassName: " + names.ClassShared + ", capacity: {requests: {memory: 1Gi, millicores: " + millicores + "}}, " + on(gpu)
+	}
+	n.prepare(t, other.podWithClaim(n, other.addClaim("fuller", share("500", flex0))).scheduled())
+	n.prepare(t, u.podWithClaim(n, u.addClaim("own", share("100", flex1))).scheduled())
+	u.gatedPod(n, "second", fromTemplate(u.addParams("tenth", tenthShare).ready())).awaitOverQuota("gpus=1")
 }
 
 func TestAShareThatNamesNoMemoryCostsItsPartOfIt(t *testing.T) {
