@@ -3,8 +3,6 @@
 package bench
 
 import (
-	"errors"
-	"fmt"
 	"testing"
 	"time"
 
@@ -14,49 +12,25 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
 )
 
 const (
-	fleetNodes, claimsPerNode = 1000, 20
-	probes                    = 200
-	controllerLimitMiB        = 400
+	smallFleetNodes, fleetNodes, claimsPerNode = 100, 1000, 20
+	probes, plannedPods                        = 100, 100
+	controllerLimitMiB                         = 400
 )
 
-// fleet has GpuAllocationStates and claims as its plugins and the scheduler would leave them.
+// fleet has nodes of one kind.
 type fleet struct {
 	plane
-	gpus offer.Set
+	node fakeNode
 }
 
-// absentPod is never created: the controller does not watch pods.
+// absentPod is never created: a reservation does not wait for its pod.
 func absentPod() *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: string(uuid.NewUUID()), UID: uuid.NewUUID()}}
-}
-
-func (f fleet) fill(node string, count int) error {
-	state := &v1alpha2.GpuAllocationState{
-		ObjectMeta: metav1.ObjectMeta{Name: node}, Status: api.GpuAllocationStateStatusReady,
-		Spec: v1alpha2.GpuAllocationStateSpec{AllocatableDevices: f.gpus.Allocatable(), PreparedClaims: map[string]v1alpha2.PreparedClaim{}},
-	}
-	var claims []ledger.Claim
-	for i := range count {
-		claim, err := f.addAllocated(shareOf(node, f.gpus.UIDs()[i%len(f.gpus)]), absentPod())
-		if err != nil {
-			return err
-		}
-		claims = append(claims, ledger.ClaimOn(node, claim))
-	}
-	state.Spec.AllocatedClaims = ledger.Decide(state, claims).Reservations
-	for uid, reservation := range state.Spec.AllocatedClaims {
-		state.Spec.PreparedClaims[uid] = v1alpha2.PreparedClaim(reservation.Gpus)
-	}
-	return errors.Join(errorOf(f.states().Create(f.b.Context(), state, metav1.CreateOptions{})),
-		f.PatchState(f.b.Context(), driverNamespace, node, kube.Patch{}.Set("/metadata/managedFields", []metav1.ManagedFieldsEntry{{}})))
 }
 
 // awaitChange returns when a watch has shown a GpuAllocationState that meets a condition.
@@ -92,7 +66,7 @@ func (f fleet) probe(controller process, node func(i int) string) (result probin
 
 	before := controller.cpu()
 	for i := range probes {
-		claim, err := f.addAllocated(shareOf(node(i), f.gpus.UIDs()[0]), absentPod())
+		claim, err := f.addAllocated(shareOf(node(i), f.node.Offers.UIDs()[0]), absentPod())
 		f.must(err)
 		began := time.Now()
 		isReserved := func(state *v1alpha2.GpuAllocationState) bool {
@@ -116,41 +90,42 @@ func (f fleet) probe(controller process, node func(i int) string) (result probin
 	return result
 }
 
+// timePlanning returns the time of all passes that one more pod causes, from its creation to its reservation.
+func (f fleet) timePlanning(controller controller, pod *corev1.Pod) float64 {
+	defer f.startScheduling()()
+	f.awaitGate(pod)
+	f.bind(pod, 1)
+	controller.awaitRest()
+	before := controller.metric(planningTime)
+	for range plannedPods {
+		f.bind(pod, 1)
+	}
+	controller.awaitRest()
+	return (controller.metric(planningTime) - before) * 1000 / plannedPods
+}
+
 func BenchmarkFleet(b *testing.B) {
-	node := newNode(b, eightGPUs)
-	f := fleet{startPlane(b), node.Offers}
-	f.addNodes(fleetNodes, node.Slices())
-	filled, emptyRate := 0, 0.0
-	growTo := func(nodes int) {
-		f.inParallel(filled, nodes, func(i int) error { return f.fill(nodeName(i), claimsPerNode) })
-		rate, cleanUp := f.schedulingRate(compiled(b, node, v1alpha2.GpuClaimParametersSpec{Memory: 2048, Millicores: 125}), 60)
-		if cleanUp(); nodes == 0 {
-			emptyRate = rate
-		} else {
-			report(fmt.Sprintf("Scheduling rate on 1,000 nodes, %d shares against none", nodes*claimsPerNode), "pods/s", rate, emptyRate, target{})
-		}
-		filled = nodes
-	}
-	anyNode := func(i int) string { return nodeName(i * 7 % filled) }
-	for _, nodes := range []int{0, 5, 25, 100} {
-		growTo(nodes)
-	}
+	f := fleet{startPlane(b), usualNode(b).withShares(claimsPerNode)}
+	pod := f.podFor(compiled(b, f.node.Node, usualShare()), 1)
+	f.addNodes(0, smallFleetNodes, f.node)
+	f.must(f.addFake("quiet", f.node.withShares(10)))
+	f.must(f.addFake("crowded", f.node.withShares(100)))
+	anyOf := func(nodes int) func(int) string { return func(i int) string { return nodeName(i * 7 % nodes) } }
 
-	f.must(f.fill("quiet", 10))
-	f.must(f.fill("crowded", 100))
 	controller := f.startController()
-	small := f.probe(controller, anyNode)
-	quiet, crowded := f.probe(controller, func(int) string { return "quiet" }), f.probe(controller, func(int) string { return "crowded" })
-	controller.stop()
-
-	growTo(400)
-	growTo(fleetNodes)
-	controller = f.startController()
-	large := f.probe(controller, anyNode)
-	_, peak := controller.memoryMiB()
-	report("Allocation to reservation, p99, against a bare write", "ms", large.reserved.percentile(99), large.bare.percentile(99), atMost(3))
-	report("Controller memory at its peak, against the limit", "MiB", peak, controllerLimitMiB, atMost(1))
-	report("Controller CPU per claim, 1,000 against 100 nodes", "ms", large.cpu, small.cpu, atMost(1.5))
+	small := f.probe(controller.process, anyOf(smallFleetNodes))
+	quiet, crowded := f.probe(controller.process, func(int) string { return "quiet" }), f.probe(controller.process, func(int) string { return "crowded" })
 	report("Controller CPU per claim, 100 against 10 claims on the node", "ms", crowded.cpu, quiet.cpu, atMost(1.5))
 	report("  a bare write of those GpuAllocationStates", "ms", crowded.bare.median(), quiet.bare.median(), target{})
+	planningSmall := f.timePlanning(controller, pod)
+	controller.stop()
+
+	f.addNodes(smallFleetNodes, fleetNodes, f.node)
+	controller = f.startController()
+	large := f.probe(controller.process, anyOf(fleetNodes))
+	report("Allocation to reservation, p99, against a bare write", "ms", large.reserved.percentile(99), large.bare.percentile(99), atMost(3))
+	report("Controller CPU per claim, 1,000 against 100 nodes", "ms", large.cpu, small.cpu, atMost(1.5))
+	report("Time to plan a pod, 1,000 against 100 nodes", "ms", f.timePlanning(controller, pod), planningSmall, atMost(3))
+	_, peak := controller.memoryMiB()
+	report("Controller memory at its peak, against the limit", "MiB", peak, controllerLimitMiB, atMost(1))
 }

@@ -4,116 +4,122 @@ package bench
 
 import (
 	"fmt"
-	"math/rand/v2"
+	"slices"
 	"testing"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer/offertest"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-const (
-	packingNodes, packingSeeds, gpusPerNode = 16, 5, 8
-	demandPercent                           = 130
-)
+const packingSeed = 1
 
-// demandFor draws a tenth whole GPUs, and as many shares as VFs, with time to match their memory.
-func demandFor(random *rand.Rand, gpu v1alpha2.AllocatableGpu) (demand []v1alpha2.GpuClaimParametersSpec) {
-	for asked := uint64(0); asked*100 < demandPercent*packingNodes*gpusPerNode*gpu.Memory; {
-		spec := v1alpha2.GpuClaimParametersSpec{Memory: 1024 * []uint64{1, 2, 3, 4, 6, 8, 12}[random.IntN(7)]}
-		spec.Millicores = spec.Memory * gpu.Millicores / gpu.Memory
-		if kind := random.IntN(20); kind < 2 {
-			spec = v1alpha2.GpuClaimParametersSpec{Memory: gpu.Memory}
-		} else if kind < 11 {
-			spec.Type = "vf"
-		}
-		demand, asked = append(demand, spec), asked+spec.Memory
-	}
-	return demand
+// packing is what became of a workload.
+type packing struct {
+	// These are percentages of the GPUs.
+	allocated, idleAtHalf float64
+	// large counts the jobs of 4 or 8 GPUs that came while under 90% was asked for, and largeStarted those that got a node.
+	large, largeStarted float64
 }
 
-// servedByUs takes any node that fits, as the scheduler does with nodes that score alike. If scored, it
-// prefers one where the claim joins a GPU in use, as a first alternative for such GPUs would at best.
-func servedByUs(b *testing.B, random *rand.Rand, model string, demand []v1alpha2.GpuClaimParametersSpec, scored bool) (mib, room uint64) {
-	nodes := make([]*offertest.Node, packingNodes)
-	for i := range nodes {
-		nodes[i] = newNode(b, fmt.Sprint(model, ":", gpusPerNode))
-	}
-	offers := map[string]uint64{}
-	for _, spec := range demand {
-		claim, keep := compiled(b, nodes[0], spec), (func())(nil)
-		for _, i := range random.Perm(len(nodes)) {
-			allocated, devices := nodes[i].Allocate(b, claim)
-			if allocated == nil {
-				continue
-			}
-			offer := fmt.Sprint(i, devices[0].Offer)
-			_, joins := offers[offer]
-			if keep == nil || joins {
-				keep = func() {
-					nodes[i].Keep(allocated, devices)
-					mib, offers[offer] = mib+spec.Memory, roomOf(nodes[i], devices[0].Offer)
-				}
-			}
-			if joins || !scored {
-				break
+// pack hands over one job after the other. None ends. place returns the index of its node, or -1.
+func (w workload) pack(place func(free []machine, j job) int) (result packing) {
+	machines, asked := slices.Clone(w.machines), 0
+	percent := func(millicores int) float64 { return 100 * float64(millicores) / float64(w.capacity) }
+	for _, j := range w.jobs {
+		asked += j.size()
+		isLarge := j.gpus >= 4 && percent(asked) < 90
+		if isLarge {
+			result.large++
+		}
+		if i := place(machines, j); i >= 0 {
+			machines[i], _ = machines[i].with(j)
+			if result.allocated += percent(j.size()); isLarge {
+				result.largeStarted++
 			}
 		}
-		if keep != nil {
-			keep()
+		if percent(asked) <= 50 {
+			result.idleAtHalf = percent(idleMillicores(machines))
 		}
 	}
-	for _, mib := range offers {
-		room += mib
-	}
-	return mib, room + uint64(packingNodes*gpusPerNode-len(offers))*nodes[0].GPUs()[0].Memory
+	return result
 }
 
-// roomOf leaves out what VFs cannot have, and the odd end that requests of whole GiB cannot use.
-func roomOf(node *offertest.Node, name string) uint64 {
-	for _, gpu := range node.Offers {
-		for _, offer := range gpu.Offers {
-			if offer.Name == name && offer.Mode != v1alpha2.ModeWhole {
-				return offer.MemoryMiB.Total / 1024 * 1024
+func idleMillicores(machines []machine) (idle int) {
+	for _, m := range machines {
+		if m.isIdle() {
+			idle += m.free()
+		}
+	}
+	return idle
+}
+
+func (j job) parameters() v1alpha2.GpuClaimParametersSpec {
+	if j.millicores == wholeGPU {
+		return v1alpha2.GpuClaimParametersSpec{Count: uint64(j.gpus)}
+	}
+	return v1alpha2.GpuClaimParametersSpec{Millicores: uint64(j.millicores)}
+}
+
+// packer makes a pod of each job, on a real scheduler.
+type packer struct {
+	plane
+	workload
+	pods    map[job]*corev1.Pod
+	indexOf map[string]int
+}
+
+func startPacker(b *testing.B, w workload) packer {
+	p := packer{startPlane(b), w, map[job]*corev1.Pod{}, map[string]int{"": -1}}
+	for i, m := range w.machines {
+		p.indexOf[nodeName(i)] = i
+		p.must(p.addFake(nodeName(i), newFakeNode(b, fmt.Sprint("flex-170:", len(m.gpus)), m.cpus)))
+	}
+	node := newNode(b, "flex-170")
+	for _, j := range w.jobs {
+		if p.pods[j] == nil {
+			p.pods[j] = p.podFor(compiled(b, node, j.parameters()), j.cpus)
+		}
+	}
+	p.startScheduling()
+	return p
+}
+
+// run has a policy, unless that is nil, tie each pod to a node.
+func (p packer) run(steer policy) packing {
+	changes := p.watchPods()
+	defer p.erase("pods", "resourceclaims")
+	defer changes.Stop()
+	return p.pack(func(free []machine, j job) int {
+		pod := p.pods[j].DeepCopy()
+		if steer != nil {
+			i := steer.choose(free, j)
+			if i < 0 {
+				return i
 			}
+			pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: onlyNode(nodeName(i))}}
 		}
-	}
-	return node.GPUs()[0].Memory
+		// The scheduler's word alone is not enough: it may have tried before it saw the pod's claim.
+		fits := slices.ContainsFunc(free, func(m machine) bool { _, fits := m.with(j); return fits })
+		placed := p.awaitPods(changes, p.createPods(pod, 1), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" || !fits && isUnschedulable(pod) })
+		return p.indexOf[placed.Spec.NodeName]
+	})
 }
 
-// servedBySplit gives each request that fits one of the equal parts of a GPU.
-func servedBySplit(gpu v1alpha2.AllocatableGpu, parts uint64, demand []v1alpha2.GpuClaimParametersSpec) (mib uint64) {
-	free := parts * packingNodes * gpusPerNode
-	for _, spec := range demand {
-		if free > 0 && spec.Memory <= gpu.Memory/parts {
-			free, mib = free-1, mib+spec.Memory
-		}
-	}
-	return mib
-}
-
-// BenchmarkPacking counts the memory that the served claims asked for, and not what rounding gave them.
 func BenchmarkPacking(b *testing.B) {
-	for _, model := range []string{"flex-170", "arc-pro-b60"} {
-		gpu := newNode(b, model).GPUs()[0]
-		var ours, scored, most, whole, split uint64
-		for seed := range uint64(packingSeeds) {
-			random := rand.New(rand.NewPCG(seed, 7))
-			demand, best := demandFor(random, gpu), uint64(0)
-			for parts := uint64(2); parts <= gpu.Maxvfs; parts++ {
-				best = max(best, servedBySplit(gpu, parts, demand))
-			}
-			served, room := servedByUs(b, random, model, demand, false)
-			withScores, _ := servedByUs(b, random, model, demand, true)
-			scored += withScores
-			ours, most, whole, split = ours+served, most+room, whole+servedBySplit(gpu, 1, demand), split+best
-		}
-		percent := func(mib uint64) float64 {
-			return 100 * float64(mib) / float64(packingSeeds*packingNodes*gpusPerNode*gpu.Memory)
-		}
-		report("Fleet allocated at 130% demand, "+model, "%", percent(ours), 100, atLeast(0.95))
-		report("  against the most that these sizes can fill", "%", percent(ours), percent(most), target{})
-		report("  against nodes scored by their GPUs in use", "%", percent(ours), percent(scored), target{})
-		report("  against whole GPUs only", "%", percent(ours), percent(whole), target{})
-		report("  against the best fixed VF split", "%", percent(ours), percent(split), target{})
+	p := startPacker(b, newWorkload(packingSeed))
+	spread, best, paper := p.run(nil), p.run(bestFit(p.workload)), p.run(fragmentationDescent(p.workload))
+	p.startController()
+	for _, pod := range p.pods {
+		p.awaitGate(pod)
 	}
+	ours := p.run(nil)
+
+	report("GPUs allocated at 130% demand, against no planner", "%", ours.allocated, spread.allocated, atLeast(1))
+	report("  against best fit", "%", ours.allocated, best.allocated, atLeast(1))
+	report("  against the ATC '23 policy", "%", ours.allocated, paper.allocated, atLeast(1))
+	report("Pods of 4 or 8 GPUs that start under 90% demand, against all", "", ours.largeStarted, ours.large, atLeast(1))
+	report("  against no planner", "", ours.largeStarted, spread.largeStarted, target{})
+	report("GPUs on idle nodes at half load, against best fit", "%", ours.idleAtHalf, best.idleAtHalf, atLeast(1))
+	report("  against no planner", "%", ours.idleAtHalf, spread.idleAtHalf, target{})
 }

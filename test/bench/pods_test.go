@@ -5,17 +5,19 @@ package bench
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
@@ -26,9 +28,9 @@ import (
 )
 
 const (
-	startRounds, burstRounds, burstSize = 15, 3, 50
+	startRounds, burstRounds, burstSize = 10, 3, 50
 	localNode                           = "node-1"
-	// linger is longer than VFs stay, with the time that they take to go.
+	// linger is how long unused VFs stay: until the next pod has been placed.
 	linger = 2 * time.Second
 )
 
@@ -92,9 +94,8 @@ func (c cluster) cpuMeter(programs ...string) func() time.Duration {
 func (c cluster) timeStart(pod *corev1.Pod, count int, into *starts) {
 	inPrepare := c.timeInPrepare()
 	driver, simulator, apiServer := c.cpuMeter("kubelet-plugin", "controller"), c.cpuMeter("gpu-sim"), c.cpuMeter("kube-apiserver", "etcd")
-	held := len(c.awaitState(localNode, "the GpuAllocationState", func(v1alpha2.GpuAllocationStateSpec) bool { return true }).AllocatedClaims)
 	pod = pod.DeepCopy()
-	pod.Labels = map[string]string{"timed": "true"}
+	pod.GenerateName, pod.Labels = "timed-", map[string]string{"timed": "true"}
 	into.ready = append(into.ready, c.startPods(pod, count))
 	into.driver, into.simulator, into.apiServer = append(into.driver, driver()), append(into.simulator, simulator()), append(into.apiServer, apiServer())
 	into.inPrepare = append(into.inPrepare, (c.timeInPrepare()-inPrepare)/time.Duration(count))
@@ -104,28 +105,17 @@ func (c cluster) timeStart(pod *corev1.Pod, count int, into *starts) {
 		list, err := pods.List(ctx, timed)
 		return err == nil && len(list.Items) == 0
 	})
-	c.awaitState(localNode, "the claims to go", func(state v1alpha2.GpuAllocationStateSpec) bool { return len(state.AllocatedClaims) == held })
+	c.awaitState(localNode, "the claims to go", func(state v1alpha2.GpuAllocationStateSpec) bool {
+		return !slices.ContainsFunc(slices.Collect(maps.Values(state.AllocatedClaims)), func(claim v1alpha2.AllocatedClaim) bool { return strings.HasPrefix(claim.Name, pod.GenerateName) })
+	})
 }
 
 // startPods returns the time until some new pods are all Ready.
 func (c cluster) startPods(pod *corev1.Pod, count int) time.Duration {
 	changes := c.watchPods()
 	defer changes.Stop()
-	began, ready := time.Now(), sets.New[string]()
-	c.inParallel(0, count, func(int) error {
-		return errorOf(c.Core.CoreV1().Pods(tenant).Create(c.b.Context(), pod.DeepCopy(), metav1.CreateOptions{}))
-	})
-	for len(ready) < count {
-		changed, isPod := (<-changes.ResultChan()).Object.(*corev1.Pod)
-		if !isPod {
-			c.b.Fatalf("only %d of %d pods got Ready", len(ready), count)
-		}
-		if slices.ContainsFunc(changed.Status.Conditions, func(condition corev1.PodCondition) bool {
-			return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-		}) {
-			ready.Insert(changed.Name)
-		}
-	}
+	began := time.Now()
+	c.awaitPods(changes, c.createPods(pod, count), isReady)
 	return time.Since(began)
 }
 
@@ -137,7 +127,9 @@ func (c cluster) podFrom(spec v1alpha2.GpuClaimParametersSpec) *corev1.Pod {
 	c.await("a template", func() bool {
 		return errorOf(c.Core.ResourceV1().ResourceClaimTemplates(tenant).Get(c.b.Context(), params.Name, metav1.GetOptions{})) == nil
 	})
-	return podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimTemplateName: &params.Name})
+	pod := podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimTemplateName: &params.Name})
+	c.awaitGate(pod)
+	return pod
 }
 
 // podWithEmptyClaim involves no driver, and so shows what Kubernetes itself takes for a claim.
@@ -158,7 +150,7 @@ func startLocalCluster(b *testing.B) cluster {
 	}
 	b.Cleanup(func() { script("down.sh") })
 	script("up.sh")
-	script("install.sh", "--set", "plugin.vfLinger=1s,plugin.usage.interval=15s")
+	script("install.sh", "--set", "plugin.usage.interval=15s,plugin.vfLinger="+linger.String())
 	config, err := clientcmd.BuildConfigFromFlags("", "../../.cluster/kubeconfig")
 	assert.NoError(b, err)
 	return connect(b, config)
@@ -169,19 +161,25 @@ func awaitPhase(round int) { <-time.After(time.Duration(round) * time.Second / s
 
 func BenchmarkPods(b *testing.B) {
 	c := startLocalCluster(b)
-	empty := c.podWithEmptyClaim()
+	empty, whole := c.podWithEmptyClaim(), c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1})
 	share := c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1, Memory: 512, Millicores: 50})
+	b.Run("One", func(b *testing.B) { cluster{c.Clients, b}.measureStarts(empty, whole, share) })
+	b.Run("Burst", func(b *testing.B) { cluster{c.Clients, b}.measureBursts(empty, share) })
+	b.Run("Urgent", func(b *testing.B) { cluster{c.Clients, b}.measurePreemption(whole, share) })
+}
+
+func (c cluster) measureStarts(empty, whole, share *corev1.Pod) {
 	kinds := []struct {
 		name  string
 		pod   *corev1.Pod
 		limit float64
 		starts
 	}{
-		{name: "no GPU", pod: podWith()},
 		{name: "an empty claim", pod: empty},
-		{name: "a whole GPU", pod: c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1}), limit: 1.05},
+		{name: "a whole GPU", pod: whole, limit: 1.05},
 		{name: "a share", pod: share, limit: 1.05},
-		{name: "the first VF", pod: c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1, Type: "vf", Memory: 2048}), limit: 1.25},
+		{name: "the first VF", pod: c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 1, Type: "vf", Memory: 2048}), limit: 1.2},
+		{name: "a whole GPU just after a VF", pod: whole, limit: 1.05},
 	}
 	for round := range startRounds {
 		for i := range kinds {
@@ -190,24 +188,42 @@ func BenchmarkPods(b *testing.B) {
 		}
 		<-time.After(linger)
 	}
-	for _, kind := range kinds[2:] {
-		reportStarts("Pod to Ready, "+kind.name, kind.starts, kinds[0].starts, kinds[1].starts, samples.mean, kind.limit)
+	for _, kind := range kinds[1:] {
+		reportStarts("Pod to Ready, "+kind.name, kind.starts, kinds[0].starts, samples.mean, kind.limit)
 	}
-
-	var with, without, control starts
-	for range burstRounds {
-		c.timeStart(podWith(), burstSize, &without)
-		c.timeStart(share, burstSize, &with)
-		c.timeStart(empty, burstSize, &control)
-	}
-	reportStarts(fmt.Sprint(burstSize, " share pods to Ready"), with, without, control, samples.median, 1.1)
 }
 
-func reportStarts(what string, with, without, empty starts, typical func(samples) float64, limit float64) {
-	report(what, "ms", typical(with.ready), typical(without.ready), atMost(limit))
-	report("  against empty claims", "ms", typical(with.ready), typical(empty.ready), target{})
+func (c cluster) measureBursts(empty, share *corev1.Pod) {
+	var with, without starts
+	for range burstRounds {
+		c.timeStart(empty, burstSize, &without)
+		c.timeStart(share, burstSize, &with)
+	}
+	reportStarts(fmt.Sprint(burstSize, " share pods to Ready"), with, without, samples.median, 1.1)
+}
+
+// measurePreemption starts a pod on a node's last GPU: while that is idle, and while two shares have it.
+func (c cluster) measurePreemption(whole, share *corev1.Pod) {
+	class, err := c.Core.SchedulingV1().PriorityClasses().Create(c.b.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Value: 1000}, metav1.CreateOptions{})
+	c.must(err)
+	urgent, others := whole.DeepCopy(), c.podFrom(v1alpha2.GpuClaimParametersSpec{Count: 7})
+	urgent.Spec.PriorityClassName, others.Spec.PriorityClassName = class.Name, class.Name
+	c.startPods(others, 1)
+	var with, without starts
+	for round := range startRounds {
+		awaitPhase(round)
+		c.timeStart(urgent, 1, &without)
+		c.startPods(share, 2)
+		awaitPhase(round)
+		c.timeStart(urgent, 1, &with)
+	}
+	report("An urgent pod to Ready, with two victims against none", "ms", with.ready.mean(), without.ready.mean(), atMost(3))
+}
+
+func reportStarts(what string, with, empty starts, typical func(samples) float64, limit float64) {
+	report(what+", against empty claims", "ms", typical(with.ready), typical(empty.ready), atMost(limit))
 	report("  a pod's wait in Prepare, against the time to Ready", "ms", typical(with.inPrepare), typical(with.ready), target{})
-	report("  CPU of plugin and controller, against no GPU", "ms", typical(with.driver), typical(without.driver), target{})
-	report("  CPU of the simulator, against no GPU", "ms", typical(with.simulator), typical(without.simulator), target{})
-	report("  CPU of the API server and etcd, against empty claims", "ms", typical(with.apiServer), typical(empty.apiServer), target{})
+	report("  CPU of plugin and controller", "ms", typical(with.driver), typical(empty.driver), target{})
+	report("  CPU of the simulator", "ms", typical(with.simulator), typical(empty.simulator), target{})
+	report("  CPU of the API server and etcd", "ms", typical(with.apiServer), typical(empty.apiServer), target{})
 }

@@ -37,6 +37,7 @@ type Options struct {
 type ControlPlane struct {
 	binDir    string
 	dir       string
+	etcdURL   string
 	config    *rest.Config
 	processes []*process
 	sockets   []int
@@ -73,6 +74,9 @@ func (cp *ControlPlane) Kubeconfig() string {
 	return filepath.Join(cp.dir, "admin.kubeconfig")
 }
 
+// EtcdURL returns where the API server keeps its objects.
+func (cp *ControlPlane) EtcdURL() string { return cp.etcdURL }
+
 // Stop ends the processes and removes their files. It may be called again, but not concurrently.
 func (cp *ControlPlane) Stop() {
 	for _, p := range slices.Backward(cp.processes) {
@@ -85,12 +89,12 @@ func (cp *ControlPlane) Stop() {
 	_ = os.RemoveAll(cp.dir) // A stray temporary directory is no reason to fail a test.
 }
 
-func (cp *ControlPlane) start(ctx context.Context, opts Options) error {
-	etcdURL, err := cp.startEtcd(ctx)
+func (cp *ControlPlane) start(ctx context.Context, opts Options) (err error) {
+	cp.etcdURL, err = cp.startEtcd(ctx)
 	if err != nil {
 		return err
 	}
-	if err := cp.startAPIServer(ctx, etcdURL, opts.APIServerFlags); err != nil {
+	if err := cp.startAPIServer(ctx, cp.etcdURL, opts.APIServerFlags); err != nil {
 		return err
 	}
 	if opts.APIServerOnly {
