@@ -15,7 +15,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: demo
-demo: ## Start a cluster with simulated GPUs and show a whole GPU, shares and VFs (root)
+demo: ## Start a cluster with simulated GPUs and show a whole GPU, shares, VFs and a preemption (root)
 	hack/demo.sh
 
 .PHONY: cluster-up

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Starts the local cluster, and shows containers that hold a whole GPU, shares of one, and VFs made
-# on demand. It fails if they do not have what it says. The cluster and the pods stay.
+# on demand, and then an urgent pod that takes a GPU from fillers. It fails if they do not have what
+# it says. The cluster and the pods stay.
 # With --installed, it uses the driver and the kubectl-gpu that the running cluster has.
 #
 # usage: hack/demo.sh [--installed]
@@ -33,11 +34,12 @@ expect() { [ "$2" = "$3" ] || die "Expected $1 to be '$2', but it is '$3'."; }
 
 simulator_shows() { grep -qE "$1" <<<"$(simulator status)"; }
 
-# start EXAMPLE applies an example, and waits for its pods.
+# start EXAMPLE [SELECTOR] applies an example, and waits for the pods.
 start() {
+  local pods=${2:+--selector=$2}
   echo "\$ kubectl apply -f $1"
   kubectl -n "$namespace" apply -f "$1" >/dev/null
-  kubectl -n "$namespace" wait pods --all --for condition=Ready --timeout "${patience}s" >/dev/null || {
+  kubectl -n "$namespace" wait pods "${pods:---all}" --for condition=Ready --timeout "${patience}s" >/dev/null || {
     kubectl -n "$namespace" events --types Warning >&2
     die "The pods of $1 did not start."
   }
@@ -75,6 +77,23 @@ all_prepared() {
   # shellcheck disable=SC2016 # These are the template's variables.
   [ "$(reservations '{{if index $state.spec.preparedClaims $uid}}{{println $uid}}{{end}}' | wc -l)" = "${#address[@]}" ]
 }
+
+# events REASON prints the pod and the message of each such Event.
+events() {
+  kubectl -n "$namespace" get events --field-selector "reason=$1" -o go-template \
+    --template '{{range .items}}{{printf "  %-10s %s: %s\n" .reason .involvedObject.name .message}}{{end}}'
+}
+
+has_events() { [ "$(events "$1" | wc -l)" = "$2" ]; }
+
+# show_status HOLDERS waits until the three GPUs have that many.
+show_status() {
+  await "the kubelet to confirm every device" all_used "$1"
+  echo '$ kubectl gpu status'
+  kubectl_gpu status
+}
+
+all_used() { [ "$(kubectl_gpu status -o json | grep -c '"state": "used"')" = $((3 + $1)) ]; }
 
 case $* in
   "") hack/cluster/up.sh ;;
@@ -118,10 +137,27 @@ echo
 reservations '{{range .gpus}}{{printf "  %-20s %-28s %6v MiB %5v millicores\n" $claim.name .offer .memory .millicores}}{{end}}' | sort
 
 heading "Who holds what"
-all_used() { [ "$(kubectl_gpu status -o json | grep -c '"state": "used"')" = $((3 + ${#address[@]})) ]; }
-await "the kubelet to confirm every device" all_used
-echo '$ kubectl gpu status'
-kubectl_gpu status
+show_status 6
+
+heading "Fillers of a low priority take what becomes free"
+echo '$ kubectl delete pod whole'
+kubectl -n "$namespace" delete pod whole >/dev/null
+echo '$ kubectl apply -f examples/preemption.yaml -l role!=urgent'
+kubectl -n "$namespace" apply -f examples/preemption.yaml -l 'role!=urgent' >/dev/null
+kubectl -n "$namespace" wait deployment/filler --for 'jsonpath={.status.readyReplicas}=2' --timeout "${patience}s" >/dev/null ||
+  die "Two fillers should run on the free GPU, but do not."
+show_status 7
+
+heading "An urgent pod takes a whole GPU from them"
+start examples/preemption.yaml role=urgent
+show urgent whole 14248
+expect "the GPU of urgent" "${address[whole]}" "${address[urgent]}"
+await "the Event of the urgent pod" has_events Preempting 1
+await "the Events of two fillers" has_events Preempted 2
+events Preempting
+events Preempted
+simulator_shows '^Violations: 0$' || die "The simulator saw the driver hurt a tenant."
+show_status 6
 
 heading "The cluster is still running"
 cat <<END
