@@ -134,16 +134,19 @@ func TestPodsSurviveAKubeletRestart(t *testing.T) {
 func TestWithoutAControllerPodsRunOnAndNewOnesWait(t *testing.T) {
 	f := framework.Exclusive(t)
 	running := startTenants(f)
-	var later *framework.Pod
+	known := f.NewPod("gated").Container("main", f.Claim(framework.VF(running.vfGPU, 1024))).AwaitGate()
+	var gated, ungated *framework.Pod
 	var resume func()
 	running.survive(func() {
 		resume = f.StopControllers()
-		later = f.Pod("later", f.Claim(framework.VF(running.vfGPU, 1024)))
-		later.AwaitScheduled()
+		// No controller lists a new claim for the gate, so its pod waits on the node.
+		gated, ungated = known.Create(), f.Pod("ungated", f.Claim(framework.VF(running.vfGPU, 1024)))
+		ungated.AwaitScheduled()
 	})
-	f.Must(later.CheckPending())
+	f.Must(errors.Join(gated.CheckGated(), ungated.CheckPending()))
 	resume()
-	later.Expect(vf(running.vfGPU, 1024))
+	gated.Expect(vf(running.vfGPU, 1024))
+	ungated.Expect(vf(running.vfGPU, 1024))
 }
 
 func TestLeaderFailover(t *testing.T) {

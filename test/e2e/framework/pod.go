@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
 // ignoredTerm is what a stubborn pod logs when it is asked to stop.
@@ -83,6 +85,28 @@ func (p *Pod) CheckPending() error {
 	return Differ("phase of pod "+p.Name, corev1.PodPending, pod.Status.Phase)
 }
 
+// CheckUnscheduled returns nil if the pod has no node.
+func (p *Pod) CheckUnscheduled() error {
+	pod, err := p.get()
+	if err != nil {
+		return err
+	}
+	return Differ("node of pod "+p.Name, "", pod.Spec.NodeName)
+}
+
+// CheckGated returns nil if the pod waits for the planner.
+func (p *Pod) CheckGated() error {
+	pod, err := p.get()
+	if err != nil {
+		return err
+	}
+	return checkGated(pod)
+}
+
+func checkGated(pod *corev1.Pod) error {
+	return Differ("gates of pod "+pod.Name, []corev1.PodSchedulingGate{{Name: names.PlannerGate}}, pod.Spec.SchedulingGates)
+}
+
 // Events returns the messages of the pod's Events that have a reason and contain some text, also
 // after the pod is gone.
 func (p *Pod) Events(reason, text string) []string {
@@ -138,6 +162,18 @@ func (p *Pod) AwaitGone() {
 	})
 }
 
+// Killer waits until a stubborn pod runs. Its container is killed when kill is called or the test ends.
+func (p *Pod) Killer() (kill func()) {
+	p.f.t.Helper()
+	return p.f.killer(p.AwaitRunning())
+}
+
+func (f *Framework) killer(running *corev1.Pod) (kill func()) {
+	kill = sync.OnceFunc(func() { f.LocalNode().Kill(running) })
+	f.t.Cleanup(kill)
+	return kill
+}
+
 // Abandon force-deletes a stubborn pod that is stuck terminating, as an impatient admin would. Its
 // container keeps its devices until kill is called or the test ends.
 func (p *Pod) Abandon() (kill func()) {
@@ -149,8 +185,7 @@ func (p *Pod) Abandon() (kill func()) {
 		running = p.AwaitRunning()
 	}
 	pods := f.Core.CoreV1().Pods(p.Namespace)
-	kill = sync.OnceFunc(func() { f.LocalNode().Kill(running) })
-	f.t.Cleanup(kill)
+	kill = f.killer(running)
 
 	f.Must(pods.Delete(f.Ctx, p.Name, metav1.DeleteOptions{}))
 	f.Eventually("pod "+p.Name+" to get SIGTERM", func() error {

@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -87,6 +88,18 @@ func (b *PodBuilder) Stubborn() *PodBuilder {
 	return b
 }
 
+// Priority gives the pod a PriorityClass of its own.
+func (b *PodBuilder) Priority(value int32) *PodBuilder {
+	f := b.f
+	f.t.Helper()
+	classes := f.Core.SchedulingV1().PriorityClasses()
+	class, err := classes.Create(f.Ctx, &schedulingv1.PriorityClass{ObjectMeta: f.newMeta("priority"), Value: value}, metav1.CreateOptions{})
+	f.Must(err)
+	f.undo = append(f.undo, func() error { return classes.Delete(f.Ctx, class.Name, metav1.DeleteOptions{}) })
+	b.pod.Spec.PriorityClassName = class.Name
+	return b
+}
+
 // Idle keeps the pod from opening its devices.
 func (b *PodBuilder) Idle() *PodBuilder {
 	b.idle = true
@@ -136,6 +149,20 @@ func (b *PodBuilder) Create() *Pod {
 	_, err := b.f.Core.CoreV1().Pods(b.f.Namespace).Create(b.f.Ctx, b.pod, metav1.CreateOptions{})
 	b.f.Must(err)
 	return &Pod{f: b.f, Namespace: b.f.Namespace, Name: b.pod.Name}
+}
+
+// AwaitGate waits until the pod would get the planner's gate. The API server learns of a new claim or class a moment late.
+func (b *PodBuilder) AwaitGate() *PodBuilder {
+	f := b.f
+	f.t.Helper()
+	f.Eventually("admission to gate pod "+b.pod.Name, func() error {
+		pod, err := f.Core.CoreV1().Pods(f.Namespace).Create(f.Ctx, b.pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err != nil {
+			return err
+		}
+		return checkGated(pod)
+	})
+	return b
 }
 
 // CreateBlocked is Create for a pod whose claims are not prepared until unblock is called. The kubelet mounts volumes
