@@ -69,6 +69,7 @@ var mayChange = []string{
 	".metadata.resourceVersion", ".metadata.generation", ".metadata.managedFields",
 	// The programs work these out anew, and CHANGELOG.md says what differs.
 	".statusMessage", ".conditions.message", ".conditions.lastTransitionTime", ".spec.findings", ".spec.deviceUses", ".offers",
+	".status.admitted",
 }
 
 // checkContains returns nil if got has every field of want, with the same value. It may have more.

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	taintReason = "Maintenance"
+	taintReason   = "Maintenance"
+	overQuotaText = "exceeded GpuQuota team, requested: millicores=300"
 	// rescanInterval is that of the new plugin, which has many GPUs to read.
 	rescanInterval = 5 * time.Second
 	// releaseTimeout covers the 2 to 4 minutes after which the plugin releases a claim that the kubelet does not know.
@@ -49,6 +50,9 @@ func TestUpgrade(t *testing.T) {
 	mostOfQuota := addQuota(team, w.shared)
 	inQuota := team.Pod("in-quota", mostOfQuota)
 	inQuotaUID := inQuota.Expect(share(w.shared, 300)).ClaimUIDs[0]
+	refused := team.Pod("refused", mostOfQuota)
+	refused.AwaitEvent("FailedResourceClaimCreation", overQuotaText)
+	f.Must(framework.Differ("number of the webhook's objects", 5, len(webhookObjects(f))))
 	oldPods := w.startEveryMode("old")
 
 	step("its checkpoint expects a claim that runs, and two that are not prepared")
@@ -74,6 +78,7 @@ func TestUpgrade(t *testing.T) {
 			t.Fatalf("Pod %s still runs %s", pod.Name, oldImage)
 		}
 	}
+	f.Must(framework.Differ("the webhook's objects", nil, webhookObjects(f)))
 
 	step("nothing is disturbed or lost")
 	f.Eventually("the new plugin to save its checkpoint", func() error { return framework.Differ("expected claims", nil, readCheckpoint(f).Expected) })
@@ -91,15 +96,20 @@ func TestUpgrade(t *testing.T) {
 
 	step("the taint and the quota still hold")
 	f.AwaitTaints(tainted, taintReason)
-	onTainted, overQuota := f.Pod("on-tainted", f.Claim(framework.Whole(tainted))), team.Pod("over-quota", mostOfQuota)
+	onTainted := f.Pod("on-tainted", f.Claim(framework.Whole(tainted)))
+	overQuota := team.NewPod("over-quota").Container("main", mostOfQuota).AwaitGate().Create()
 	onTainted.ExpectUnschedulable()
-	overQuota.AwaitEvent(v1alpha2.ConditionQuotaExceeded, "exceeded GpuQuota team, requested: millicores=300")
-	f.Must(errors.Join(checkPods(), checkInQuota(), onTainted.CheckPending(), overQuota.CheckPending()))
+	for _, pod := range []*framework.Pod{refused, overQuota} {
+		pod.AwaitEvent(v1alpha2.ConditionQuotaExceeded, overQuotaText)
+	}
+	f.Must(errors.Join(checkPods(), checkInQuota(), onTainted.CheckPending(), refused.CheckPending(), overQuota.CheckGated()))
 
 	step("they were all that kept their pods waiting")
 	f.PatchState(`{"spec":{"taintedDevices":null}}`)
 	onTainted.Expect(whole(tainted))
 	team.Delete(inQuota)
+	refused.Expect(share(w.shared, 300))
+	team.Delete(refused)
 	overQuota.Expect(share(w.shared, 300))
 
 	step("the claim that was never prepared is released, and no other")
