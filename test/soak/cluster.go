@@ -26,8 +26,10 @@ import (
 )
 
 const (
-	stateDir        = ".cluster"
-	namespace       = "soak"
+	stateDir = ".cluster"
+	// The workload has two namespaces. No name occurs in both.
+	freeNamespace   = "soak"
+	quotaNamespace  = "soak-quota"
 	driverNamespace = "intel-gpu-dra"
 	checkpointPath  = "var/lib/kubelet/plugins/gpu.intel.com/checkpoint.json"
 	requestTimeout  = 20 * time.Second
@@ -111,8 +113,8 @@ func (c *cluster) sample(ctx context.Context) observer.Sample {
 			s.Machines[node] = status
 		}
 	}
-	pods, podsErr := c.core.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
-	claims, claimsErr := c.core.ResourceV1().ResourceClaims(namespace).List(ctx, metav1.ListOptions{})
+	pods, podsErr := c.core.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.namespace!=" + driverNamespace})
+	claims, claimsErr := c.core.ResourceV1().ResourceClaims("").List(ctx, metav1.ListOptions{})
 	if podsErr != nil || claimsErr != nil {
 		return s
 	}
@@ -146,6 +148,22 @@ func (c *cluster) records(ctx context.Context, node string) (kept observer.Recor
 	}
 	kept.CDI, err = injectedClaims(filepath.Join(root, "run", "cdi"))
 	return kept, err
+}
+
+func (c *cluster) plannerRecords(ctx context.Context) (kept observer.PlannerRecords, err error) {
+	quota, err := c.gpu.GpuV1alpha2().GpuQuotas(quotaNamespace).Get(ctx, quotaName, metav1.GetOptions{})
+	if err != nil {
+		return kept, err
+	}
+	events, err := c.core.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: "reason=Preempted"})
+	if err != nil {
+		return kept, err
+	}
+	kept.Quotas, kept.Preempted = append(kept.Quotas, *quota), sets.New[string]()
+	for _, event := range events.Items {
+		kept.Preempted.Insert(event.InvolvedObject.Name)
+	}
+	return kept, nil
 }
 
 func checkpointedClaims(file string) (sets.Set[string], error) {

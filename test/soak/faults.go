@@ -71,6 +71,14 @@ func (f fault) turn() string {
 	return string(f.scope) + " of " + f.node
 }
 
+// target is the node, or "" for the control plane.
+func (f fault) target() string {
+	if f.scope == controlPlaneScope {
+		return ""
+	}
+	return f.node
+}
+
 func planFaults(seed uint64, count int, nodes []string) []fault {
 	random := rand.New(rand.NewPCG(seed, 2))
 	var weighted []faultKind
@@ -127,7 +135,12 @@ func (c *chaos) advance(ctx context.Context, ran int) {
 		}
 		c.busy.Insert(f.turn())
 		log.Printf("Fault %s strikes the %s", f.name, f.turn())
-		go func() { c.outcomes <- outcome{f, f.strike(striker{f, c.cluster, c.observer, c.patience}, ctx)} }()
+		over := c.observer.Striking(f.target(), time.Now())
+		go func() {
+			err := f.strike(striker{f, c.cluster, c.observer, c.patience}, ctx)
+			over(time.Now())
+			c.outcomes <- outcome{f, err}
+		}()
 	}
 	c.waiting = later
 }

@@ -51,7 +51,10 @@ func newMenu(random *rand.Rand) []order {
 	for _, kind := range podKinds {
 		for i := range 2 * kind.weight {
 			o := order{name: fmt.Sprintf("%s-%d", kind.name, i), kind: kind.name, byHand: i%2 == 1}
-			o.want = observer.Want{Mode: kind.mode, Count: kind.count, VFIO: kind.vfio}
+			o.want = observer.Want{Mode: kind.mode, Count: kind.count, VFIO: kind.vfio, Namespace: freeNamespace}
+			if len(menu)%3 == 0 {
+				o.want.Namespace = quotaNamespace
+			}
 			if kind.named {
 				o.want.NamedClaim = o.name
 			}
@@ -71,13 +74,13 @@ func (o order) create(ctx context.Context, c *cluster) (err error) {
 	switch {
 	case !o.byHand:
 		parameters := &v1alpha2.GpuClaimParameters{ObjectMeta: meta, Spec: o.parameters()}
-		_, err = c.gpu.GpuV1alpha2().GpuClaimParameters(namespace).Create(ctx, parameters, metav1.CreateOptions{})
+		_, err = c.gpu.GpuV1alpha2().GpuClaimParameters(o.want.Namespace).Create(ctx, parameters, metav1.CreateOptions{})
 	case o.want.NamedClaim != "":
 		claim := &resourceapi.ResourceClaim{ObjectMeta: meta, Spec: o.claim()}
-		_, err = c.core.ResourceV1().ResourceClaims(namespace).Create(ctx, claim, metav1.CreateOptions{})
+		_, err = c.core.ResourceV1().ResourceClaims(o.want.Namespace).Create(ctx, claim, metav1.CreateOptions{})
 	default:
 		template := &resourceapi.ResourceClaimTemplate{ObjectMeta: meta, Spec: resourceapi.ResourceClaimTemplateSpec{Spec: o.claim()}}
-		_, err = c.core.ResourceV1().ResourceClaimTemplates(namespace).Create(ctx, template, metav1.CreateOptions{})
+		_, err = c.core.ResourceV1().ResourceClaimTemplates(o.want.Namespace).Create(ctx, template, metav1.CreateOptions{})
 	}
 	return err
 }

@@ -8,9 +8,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/test/soak/observer"
@@ -45,6 +42,7 @@ func (r *run) execute(ctx context.Context) error {
 	if err := r.setUp(ctx); err != nil {
 		return fmt.Errorf("set up: %w", err)
 	}
+	go r.cluster.watchStates(ctx, r.observer)
 	for goal := 0; goal < r.pods; {
 		goal = min(goal+r.round, r.pods)
 		if err := r.stir(ctx, goal); err != nil {
@@ -58,10 +56,10 @@ func (r *run) execute(ctx context.Context) error {
 }
 
 func (r *run) setUp(ctx context.Context) error {
-	meta := metav1.ObjectMeta{Name: namespace, Labels: map[string]string{resourceapi.DRAAdminNamespaceLabelKey: "true"}}
-	if _, err := r.cluster.core.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: meta}, metav1.CreateOptions{}); err != nil {
+	if err := r.cluster.createTenants(ctx); err != nil {
 		return err
 	}
+	r.observer.Limit(quotaNamespace, hardQuota())
 	for _, o := range r.workload.menu {
 		if err := o.create(ctx, r.cluster); err != nil {
 			return fmt.Errorf("create %s: %w", o.name, err)
@@ -164,10 +162,14 @@ func (r *run) unsettled(ctx context.Context, s observer.Sample) []string {
 		kept.OffersAtStart = r.offersAtStart[node]
 		records[node] = kept
 	}
-	return r.observer.Unsettled(s, records)
+	planner, err := r.cluster.plannerRecords(ctx)
+	if err != nil {
+		return []string{fmt.Sprintf("the planner's records cannot be read: %v", err)}
+	}
+	return r.observer.Unsettled(s, records, planner)
 }
 
-// empty deletes the pods, and then the namespace with the named claims.
+// empty deletes the pods, and then the named claims.
 func (r *run) empty(ctx context.Context, s observer.Sample) []string {
 	for name := range s.Objects.Pods {
 		r.workload.remove(ctx, r.workload.jobs[name], false)
@@ -177,7 +179,7 @@ func (r *run) empty(ctx context.Context, s observer.Sample) []string {
 	}
 	complaint := fmt.Sprintf("%d pods and %d claims are left", len(s.Objects.Pods), len(s.Objects.Claims))
 	if len(s.Objects.Pods) == 0 {
-		if err := r.cluster.core.CoreV1().Namespaces().Delete(ctx, namespace, metav1.DeleteOptions{}); err != nil {
+		if err := r.cluster.removeClaims(ctx); err != nil {
 			complaint += ": " + err.Error()
 		}
 	}

@@ -158,11 +158,19 @@ func (s striker) reboot(ctx context.Context) error {
 			return err
 		}
 		s.observer.Rebooting(s.node, last)
+		// The leader may run there.
+		over := s.observer.Striking("", time.Now())
+		defer func() { over(time.Now()) }()
 		return script(ctx, "reboot.sh", s.node)
 	})
 }
 
+// killLeader strikes during a preemption, if one comes in time.
 func (s striker) killLeader(ctx context.Context) error {
+	isPreempting := func(context.Context) (bool, error) { return s.observer.IsPreempting(), nil }
+	if wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, s.lasts, true, isPreempting) == nil {
+		log.Print("The leader is preempting")
+	}
 	return s.steps(ctx, func(ctx context.Context) error {
 		lease, err := s.core.CoordinationV1().Leases(driverNamespace).Get(ctx, "intel-gpu-dra-controller", metav1.GetOptions{})
 		if err != nil {
@@ -177,7 +185,7 @@ func (s striker) killLeader(ctx context.Context) error {
 			return err
 		}
 		return send(ctx, "SIGKILL", leader)
-	}, s.linger)
+	})
 }
 
 func (s striker) killAPIServer(ctx context.Context) error {

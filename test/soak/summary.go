@@ -15,6 +15,7 @@ func (r *run) summary() string {
 		fmt.Fprintf(&out, "  %-18s %5d\n", kind.name, w.ranByKind[kind.name])
 	}
 	fmt.Fprintf(&out, "Force-deleted: %d. Evicted from a dead GPU or a reallocated claim: %d\n", w.forceDeleted, r.observer.Evictions())
+	fmt.Fprintf(&out, "Preempted: %d. Waited for quota: %d\n", r.observer.Victims(), r.observer.WaitedForQuota())
 
 	var faults int
 	for _, count := range r.chaos.done {

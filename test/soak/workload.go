@@ -72,6 +72,7 @@ func (w *workload) nextJob(now time.Time) *job {
 		life: between(w.random, 0, 3*time.Second), hasty: w.random.IntN(20) == 0, forced: w.random.IntN(10) == 0, ignoresTerm: w.random.IntN(5) == 0,
 	}
 	w.deck = w.deck[1:]
+	j.want.Priority = shuffled(w.random, priorities())[0]
 	// These are the ones that live through faults.
 	if w.random.IntN(5) == 0 && !j.hasty {
 		j.life = between(w.random, 5*time.Second, 40*time.Second)
@@ -89,6 +90,7 @@ func (j *job) pod() *corev1.Pod {
 		script = holdDevices + "exec sleep 86400"
 	}
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: j.name}, Spec: corev1.PodSpec{
+		PriorityClassName:             priorityClass(j.want.Priority),
 		AutomountServiceAccountToken:  new(false),
 		TerminationGracePeriodSeconds: new(int64(3)),
 		ResourceClaims:                []corev1.PodResourceClaim{claim},
@@ -143,7 +145,7 @@ func (w *workload) churn(ctx context.Context, s observer.Sample) {
 		j := w.nextJob(s.At)
 		w.jobs[j.name] = j
 		w.observer.Expect(j.name, j.want)
-		if _, err := w.cluster.core.CoreV1().Pods(namespace).Create(ctx, j.pod(), metav1.CreateOptions{}); err != nil {
+		if _, err := w.cluster.core.CoreV1().Pods(j.want.Namespace).Create(ctx, j.pod(), metav1.CreateOptions{}); err != nil {
 			log.Printf("Creating pod %s failed: %v", j.name, err)
 			return
 		}
@@ -161,7 +163,7 @@ func (w *workload) remove(ctx context.Context, j *job, force bool) {
 		options.GracePeriodSeconds = new(int64(0))
 	}
 	w.observer.Deleting(j.name, force, time.Now())
-	err := w.cluster.core.CoreV1().Pods(namespace).Delete(ctx, j.name, options)
+	err := w.cluster.core.CoreV1().Pods(j.want.Namespace).Delete(ctx, j.name, options)
 	j.deleted = err == nil || apierrors.IsNotFound(err)
 	if err == nil && force {
 		w.forceDeleted++

@@ -1,9 +1,11 @@
-// Package observer judges a soak run by four invariants:
+// Package observer judges a soak run by six invariants:
 //
 //  1. No GPU is in two modes or over its capacity, and no VF has two claims.
 //  2. A running workload never loses its device through the driver's doing.
 //  3. No VF passes between tenants without a reset.
 //  4. Once faults stop, GpuAllocationState, checkpoint, CDI files and hardware converge on the live claims.
+//  5. No namespace holds more than its quota.
+//  6. A pod is preempted only through a hold for a pod of higher priority, and no pod gets victims twice without cause.
 //
 // It does no I/O, and shares no code with the driver's decisions. For the first three it believes
 // only the simulated kernel, Kubernetes' own objects and what each pod asked for.
@@ -20,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/sim"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // Invariant is the number of one in the package's list.
@@ -31,6 +34,8 @@ const (
 	Undisturbed
 	Scrubbed
 	Converges
+	WithinQuota
+	Justified
 )
 
 // Breach is one sighting of a broken invariant.
@@ -60,6 +65,8 @@ type Want struct {
 	VFIO                         bool
 	// NamedClaim is empty if the pod has a claim of its own.
 	NamedClaim string
+	Namespace  string
+	Priority   int32
 }
 
 // Sample is one look at the cluster. The machines must be read first, so that whatever ended a
@@ -101,13 +108,16 @@ type Observer struct {
 	// violations is the number that has been judged, by boot ID.
 	violations map[string]int
 	excuses
+	quotas
+	preemptions
 }
 
 // New returns an observer that has seen nothing.
 func New() *Observer {
 	return &Observer{
 		wants: map[string]Want{}, ran: sets.New[string](), allocated: map[string]sets.Set[gpuID]{},
-		origins: map[string]origin{}, holds: map[string]*hold{}, lastUses: map[vfID]use{}, violations: map[string]int{}, excuses: newExcuses(),
+		origins: map[string]origin{}, holds: map[string]*hold{}, lastUses: map[vfID]use{}, violations: map[string]int{},
+		excuses: newExcuses(), quotas: newQuotas(), preemptions: newPreemptions(),
 	}
 }
 
@@ -138,9 +148,19 @@ func (o *Observer) Observe(s Sample) {
 	seats := seatsIn(s.Machines)
 	if s.Objects != nil {
 		o.checkAllocations(s.Objects, seatsIn(rightful))
+		o.noteWaiting(s)
+		o.checkVictims(s)
 		o.checkHolds(s, seats)
 	}
 	o.noteHolds(s, seats)
+}
+
+// ObserveStates takes all GpuAllocationStates after each change, since a hold can come and go between samples.
+func (o *Observer) ObserveStates(byNode map[string]*v1alpha2.GpuAllocationState, now time.Time) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.checkQuotas(byNode)
+	o.checkPreemptions(byNode, now)
 }
 
 // Breaches returns what has been found, oldest first and without repeats.

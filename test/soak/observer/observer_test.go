@@ -28,6 +28,7 @@ type world struct {
 	whole, shared, divided, idle *sim.GPUStatus
 	objects                      *Objects
 	records                      Records
+	planner                      PlannerRecords
 }
 
 func newWorld() *world {
@@ -234,6 +235,41 @@ func TestObserve(t *testing.T) {
 		"the kernel sees a dirty VF":    {func(w *world) { w.violate(sim.OpenedWhileDirty, "vf can read data of vf, whole") }, Scrubbed, "opened-while-dirty"},
 		"the kernel sees data freed":    {func(w *world) { w.violate(sim.FreedWhileDirty, "holds data of vf") }, Scrubbed, "freed-while-dirty"},
 
+		"a quota is just met": {change: func(w *world) { w.reserve("a", "first"); w.reserve("b", "second") }},
+		"a quota is passed":   {func(w *world) { w.reserve("a", "first"); w.reserve("b", "first"); w.reserve("c", "first") }, WithinQuota, "3 vfs"},
+		"a quota of GPUs is passed": {func(w *world) {
+			w.reserve("a", "first")
+			w.Limit("team", v1alpha2.GpuAmounts{GPUs: new(int64(0))})
+			w.lookAtState()
+		}, WithinQuota, "1 gpus"},
+		"a prepared claim outlasts its reservation": {func(w *world) {
+			w.records.State.Spec.PreparedClaims["a"] = nil
+			w.reserve("a", "first")
+			delete(w.records.State.Spec.AllocatedClaims, "a")
+			w.reserve("b", "first")
+			w.reserve("c", "first")
+		}, WithinQuota, "3 vfs"},
+
+		"a running pod is preempted":       {change: func(w *world) { w.preempt("urgent", "whole") }},
+		"a hold is for no higher priority": {func(w *world) { w.hold("share", "whole") }, Justified, "of priority 0"},
+		"a hold excuses only its victims":  {func(w *world) { w.hold("urgent", "share"); w.evict("whole") }, Undisturbed, "evicted"},
+		"a hold long ago excuses nothing": {func(w *world) {
+			w.hold("urgent", "whole")
+			w.release()
+			w.now = w.now.Add(time.Minute)
+			w.evict("whole")
+		}, Undisturbed, "evicted"},
+		"an Event has no hold":           {func(w *world) { w.Unsettled(w.sample(), nil, PlannerRecords{Preempted: sets.New("whole")}) }, Justified, "no hold"},
+		"a pod gets victims twice":       {func(w *world) { w.preemptTwice(func() {}) }, Justified, "again"},
+		"the leader's death is no cause": {func(w *world) { w.preemptTwice(func() { w.Striking("", w.now)(w.now) }) }, Justified, "again"},
+		"nor is another node's fault":    {func(w *world) { w.preemptTwice(func() { w.Striking("node-2", w.now) }) }, Justified, "again"},
+		"a fault of the node is":         {change: func(w *world) { w.preemptTwice(func() { w.Striking(node, w.now)(w.now) }) }},
+		"a hold that took nobody is tried again": {change: func(w *world) {
+			w.hold("urgent", "share")
+			w.release()
+			w.preempt("urgent", "whole")
+		}},
+
 		"something is overdue": {func(w *world) { w.Overdue("a start") }, Converges, "a start"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -276,12 +312,23 @@ func TestUnsettled(t *testing.T) {
 		"a pod does not end":       {func(w *world) { w.evict("vf") }, "terminating"},
 		"a pod lacks its GPU":      {func(w *world) { w.whole.Tenants = nil }, "uses []"},
 		"a pod is on its old GPU":  {func(w *world) { w.allocate("team-share", w.idle) }, "is allocated [GPU 0000:06:00.0"},
-		"a tenant has no pod":      {func(w *world) { w.idle.Tenants = []string{"ghost"} }, "ghost is gone"},
+		"a hold stays":             {func(w *world) { w.hold("urgent") }, "a hold for pod urgent"},
+		"a gate stays":             {func(w *world) { w.gate() }, "still gated"},
+		"a gated pod waits for its quota": {change: func(w *world) {
+			w.gate().Status.Conditions = []corev1.PodCondition{{Type: conditionRoom, Status: corev1.ConditionFalse}}
+		}},
+		"a pod stays admitted":          {func(w *world) { w.quota().AdmittedPods = []types.UID{"old"} }, "still admits"},
+		"an allocation stays admitted":  {func(w *world) { w.quota().AdmittedAllocations = []string{"old"} }, "still admits"},
+		"a quota stays used":            {func(w *world) { w.quota().Used.VFs = new(int64(1)) }, "counts"},
+		"a victim has no Event":         {func(w *world) { w.preempt("urgent", w.filler("first")) }, "no Event"},
+		"a victim has its Event":        {change: func(w *world) { w.preempt("urgent", w.filler("first")); w.planner.Preempted = sets.New("first") }},
+		"an Event dies with the leader": {change: func(w *world) { w.preempt("urgent", w.filler("first")); w.Striking("", w.now)(w.now) }},
+		"a tenant has no pod":           {func(w *world) { w.idle.Tenants = []string{"ghost"} }, "ghost is gone"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
 			test.change(w)
-			got := w.Unsettled(w.sample(), map[string]Records{node: w.records})
+			got := w.Unsettled(w.sample(), map[string]Records{node: w.records}, w.planner)
 			if test.says == "" && len(got) > 0 || test.says != "" && (len(got) != 1 || !strings.Contains(got[0], test.says)) {
 				t.Errorf("Got the complaints %q, want %q", got, test.says)
 			}

@@ -23,6 +23,13 @@ type Records struct {
 	OffersAtStart sets.Set[string]
 }
 
+// PlannerRecords is what the planner has written in the workload's namespaces.
+type PlannerRecords struct {
+	Quotas []v1alpha2.GpuQuota
+	// Preempted holds the pods that have such an Event.
+	Preempted sets.Set[string]
+}
+
 // complaints collects the ways in which a cluster has not converged.
 type complaints []string
 
@@ -36,11 +43,13 @@ func (c *complaints) compare(what string, want, got sets.Set[string]) {
 
 // Unsettled returns what keeps the fourth invariant from holding now. The sample must have its
 // objects, and records is by node.
-func (o *Observer) Unsettled(s Sample, records map[string]Records) []string {
+func (o *Observer) Unsettled(s Sample, records map[string]Records, planner PlannerRecords) []string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var c complaints
 	o.checkPods(&c, s)
+	o.checkEvents(&c, planner.Preempted)
+	o.checkAdmissions(&c, planner.Quotas)
 	for node, kept := range records {
 		c.checkRecords(node, kept, s.Objects)
 		if machine, answers := s.Machines[node]; answers {
@@ -74,6 +83,8 @@ func (o *Observer) checkPods(c *complaints, s Sample) {
 		switch {
 		case !isLive(pod):
 			c.add("pod %s is still terminating", name)
+		case len(pod.Spec.SchedulingGates) > 0 && !waitsForQuota(pod):
+			c.add("pod %s is still gated", name)
 		case pod.Spec.NodeName == "":
 		case pod.Status.Phase != corev1.PodRunning:
 			c.add("pod %s is %s", name, pod.Status.Phase)
@@ -102,6 +113,9 @@ func (c *complaints) checkRecords(node string, kept Records, objects *Objects) {
 	c.compare("the CDI directory of "+node, inUse, kept.CDI)
 	if kept.State.Status != "Ready" || len(spec.TaintedDevices)+len(spec.FailedClaims) > 0 {
 		c.add("%s is %s, with the taints %v and the failed claims %v", node, kept.State.Status, spec.TaintedDevices, spec.FailedClaims)
+	}
+	for _, held := range spec.Holds {
+		c.add("%s still has a hold for pod %s", node, held.Name)
 	}
 
 	offers := sets.New[string]()
