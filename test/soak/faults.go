@@ -71,14 +71,6 @@ func (f fault) turn() string {
 	return string(f.scope) + " of " + f.node
 }
 
-// target is the node, or "" for the control plane.
-func (f fault) target() string {
-	if f.scope == controlPlaneScope {
-		return ""
-	}
-	return f.node
-}
-
 func planFaults(seed uint64, count int, nodes []string) []fault {
 	random := rand.New(rand.NewPCG(seed, 2))
 	var weighted []faultKind
@@ -135,14 +127,17 @@ func (c *chaos) advance(ctx context.Context, ran int) {
 		}
 		c.busy.Insert(f.turn())
 		log.Printf("Fault %s strikes the %s", f.name, f.turn())
-		over := c.observer.Striking(f.target(), time.Now())
-		go func() {
-			err := f.strike(striker{f, c.cluster, c.observer, c.patience}, ctx)
-			over(time.Now())
-			c.outcomes <- outcome{f, err}
-		}()
+		go func() { c.outcomes <- outcome{f, c.strike(ctx, f)} }()
 	}
 	c.waiting = later
+}
+
+func (c *chaos) strike(ctx context.Context, f fault) error {
+	if f.scope != controlPlaneScope {
+		over := c.observer.Striking(f.node)
+		defer func() { over(time.Now()) }()
+	}
+	return f.strike(striker{f, c.cluster, c.observer, c.patience}, ctx)
 }
 
 // collect counts the faults that are over.

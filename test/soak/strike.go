@@ -158,9 +158,6 @@ func (s striker) reboot(ctx context.Context) error {
 			return err
 		}
 		s.observer.Rebooting(s.node, last)
-		// The leader may run there.
-		over := s.observer.Striking("", time.Now())
-		defer func() { over(time.Now()) }()
 		return script(ctx, "reboot.sh", s.node)
 	})
 }

@@ -51,7 +51,7 @@ func (o *Observer) checkHolds(s Sample, seats map[string][]seat) {
 			o.released.Insert(pod)
 			if o.mayBeEvicted(o.wants[pod], h, s.At) {
 				o.evictions++
-			} else if _, preempted := o.preempted[pod]; !preempted {
+			} else if !o.preempted.Has(pod) {
 				o.breach(Undisturbed, "pod %s was evicted from %v for no reason", pod, h.seats)
 			}
 		case !answers || lost < 0:

@@ -259,11 +259,10 @@ func TestObserve(t *testing.T) {
 			w.now = w.now.Add(time.Minute)
 			w.evict("whole")
 		}, Undisturbed, "evicted"},
-		"an Event has no hold":           {func(w *world) { w.Unsettled(w.sample(), nil, PlannerRecords{Preempted: sets.New("whole")}) }, Justified, "no hold"},
-		"a pod gets victims twice":       {func(w *world) { w.preemptTwice(func() {}) }, Justified, "again"},
-		"the leader's death is no cause": {func(w *world) { w.preemptTwice(func() { w.Striking("", w.now)(w.now) }) }, Justified, "again"},
-		"nor is another node's fault":    {func(w *world) { w.preemptTwice(func() { w.Striking("node-2", w.now) }) }, Justified, "again"},
-		"a fault of the node is":         {change: func(w *world) { w.preemptTwice(func() { w.Striking(node, w.now)(w.now) }) }},
+		"an Event has no hold":             {func(w *world) { w.Unsettled(w.sample(), nil, PlannerRecords{Preempted: sets.New("whole")}) }, Justified, "no hold"},
+		"a pod gets victims twice":         {func(w *world) { w.preemptTwice(func() {}) }, Justified, "again"},
+		"another node's fault is no cause": {func(w *world) { w.preemptTwice(func() { w.Striking("node-2") }) }, Justified, "again"},
+		"a fault of the node is":           {change: func(w *world) { w.preemptTwice(func() { w.Striking(node)(w.now) }) }},
 		"a hold that took nobody is tried again": {change: func(w *world) {
 			w.hold("urgent", "share")
 			w.release()
@@ -317,13 +316,12 @@ func TestUnsettled(t *testing.T) {
 		"a gated pod waits for its quota": {change: func(w *world) {
 			w.gate().Status.Conditions = []corev1.PodCondition{{Type: conditionRoom, Status: corev1.ConditionFalse}}
 		}},
-		"a pod stays admitted":          {func(w *world) { w.quota().AdmittedPods = []types.UID{"old"} }, "still admits"},
-		"an allocation stays admitted":  {func(w *world) { w.quota().AdmittedAllocations = []string{"old"} }, "still admits"},
-		"a quota stays used":            {func(w *world) { w.quota().Used.VFs = new(int64(1)) }, "counts"},
-		"a victim has no Event":         {func(w *world) { w.preempt("urgent", w.filler("first")) }, "no Event"},
-		"a victim has its Event":        {change: func(w *world) { w.preempt("urgent", w.filler("first")); w.planner.Preempted = sets.New("first") }},
-		"an Event dies with the leader": {change: func(w *world) { w.preempt("urgent", w.filler("first")); w.Striking("", w.now)(w.now) }},
-		"a tenant has no pod":           {func(w *world) { w.idle.Tenants = []string{"ghost"} }, "ghost is gone"},
+		"a pod stays admitted":         {func(w *world) { w.quota().AdmittedPods = []types.UID{"old"} }, "still admits"},
+		"an allocation stays admitted": {func(w *world) { w.quota().AdmittedAllocations = []string{"old"} }, "still admits"},
+		"a quota stays used":           {func(w *world) { w.quota().Used.VFs = new(int64(1)) }, "counts"},
+		"a victim has no Event":        {func(w *world) { w.preempt("urgent", w.filler("first")) }, "no Event"},
+		"a victim has its Event":       {change: func(w *world) { w.preempt("urgent", w.filler("first")); w.planner.Preempted = sets.New("first") }},
+		"a tenant has no pod":          {func(w *world) { w.idle.Tenants = []string{"ghost"} }, "ghost is gone"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()

@@ -12,9 +12,6 @@ import (
 // preemptionLag is how far apart a preemption's steps, or a fault and its effect on one, may be seen.
 const preemptionLag = 30 * time.Second
 
-// eventLag is how long a controller may take to send an Event.
-const eventLag = 5 * time.Second
-
 // preemption is one hold of a GpuAllocationState.
 type preemption struct {
 	winner, node string
@@ -24,10 +21,9 @@ type preemption struct {
 	ended time.Time
 }
 
-// strike is a fault of a node or, with no node, of the control plane.
+// strike is a fault of a node or its kernel.
 type strike struct {
-	node  string
-	began time.Time
+	node string
 	// ended is the zero time while it lasts.
 	ended time.Time
 }
@@ -38,31 +34,30 @@ type preemptions struct {
 	open map[[2]string]*preemption
 	// listedIn has the last hold of each victim, and served the last of each winner that has cost a pod.
 	listedIn, served map[string]*preemption
-	// preempted has when each victim was seen to be evicted, and told those that need no further Event.
-	preempted map[string]time.Time
-	told      sets.Set[string]
-	strikes   []*strike
+	// preempted has the victims that were evicted, and told those that need no further Event.
+	preempted, told sets.Set[string]
+	strikes         []strike
 	// taintedAt is by node.
 	taintedAt map[string]time.Time
 }
 
 func newPreemptions() preemptions {
 	return preemptions{
-		listedIn: map[string]*preemption{}, served: map[string]*preemption{}, preempted: map[string]time.Time{},
+		listedIn: map[string]*preemption{}, served: map[string]*preemption{}, preempted: sets.New[string](),
 		told: sets.New[string](), taintedAt: map[string]time.Time{},
 	}
 }
 
-// Striking announces a fault of a node, or with "" of the control plane. Call over when it is.
-func (o *Observer) Striking(node string, now time.Time) (over func(now time.Time)) {
+// Striking announces a fault of a node or its kernel. Call over when it is.
+func (o *Observer) Striking(node string) (over func(now time.Time)) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	s := &strike{node: node, began: now}
-	o.strikes = append(o.strikes, s)
+	i := len(o.strikes)
+	o.strikes = append(o.strikes, strike{node: node})
 	return func(now time.Time) {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		s.ended = now
+		o.strikes[i].ended = now
 	}
 }
 
@@ -80,10 +75,8 @@ func (o *Observer) Victims() int {
 	return len(o.preempted)
 }
 
-func (p *preemptions) wasStruck(node string, from, to time.Time) bool {
-	return slices.ContainsFunc(p.strikes, func(s *strike) bool {
-		return s.node == node && !s.began.After(to) && (s.ended.IsZero() || !s.ended.Before(from))
-	})
+func (p *preemptions) struckSince(node string, since time.Time) bool {
+	return slices.ContainsFunc(p.strikes, func(s strike) bool { return s.node == node && (s.ended.IsZero() || !s.ended.Before(since)) })
 }
 
 func (o *Observer) checkPreemptions(byNode map[string]*v1alpha2.GpuAllocationState, now time.Time) {
@@ -125,17 +118,16 @@ func (o *Observer) checkPriorities(p *preemption) {
 // checkVictims takes a pod for preempted if it ends, undeleted, while a hold lists it.
 func (o *Observer) checkVictims(s Sample) {
 	for victim, p := range o.listedIn {
-		_, known := o.preempted[victim]
-		if known || o.released.Has(victim) || isLive(s.Objects.Pods[victim]) || !p.ended.IsZero() && s.At.Sub(p.ended) > preemptionLag {
+		if o.preempted.Has(victim) || o.released.Has(victim) || isLive(s.Objects.Pods[victim]) || !p.ended.IsZero() && s.At.Sub(p.ended) > preemptionLag {
 			continue
 		}
-		o.preempted[victim] = s.At
+		o.preempted.Insert(victim)
 		if o.isStray(victim, s.At) || o.abandoned[o.wants[victim].NamedClaim].After(s.At.Add(-evictionLag)) {
 			// It may have been evicted for that.
 			o.told.Insert(victim)
 			continue
 		}
-		if first := o.served[p.winner]; first != nil && first != p && !o.mayHaveLostRoom(first, s.At) {
+		if first := o.served[p.winner]; first != nil && first != p && !o.mayHaveLostRoom(first) {
 			o.breach(Justified, "pod %s got the victims %v, and then again %v", p.winner, first.victims, p.victims)
 		}
 		o.served[p.winner] = p
@@ -144,9 +136,9 @@ func (o *Observer) checkVictims(s Sample) {
 
 // mayHaveLostRoom knows the causes for a second preemption: trouble on the node of the first, a named claim, for
 // which a hold must be opened to all, and a pod that is no lower in line for the same quota.
-func (o *Observer) mayHaveLostRoom(first *preemption, now time.Time) bool {
+func (o *Observer) mayHaveLostRoom(first *preemption) bool {
 	want := o.wants[first.winner]
-	if want.NamedClaim != "" || o.wasStruck(first.node, first.began.Add(-preemptionLag), now) || !o.taintedAt[first.node].Before(first.began) {
+	if want.NamedClaim != "" || o.struckSince(first.node, first.began.Add(-preemptionLag)) || !o.taintedAt[first.node].Before(first.began) {
 		return true
 	}
 	for name, waited := range o.waitedAt {
@@ -158,7 +150,6 @@ func (o *Observer) mayHaveLostRoom(first *preemption, now time.Time) bool {
 	return false
 }
 
-// checkEvents excuses an Event that a controller was about to send when it or the API server died.
 func (o *Observer) checkEvents(c *complaints, told sets.Set[string]) {
 	for pod := range told {
 		o.told.Insert(pod)
@@ -166,9 +157,7 @@ func (o *Observer) checkEvents(c *complaints, told sets.Set[string]) {
 			o.breach(Justified, "pod %s was preempted, and no hold has listed it", pod)
 		}
 	}
-	for pod, at := range o.preempted {
-		if !o.told.Has(pod) && !o.wasStruck("", o.listedIn[pod].began, at.Add(eventLag)) {
-			c.add("pod %s was preempted, and has no Event", pod)
-		}
+	for pod := range o.preempted.Difference(o.told) {
+		c.add("pod %s was preempted, and has no Event", pod)
 	}
 }
