@@ -80,13 +80,18 @@ func (p plane) addNodes(first, end int, node fakeNode) {
 	p.inParallel(first, end, func(i int) error { return p.addFake(nodeName(i), node) })
 }
 
-func (p plane) addFake(name string, node fakeNode) error {
-	err := p.store("minions", nodeObject(name, node.cpus))
-	for _, slice := range node.pool {
+func (p plane) addWithSlices(name string, cpus int64, pool []*resourceapi.ResourceSlice) error {
+	err := p.store("minions", nodeObject(name, cpus))
+	for _, slice := range pool {
 		slice = slice.DeepCopy()
 		slice.ObjectMeta, slice.Spec.NodeName, slice.Spec.Pool.Name = newMeta("", name+"-"+slice.Name), &name, name
 		err = errors.Join(err, p.store("resourceslices", slice))
 	}
+	return err
+}
+
+func (p plane) addFake(name string, node fakeNode) error {
+	err := p.addWithSlices(name, node.cpus, node.pool)
 	var claims []ledger.Claim
 	for i := range node.shares {
 		pod, claim := runningPod(node.share, shareOf(name, node.Offers.UIDs()[i%len(node.Offers)]))

@@ -29,17 +29,23 @@ type plane struct {
 	*controlplane.ControlPlane
 }
 
-func startPlane(b *testing.B) plane {
+// startBarePlane has nothing of the driver.
+func startBarePlane(b *testing.B) plane {
 	control, err := controlplane.Start(b.Context(), binDir, controlplane.Options{APIServerOnly: true})
 	assert.NoError(b, err)
 	b.Cleanup(control.Stop)
 	p := plane{connect(b, control.Config()), control}
+	p.must(errorOf(p.Core.CoreV1().ServiceAccounts(tenant).Create(b.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})))
+	return p
+}
+
+func startPlane(b *testing.B) plane {
+	p := startBarePlane(b)
 	helm := exec.CommandContext(b.Context(), binDir+"/helm", "install", "dra", "../../deployments/helm/intel-gpu-dra",
-		"--create-namespace", "--namespace", driverNamespace, "--no-hooks", "--kubeconfig", control.Kubeconfig())
+		"--create-namespace", "--namespace", driverNamespace, "--no-hooks", "--kubeconfig", p.Kubeconfig())
 	if out, err := helm.CombinedOutput(); err != nil {
 		b.Fatalf("helm: %v: %s", err, out)
 	}
-	p.must(errorOf(p.Core.CoreV1().ServiceAccounts(tenant).Create(b.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})))
 	p.must(errorOf(p.Core.RbacV1().ClusterRoleBindings().Create(b.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "scraper"}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "intel-gpu-dra-metrics"},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: tenant, Name: "default"}},

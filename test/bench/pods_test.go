@@ -44,9 +44,11 @@ func podWith(claims ...corev1.PodResourceClaim) *corev1.Pod {
 	}}
 }
 
-// watchPods outlasts the API server's dropping of a watcher that falls behind.
-func (c cluster) watchPods() watch.Interface {
-	ctx, cancel := context.WithTimeout(c.b.Context(), patience)
+func (c cluster) watchPods() watch.Interface { return c.watchPodsFor(patience) }
+
+// watchPodsFor outlasts the API server's dropping of a watcher that falls behind.
+func (c cluster) watchPodsFor(limit time.Duration) watch.Interface {
+	ctx, cancel := context.WithTimeout(c.b.Context(), limit)
 	c.b.Cleanup(cancel)
 	pods := c.Core.CoreV1().Pods(tenant)
 	latest, err := pods.List(ctx, metav1.ListOptions{Limit: 1})

@@ -49,16 +49,14 @@ func (p plane) bindingRate(pod *corev1.Pod, count int) float64 {
 	return float64(count) / time.Since(began).Seconds()
 }
 
-// startPlain has the chart's policies too, but no controller, and so no gate.
+// startPlain has no chart and no controller.
 func startPlain(b *testing.B) (plane, *corev1.Pod) {
-	p, node := startPlane(b), usualNode(b)
+	p, node := startBarePlane(b), usualNode(b)
 	p.must(errorOf(p.Core.ResourceV1().DeviceClasses().Create(b.Context(), &resourceapi.DeviceClass{
-		// The label keeps admission from adding a selector on the mode.
-		ObjectMeta: metav1.ObjectMeta{Name: plainClass, Labels: map[string]string{"app.kubernetes.io/name": "intel-gpu-dra"}},
+		ObjectMeta: metav1.ObjectMeta{Name: plainClass},
 		Spec:       resourceapi.DeviceClassSpec{Selectors: []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: `device.driver == "gpu.intel.com"`}}}},
 	}, metav1.CreateOptions{})))
-	node.pool = plainSlices(node.Node)
-	p.addNodes(0, schedulingNodes, node)
+	p.inParallel(0, schedulingNodes, func(i int) error { return p.addWithSlices(nodeName(i), usualCPUs, plainSlices(node.Node)) })
 	p.startScheduling()
 	return p, p.podFor(asking(plainClass), 1)
 }
@@ -76,11 +74,12 @@ func BenchmarkScheduling(b *testing.B) {
 		rates []float64
 	}{
 		{name: "plain", on: plain, pod: plainPod},
+		{name: "the least planner", on: plain, pod: plain.startLeastPlanner(plainPod)},
 		{name: "whole GPUs", on: ours, pod: ours.podFor(compiled(b, node.Node, v1alpha2.GpuClaimParametersSpec{}), 1)},
 		{name: "shares", on: ours, pod: ours.podFor(compiled(b, node.Node, usualShare()), 1)},
 		{name: "VFs", on: ours, pod: ours.podFor(compiled(b, node.Node, v1alpha2.GpuClaimParametersSpec{Type: "vf", Memory: 2048}), 1)},
 	}
-	for _, kind := range kinds[1:] {
+	for _, kind := range kinds[2:] {
 		ours.awaitGate(kind.pod)
 	}
 	for range schedulingRounds {
@@ -91,9 +90,11 @@ func BenchmarkScheduling(b *testing.B) {
 			controller.awaitRest()
 		}
 	}
-	for _, kind := range kinds[1:] {
-		report("Pods bound on 100 nodes, "+kind.name+", against plain slices", "pods/s", nearestRank(kind.rates, 50), nearestRank(kinds[0].rates, 50), atLeast(1))
+	unplanned, least := nearestRank(kinds[0].rates, 50), nearestRank(kinds[1].rates, 50)
+	for _, kind := range kinds[2:] {
+		report("Pods bound on 100 nodes, "+kind.name+", against plain slices", "pods/s", nearestRank(kind.rates, 50), unplanned, atLeast(1))
 	}
+	report("  the least planner on plain slices, against none", "pods/s", least, unplanned, target{})
 	report("  the baseline's fastest round, against its slowest", "pods/s", slices.Max(kinds[0].rates), slices.Min(kinds[0].rates), target{})
 }
 

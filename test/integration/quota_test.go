@@ -336,16 +336,16 @@ func TestAPodIsChargedForTheGPUThatItGets(t *testing.T) {
 	u.awaitUse(quota.Amounts{flexMemory, 1000, 0, 1})
 }
 
-func TestWithinANodeAPodIsChargedForTheFirstGPUThatFits(t *testing.T) {
+func TestWithinANodeAPodGetsTheGPUForWhichItsQuotaIsEnough(t *testing.T) {
 	t.Parallel()
 	u, n := newTenant(t), newNode(t, "arc-pro-b60,flex-170")
 	u.addQuota("team", "memory: 16Gi")
-	u.gatedPod(n, "any", fromTemplate(u.addParams("whole", "{count: 1}").ready())).awaitOverQuota("memory=24480Mi")
-	u.addTemplateWithSpec("flex", claimSpec(wholeGPU+", "+on(flex1)))
-	n.reservation(t, u.gatedPod(n, "flex", fromTemplate("flex")).scheduled())
+	n.reservation(t, u.gatedPod(n, "any", fromTemplate(u.addParams("whole", "{count: 1}").ready())).scheduled())
+	u.awaitUse(quota.Amounts{flexMemory, 1000, 0, 1})
+	n.awaitNoHolds(t)
 }
 
-func TestWithinANodeTheFirstGPUThatFitsCanBeANewOneToTheNamespace(t *testing.T) {
+func TestWithinANodeAShareJoinsTheGPUThatItsNamespaceIsOn(t *testing.T) {
 	t.Parallel()
 	u, other, n := newTenant(t), newTenant(t), newNode(t, "flex-170:2")
 	u.addQuota("team", "gpus: 1")
@@ -354,7 +354,8 @@ func TestWithinANodeTheFirstGPUThatFitsCanBeANewOneToTheNamespace(t *testing.T) 
 	}
 	n.prepare(t, other.podWithClaim(n, other.addClaim("fuller", share("500", flex0))).scheduled())
 	n.prepare(t, u.podWithClaim(n, u.addClaim("own", share("100", flex1))).scheduled())
-	u.gatedPod(n, "second", fromTemplate(u.addParams("tenth", tenthShare).ready())).awaitOverQuota("gpus=1")
+	n.reservation(t, u.gatedPod(n, "second", fromTemplate(u.addParams("tenth", tenthShare).ready())).scheduled())
+	n.awaitNoHolds(t)
 }
 
 func TestAShareThatNamesNoMemoryCostsItsPartOfIt(t *testing.T) {

@@ -49,6 +49,9 @@ func (r *pass) findHolds() {
 		var taken []string
 		for _, key := range slices.Sorted(maps.Keys(n.state.Spec.Holds)) {
 			uid, held := types.UID(key), &hold{GpuHold: n.state.Spec.Holds[key], node: i}
+			if r.noteExclusion(i, key, held.GpuHold) {
+				continue
+			}
 			held.pod = r.podOf(held.Namespace, held.Name, uid)
 			for _, victim := range held.Victims {
 				if pod := r.podOf(victim.Namespace, victim.Name, victim.UID); pod != nil {

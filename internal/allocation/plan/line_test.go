@@ -175,3 +175,45 @@ func TestAPodIsAdmittedIfOnlyTheSchedulerFindsItANode(t *testing.T) {
 	c.run("second", whole(1), onPort("192.0.2.2"))
 	assert.Equal(t, placement{"first": "a", "second": "a"}, c.Placement())
 }
+
+func TestAPodIsSteeredToTheGPUForWhichItsQuotaIsEnough(t *testing.T) {
+	for name, change := range map[string]option{"gated": all(), "with no gate": ungated} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, "arc-pro-b60:2,flex-170:2")
+			object := c.limit(memory("30Gi"))
+			c.run("pod", whole(2), change)
+			assert.Equal(t, placement{"pod": "a"}, c.Placement())
+			assert.Equal(t, uint64(2000), c.reservedMillicores())
+			assert.Equal(t, int64(2*14248<<20), object.Status.Allocated.Memory.Value())
+			assert.Equal(t, 0, c.holds())
+		})
+	}
+}
+
+func TestSharesAreSteeredToTheGPUThatTheirNamespaceIsOn(t *testing.T) {
+	c := newCluster(t, "flex-170:3")
+	c.limit(v1alpha2.GpuAmounts{GPUs: new(int64(1))})
+	c.run("other", share(700), in("other"))
+	c.run("first", share(400))
+	for _, name := range []string{"second", "third", "fourth"} {
+		c.add(name, share(250))
+	}
+	c.Plan()
+	c.Restart()
+	c.Settle()
+	assert.Equal(t, placement{"other": "a", "first": "a", "second": "a", "third": "a"}, c.Placement())
+	assert.Equal(t, uint64(900), c.reservedMillicores())
+	assert.Equal(t, 0, c.holds())
+}
+
+func TestASteeredPodWaitsForTheTaintButNotForEver(t *testing.T) {
+	c := newCluster(t, "arc-pro-b60,flex-170")
+	c.limit(memory("16Gi"))
+	c.Nodes["a"].Silent = true
+	c.run("pod", whole(1))
+	assert.Equal(t, placement{}, c.Placement())
+	assert.Equal(t, 1, c.holds())
+	c.Now = c.Now.Add(2 * time.Minute)
+	c.Settle()
+	assert.Equal(t, 0, c.holds())
+}

@@ -29,6 +29,8 @@ type pass struct {
 	later *future
 	lines map[string]*line
 	holds map[types.UID]*hold
+	// exclusions has those that are on record.
+	exclusions []*exclusion
 	// plannedClaims has the node of each claim that a plan will have allocated.
 	plannedClaims map[types.UID]string
 	// lowest is the lowest priority of the pods that have a device.
@@ -78,6 +80,7 @@ func (p *Planner) Plan(ctx context.Context, snapshot Snapshot) Result {
 			r.liftIfOverdue(pod)
 		}
 	}
+	r.closeExclusions()
 	r.closeLines()
 	return r.result
 }
@@ -165,6 +168,10 @@ func (r *pass) decideAnew(ctx context.Context, w *want, d *demand, wish *wishes)
 		return Decision{Pod: pod}
 	case choice.admitted:
 		return Decision{Pod: pod, Node: r.place(w, wish, choice)}
+	case choice.devices != nil:
+		if decision, steered := r.steer(ctx, w, d, wish); steered {
+			return decision
+		}
 	}
 	delete(r.disputed, pod.UID)
 	decision := Decision{Pod: pod, OverQuota: r.shortageFor(d, pod, choice)}

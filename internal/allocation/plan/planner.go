@@ -69,6 +69,7 @@ type Decision struct {
 // HoldChange sets a hold, or with nil releases it.
 type HoldChange struct {
 	Node string
+	// Pod is the hold's key.
 	Pod  types.UID
 	Hold *v1alpha2.GpuHold
 }

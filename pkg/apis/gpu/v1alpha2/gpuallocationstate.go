@@ -237,7 +237,8 @@ type GpuAllocationStateSpec struct {
 	// UnclaimedOffers is the leading controller's answer: those of RetiredOffers that no claim names.
 	// +optional
 	UnclaimedOffers map[string]string `json:"unclaimedOffers,omitempty"`
-	// Holds, by the UID of the pod that each is for, is written by the leading controller.
+	// Holds is written by the leading controller. A key is the UID of the pod that may have the GPUs, or
+	// "not-" and the UID of the pod that may not.
 	// +optional
 	Holds map[string]GpuHold `json:"holds,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.

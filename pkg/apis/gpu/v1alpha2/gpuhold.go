@@ -5,7 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// GpuHold is a preemption that is under way. It keeps some of a node's GPUs for one pod while its victims end.
+// GpuHold keeps some of a node's GPUs for one pod while its victims end, or keeps a pod off those for which
+// its quota has no room.
 type GpuHold struct {
 	// Namespace and Name are those of the pod.
 	Namespace string `json:"namespace"`
