@@ -47,6 +47,13 @@ const PlannerGate = Driver + "/planner"
 // HeldFor is the key of the device taint that keeps a GPU for the pod whose UID is its value.
 const HeldFor = Driver + "/held-for"
 
+// A hold whose key is ExclusionPrefix and a pod's UID keeps that pod off its GPUs. Their taint has the value
+// HeldForNobody. Such a key sorts after every UID, so a preemption's hold on the same GPU is the one that counts.
+const (
+	ExclusionPrefix = "not-"
+	HeldForNobody   = "nobody"
+)
+
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 

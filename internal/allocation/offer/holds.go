@@ -3,6 +3,7 @@ package offer
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -26,7 +27,9 @@ func (s Set) HeldFor(holds map[string]v1alpha2.GpuHold, now time.Time) (pods map
 			if _, known := s[uid]; !known || pods[uid] != "" {
 				continue
 			}
-			pods[uid] = pod
+			if pods[uid] = pod; strings.HasPrefix(pod, names.ExclusionPrefix) {
+				pods[uid] = names.HeldForNobody
+			}
 			if until.IsZero() || hold.Until.Time.Before(until) {
 				until = hold.Until.Time
 			}

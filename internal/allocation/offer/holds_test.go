@@ -31,6 +31,9 @@ func TestWhichHoldsCount(t *testing.T) {
 		"each has its own GPUs":      {holds{"a": until(30, firstUID), "b": until(20, secondUID)}, pods{firstUID: "a", secondUID: "b"}, time.Unix(20, 0)},
 		"the lowest key wins a GPU":  {holds{"a": until(20, firstUID), "b": until(30, firstUID, secondUID)}, pods{firstUID: "a", secondUID: "b"}, time.Unix(20, 0)},
 		"one that has lapsed yields": {holds{"a": until(10, firstUID), "b": until(30, firstUID)}, pods{firstUID: "b"}, time.Unix(30, 0)},
+		"an exclusion is for nobody, and yields": {
+			holds{"f": until(20, firstUID), "not-a": until(30, firstUID, secondUID)}, pods{firstUID: "f", secondUID: "nobody"}, time.Unix(20, 0),
+		},
 		"a bad key yields": {
 			holds{"": until(20, firstUID), "a b": until(20, firstUID), strings.Repeat("a", 64): until(20, firstUID), "b": until(30, firstUID)},
 			pods{firstUID: "b"}, time.Unix(30, 0),

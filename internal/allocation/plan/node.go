@@ -76,6 +76,15 @@ type load struct {
 
 func (l load) clone() load { return load{slices.Clone(l.uses), l.free} }
 
+// blocking returns the load with some more GPUs blocked.
+func (l load) blocking(gpus []int) load {
+	l = l.clone()
+	for _, gpu := range gpus {
+		l.uses[gpu].blocked = true
+	}
+	return l
+}
+
 // take adds some devices, or with a factor of -1 gives them back.
 func (l load) take(h *hardware, factor int, devices ...device) {
 	for _, d := range devices {

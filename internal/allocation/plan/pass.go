@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 )
 
 const (
@@ -29,7 +31,8 @@ type pass struct {
 	later *future
 	lines map[string]*line
 	holds map[types.UID]*hold
-	// exclusions has those that are on record.
+	// awaited has the GPUs for which pods wait until an exclusion ends. No pod behind them starts another there.
+	awaited    []quota.GPU
 	exclusions []*exclusion
 	// plannedClaims has the node of each claim that a plan will have allocated.
 	plannedClaims map[types.UID]string
@@ -167,10 +170,10 @@ func (r *pass) decideAnew(ctx context.Context, w *want, d *demand, wish *wishes)
 		}
 		return Decision{Pod: pod}
 	case choice.admitted:
-		return Decision{Pod: pod, Node: r.place(w, wish, choice)}
+		return r.admit(w, wish, choice)
 	case choice.devices != nil:
-		if decision, steered := r.steer(ctx, w, d, wish); steered {
-			return decision
+		if steered, found := r.steer(ctx, w, d, wish); found {
+			return r.admit(w, wish, steered)
 		}
 	}
 	delete(r.disputed, pod.UID)

@@ -18,6 +18,8 @@ type choice struct {
 	admitted bool
 	// narrowed is true if they have none for what it would get on some other node.
 	narrowed bool
+	// avoided has the GPUs of the node that it has to be kept off.
+	avoided []string
 }
 
 type candidate struct {
@@ -92,6 +94,23 @@ func flag(value int, set bool) int {
 		return value
 	}
 	return 0
+}
+
+// admit places a pod, or keeps its room while the node's exclusions are not as it needs them.
+func (r *pass) admit(w *want, wish *wishes, c choice) Decision {
+	pod, n := w.pod, r.now.nodes[c.node]
+	// The taint of a pod's own hold outranks an exclusion.
+	if r.holds[pod.UID] == nil && r.isExcluded(c.node, c.devices) {
+		for _, uid := range n.gpusOf(c.devices) {
+			r.awaited = append(r.awaited, quota.GPU{Node: n.name, UID: uid})
+		}
+	} else if len(c.avoided) == 0 || r.exclude(pod, c.node, c.avoided) {
+		return Decision{Pod: pod, Node: r.place(w, wish, c)}
+	}
+	if line := r.lines[pod.Namespace]; line != nil && r.holds[pod.UID] == nil {
+		line.promised.Add(chargesOf(c.devices)...)
+	}
+	return Decision{Pod: pod, KeepGate: true}
 }
 
 // place starts a plan, and returns the node to nominate.

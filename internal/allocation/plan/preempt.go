@@ -20,6 +20,8 @@ type eviction struct {
 	victims []*Pod
 	// devices is what the pod then gets.
 	devices []device
+	// avoided has the indexes of the GPUs that it has to be kept off for that.
+	avoided []int
 }
 
 // compare is lower for the eviction with the lowest highest priority, then the fewest, then the youngest.
@@ -57,7 +59,7 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	defer cancel()
 	var best *eviction
 	var at int
-	s := r.newSearch(w.pod, d)
+	s := r.newSearch(w, d)
 	for i, n := range f.nodes {
 		if ctx.Err() != nil {
 			break
@@ -83,7 +85,7 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	if d.simple {
 		// So far that may have been the estimate.
 		left, _ := f.nodes[at].without(best.includes)
-		if devices = r.surely(ctx, left.hardware, d, left.load); devices == nil {
+		if devices = r.surely(ctx, left.hardware, d, left.blocking(best.avoided)); devices == nil {
 			return false
 		}
 	}

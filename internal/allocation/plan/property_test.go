@@ -19,7 +19,9 @@ func TestRandomPodsKeepTheRules(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 13))
 			c := newCluster(t, "flex-170:2", "flex-170,arc-pro-b60", "arc-pro-b60")
-			c.limit(millicores(hard))
+			if object := c.limit(millicores(hard)); seed%2 == 1 {
+				object.Spec.Hard.GPUs, object.Spec.Hard.Memory = new(int64(2)), memory("30Gi").Memory
+			}
 			claims := []parameters{whole(1), whole(2), share(250), share(600), vf(2048), vf(6000), {Count: 2, Type: "vf", Memory: 1024}}
 			priorities := map[string]int32{}
 			for step := range 30 {

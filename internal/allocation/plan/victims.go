@@ -24,6 +24,8 @@ type search struct {
 	pod    *Pod
 	demand *demand
 	line   *line
+	// steered is true if the pod can be kept off the GPUs for which its quotas have no room.
+	steered bool
 	// own has the victims of the pod's namespace that free quota, from the first to take.
 	own []victim
 }
@@ -34,8 +36,9 @@ type searchKey struct {
 	priority int32
 }
 
-func (r *pass) newSearch(pod *Pod, d *demand) *search {
-	s := &search{pass: r, pod: pod, demand: d, line: r.lines[pod.Namespace]}
+func (r *pass) newSearch(w *want, d *demand) *search {
+	pod := w.pod
+	s := &search{pass: r, pod: pod, demand: d, line: r.lines[pod.Namespace], steered: r.maySteer(w)}
 	if s.line == nil {
 		return s
 	}
@@ -78,7 +81,7 @@ func (s *search) victimsOn(n *node) (victims []victim) {
 // on returns the cheapest eviction after which the pod runs on a node, or nil.
 func (s *search) on(ctx context.Context, n *node) *eviction {
 	if s.line != nil {
-		return s.cheapest(ctx, n)
+		return s.cheapestWithQuota(ctx, n)
 	}
 	key := searchKey{n, s.demand, s.pod.Priority}
 	e, known := s.later.searches[key]
@@ -87,6 +90,22 @@ func (s *search) on(ctx context.Context, n *node) *eviction {
 		s.later.searches[key] = e
 	}
 	return e
+}
+
+// cheapestWithQuota also tries the parts of the node that cost less quota than its first free GPU may.
+func (s *search) cheapestWithQuota(ctx context.Context, n *node) *eviction {
+	best := s.cheapest(ctx, n)
+	if !s.steered || !n.canHold {
+		return best
+	}
+	for _, others := range n.cheaperParts(s.later.accounts[s.pod.Namespace]) {
+		part := *n
+		part.load, part.options = n.blocking(others), nil
+		if e := s.cheapest(ctx, &part); e != nil && (best == nil || e.compare(best) < 0) {
+			best, e.avoided = e, others
+		}
+	}
+	return best
 }
 
 func (s *search) cheapest(ctx context.Context, n *node) (best *eviction) {

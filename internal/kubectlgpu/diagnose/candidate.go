@@ -40,7 +40,7 @@ func (c candidate) String() string { return c.gpu + " on " + c.node }
 // explainTaint does not say whom a GPU is held for, since that may be another tenant's pod.
 func (c candidate) explainTaint() (Code, string) {
 	if c.taint == names.HeldFor {
-		return CodeHeld, "held for another pod, which has preempted for it"
+		return CodeHeld, "held while another pod is placed"
 	}
 	return CodeTainted, "tainted with " + strings.TrimPrefix(c.taint, names.Driver+"/")
 }

@@ -116,7 +116,7 @@ func TestWhyExplainsThePlanner(t *testing.T) {
 			[]string{waits, use, "QuotaExceeded: it waits its turn behind pod urgent and 1 more; room goes by priority, and then by age"}},
 
 		"another's hold": {[]change{hold("other", time.Minute), taint(names.HeldFor, "other")},
-			[]string{"HeldForAnotherPod: needs a whole GPU; a on n would do, but is held for another pod, which has preempted for it"}},
+			[]string{"HeldForAnotherPod: needs a whole GPU; a on n would do, but is held while another pod is placed"}},
 		"a taint outlasts a hold": {[]change{taint(names.Driver+"/Maintenance", ""), taint(names.HeldFor, "other")}, []string{maintenance}},
 		"its own hold": {[]change{ungated, hold("own", time.Minute), taint(names.HeldFor, "own")},
 			[]string{"Preempting: 2 of the pods with a lower priority must end first; n holds the room for it, for 1m0s at most", notPlaced}},

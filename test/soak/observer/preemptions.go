@@ -86,6 +86,9 @@ func (o *Observer) checkPreemptions(byNode map[string]*v1alpha2.GpuAllocationSta
 			o.taintedAt[node] = now
 		}
 		for uid, held := range state.Spec.Holds {
+			if len(held.Victims) == 0 {
+				continue
+			}
 			key, p := [2]string{node, uid}, &preemption{winner: held.Name, node: node, began: now}
 			for _, victim := range held.Victims {
 				p.victims = append(p.victims, victim.Name)

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/compile"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
@@ -188,14 +189,13 @@ func (c *Cluster) ClaimsOn(node string) (claims []*resourceapi.ResourceClaim) {
 
 // published returns a node's slices, with the taints of its holds.
 func (n *Node) published() (pool []*resourceapi.ResourceSlice) {
+	heldFor, _ := n.model.Offers.HeldFor(n.State.Spec.Holds, time.Time{})
 	for _, slice := range n.model.Slices() {
 		own := *slice
 		own.Spec.NodeName, own.Spec.Pool.Name, own.Spec.Devices = &n.Name, n.Name, slices.Clone(slice.Spec.Devices)
-		for uid, hold := range n.State.Spec.Holds {
-			for i, device := range own.Spec.Devices {
-				if !n.Silent && slices.Contains(hold.GPUs, *device.Attributes[names.AttrUID].StringValue) {
-					own.Spec.Devices[i].Taints = []resourceapi.DeviceTaint{{Key: names.HeldFor, Value: uid, Effect: resourceapi.DeviceTaintEffectNoSchedule}}
-				}
+		for i, device := range own.Spec.Devices {
+			if pod := heldFor[ptr.Deref(device.Attributes[names.AttrUID].StringValue, "")]; pod != "" && !n.Silent {
+				own.Spec.Devices[i].Taints = []resourceapi.DeviceTaint{{Key: names.HeldFor, Value: pod, Effect: resourceapi.DeviceTaintEffectNoSchedule}}
 			}
 		}
 		pool = append(pool, &own)
