@@ -513,8 +513,9 @@ spec:
                 x-kubernetes-list-type: atomic
               holds:
                 additionalProperties:
-                  description: GpuHold is a preemption that is under way. It keeps
-                    some of a node's GPUs for one pod while its victims end.
+                  description: |-
+                    GpuHold keeps some of a node's GPUs for one pod while its victims end, or keeps a pod off those for which
+                    its quota has no room.
                   properties:
                     gpus:
                       description: GPUs has the UIDs of those whose offers the node's
@@ -561,8 +562,9 @@ spec:
                   - namespace
                   - until
                   type: object
-                description: Holds, by the UID of the pod that each is for, is written
-                  by the leading controller.
+                description: |-
+                  Holds is written by the leading controller. A key is the UID of the pod that may have the GPUs, or
+                  "not-" and the UID of the pod that may not.
                 type: object
               lostClaims:
                 additionalProperties:

@@ -31,7 +31,8 @@ type GpuAllocationStateSpecApplyConfiguration struct {
 	RetiredOffers map[string]string `json:"retiredOffers,omitempty"`
 	// UnclaimedOffers is the leading controller's answer: those of RetiredOffers that no claim names.
 	UnclaimedOffers map[string]string `json:"unclaimedOffers,omitempty"`
-	// Holds, by the UID of the pod that each is for, is written by the leading controller.
+	// Holds is written by the leading controller. A key is the UID of the pod that may have the GPUs, or
+	// "not-" and the UID of the pod that may not.
 	Holds map[string]GpuHoldApplyConfiguration `json:"holds,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.
 	DeviceUses []DeviceUseApplyConfiguration `json:"deviceUses,omitempty"`

@@ -9,7 +9,8 @@ import (
 // GpuHoldApplyConfiguration represents a declarative configuration of the GpuHold type for use
 // with apply.
 //
-// GpuHold is a preemption that is under way. It keeps some of a node's GPUs for one pod while its victims end.
+// GpuHold keeps some of a node's GPUs for one pod while its victims end, or keeps a pod off those for which
+// its quota has no room.
 type GpuHoldApplyConfiguration struct {
 	// Namespace and Name are those of the pod.
 	Namespace *string `json:"namespace,omitempty"`
