@@ -85,7 +85,7 @@ func BenchmarkScheduling(b *testing.B) {
 	for range schedulingRounds {
 		for i, kind := range kinds {
 			kind.on.bind(kind.pod, 1)
-			kinds[i].rates = append(kind.rates, kind.on.bindingRate(kind.pod, schedulingPods))
+			kinds[i].rates = append(kinds[i].rates, kind.on.bindingRate(kind.pod, schedulingPods))
 			kind.on.erase("pods", "resourceclaims")
 			controller.awaitRest()
 		}

@@ -197,16 +197,16 @@ func (s surroundings) alternatives(spec v1alpha2.GpuClaimParametersSpec, w way, 
 		conditions = append(conditions, w.admits())
 	}
 	tiers := []tier{{name: string(w.mode), millicores: spec.Millicores}}
-	switch {
-	case w.mode == v1alpha2.ModeWhole:
+	switch w.mode {
+	case v1alpha2.ModeWhole:
 		tiers[0].millicores = 0
 		if spec.Memory > 0 && !s.heedsCapacity() {
 			conditions, spec.Memory = append(conditions, memoryIs(">=", spec.Memory)), 0
 		}
-	case w.mode == v1alpha2.ModeShared:
+	case v1alpha2.ModeShared:
 		// The offer's default follows sharedDevNum.
 		tiers[0].millicores = max(1, spec.Millicores)
-	case w.mode == v1alpha2.ModeVF:
+	case v1alpha2.ModeVF:
 		tiers = vfTiers(spec, g.gpus)
 	}
 	subrequests := make([]resourceapi.DeviceSubRequest, len(tiers))

@@ -76,6 +76,10 @@ type load struct {
 
 func (l load) clone() load { return load{slices.Clone(l.uses), l.free} }
 
+func (l load) isIdle() bool {
+	return !slices.ContainsFunc(l.uses, func(u use) bool { return u.allocations > 0 })
+}
+
 // blocking returns the load with some more GPUs blocked.
 func (l load) blocking(gpus []int) load {
 	l = l.clone()

@@ -27,6 +27,8 @@ type candidate struct {
 	node  *node
 	*option
 	drawbacks int
+	// scarcity adds to the cost. It depends on the other nodes.
+	scarcity float64
 }
 
 // The drawbacks of a node, from the least. Each outweighs those before it, and any cost.
@@ -59,11 +61,12 @@ func (r *pass) choose(ctx context.Context, d *demand, wish *wishes) choice {
 			}
 		}
 	}
+	priceScarcity(candidates)
 	narrowed := slices.ContainsFunc(candidates, func(c candidate) bool { return c.drawbacks >= overQuota })
 	for len(candidates) > 0 {
 		best := &candidates[0]
 		for i := range candidates {
-			if c := &candidates[i]; cmp.Or(cmp.Compare(c.drawbacks, best.drawbacks), compareCosts(c.cost, best.cost), cmp.Compare(c.variety, best.variety)) < 0 {
+			if c := &candidates[i]; cmp.Or(cmp.Compare(c.drawbacks, best.drawbacks), compareCosts(c.cost+c.scarcity, best.cost+best.scarcity), cmp.Compare(c.variety, best.variety)) < 0 {
 				best = c
 			}
 		}

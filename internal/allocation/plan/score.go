@@ -10,14 +10,9 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 )
 
-// The price of opening an idle node, in GPUs. It grows with the node, since the largest pods fit only the largest
-// nodes. A higher one keeps no more nodes idle, and strands more: it then outweighs which node suits the pod.
-const (
-	pricePerNode = 0.1
-	pricePerGPU  = 0.01
-	// A node with this much CPU pays twice for each GPU.
-	priceMilliCPU = 32_000
-)
+// The price of opening an idle node, in GPUs. A higher one keeps no more nodes idle, and strands more: it then
+// outweighs which node suits the pod.
+const priceOfIdle = 0.1
 
 // maxOptions bounds what a node remembers.
 const maxOptions = 64
@@ -60,9 +55,8 @@ func (n *node) costOf(d *demand, devices []device, usual *mix) float64 {
 		return 1 - n.freeGPUs(after)/float64(len(n.gpus))
 	}
 	cost := n.stranded(after, usual) - n.stranded(n.load, usual)
-	if !slices.ContainsFunc(n.uses, func(u use) bool { return u.allocations > 0 }) {
-		milliCPU := float64(n.object.Status.Allocatable.Cpu().MilliValue())
-		cost += pricePerNode + pricePerGPU*float64(len(n.gpus))*(1+milliCPU/priceMilliCPU)
+	if n.isIdle() {
+		cost += priceOfIdle
 	}
 	return cost
 }

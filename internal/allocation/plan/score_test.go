@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
@@ -13,6 +14,21 @@ func TestTheSmallestIdleNodeIsOpenedFirst(t *testing.T) {
 	c.AddNode("smallest", "flex-170:2", 32)
 	c.add("pod", whole(1))
 	assert.Equal(t, "smallest", c.decide("pod").Node)
+}
+
+func TestTheOnlyNodeOfTheLargestSizeIsKeptForThePodThatNeedsIt(t *testing.T) {
+	c := newCluster(t)
+	c.AddNode("largest", "flex-170:8", 128)
+	for _, name := range []string{"a", "b", "c", "d"} {
+		c.AddNode(name, "flex-170:8", 96)
+	}
+	for i := range 8 {
+		c.run(fmt.Sprint("usual-", i), whole(1), cpus("12"))
+	}
+	// Only the largest node would still have CPU for all its other GPUs.
+	c.run("hungry", whole(1), cpus("18"))
+	c.add("large", whole(8), cpus("120"))
+	assert.Equal(t, "largest", c.decide("large").Node)
 }
 
 func TestAPodLeavesCPUForTheOtherGPUsOfItsNode(t *testing.T) {

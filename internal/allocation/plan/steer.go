@@ -32,7 +32,7 @@ func (r *pass) steer(ctx context.Context, w *want, d *demand, wish *wishes) (_ c
 		n = r.besideHolds(i, pod)
 		if devices, _ := l.avoidDear(n, func(left load) []device { devices, _ := n.estimate(d, left); return devices }); devices != nil {
 			drawbacks := flag(hasAllReplicas, n.hardware == home) | flag(disliked, wish.dislikes(n)) | flag(notItsHold, r.exclusionOf(pod, i) == nil)
-			candidates = append(candidates, candidate{i, n, &option{cost: n.costOf(d, devices, usual)}, drawbacks})
+			candidates = append(candidates, candidate{index: i, node: n, option: &option{cost: n.costOf(d, devices, usual)}, drawbacks: drawbacks})
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int {

@@ -250,7 +250,7 @@ func TestObserve(t *testing.T) {
 			w.reserve("c", "first")
 		}, WithinQuota, "3 vfs"},
 
-		"a running pod is preempted":       {change: func(w *world) { w.preempt("urgent", "whole") }},
+		"a running pod is preempted":       {change: func(w *world) { w.preempt("whole") }},
 		"a hold is for no higher priority": {func(w *world) { w.hold("share", "whole") }, Justified, "of priority 0"},
 		"a hold excuses only its victims":  {func(w *world) { w.hold("urgent", "share"); w.evict("whole") }, Undisturbed, "evicted"},
 		"a hold long ago excuses nothing": {func(w *world) {
@@ -266,7 +266,7 @@ func TestObserve(t *testing.T) {
 		"a hold that took nobody is tried again": {change: func(w *world) {
 			w.hold("urgent", "share")
 			w.release()
-			w.preempt("urgent", "whole")
+			w.preempt("whole")
 		}},
 
 		"something is overdue": {func(w *world) { w.Overdue("a start") }, Converges, "a start"},
@@ -319,8 +319,8 @@ func TestUnsettled(t *testing.T) {
 		"a pod stays admitted":         {func(w *world) { w.quota().AdmittedPods = []types.UID{"old"} }, "still admits"},
 		"an allocation stays admitted": {func(w *world) { w.quota().AdmittedAllocations = []string{"old"} }, "still admits"},
 		"a quota stays used":           {func(w *world) { w.quota().Used.VFs = new(int64(1)) }, "counts"},
-		"a victim has no Event":        {func(w *world) { w.preempt("urgent", w.filler("first")) }, "no Event"},
-		"a victim has its Event":       {change: func(w *world) { w.preempt("urgent", w.filler("first")); w.planner.Preempted = sets.New("first") }},
+		"a victim has no Event":        {func(w *world) { w.preempt(w.filler("first")) }, "no Event"},
+		"a victim has its Event":       {change: func(w *world) { w.preempt(w.filler("first")); w.planner.Preempted = sets.New("first") }},
 		"a tenant has no pod":          {func(w *world) { w.idle.Tenants = []string{"ghost"} }, "ghost is gone"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -52,15 +52,15 @@ func (w *world) release() {
 	w.lookAtState()
 }
 
-func (w *world) preempt(winner, victim string) {
-	w.hold(winner, victim)
+func (w *world) preempt(victim string) {
+	w.hold("urgent", victim)
 	delete(w.objects.Pods, victim)
 	w.look()
 	w.release()
 }
 
 func (w *world) preemptTwice(between func()) {
-	w.preempt("urgent", w.filler("first"))
+	w.preempt(w.filler("first"))
 	between()
-	w.preempt("urgent", w.filler("second"))
+	w.preempt(w.filler("second"))
 }
