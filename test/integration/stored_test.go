@@ -35,7 +35,9 @@ func TestStoredObjectsAreReadBackWhole(t *testing.T) {
 	used, here := map[string]bool{}, gpuAPI+"/namespaces/"+newTenant(t).namespace
 	paths := map[any]string{
 		"GpuClassParameters": gpuAPI + "/gpuclassparameters", "GpuClaimParameters": here + "/gpuclaimparameters", "GpuAllocationState": here + "/gpuallocationstates",
-		"GpuQuota": here + "/gpuquotas", "GpuGate": here + "/gpugates",
+		"GpuQuota": here + "/gpuquotas",
+		// Beside the parameters, the controller makes one of that name.
+		"GpuGate": gpuAPI + "/namespaces/" + newTenant(t).namespace + "/gpugates",
 	}
 	for _, file := range files {
 		manifests, err := os.ReadFile(file)

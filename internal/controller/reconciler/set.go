@@ -53,6 +53,10 @@ func (s *Set) Add(name string, r reconcile.Reconciler, options controller.Option
 		b = b.WatchesRawSource(src)
 	}
 	return b.Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+		// A controller that is stopped while it starts does not wait for its sources, and works off its queue.
+		if ctx.Err() != nil {
+			return reconcile.Result{}, nil
+		}
 		return s.run(ctx, r, queue, request)
 	}))
 }
