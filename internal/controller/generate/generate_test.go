@@ -20,9 +20,9 @@ import (
 
 func TestReport(t *testing.T) {
 	failed, conflict := errors.New("failed"), apierrors.NewConflict(v1alpha2.Resource("x"), "x", errors.New("changed"))
-	forbidden := func(cause metav1.CauseType) error {
+	forbidden := func(message string, cause metav1.CauseType) error {
 		return &apierrors.StatusError{ErrStatus: metav1.Status{
-			Reason: metav1.StatusReasonForbidden, Message: "no", Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: cause}}},
+			Reason: metav1.StatusReasonForbidden, Message: message, Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: cause}}},
 		}}
 	}
 	for name, c := range map[string]struct {
@@ -35,9 +35,9 @@ func TestReport(t *testing.T) {
 		"a lasting cause is said and not retried": {outcome: &NotReady{v1alpha2.ReasonInvalid, "why"}, wantEvents: []string{"Warning Invalid why"}},
 		"a failed write is said and retried":      {outcome: failed, wantErr: failed, wantEvents: []string{"Warning WriteFailed failed"}},
 		"a refusal is said, and waits":            {outcome: apierrors.NewBadRequest("no"), wantEvents: []string{"Warning WriteFailed no"}, wantWait: rareTry},
-		"a quota's refusal has a condition":       {outcome: forbidden(v1alpha2.ConditionQuotaExceeded), wantEvents: []string{"Warning WriteFailed no"}, wantWait: rareTry, wantExceeded: true},
+		"a quota's refusal has a condition":       {outcome: forbidden("exceeded quota: q", ""), wantEvents: []string{"Warning WriteFailed exceeded quota: q"}, wantWait: rareTry, wantExceeded: true},
 		"a conflict is retried in silence":        {outcome: conflict, wantErr: conflict},
-		"a namespace that ends is left alone":     {outcome: forbidden(corev1.NamespaceTerminatingCause)},
+		"a namespace that ends is left alone":     {outcome: forbidden("no", corev1.NamespaceTerminatingCause)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			recorder := record.NewFakeRecorder(2)

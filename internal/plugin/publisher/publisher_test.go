@@ -1,15 +1,20 @@
 package publisher
 
 import (
+	"cmp"
 	"reflect"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/offer"
@@ -22,6 +27,22 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/sriov"
 )
+
+// newClient gives slices the names and versions by which the library's cache tells them apart. A test must end
+// within a minute: when that cache expires, the library retries until the clock moves, and a fake one then never does.
+func newClient() *fake.Clientset {
+	client, writes := fake.NewClientset(), 0
+	client.PrependReactor("*", "resourceslices", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		if write, isWrite := action.(clienttesting.CreateAction); isWrite {
+			slice := write.GetObject().(*resourceapi.ResourceSlice)
+			writes++
+			slice.ResourceVersion = strconv.Itoa(writes)
+			slice.Name = cmp.Or(slice.Name, slice.GenerateName+slice.ResourceVersion)
+		}
+		return false, nil, nil
+	})
+	return client
+}
 
 func TestPublicationsAreEqualExactlyIfTheirSlicesAre(t *testing.T) {
 	offers := offertest.FromList(t, "arc-pro-b60:2", sriov.Exact).Offers
@@ -74,7 +95,7 @@ func TestSlicesWaitForTheNodeAndGoWithAnUninstall(t *testing.T) {
 	offers := offertest.FromList(t, "flex-170", sriov.Exact).Offers
 	synctest.Test(t, func(t *testing.T) {
 		var status async.Value[inventory.Status]
-		client := fake.NewClientset()
+		client := newClient()
 		go func() {
 			assert.NoError(t, Publisher{
 				Client: client, Clock: clock.RealClock{}, NodeName: "node", Inventory: status.Watch,
@@ -84,7 +105,7 @@ func TestSlicesWaitForTheNodeAndGoWithAnUninstall(t *testing.T) {
 		}()
 		ownersAfter := func(change func(*inventory.Status)) (owners []types.UID) {
 			status.Update(change)
-			time.Sleep(5 * time.Minute)
+			time.Sleep(10 * time.Second)
 			list, err := client.ResourceV1().ResourceSlices().List(t.Context(), metav1.ListOptions{})
 			assert.NoError(t, err)
 			for _, slice := range list.Items {
@@ -103,10 +124,9 @@ func TestAHoldIsPublishedAtOnceAndEndsWithoutAController(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var status async.Value[inventory.Status]
 		var state async.Value[*v1alpha2.GpuAllocationState]
-		// Without counters there is one slice, and the fake client generates no names.
 		status.Update(func(s *inventory.Status) { s.NodeUID, s.Features.Taints = "uid", true })
 		state.Set(&v1alpha2.GpuAllocationState{})
-		client := fake.NewClientset()
+		client := newClient()
 		go func() {
 			assert.NoError(t, Publisher{
 				Client: client, Clock: clock.RealClock{}, NodeName: "node", Inventory: status.Watch, State: state.Watch,
@@ -131,17 +151,18 @@ func TestAHoldIsPublishedAtOnceAndEndsWithoutAController(t *testing.T) {
 		lasting := func(d time.Duration, gpus ...string) v1alpha2.GpuHold {
 			return v1alpha2.GpuHold{GPUs: gpus, Until: metav1.NewTime(time.Now().Add(d))}
 		}
+		const while = 10 * time.Second
 		gpu := offers.UIDs()[0]
-		assert.Equal(t, nil, heldAfter(time.Minute))
+		assert.Equal(t, nil, heldAfter(while))
 		for _, ended := range []holds{nil, {"a": lasting(time.Hour)}} {
 			set(holds{"a": lasting(time.Hour, gpu)})
 			assert.Equal(t, []string{"a"}, heldAfter(0))
 			set(ended)
 			assert.Equal(t, nil, heldAfter(0))
 		}
-		set(holds{"a": lasting(time.Minute, gpu), "b": lasting(2*time.Minute, gpu)})
-		assert.Equal(t, []string{"a"}, heldAfter(time.Minute-time.Millisecond))
+		set(holds{"a": lasting(while, gpu), "b": lasting(2*while, gpu)})
+		assert.Equal(t, []string{"a"}, heldAfter(while-time.Millisecond))
 		assert.Equal(t, []string{"b"}, heldAfter(time.Millisecond))
-		assert.Equal(t, nil, heldAfter(time.Minute))
+		assert.Equal(t, nil, heldAfter(while))
 	})
 }
