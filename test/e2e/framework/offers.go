@@ -25,6 +25,8 @@ func (c *Cluster) offers() (map[string]resourceapi.Device, error) {
 	offers := map[string]resourceapi.Device{}
 	for _, slice := range list.Items {
 		for _, device := range slice.Spec.Devices {
+			// Like the order, it changes when idle VFs go.
+			delete(device.Attributes, names.AttrDeferred)
 			offers[device.Name] = device
 		}
 	}
