@@ -42,30 +42,35 @@ func (p plane) store(directory string, o object) error {
 	if err != nil {
 		return err
 	}
-	return p.callEtcd("put", map[string][]byte{"key": []byte(path.Join("/registry", directory, o.GetNamespace(), o.GetName())), "value": value.Bytes()})
+	return errorOf(p.callEtcd("put", map[string][]byte{"key": []byte(path.Join("/registry", directory, o.GetNamespace(), o.GetName())), "value": value.Bytes()}))
 }
 
-// erase removes all objects of some kinds, whatever their finalizers.
+// erase removes all objects of some kinds, whatever their finalizers. Each goes at a revision of its own: a watch
+// that falls behind resumes after the last one that it has seen.
 func (p plane) erase(directories ...string) {
 	for _, directory := range directories {
 		// 0 is the character after the slash.
-		p.must(p.callEtcd("deleterange", map[string][]byte{"key": []byte("/registry/" + directory + "/"), "range_end": []byte("/registry/" + directory + "0")}))
+		answer, err := p.callEtcd("range", map[string][]byte{"key": []byte("/registry/" + directory + "/"), "range_end": []byte("/registry/" + directory + "0")})
+		p.must(err)
+		var found struct{ KVs []struct{ Key []byte } }
+		p.must(json.Unmarshal(answer, &found))
+		p.inParallel(0, len(found.KVs), func(i int) error { return errorOf(p.callEtcd("deleterange", map[string][]byte{"key": found.KVs[i].Key})) })
 	}
 }
 
-func (p plane) callEtcd(method string, arguments map[string][]byte) error {
+func (p plane) callEtcd(method string, arguments map[string][]byte) ([]byte, error) {
 	body, _ := json.Marshal(arguments) // Bytes always encode.
 	request, err := http.NewRequestWithContext(p.b.Context(), http.MethodPost, p.EtcdURL()+"/v3/kv/"+method, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	answer, err := io.ReadAll(response.Body)
 	if response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("%s in etcd: %s", method, answer)
 	}
-	return errors.Join(err, response.Body.Close())
+	return answer, errors.Join(err, response.Body.Close())
 }

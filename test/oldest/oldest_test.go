@@ -76,13 +76,17 @@ func TestSharesAndVFsWaitAndTheirParametersSayWhy(t *testing.T) {
 		"vf":         {Count: 1, Type: "vf", Memory: 1024},
 		"unsized-vf": {Count: 1, Type: "vf"},
 	} {
-		claim := f.Parameters(spec)
+		claim := f.UnreadyParameters(spec)
 		f.Eventually("the condition of "+name, func() error {
 			parameters, err := f.GPU.GpuV1alpha2().GpuClaimParameters(f.Namespace).Get(f.Ctx, claim.Name, metav1.GetOptions{})
 			if err != nil {
 				return err
 			}
-			return checkSaysWhy(meta.FindStatusCondition(parameters.Status.Conditions, v1alpha2.ConditionReady).Message)
+			ready := meta.FindStatusCondition(parameters.Status.Conditions, v1alpha2.ConditionReady)
+			if ready == nil || ready.Status != metav1.ConditionFalse {
+				return fmt.Errorf("it is %v", ready)
+			}
+			return checkSaysWhy(ready.Message)
 		})
 		f.Pod(name, claim).ExpectUnschedulable()
 	}

@@ -34,17 +34,23 @@ func (f *Framework) Class(shared bool, gpus ...GPU) string {
 // Parameters creates GpuClaimParameters, and waits until the controller has compiled them.
 func (f *Framework) Parameters(spec v1alpha2.GpuClaimParametersSpec) Claim {
 	f.t.Helper()
-	client := f.GPU.GpuV1alpha2().GpuClaimParameters(f.Namespace)
-	parameters, err := client.Create(f.Ctx, &v1alpha2.GpuClaimParameters{ObjectMeta: f.newMeta("parameters"), Spec: spec}, metav1.CreateOptions{})
-	f.Must(err)
-	name := parameters.Name
-	f.Eventually(name+" to be Ready", func() error {
-		now, err := client.Get(f.Ctx, name, metav1.GetOptions{})
+	claim := f.UnreadyParameters(spec)
+	f.Eventually(claim.Name+" to be Ready", func() error {
+		now, err := f.GPU.GpuV1alpha2().GpuClaimParameters(f.Namespace).Get(f.Ctx, claim.Name, metav1.GetOptions{})
 		if err == nil && !meta.IsStatusConditionTrue(now.Status.Conditions, "Ready") {
 			return fmt.Errorf("its conditions are %v", now.Status.Conditions)
 		}
 		return err
 	})
+	return claim
+}
+
+// UnreadyParameters does not wait for them.
+func (f *Framework) UnreadyParameters(spec v1alpha2.GpuClaimParametersSpec) Claim {
+	f.t.Helper()
+	parameters, err := f.GPU.GpuV1alpha2().GpuClaimParameters(f.Namespace).Create(f.Ctx, &v1alpha2.GpuClaimParameters{ObjectMeta: f.newMeta("parameters"), Spec: spec}, metav1.CreateOptions{})
+	f.Must(err)
+	name := parameters.Name
 	if spec.Shareable {
 		return Claim{Name: name, ResourceClaimName: &name}
 	}
