@@ -12,7 +12,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-const conditionRoom = "gpu.intel.com/QuotaAvailable"
+const conditionRoom = "gpu.resource.intel.com/QuotaAvailable"
 
 // amounts is by resource. Memory is in MiB.
 type amounts map[string]int64
