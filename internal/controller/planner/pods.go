@@ -23,6 +23,8 @@ import (
 
 const (
 	writers = 16
+	// openNodes is how many nodes get pods at once. With few, each node's come close together and share a reservation's write.
+	openNodes = 4
 	// maxUnplaced keeps a burst of pods that have to wait from holding up one that need not.
 	maxUnplaced = 128
 )
@@ -72,14 +74,14 @@ func (r *Reconciler) writePods(ctx context.Context, decisions []plan.Decision, u
 			unplaced = append(unplaced, []podChange{change})
 		}
 	}
-	return errors.Join(r.writeInOrder(ctx, placed), r.writeInOrder(ctx, unplaced))
+	return errors.Join(r.writeInOrder(ctx, placed, openNodes), r.writeInOrder(ctx, unplaced, writers))
 }
 
 // writeInOrder goes on past a pod that cannot be written.
-func (r *Reconciler) writeInOrder(ctx context.Context, sequences [][]podChange) error {
+func (r *Reconciler) writeInOrder(ctx context.Context, sequences [][]podChange, atOnce int) error {
 	var mu sync.Mutex
 	var group errgroup.Group
-	group.SetLimit(writers)
+	group.SetLimit(atOnce)
 	for _, changes := range sequences {
 		group.Go(func() (err error) {
 			for _, change := range changes {

@@ -61,6 +61,7 @@ type Reconciler struct {
 	// stranded has since when each GPU is, and waiting is by claim UID.
 	stranded perNode[time.Time]
 	waiting  perNode[wait]
+	pace     pace
 }
 
 // Setup adds the reconciler and its watches.
@@ -134,6 +135,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	state = cmp.Or(state, &v1alpha2.GpuAllocationState{})
 
 	decision := ledger.Decide(state, claims)
+	if result.RequeueAfter = r.pace.delay(node, began, state.Spec.AllocatedClaims, decision.Reservations); result.RequeueAfter > 0 {
+		r.noteSeen(node, began, state, claims)
+		return result, nil
+	}
 	overdue := r.overdue(node, decision.Stranded, state)
 	err = r.write(ctx, state, decision.Reservations, withHeldTaints(state.Spec.TaintedDevices, overdue), ledger.Unclaimed(state.Spec.RetiredOffers, claims))
 	transient := r.noteWaits(node, began, state, claims, decision, err)

@@ -69,6 +69,19 @@ func (r *Reconciler) noteWaits(node string, began time.Time, state *v1alpha2.Gpu
 	return transient
 }
 
+// noteSeen starts the waits of claims whose pass is put off.
+func (r *Reconciler) noteSeen(node string, now time.Time, state *v1alpha2.GpuAllocationState, claims []ledger.Claim) {
+	waiting := map[string]wait{}
+	for _, claim := range claims {
+		w := r.waiting.get(node, claim.UID)
+		if _, reserved := state.Spec.AllocatedClaims[claim.UID]; !reserved || !w.since.IsZero() {
+			w.since = cmp.Or(w.since, now)
+			waiting[claim.UID] = w
+		}
+	}
+	r.waiting.set(node, waiting)
+}
+
 func isTransient(refusal error) bool {
 	return slices.Contains([]string{reasonUnavailable, names.ReasonNodeNotReady, v1alpha2.ConditionQuotaExceeded}, reasonOf(refusal))
 }
