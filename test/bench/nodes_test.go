@@ -113,6 +113,8 @@ func (p plane) addFake(name string, node fakeNode) error {
 func pendingPod(namespace string, spec resourceapi.ResourceClaimSpec) (*corev1.Pod, *resourceapi.ResourceClaim) {
 	pod := podWith(corev1.PodResourceClaim{Name: "gpu", ResourceClaimTemplateName: new("template")})
 	pod.ObjectMeta = newMeta(namespace, string(uuid.NewUUID()))
+	// Admission would otherwise add its own to the update that lifts the gate.
+	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute}}
 	claim := &resourceapi.ResourceClaim{ObjectMeta: newMeta(namespace, pod.Name+"-gpu"), Spec: spec}
 	claim.Annotations = map[string]string{resourceapi.PodResourceClaimAnnotation: "gpu"}
 	claim.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))}

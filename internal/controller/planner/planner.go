@@ -65,6 +65,9 @@ type Reconciler struct {
 	writtenQuotas map[types.UID]*v1alpha2.GpuQuota
 	writtenHolds  string
 	evicted       map[types.UID]bool
+
+	// failedPods has when a write that is still wanted last failed.
+	failedPods map[types.UID]time.Time
 }
 
 // Reconcile plans once.

@@ -6,15 +6,16 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
@@ -59,22 +60,39 @@ func changeFor(decision plan.Decision, now metav1.Time) podChange {
 // writePods hands each node's pods to the scheduler in the order in which they were planned, and those with no node
 // last, so that they take no room that is planned for another. Its own writes bring it back for what it leaves.
 func (r *Reconciler) writePods(ctx context.Context, decisions []plan.Decision, unsaved sets.Set[string]) error {
-	var placed, unplaced [][]podChange
+	var placed [][]podChange
+	var unplaced []podChange
+	failed := r.failedPods
+	r.failedPods = map[types.UID]time.Time{}
 	for _, decision := range decisions {
 		change := changeFor(decision, metav1.NewTime(r.Clock.Now()))
 		if change.status == nil && !change.ungate || unsaved.Has(decision.Pod.Namespace) {
 			continue
+		}
+		if when, known := failed[change.Pod.UID]; known {
+			r.failedPods[change.Pod.UID] = when
 		}
 		switch i := slices.IndexFunc(placed, func(changes []podChange) bool { return changes[0].Node == change.Node }); {
 		case i >= 0:
 			placed[i] = append(placed[i], change)
 		case change.Node != "":
 			placed = append(placed, []podChange{change})
-		case len(unplaced) < maxUnplaced:
-			unplaced = append(unplaced, []podChange{change})
+		default:
+			unplaced = append(unplaced, change)
 		}
 	}
-	return errors.Join(r.writeInOrder(ctx, placed, openNodes), r.writeInOrder(ctx, unplaced, writers))
+	return errors.Join(r.writeInOrder(ctx, placed, openNodes), r.writeInOrder(ctx, slices.Collect(slices.Chunk(due(unplaced, failed), 1)), writers))
+}
+
+// due returns the first of the pods with no node. Those whose writes have failed come last, a few at a time and
+// in turn: a tenant's own admission can refuse them for good.
+func due(unplaced []podChange, failed map[types.UID]time.Time) []podChange {
+	slices.SortStableFunc(unplaced, func(a, b podChange) int { return failed[a.Pod.UID].Compare(failed[b.Pod.UID]) })
+	count := len(unplaced)
+	if first := slices.IndexFunc(unplaced, func(change podChange) bool { return !failed[change.Pod.UID].IsZero() }); first >= 0 {
+		count = min(count, first+writers)
+	}
+	return unplaced[:min(count, maxUnplaced)]
 }
 
 // writeInOrder goes on past a pod that cannot be written.
@@ -86,13 +104,14 @@ func (r *Reconciler) writeInOrder(ctx context.Context, sequences [][]podChange, 
 		group.Go(func() (err error) {
 			for _, change := range changes {
 				written, writeErr := r.writePod(ctx, change)
-				if client.IgnoreNotFound(writeErr) != nil {
-					err = errors.Join(err, fmt.Errorf("update pod %s/%s: %w", change.Pod.Namespace, change.Pod.Name, writeErr))
-				} else if writeErr == nil {
-					mu.Lock()
+				mu.Lock()
+				if writeErr == nil {
 					r.writtenPods[written.UID] = plan.NewPod(written)
-					mu.Unlock()
+				} else if !apierrors.IsNotFound(writeErr) {
+					r.failedPods[change.Pod.UID] = r.Clock.Now()
+					err = errors.Join(err, fmt.Errorf("update pod %s/%s: %w", change.Pod.Namespace, change.Pod.Name, writeErr))
 				}
+				mu.Unlock()
 			}
 			return err
 		})
