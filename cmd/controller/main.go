@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,13 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
+// gcPercent is lower than Go's, since most of the heap is caches, which last.
+const gcPercent = 60
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	os.Exit(cli.Run(newCommand()))
 }
 
