@@ -146,6 +146,35 @@ func TestTheLeaderIsKilledAtEachStepOfAPreemption(t *testing.T) {
 	}
 }
 
+func TestAPreemptionIsCountedOnceThoughEvictionsFail(t *testing.T) {
+	withoutLeader(t)
+	isUrgent, token := urgency(t), scraperToken(t)
+	var evictions atomic.Int32
+	through := newLine()
+	through.tap = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		// The first dry run is refused. On the other GPU, two pass, and then the second eviction fails once.
+		if strings.HasSuffix(request.URL.Path, "/eviction") {
+			if code := map[int32]int{1: http.StatusTooManyRequests, 5: http.StatusServiceUnavailable}[evictions.Add(1)]; code != 0 {
+				return reply(code), nil
+			}
+		}
+		return next.RoundTrip(request)
+	}
+	r := takeOver(t, through).Program.(replica)
+	g := newTenant(t).addNodeGroup("flex-170:2")
+	whole, fillers := g.template("{count: 1}"), g.fill(g.template("{millicores: 500}"), 4)
+	urgent := g.add(whole + ", " + isUrgent)
+	awaitEvent(t, g.namespace, urgent.name, corev1.EventTypeWarning, "PreemptionRefused", "other victims are looked for")
+	eventually(t, func() error {
+		sums, err := r.scrape(token, "intel_gpu_dra_preemptions_total", "intel_gpu_dra_preemption_victims_total", `intel_gpu_dra_planned_pods_total{nominated="true"}`)
+		return errors.Join(err, differs([]float64{1, 2, 4}, sums), differs(2, len(evictedOf(fillers))))
+	})
+	for _, victim := range evictedOf(fillers) {
+		victim.remove()
+	}
+	urgent.awaitNode()
+}
+
 func evictedOf(pods []pod) []pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(p pod) bool { return p.object().DeletionTimestamp == nil })
 }

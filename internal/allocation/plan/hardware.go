@@ -28,8 +28,8 @@ type hardware struct {
 	offers []offer
 	// gpus has the UIDs of those that are offered.
 	gpus []string
-	// largest is the most memory that any offer of the cluster has.
-	largest int64
+	// largest is the most memory that any offer of the cluster has, and gpuMemory that of the node.
+	largest, gpuMemory int64
 	// monitors has the pods with admin access or a view of all GPUs.
 	monitors []types.UID
 	// canHold is true if the node's plugin can taint a GPU for a pod.
@@ -58,6 +58,7 @@ func (p *Planner) newHardware(name string, objects NodeObjects) *hardware {
 			if o.gpu = slices.Index(h.gpus, o.kind.gpu); o.gpu < 0 {
 				o.gpu, h.gpus = len(h.gpus), append(h.gpus, o.kind.gpu)
 			}
+			h.gpuMemory = max(h.gpuMemory, o.total[memory])
 			h.balanced = h.balanced || h.state.Spec.AllocatableDevices[o.kind.gpu].Balanced
 		}
 		for _, taint := range slices.Concat(published.Taints, ruleTaints(objects.TaintRules, name, o.Name)) {

@@ -75,6 +75,10 @@ func (r *pass) findHolds() {
 	}
 }
 
+func (r *pass) losesNomination(pod *Pod) bool {
+	return slices.Contains(r.released, pod.UID) || r.withdrawn[pod.UID] != ""
+}
+
 func (h *hold) toEvict() []*Pod {
 	return slices.DeleteFunc(slices.Clone(h.victims), func(pod *Pod) bool { return pod.DeletionTimestamp != nil })
 }
@@ -143,7 +147,7 @@ func (r *pass) followHold(ctx context.Context, held *hold, w *want, decision *De
 			line.promised.Add(chargesOf(held.devices)...)
 		}
 		if victims := held.toEvict(); len(victims) > 0 && held.isPublished(n) {
-			r.result.Evictions = append(r.result.Evictions, Eviction{For: held.pod, Node: n.name, Victims: victims})
+			r.result.Evictions = append(r.result.Evictions, Eviction{For: held.pod, Node: n.name, Victims: victims, Begun: len(victims) < len(held.Victims)})
 		}
 	}
 }

@@ -102,7 +102,7 @@ func (r *pass) liftIfOverdue(pod *Pod) {
 // concerns is false for a pod that the scheduler has, and for which there is nothing to admit or to evict.
 func (r *pass) concerns(pod *Pod) bool {
 	return !pod.awaitsOthers() && (pod.IsGated() || r.lines[pod.Namespace] != nil || pod.Priority > r.lowest || r.holds[pod.UID] != nil ||
-		pod.Condition(conditionRoom).Status == corev1.ConditionFalse)
+		r.losesNomination(pod) || pod.Condition(conditionRoom).Status == corev1.ConditionFalse)
 }
 
 func (r *pass) decide(ctx context.Context, pod *Pod) {
@@ -123,9 +123,12 @@ func (r *pass) decide(ctx context.Context, pod *Pod) {
 		decision = r.decideAnew(ctx, w, d, wish)
 		decision.KeepGate = decision.KeepGate || r.plans[pod.UID] == nil && r.isFenced(wish)
 	}
-	decision.Withdraw = slices.Contains(r.released, pod.UID)
+	decision.Withdraw = r.losesNomination(pod)
 	if held := r.holds[pod.UID]; held != nil {
 		r.followHold(ctx, held, w, &decision)
+	}
+	if delete(r.withdrawn, pod.UID); decision.Withdraw && decision.Node == "" {
+		r.withdrawn[pod.UID] = pod.Unscheduled.Status.NominatedNodeName
 	}
 	r.result.Pods = append(r.result.Pods, decision)
 }
@@ -210,6 +213,9 @@ func (r *pass) forgetPast() {
 	}
 	maps.DeleteFunc(r.wants, func(uid types.UID, _ *want) bool { return waiting[uid] == nil })
 	maps.DeleteFunc(r.disputed, func(uid types.UID, _ bool) bool { return waiting[uid] == nil || waiting[uid].wasRefused() })
+	maps.DeleteFunc(r.withdrawn, func(uid types.UID, node string) bool {
+		return waiting[uid] == nil || waiting[uid].Unscheduled.Status.NominatedNodeName != node
+	})
 	for _, deadlines := range []map[types.UID]time.Time{r.paused, r.spared} {
 		maps.DeleteFunc(deadlines, func(_ types.UID, until time.Time) bool { return !r.Now.Before(until) })
 		for _, until := range deadlines {

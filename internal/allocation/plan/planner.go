@@ -79,6 +79,8 @@ type Eviction struct {
 	For     *Pod
 	Node    string
 	Victims []*Pod
+	// Begun is true if some others have been evicted already.
+	Begun bool
 }
 
 // Planner remembers the nodes, so that only those which change are read again, and the plans that are under
@@ -102,6 +104,8 @@ type Planner struct {
 	plans map[types.UID]*placement
 	// disputed pods fit a node by the plan, but the scheduler has not taken them there.
 	disputed map[types.UID]bool
+	// withdrawn has the nomination of a hold that has ended, until the pod no longer shows it.
+	withdrawn map[types.UID]string
 	// paused has until when a pod does not preempt, and spared until when it is no victim.
 	paused, spared map[types.UID]time.Time
 }
@@ -112,7 +116,7 @@ func New() *Planner {
 		kinds: map[*resourceapi.Device]*kind{}, cel: cel.NewCache(celCacheSize, cel.Features{EnableConsumableCapacity: true}),
 		verdicts: map[verdict]bool{}, demands: map[shapeKey]*demand{}, usual: usual{shapes: map[shapeKey]*usualShape{}},
 		wants: map[types.UID]*want{}, plans: map[types.UID]*placement{}, disputed: map[types.UID]bool{},
-		paused: map[types.UID]time.Time{}, spared: map[types.UID]time.Time{},
+		withdrawn: map[types.UID]string{}, paused: map[types.UID]time.Time{}, spared: map[types.UID]time.Time{},
 	}
 }
 

@@ -8,11 +8,13 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan/plantest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 const urgent = 100
@@ -210,6 +212,44 @@ func TestAVictimThatCannotBeEvictedIsSpared(t *testing.T) {
 	c.Wake(c.Nodes["a"])
 	c.Settle()
 	assert.Equal(t, []string{"old"}, c.victims())
+}
+
+func TestTheVictimsForQuotaAreThoseThatFreeWhatIsShort(t *testing.T) {
+	c := newCluster(t, "flex-170:8")
+	c.limit(v1alpha2.GpuAmounts{Memory: new(resource.MustParse("7Gi"))})
+	c.run("much-memory", parameters{Millicores: 100, Memory: 4096})
+	for _, name := range []string{"a", "b", "c"} {
+		c.run(name, share(900))
+	}
+	c.run("urgent", parameters{Millicores: 100, Memory: 3072}, priority(urgent))
+	c.finish()
+	assert.Equal(t, []string{"much-memory"}, c.victims())
+}
+
+func TestTheGPUThatLeavesAQuotaIsTheOneWithFewestPods(t *testing.T) {
+	c := newCluster(t, "flex-170", "flex-170", "flex-170")
+	c.limit(v1alpha2.GpuAmounts{GPUs: new(int64(2))})
+	c.run("alone", share(100), on("a"))
+	c.run("first", share(500), on("b"))
+	c.run("second", share(500), on("b"))
+	c.run("urgent", whole(1), priority(urgent), on("c"))
+	c.finish()
+	assert.Equal(t, []string{"alone"}, c.victims())
+}
+
+func TestANominationIsWithdrawnUntilItHasGone(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	c.Nodes["a"].Silent = true
+	c.run("victim", whole(1))
+	c.run("urgent", whole(1), priority(urgent))
+	assert.Equal(t, "a", c.decide("urgent").Node)
+	c.Update("victim", priority(urgent))
+	c.Now = c.Now.Add(time.Hour)
+	assert.Equal(t, true, c.decide("urgent").Withdraw)
+	// The write is lost.
+	c.Update("urgent", func(pod *corev1.Pod) { pod.Status.NominatedNodeName = "a" })
+	assert.Equal(t, true, c.decide("urgent").Withdraw)
+	assert.Equal(t, false, c.decide("urgent").Withdraw)
 }
 
 func TestNobodyIsEvictedForQuotaThatIsPromisedToAnother(t *testing.T) {

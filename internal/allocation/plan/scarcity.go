@@ -8,22 +8,24 @@ const (
 )
 
 // size is what an idle node has for a large pod.
-type size struct{ gpus, cpus, memorySteps int64 }
+type size struct{ gpus, gpuMemory, cpus, memorySteps int64 }
 
 func (n *node) size() size {
-	return size{int64(len(n.gpus)), n.free.milliCPU / 1000, n.free.memory / sizeStep}
+	return size{int64(len(n.gpus)), n.gpuMemory, n.free.milliCPU / 1000, n.free.memory / sizeStep}
 }
 
 func (s size) covers(other size) bool {
-	return s.gpus >= other.gpus && s.cpus >= other.cpus && s.memorySteps >= other.memorySteps
+	return s.gpus >= other.gpus && s.gpuMemory >= other.gpuMemory && s.cpus >= other.cpus && s.memorySteps >= other.memorySteps
 }
+
+func (n *node) isSpare() bool { return n.isIdle() && !n.balanced && !n.notReady }
 
 // priceScarcity makes an idle node dearer the fewer others could stand in for it. The usual pods do not tell of the
 // rare one that fits only the largest nodes.
 func priceScarcity(candidates []candidate) {
 	idle := map[size]float64{}
 	for _, c := range candidates {
-		if c.node.isIdle() && !c.node.balanced {
+		if c.node.isSpare() {
 			idle[c.node.size()]++
 		}
 	}
@@ -36,7 +38,7 @@ func priceScarcity(candidates []candidate) {
 		}
 	}
 	for i, c := range candidates {
-		if c.node.isIdle() && !c.node.balanced {
+		if c.node.isSpare() {
 			candidates[i].scarcity = priceOfTheLast / asLarge[c.node.size()]
 		}
 	}

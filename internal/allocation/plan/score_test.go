@@ -31,6 +31,15 @@ func TestTheOnlyNodeOfTheLargestSizeIsKeptForThePodThatNeedsIt(t *testing.T) {
 	assert.Equal(t, "largest", c.decide("large").Node)
 }
 
+func TestTheOnlyNodeWithLargeGPUsIsKept(t *testing.T) {
+	c := newCluster(t)
+	c.AddNode("a", "arc-pro-b60:2", 32)
+	c.AddNode("b", "flex-170:2", 64)
+	c.AddNode("c", "flex-170:2", 64)
+	c.add("pod", whole(1))
+	assert.Equal(t, "b", c.decide("pod").Node)
+}
+
 func TestAPodLeavesCPUForTheOtherGPUsOfItsNode(t *testing.T) {
 	c := newCluster(t)
 	c.AddNode("a", "flex-170:4", 32)

@@ -35,8 +35,9 @@ func (r *pass) steer(ctx context.Context, w *want, d *demand, wish *wishes) (_ c
 			candidates = append(candidates, candidate{index: i, node: n, option: &option{cost: n.costOf(d, devices, usual)}, drawbacks: drawbacks})
 		}
 	}
+	priceScarcity(candidates)
 	slices.SortStableFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.drawbacks, b.drawbacks), compareCosts(a.cost, b.cost))
+		return cmp.Or(cmp.Compare(a.drawbacks, b.drawbacks), compareCosts(a.cost+a.scarcity, b.cost+b.scarcity))
 	})
 	for _, c := range candidates {
 		if devices, avoided := l.avoidDear(c.node, func(left load) []device { return r.surely(ctx, c.node.hardware, d, left) }); devices != nil {

@@ -26,8 +26,9 @@ type search struct {
 	line   *line
 	// steered is true if the pod can be kept off the GPUs for which its quotas have no room.
 	steered bool
-	// own has the victims of the pod's namespace that free quota, from the first to take.
-	own []victim
+	// own has the victims of the pod's namespace that free quota, and ranked has them in the order to take them.
+	own    []victim
+	ranked map[quota.Amounts][]victim
 }
 
 type searchKey struct {
@@ -38,7 +39,7 @@ type searchKey struct {
 
 func (r *pass) newSearch(w *want, d *demand) *search {
 	pod := w.pod
-	s := &search{pass: r, pod: pod, demand: d, line: r.lines[pod.Namespace], steered: r.maySteer(w)}
+	s := &search{pass: r, pod: pod, demand: d, line: r.lines[pod.Namespace], steered: r.maySteer(w), ranked: map[quota.Amounts][]victim{}}
 	if s.line == nil {
 		return s
 	}
@@ -47,7 +48,6 @@ func (r *pass) newSearch(w *want, d *demand) *search {
 			s.own = append(s.own, slices.DeleteFunc(s.victimsOn(n), func(v victim) bool { return v.Namespace != pod.Namespace || v.gpu < 0 })...)
 		}
 	}
-	slices.SortFunc(s.own, func(a, b victim) int { return cmp.Or(cmp.Compare(b.size, a.size), inLine(b.Pod, a.Pod)) })
 	return s
 }
 
@@ -235,11 +235,26 @@ func (s *search) withinQuota(victims []victim, devices []device) *eviction {
 	return nil
 }
 
-// freeQuota takes the largest pods up to a priority until there is room, and then reprieves those that it can.
+// rankedFor puts first the pods that free most of what is short, and then the youngest.
+func (s *search) rankedFor(account *quota.Account, charges []quota.Charge) []victim {
+	excess := account.Excess(s.line.quotas, charges)
+	if s.ranked[excess] == nil {
+		relief := map[*Pod]float64{}
+		for _, v := range s.own {
+			relief[v.Pod] = account.Relief(excess, chargesOf(v.devices))
+		}
+		s.ranked[excess] = slices.SortedFunc(slices.Values(s.own), func(a, b victim) int {
+			return cmp.Or(cmp.Compare(relief[b.Pod], relief[a.Pod]), inLine(b.Pod, a.Pod))
+		})
+	}
+	return s.ranked[excess]
+}
+
+// freeQuota takes pods up to a priority until there is room, and then reprieves those that it can.
 func (s *search) freeQuota(account *quota.Account, charges []quota.Charge, e *eviction, highest int32) (needed []*Pod) {
 	var taken []victim
 	pods := slices.Clone(e.victims)
-	for _, v := range s.own {
+	for _, v := range s.rankedFor(account, charges) {
 		if account.Fits(s.line.quotas, charges) {
 			break
 		}

@@ -105,3 +105,33 @@ func (a *Account) Fits(quotas []*v1alpha2.GpuQuota, charges []Charge) bool {
 	_, lacks := a.Lacks(quotas, a.Cost(charges))
 	return !lacks
 }
+
+// Excess returns by how much some charges would pass the quotas.
+func (a *Account) Excess(quotas []*v1alpha2.GpuQuota, charges []Charge) (excess Amounts) {
+	used, cost := a.Total(), a.Cost(charges)
+	for _, object := range quotas {
+		for r, limit := range Limits(object) {
+			if limit != NoLimit && cost[r] > 0 {
+				excess[r] = max(excess[r], used[r]+cost[r]-limit)
+			}
+		}
+	}
+	return excess
+}
+
+// Relief adds up the parts of an excess that taking back some charges would clear. Each device on a GPU
+// counts for an equal part of it.
+func (a *Account) Relief(excess Amounts, charges []Charge) (relief float64) {
+	for r, amount := range excess {
+		var freed float64
+		for _, charge := range charges {
+			if freed += float64(charge.Amounts[r]); Resource(r) == GPUs {
+				freed += 1 / float64(max(1, a.devices[charge.GPU]))
+			}
+		}
+		if amount > 0 {
+			relief += min(1, freed/float64(amount))
+		}
+	}
+	return relief
+}

@@ -57,11 +57,9 @@ func changeFor(decision plan.Decision, now metav1.Time) podChange {
 	return podChange{decision, status, pod.IsGated() && !decision.KeepGate}
 }
 
-// writePods hands each node's pods to the scheduler in the order in which they were planned, and those with no node
-// last, so that they take no room that is planned for another. Its own writes bring it back for what it leaves.
+// writePods leaves some for the passes that its own writes bring about.
 func (r *Reconciler) writePods(ctx context.Context, decisions []plan.Decision, unsaved sets.Set[string]) error {
-	var placed [][]podChange
-	var unplaced []podChange
+	var changes []podChange
 	failed := r.failedPods
 	r.failedPods = map[types.UID]time.Time{}
 	for _, decision := range decisions {
@@ -72,27 +70,31 @@ func (r *Reconciler) writePods(ctx context.Context, decisions []plan.Decision, u
 		if when, known := failed[change.Pod.UID]; known {
 			r.failedPods[change.Pod.UID] = when
 		}
-		switch i := slices.IndexFunc(placed, func(changes []podChange) bool { return changes[0].Node == change.Node }); {
-		case i >= 0:
-			placed[i] = append(placed[i], change)
-		case change.Node != "":
-			placed = append(placed, []podChange{change})
-		default:
-			unplaced = append(unplaced, change)
-		}
+		changes = append(changes, change)
 	}
-	return errors.Join(r.writeInOrder(ctx, placed, openNodes), r.writeInOrder(ctx, slices.Collect(slices.Chunk(due(unplaced, failed), 1)), writers))
+	byNode, rest := arrange(changes, failed)
+	return errors.Join(r.writeInOrder(ctx, byNode, openNodes), r.writeInOrder(ctx, slices.Collect(slices.Chunk(rest, 1)), writers))
 }
 
-// due returns the first of the pods with no node. Those whose writes have failed come last, a few at a time and
-// in turn: a tenant's own admission can refuse them for good.
-func due(unplaced []podChange, failed map[types.UID]time.Time) []podChange {
-	slices.SortStableFunc(unplaced, func(a, b podChange) int { return failed[a.Pod.UID].Compare(failed[b.Pod.UID]) })
-	count := len(unplaced)
-	if first := slices.IndexFunc(unplaced, func(change podChange) bool { return !failed[change.Pod.UID].IsZero() }); first >= 0 {
-		count = min(count, first+writers)
+// arrange hands each node's pods to the scheduler in the order in which they were planned, and those with no node
+// last, so that they take no room that is planned for another. Writes that have failed are tried a few at a time
+// and in turn: a tenant's own admission can refuse them for good.
+func arrange(changes []podChange, failed map[types.UID]time.Time) (byNode [][]podChange, rest []podChange) {
+	var retries []podChange
+	for _, change := range changes {
+		switch i := slices.IndexFunc(byNode, func(changes []podChange) bool { return changes[0].Node == change.Node }); {
+		case !failed[change.Pod.UID].IsZero():
+			retries = append(retries, change)
+		case i >= 0:
+			byNode[i] = append(byNode[i], change)
+		case change.Node != "":
+			byNode = append(byNode, []podChange{change})
+		case len(rest) < maxUnplaced:
+			rest = append(rest, change)
+		}
 	}
-	return unplaced[:min(count, maxUnplaced)]
+	slices.SortStableFunc(retries, func(a, b podChange) int { return failed[a.Pod.UID].Compare(failed[b.Pod.UID]) })
+	return byNode, slices.Concat(retries[:min(writers, len(retries))], rest)
 }
 
 // writeInOrder goes on past a pod that cannot be written.

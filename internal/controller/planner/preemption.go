@@ -40,6 +40,7 @@ func (r *Reconciler) evict(ctx context.Context, evictions []plan.Eviction) (err 
 	listed := map[types.UID]bool{}
 	for _, eviction := range evictions {
 		victims := slices.DeleteFunc(eviction.Victims, func(victim *plan.Pod) bool { listed[victim.UID] = true; return r.evicted[victim.UID] })
+		eviction.Begun = eviction.Begun || len(victims) < len(eviction.Victims)
 		if len(victims) == 0 {
 			continue
 		}
@@ -72,7 +73,7 @@ func (r *Reconciler) evictFor(ctx context.Context, eviction plan.Eviction, victi
 		}
 		r.evicted[victim.UID] = true
 		r.Metrics.victims.Inc()
-		if i == 0 {
+		if i == 0 && !eviction.Begun {
 			r.Metrics.preemptions.Inc()
 			r.Events.Eventf(winner.Unscheduled, corev1.EventTypeNormal, "Preempting",
 				"No GPU or quota is free for it, so %d of the pods with a priority below %d are evicted; node %s holds the room", len(victims), winner.Priority, eviction.Node)

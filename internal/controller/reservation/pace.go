@@ -14,22 +14,24 @@ const reserveEvery = 300 * time.Millisecond
 // pace has when each node last got a reservation.
 type pace struct{ last sync.Map }
 
-// delay returns how long a node's new reservations have to wait. If they need not, they count as written.
-func (p *pace) delay(node string, now time.Time, before, after map[string]v1alpha2.AllocatedClaim) time.Duration {
+// delay returns how long a node's new reservations have to wait.
+func (p *pace) delay(node string, now time.Time) time.Duration {
 	stored, _ := p.last.Load(node)
 	last, _ := stored.(time.Time)
-	left := last.Add(reserveEvery).Sub(now)
-	for uid := range after {
-		if _, known := before[uid]; known {
-			continue
-		}
-		if left <= 0 {
-			p.last.Store(node, now)
-		}
-		return max(0, left)
-	}
-	if left <= 0 {
+	left := max(0, last.Add(reserveEvery).Sub(now))
+	if left == 0 {
 		p.last.Delete(node)
 	}
-	return 0
+	return left
+}
+
+func (p *pace) noteWritten(node string, now time.Time) { p.last.Store(node, now) }
+
+func addsAny(before, after map[string]v1alpha2.AllocatedClaim) bool {
+	for uid := range after {
+		if _, known := before[uid]; !known {
+			return true
+		}
+	}
+	return false
 }

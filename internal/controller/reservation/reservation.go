@@ -135,15 +135,19 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	state = cmp.Or(state, &v1alpha2.GpuAllocationState{})
 
 	decision := ledger.Decide(state, claims)
-	if result.RequeueAfter = r.pace.delay(node, began, state.Spec.AllocatedClaims, decision.Reservations); result.RequeueAfter > 0 {
+	reserves := addsAny(state.Spec.AllocatedClaims, decision.Reservations)
+	if delay := r.pace.delay(node, began); reserves && delay > 0 {
 		r.noteSeen(node, began, state, claims)
-		return result, nil
+		return reconcile.Result{RequeueAfter: delay}, nil
 	}
 	overdue := r.overdue(node, decision.Stranded, state)
 	err = r.write(ctx, state, decision.Reservations, withHeldTaints(state.Spec.TaintedDevices, overdue), ledger.Unclaimed(state.Spec.RetiredOffers, claims))
 	transient := r.noteWaits(node, began, state, claims, decision, err)
 	if err != nil {
 		return result, err
+	}
+	if reserves {
+		r.pace.noteWritten(node, began)
 	}
 	if len(decision.Stranded)+len(state.Spec.FailedClaims)+len(transient) > 0 {
 		result.RequeueAfter = faultPoll
