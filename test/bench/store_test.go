@@ -54,7 +54,9 @@ func (p plane) erase(directories ...string) {
 		p.must(err)
 		var found struct{ KVs []struct{ Key []byte } }
 		p.must(json.Unmarshal(answer, &found))
-		p.inParallel(0, len(found.KVs), func(i int) error { return errorOf(p.callEtcd("deleterange", map[string][]byte{"key": found.KVs[i].Key})) })
+		p.inParallel(0, len(found.KVs), func(i int) error {
+			return errorOf(p.callEtcd("deleterange", map[string][]byte{"key": found.KVs[i].Key}))
+		})
 	}
 }
 

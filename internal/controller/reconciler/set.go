@@ -54,7 +54,7 @@ func (s *Set) Add(name string, r reconcile.Reconciler, options controller.Option
 	}
 	return b.Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 		// A controller that is stopped while it starts does not wait for its sources, and works off its queue.
-		if ctx.Err() != nil {
+		if errors.Is(ctx.Err(), context.Canceled) {
 			return reconcile.Result{}, nil
 		}
 		return s.run(ctx, r, queue, request)
