@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,8 +16,33 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
+// gateSome gates the pods with a label, and returns such a pod.
+func (p plane) gateSome(pod *corev1.Pod) *corev1.Pod {
+	ctx, admission, least := p.b.Context(), p.Core.AdmissionregistrationV1(), metav1.ObjectMeta{Name: "least"}
+	pod = pod.DeepCopy()
+	pod.Labels = map[string]string{"least": "true"}
+	p.must(errorOf(admission.MutatingAdmissionPolicies().Create(ctx, &admissionv1.MutatingAdmissionPolicy{ObjectMeta: least, Spec: admissionv1.MutatingAdmissionPolicySpec{
+		ReinvocationPolicy: admissionv1.NeverReinvocationPolicy,
+		MatchConstraints: &admissionv1.MatchResources{
+			ObjectSelector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+			ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
+				Operations: []admissionv1.OperationType{admissionv1.Create},
+				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
+			}}},
+		},
+		Mutations: []admissionv1.Mutation{{PatchType: admissionv1.PatchTypeJSONPatch, JSONPatch: &admissionv1.JSONPatch{
+			Expression: `[JSONPatch{op: "add", path: "/spec/schedulingGates", value: [{"name": "example.com/least"}]}]`,
+		}}},
+	}}, metav1.CreateOptions{})))
+	p.must(errorOf(admission.MutatingAdmissionPolicyBindings().Create(ctx, &admissionv1.MutatingAdmissionPolicyBinding{
+		ObjectMeta: least, Spec: admissionv1.MutatingAdmissionPolicyBindingSpec{PolicyName: least.Name},
+	}, metav1.CreateOptions{})))
+	p.awaitGate(pod)
+	return pod
+}
+
 // startLeastPlanner has none of the driver's code or policies, and does the least that steers a stock scheduler: it
-// nominates the nodes in turn, and lifts a gate. It returns the pod with that gate, which nothing else has to add.
+// has admission add a gate, nominates the nodes in turn, and lifts the gate. It returns the pod that it is for.
 func (p plane) startLeastPlanner(pod *corev1.Pod) *corev1.Pod {
 	ctx, pods, changes := p.b.Context(), p.Core.CoreV1().Pods(tenant), p.watchPodsFor(time.Hour)
 	steer := func(name, node string) error {
@@ -44,7 +70,5 @@ func (p plane) startLeastPlanner(pod *corev1.Pod) *corev1.Pod {
 		reader.Wait()
 		p.must(writers.Wait())
 	})
-	gated := pod.DeepCopy()
-	gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/least"}}
-	return gated
+	return p.gateSome(pod)
 }

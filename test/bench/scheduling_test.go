@@ -49,6 +49,15 @@ func (p plane) bindingRate(pod *corev1.Pod, count int) float64 {
 	return float64(count) / time.Since(began).Seconds()
 }
 
+// awaitQuietAPIServers keeps what follows from one round out of the next.
+func (c cluster) awaitQuietAPIServers() {
+	c.await("the API servers to rest", func() bool {
+		used := c.cpuMeter("kube-apiserver", "etcd")
+		<-time.After(time.Second)
+		return used() < 100*time.Millisecond
+	})
+}
+
 // startPlain has no chart and no controller.
 func startPlain(b *testing.B) (plane, *corev1.Pod) {
 	p, node := startBarePlane(b), usualNode(b)
@@ -88,6 +97,7 @@ func BenchmarkScheduling(b *testing.B) {
 			kinds[i].rates = append(kinds[i].rates, kind.on.bindingRate(kind.pod, schedulingPods))
 			kind.on.erase("pods", "resourceclaims")
 			controller.awaitRest()
+			ours.awaitQuietAPIServers()
 		}
 	}
 	unplanned, least := nearestRank(kinds[0].rates, 50), nearestRank(kinds[1].rates, 50)

@@ -43,7 +43,7 @@ type hold struct {
 func (r *pass) findHolds() {
 	r.holds = map[types.UID]*hold{}
 	for i, n := range r.now.nodes {
-		if len(n.state.Spec.Holds) == 0 {
+		if !n.hasHolds {
 			continue
 		}
 		var taken []string

@@ -107,6 +107,8 @@ type node struct {
 	holdings []holding
 	// lowest is the lowest priority of its pods that have a device.
 	lowest int32
+	// These spare a look at every node from following its pointers.
+	hasHolds, isSpare bool
 	// repellers are the pods with required anti-affinity.
 	repellers []*Pod
 
@@ -122,6 +124,7 @@ func newNode(h *hardware, pods []*Pod, holdings []holding) *node {
 			holders.Insert(held.pods...)
 		}
 	}
+	n.hasHolds, n.isSpare = len(h.state.Spec.Holds) > 0, n.isIdle() && !h.balanced && !h.notReady
 	for _, pod := range pods {
 		n.free = n.free.plus(-1, pod.requests)
 		if holders.Has(pod.UID) {

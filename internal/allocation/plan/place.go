@@ -51,7 +51,7 @@ func (r *pass) choose(ctx context.Context, d *demand, wish *wishes) choice {
 			flag(hasAllReplicas, c.node.hardware == home) | flag(disliked, wish.dislikes(c.node)) | flag(notEstimated, c.devices == nil) |
 			flag(notReady, c.node.notReady) | flag(notItsHold, own != nil && own.node != c.index)
 	}
-	var candidates []candidate
+	candidates := make([]candidate, 0, len(r.now.nodes))
 	for i := range r.now.nodes {
 		if n := r.now.nodes[i]; wish.allows(n) {
 			n = r.besideHolds(i, wish.pod)

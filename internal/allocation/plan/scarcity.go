@@ -18,14 +18,12 @@ func (s size) covers(other size) bool {
 	return s.gpus >= other.gpus && s.gpuMemory >= other.gpuMemory && s.cpus >= other.cpus && s.memorySteps >= other.memorySteps
 }
 
-func (n *node) isSpare() bool { return n.isIdle() && !n.balanced && !n.notReady }
-
 // priceScarcity makes an idle node dearer the fewer others could stand in for it. The usual pods do not tell of the
 // rare one that fits only the largest nodes.
 func priceScarcity(candidates []candidate) {
 	idle := map[size]float64{}
 	for _, c := range candidates {
-		if c.node.isSpare() {
+		if c.node.isSpare {
 			idle[c.node.size()]++
 		}
 	}
@@ -38,7 +36,7 @@ func priceScarcity(candidates []candidate) {
 		}
 	}
 	for i, c := range candidates {
-		if c.node.isSpare() {
+		if c.node.isSpare {
 			candidates[i].scarcity = priceOfTheLast / asLarge[c.node.size()]
 		}
 	}

@@ -80,7 +80,11 @@ func (r *Reconciler) observe() plan.Snapshot {
 
 // observeStates adds the nodes whose GpuAllocationState has changed.
 func (r *Reconciler) observeStates(changed sets.Set[string]) {
-	r.seen.states = r.States.Informer().GetStore().LastStoreSyncResourceVersion()
+	stored := r.States.Informer().GetStore().LastStoreSyncResourceVersion()
+	if stored != "" && stored == r.listedStates {
+		return
+	}
+	r.seen.states, r.listedStates = stored, stored
 	states, _ := r.States.Lister().List(labels.Everything())
 	before := r.states
 	r.states = make(map[string]*v1alpha2.GpuAllocationState, len(states))

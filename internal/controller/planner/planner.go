@@ -59,6 +59,8 @@ type Reconciler struct {
 	// seen is how far the planner has read, and states is what it was last told of each node.
 	seen   versions
 	states map[string]*v1alpha2.GpuAllocationState
+	// listedStates is the version of the cache from which states was made.
+	listedStates string
 
 	// These have what was written, until the caches show it.
 	writtenPods   map[types.UID]*plan.Pod
