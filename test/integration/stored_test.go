@@ -13,9 +13,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
+	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/generated/clientset/versioned/scheme"
 )
@@ -52,7 +54,8 @@ func TestStoredObjectsAreReadBackWhole(t *testing.T) {
 			assert.NoError(t, err)
 			// The controller writes this status too, so ours is only tried.
 			if _, isSubresource := want["status"].(map[string]any); isSubresource {
-				reply, err = patchRequest(t, shared.Clients, path+"/"+name+"/status", manifest).Param("dryRun", metav1.DryRunAll).
+				reply, err = shared.Core.Discovery().RESTClient().Patch(types.JSONPatchType).AbsPath(path, name, "status").
+					Body(kube.Patch{}.Set("/status", want["status"]).Bytes()).Param("dryRun", metav1.DryRunAll).
 					SetHeader("Accept", "application/json").Do(t.Context()).Raw()
 				assert.NoError(t, err)
 			}

@@ -36,6 +36,8 @@ type trap struct {
 
 	mu        sync.Mutex
 	countdown int
+	// only is the kind of write that counts, or "" for all.
+	only string
 	// sprung is as in "PATCH gpuallocationstates".
 	sprung string
 }
@@ -70,8 +72,12 @@ func (tr *trap) springs(request *http.Request) bool {
 	if request.Method == http.MethodGet || strings.Contains(request.URL.Path, "/leases") {
 		return false
 	}
+	kind := request.Method + " " + resourceInPath.FindStringSubmatch(request.URL.Path)[1]
+	if tr.only != "" && kind != tr.only {
+		return false
+	}
 	if tr.countdown--; tr.countdown == 0 {
-		tr.sprung = request.Method + " " + resourceInPath.FindStringSubmatch(request.URL.Path)[1]
+		tr.sprung = kind
 	}
 	return tr.countdown == 0
 }
@@ -100,13 +106,24 @@ func (tr *trap) step(t *testing.T, check func() error) {
 // none left to catch. want is only a check of the traps: further kinds of write are covered too.
 func atEveryWrite(t *testing.T, kills bool, want []string, scenario func(*testing.T, *trap) (caught string)) {
 	caught := sets.New[string]()
-	for at, last := 1, "none yet"; last != "" && !t.Failed(); at++ {
-		t.Run(fmt.Sprint(at), func(t *testing.T) {
-			tr := newTrap(at, kills)
+	run := func(name string, tr *trap) (last string) {
+		t.Run(name, func(t *testing.T) {
 			defer func() { t.Log("The trap caught:", tr.disarm()) }()
 			last = scenario(t, tr)
 			caught.Insert(last)
 		})
+		return last
+	}
+	for at, last := 1, "none yet"; last != "" && !t.Failed(); at++ {
+		last = run(fmt.Sprint(at), newTrap(at, kills))
+	}
+	// Writes that are made side by side can swap their places between two runs.
+	for _, kind := range want {
+		if !caught.Has(kind) && !t.Failed() {
+			tr := newTrap(1, kills)
+			tr.only = kind
+			run(kind, tr)
+		}
 	}
 	assert.NoError(t, unless(caught.HasAll(want...), "the traps caught %q, want at least %q", sets.List(caught), want))
 }
