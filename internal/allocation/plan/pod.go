@@ -85,7 +85,12 @@ func (p *Pod) IsGated() bool {
 
 // Condition returns one of an unscheduled pod's conditions, or the zero value.
 func (p *Pod) Condition(conditionType corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range p.Unscheduled.Status.Conditions {
+	return ConditionOf(p.Unscheduled, conditionType)
+}
+
+// ConditionOf returns the zero value if the pod has no such condition.
+func ConditionOf(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
 		if condition.Type == conditionType {
 			return condition
 		}

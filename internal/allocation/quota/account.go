@@ -88,8 +88,8 @@ func (s Shortage) String() string {
 func (a *Account) Lacks(quotas []*v1alpha2.GpuQuota, cost Amounts) (shortage Shortage, lacks bool) {
 	used := a.Total()
 	for _, shortage.Quota = range quotas {
-		for r, limit := range Limits(shortage.Quota) {
-			if limit != NoLimit && cost[r] > 0 && used[r]+cost[r] > limit {
+		for r, amount := range excessOver(shortage.Quota, used, cost) {
+			if amount > 0 {
 				shortage.Requested[r], lacks = cost[r], true
 			}
 		}
@@ -110,10 +110,17 @@ func (a *Account) Fits(quotas []*v1alpha2.GpuQuota, charges []Charge) bool {
 func (a *Account) Excess(quotas []*v1alpha2.GpuQuota, charges []Charge) (excess Amounts) {
 	used, cost := a.Total(), a.Cost(charges)
 	for _, object := range quotas {
-		for r, limit := range Limits(object) {
-			if limit != NoLimit && cost[r] > 0 {
-				excess[r] = max(excess[r], used[r]+cost[r]-limit)
-			}
+		for r, amount := range excessOver(object, used, cost) {
+			excess[r] = max(excess[r], amount)
+		}
+	}
+	return excess
+}
+
+func excessOver(object *v1alpha2.GpuQuota, used, cost Amounts) (excess Amounts) {
+	for r, limit := range Limits(object) {
+		if limit != NoLimit && cost[r] > 0 {
+			excess[r] = max(0, used[r]+cost[r]-limit)
 		}
 	}
 	return excess

@@ -13,7 +13,7 @@ import (
 
 // WaitsForQuota reports whether the controller has found no room for a pod in a GpuQuota.
 func WaitsForQuota(pod *corev1.Pod) bool {
-	return conditionOf(pod, quota.ConditionRoom).Status == corev1.ConditionFalse
+	return plan.ConditionOf(pod, quota.ConditionRoom).Status == corev1.ConditionFalse
 }
 
 // explainGpuQuota reports whether the pod waits for one.
@@ -21,7 +21,7 @@ func (q *explainer) explainGpuQuota() bool {
 	if !WaitsForQuota(q.Pod) {
 		return false
 	}
-	q.add(CodeQuota, "it waits for room: %s", conditionOf(q.Pod, quota.ConditionRoom).Message)
+	q.add(CodeQuota, "it waits for room: %s", plan.ConditionOf(q.Pod, quota.ConditionRoom).Message)
 	q.explainUse()
 	q.explainTurn()
 	return true

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2/api"
@@ -251,17 +252,7 @@ func (q *explainer) lastEvent(reason string) (message string) {
 }
 
 func (q *explainer) schedulerSays() string {
-	return conditionOf(q.Pod, corev1.PodScheduled).Message
-}
-
-// conditionOf returns the zero value if the pod has no such condition.
-func conditionOf(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == conditionType {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
+	return plan.ConditionOf(q.Pod, corev1.PodScheduled).Message
 }
 
 // blameScheduler is for a pod that lacks no device.
