@@ -167,7 +167,7 @@ func (r *pass) joinsAVictim(pod *Pod) bool {
 	return len(r.holds) > 0 && slices.ContainsFunc(pod.Unscheduled.Spec.ResourceClaims, func(asked corev1.PodResourceClaim) bool {
 		claim := r.Claim(pod.Namespace, ptr.Deref(asked.ResourceClaimName, ""))
 		for _, held := range r.holds {
-			if claim != nil && held.pod.UID != pod.UID && slices.ContainsFunc(held.Victims, func(victim v1alpha2.PodReference) bool {
+			if claim != nil && held.pod.UID != pod.UID && slices.ContainsFunc(held.Victims, func(victim v1alpha2.Victim) bool {
 				return slices.ContainsFunc(ledger.PodsOf(claim), func(user corev1.ObjectReference) bool { return user.UID == victim.UID })
 			}) {
 				return true

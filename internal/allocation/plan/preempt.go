@@ -121,7 +121,7 @@ func (r *pass) startHold(pod *Pod, node int, victims []*Pod, devices []device) {
 	var grace time.Duration
 	for _, victim := range victims {
 		grace = max(grace, victim.grace)
-		held.Victims = append(held.Victims, v1alpha2.PodReference{Namespace: victim.Namespace, Name: victim.Name, UID: victim.UID})
+		held.Victims = append(held.Victims, v1alpha2.Victim{PodReference: v1alpha2.PodReference{Namespace: victim.Namespace, Name: victim.Name, UID: victim.UID}})
 	}
 	// The room may also be that of pods which were ending already.
 	for _, other := range n.pods {

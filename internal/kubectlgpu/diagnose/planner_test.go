@@ -77,7 +77,7 @@ func TestWhyExplainsThePlanner(t *testing.T) {
 	hold := func(pod string, left time.Duration) change {
 		return func(in *whyInput) {
 			in.States[0].Spec.Holds = map[string]v1alpha2.GpuHold{pod: {
-				Namespace: "secret", Name: pod, Victims: []v1alpha2.PodReference{{Name: "secret"}, {Name: "too"}}, Until: metav1.NewTime(in.Now.Add(left)),
+				Namespace: "secret", Name: pod, Victims: []v1alpha2.Victim{{PodReference: v1alpha2.PodReference{Name: "secret"}}, {}}, Until: metav1.NewTime(in.Now.Add(left)),
 			}}
 		}
 	}

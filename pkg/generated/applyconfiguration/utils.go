@@ -72,6 +72,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.PodReferenceApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("TaintedGpu"):
 		return &gpuv1alpha2.TaintedGpuApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("Victim"):
+		return &gpuv1alpha2.VictimApplyConfiguration{}
 
 	}
 	return nil

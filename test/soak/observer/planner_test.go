@@ -41,7 +41,7 @@ func (w *world) hold(winner string, victims ...string) {
 	w.Expect("urgent", Want{Priority: 1})
 	held := v1alpha2.GpuHold{Name: winner}
 	for _, victim := range victims {
-		held.Victims = append(held.Victims, v1alpha2.PodReference{Name: victim})
+		held.Victims = append(held.Victims, v1alpha2.Victim{PodReference: v1alpha2.PodReference{Name: victim}})
 	}
 	w.records.State.Spec.Holds = map[string]v1alpha2.GpuHold{winner: held}
 	w.lookAtState()

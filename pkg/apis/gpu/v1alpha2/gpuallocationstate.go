@@ -230,6 +230,9 @@ type GpuAllocationStateSpec struct {
 	// controller evicts them.
 	// +optional
 	OverusingPods map[string]OverusingPod `json:"overusingPods,omitempty"`
+	// IdlePods, by pod UID, is written by the node's plugin. It says since when each has left all its GPUs idle.
+	// +optional
+	IdlePods map[string]metav1.Time `json:"idlePods,omitempty"`
 	// RetiredOffers is written by the node's plugin. It names the offers that it is about to withdraw,
 	// each with the time at which it asked.
 	// +optional
@@ -237,8 +240,8 @@ type GpuAllocationStateSpec struct {
 	// UnclaimedOffers is the leading controller's answer: those of RetiredOffers that no claim names.
 	// +optional
 	UnclaimedOffers map[string]string `json:"unclaimedOffers,omitempty"`
-	// Holds is written by the leading controller. A key is the UID of the pod that may have the GPUs, or
-	// "not-" and the UID of the pod that may not.
+	// Holds is written by the leading controller, and by kubectl gpu compact. A key is the UID of the pod that may
+	// have the GPUs, "not-" and the UID of the pod that may not, or "vacate-" and the UID of a pod that is to leave them.
 	// +optional
 	Holds map[string]GpuHold `json:"holds,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.

@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// GpuHold keeps some of a node's GPUs for one pod while its victims end, or keeps a pod off those for which
-// its quota has no room.
+// GpuHold keeps some of a node's GPUs for one pod while its victims end, keeps a pod off those for which
+// its quota has no room, or keeps all pods off those that are being vacated.
 type GpuHold struct {
 	// Namespace and Name are those of the pod.
 	Namespace string `json:"namespace"`
@@ -18,7 +18,7 @@ type GpuHold struct {
 	// Victims are the pods that are evicted for it. Those that only free quota can be on other nodes.
 	// +listType=atomic
 	// +optional
-	Victims []PodReference `json:"victims,omitempty"`
+	Victims []Victim `json:"victims,omitempty"`
 	// Until is when the hold lapses, even if no controller runs.
 	Until metav1.Time `json:"until"`
 }
@@ -29,3 +29,26 @@ type PodReference struct {
 	Name      string    `json:"name"`
 	UID       types.UID `json:"uid"`
 }
+
+// Victim is a pod that is evicted for a hold.
+type Victim struct {
+	PodReference `json:",inline"`
+	// +optional
+	Reason VictimReason `json:"reason,omitempty"`
+}
+
+// VictimReason says why a pod has to give way. It is also the reason of the pod's Event.
+// +kubebuilder:validation:Enum=Preempted;Reclaimed;EvictedIdle;Moved
+type VictimReason string
+
+// The values of VictimReason.
+const (
+	// VictimPreempted has a lower priority.
+	VictimPreempted VictimReason = "Preempted"
+	// VictimReclaimed has borrowed room that a pod within its guarantee needs.
+	VictimReclaimed VictimReason = "Reclaimed"
+	// VictimIdle has been idle for as long as its quota allows.
+	VictimIdle VictimReason = "EvictedIdle"
+	// VictimMoved will be made again, and then has another place.
+	VictimMoved VictimReason = "Moved"
+)

@@ -514,8 +514,8 @@ spec:
               holds:
                 additionalProperties:
                   description: |-
-                    GpuHold keeps some of a node's GPUs for one pod while its victims end, or keeps a pod off those for which
-                    its quota has no room.
+                    GpuHold keeps some of a node's GPUs for one pod while its victims end, keeps a pod off those for which
+                    its quota has no room, or keeps all pods off those that are being vacated.
                   properties:
                     gpus:
                       description: GPUs has the UIDs of those whose offers the node's
@@ -538,11 +538,20 @@ spec:
                       description: Victims are the pods that are evicted for it. Those
                         that only free quota can be on other nodes.
                       items:
-                        description: PodReference names a pod.
+                        description: Victim is a pod that is evicted for a hold.
                         properties:
                           name:
                             type: string
                           namespace:
+                            type: string
+                          reason:
+                            description: VictimReason says why a pod has to give way.
+                              It is also the reason of the pod's Event.
+                            enum:
+                            - Preempted
+                            - Reclaimed
+                            - EvictedIdle
+                            - Moved
                             type: string
                           uid:
                             description: |-
@@ -563,8 +572,15 @@ spec:
                   - until
                   type: object
                 description: |-
-                  Holds is written by the leading controller. A key is the UID of the pod that may have the GPUs, or
-                  "not-" and the UID of the pod that may not.
+                  Holds is written by the leading controller, and by kubectl gpu compact. A key is the UID of the pod that may
+                  have the GPUs, "not-" and the UID of the pod that may not, or "vacate-" and the UID of a pod that is to leave them.
+                type: object
+              idlePods:
+                additionalProperties:
+                  format: date-time
+                  type: string
+                description: IdlePods, by pod UID, is written by the node's plugin.
+                  It says since when each has left all its GPUs idle.
                 type: object
               lostClaims:
                 additionalProperties:

@@ -39,6 +39,10 @@ spec:
     - jsonPath: .spec.hard.gpus
       name: Max-GPUs
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="GuaranteesFit")].status
+      name: Guarantees-Fit
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -46,7 +50,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: GpuQuota limits the GPU memory, millicores, VFs and GPUs of a
-          namespace's ResourceClaims.
+          namespace's ResourceClaims, and can guarantee it some.
         properties:
           apiVersion:
             description: |-
@@ -66,8 +70,47 @@ spec:
           metadata:
             type: object
           spec:
-            description: GpuQuotaSpec sets a namespace's limits.
+            description: GpuQuotaSpec sets a namespace's limits, and what it can count
+              on.
             properties:
+              guaranteed:
+                description: |-
+                  Guaranteed is what the namespace can take back from those that borrow. What it has beyond any of these
+                  amounts is borrowed.
+                properties:
+                  gpus:
+                    description: GPUs is a number of physical GPUs. Each counts once,
+                      however much or little of it is held.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  memory:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Memory is a quantity, as in 32Gi. A whole GPU counts
+                      as all that it has.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  millicores:
+                    description: Millicores is GPU time. A whole GPU counts as 1000.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  vfs:
+                    description: VFs is a number of virtual functions.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .memory
+                  message: must be an amount of memory, as in 32Gi
+                  rule: '!has(self.memory) || string(self.memory).matches(''^([0-9]{1,18}|[0-9.]{1,12}[kKM]i?|[0-9.]{1,6}[GT]i?|[0-9]{1,3}Pi?)$'')'
+                - fieldPath: .memory
+                  message: is in bytes, and this is less than 1Mi; write 4096Mi or
+                    4Gi, not 4096
+                  rule: '!has(self.memory) || !string(self.memory).matches(''^0*[1-9][0-9]{0,5}$'')'
               hard:
                 description: Hard is what the namespace's claims may have together.
                   What it leaves out has no limit.
@@ -105,9 +148,28 @@ spec:
                   message: is in bytes, and this is less than 1Mi; write 4096Mi or
                     4Gi, not 4096
                   rule: '!has(self.memory) || !string(self.memory).matches(''^0*[1-9][0-9]{0,5}$'')'
-            required:
-            - hard
+              idleAfter:
+                description: IdleAfter is how long a pod may leave its GPUs idle before
+                  it gives way to a pod that waits, as in 30m or 2h.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be 1m or more, in hours, minutes and seconds, as in
+                    30m or 48h
+                  rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?[hms]){1,3}$') &&
+                    duration(self) >= duration('1m')
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .guaranteed
+              message: must not be more than hard
+              rule: '!has(self.hard) || !has(self.guaranteed) || (!has(self.hard.millicores)
+                || self.guaranteed.?millicores.orValue(0) <= self.hard.millicores)
+                && (!has(self.hard.vfs) || self.guaranteed.?vfs.orValue(0) <= self.hard.vfs)
+                && (!has(self.hard.gpus) || self.guaranteed.?gpus.orValue(0) <= self.hard.gpus)'
+            - fieldPath: .guaranteed.memory
+              message: must not be more than hard
+              rule: '!self.?hard.memory.hasValue() || !self.?guaranteed.memory.hasValue()
+                || !quantity(string(self.guaranteed.memory)).isGreaterThan(quantity(string(self.hard.memory)))'
           status:
             description: GpuQuotaStatus is written by the leading controller. It is
               empty until that has counted the namespace.
@@ -215,11 +277,100 @@ spec:
                     minimum: 0
                     type: integer
                 type: object
+              borrowed:
+                description: Borrowed is how far Used is over the guarantee. It is
+                  absent while no namespace has one.
+                properties:
+                  gpus:
+                    description: GPUs is a number of physical GPUs. Each counts once,
+                      however much or little of it is held.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  memory:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Memory is a quantity, as in 32Gi. A whole GPU counts
+                      as all that it has.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  millicores:
+                    description: Millicores is GPU time. A whole GPU counts as 1000.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  vfs:
+                    description: VFs is a number of virtual functions.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                type: object
               claimsVersion:
                 description: |-
                   ClaimsVersion and StatesVersion are the resourceVersions of the claims and the GpuAllocationStates from
                   which that list was made. A controller that has seen less leaves the status alone.
                 type: string
+              conditions:
+                description: Conditions holds GuaranteesFit.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               statesVersion:
                 type: string
               used:

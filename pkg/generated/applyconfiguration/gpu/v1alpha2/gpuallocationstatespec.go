@@ -4,6 +4,7 @@ package v1alpha2
 
 import (
 	gpuv1alpha2 "github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // GpuAllocationStateSpecApplyConfiguration represents a declarative configuration of the GpuAllocationStateSpec type for use
@@ -26,13 +27,15 @@ type GpuAllocationStateSpecApplyConfiguration struct {
 	// OverusingPods, by pod UID, is written by the node's plugin if the admin has chosen eviction. The
 	// controller evicts them.
 	OverusingPods map[string]OverusingPodApplyConfiguration `json:"overusingPods,omitempty"`
+	// IdlePods, by pod UID, is written by the node's plugin. It says since when each has left all its GPUs idle.
+	IdlePods map[string]v1.Time `json:"idlePods,omitempty"`
 	// RetiredOffers is written by the node's plugin. It names the offers that it is about to withdraw,
 	// each with the time at which it asked.
 	RetiredOffers map[string]string `json:"retiredOffers,omitempty"`
 	// UnclaimedOffers is the leading controller's answer: those of RetiredOffers that no claim names.
 	UnclaimedOffers map[string]string `json:"unclaimedOffers,omitempty"`
-	// Holds is written by the leading controller. A key is the UID of the pod that may have the GPUs, or
-	// "not-" and the UID of the pod that may not.
+	// Holds is written by the leading controller, and by kubectl gpu compact. A key is the UID of the pod that may
+	// have the GPUs, "not-" and the UID of the pod that may not, or "vacate-" and the UID of a pod that is to leave them.
 	Holds map[string]GpuHoldApplyConfiguration `json:"holds,omitempty"`
 	// DeviceUses is written by the node's plugin. A device that it does not list is free.
 	DeviceUses []DeviceUseApplyConfiguration `json:"deviceUses,omitempty"`
@@ -142,6 +145,20 @@ func (b *GpuAllocationStateSpecApplyConfiguration) WithOverusingPods(entries map
 	}
 	for k, v := range entries {
 		b.OverusingPods[k] = v
+	}
+	return b
+}
+
+// WithIdlePods puts the entries into the IdlePods field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the IdlePods field,
+// overwriting an existing map entries in IdlePods field with the same key.
+func (b *GpuAllocationStateSpecApplyConfiguration) WithIdlePods(entries map[string]v1.Time) *GpuAllocationStateSpecApplyConfiguration {
+	if b.IdlePods == nil && len(entries) > 0 {
+		b.IdlePods = make(map[string]v1.Time, len(entries))
+	}
+	for k, v := range entries {
+		b.IdlePods[k] = v
 	}
 	return b
 }

@@ -9,8 +9,8 @@ import (
 // GpuHoldApplyConfiguration represents a declarative configuration of the GpuHold type for use
 // with apply.
 //
-// GpuHold keeps some of a node's GPUs for one pod while its victims end, or keeps a pod off those for which
-// its quota has no room.
+// GpuHold keeps some of a node's GPUs for one pod while its victims end, keeps a pod off those for which
+// its quota has no room, or keeps all pods off those that are being vacated.
 type GpuHoldApplyConfiguration struct {
 	// Namespace and Name are those of the pod.
 	Namespace *string `json:"namespace,omitempty"`
@@ -18,7 +18,7 @@ type GpuHoldApplyConfiguration struct {
 	// GPUs has the UIDs of those whose offers the node's plugin taints.
 	GPUs []string `json:"gpus,omitempty"`
 	// Victims are the pods that are evicted for it. Those that only free quota can be on other nodes.
-	Victims []PodReferenceApplyConfiguration `json:"victims,omitempty"`
+	Victims []VictimApplyConfiguration `json:"victims,omitempty"`
 	// Until is when the hold lapses, even if no controller runs.
 	Until *v1.Time `json:"until,omitempty"`
 }
@@ -58,7 +58,7 @@ func (b *GpuHoldApplyConfiguration) WithGPUs(values ...string) *GpuHoldApplyConf
 // WithVictims adds the given value to the Victims field in the declarative configuration
 // and returns the receiver, so that objects can be build by chaining "With" function invocations.
 // If called multiple times, values provided by each call will be appended to the Victims field.
-func (b *GpuHoldApplyConfiguration) WithVictims(values ...*PodReferenceApplyConfiguration) *GpuHoldApplyConfiguration {
+func (b *GpuHoldApplyConfiguration) WithVictims(values ...*VictimApplyConfiguration) *GpuHoldApplyConfiguration {
 	for i := range values {
 		if values[i] == nil {
 			panic("nil value passed to WithVictims")

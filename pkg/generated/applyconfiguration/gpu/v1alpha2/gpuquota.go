@@ -11,7 +11,7 @@ import (
 // GpuQuotaApplyConfiguration represents a declarative configuration of the GpuQuota type for use
 // with apply.
 //
-// GpuQuota limits the GPU memory, millicores, VFs and GPUs of a namespace's ResourceClaims.
+// GpuQuota limits the GPU memory, millicores, VFs and GPUs of a namespace's ResourceClaims, and can guarantee it some.
 type GpuQuotaApplyConfiguration struct {
 	v1.TypeMetaApplyConfiguration    `json:""`
 	*v1.ObjectMetaApplyConfiguration `json:"metadata,omitempty"`

@@ -2,13 +2,22 @@
 
 package v1alpha2
 
+import (
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
 // GpuQuotaSpecApplyConfiguration represents a declarative configuration of the GpuQuotaSpec type for use
 // with apply.
 //
-// GpuQuotaSpec sets a namespace's limits.
+// GpuQuotaSpec sets a namespace's limits, and what it can count on.
 type GpuQuotaSpecApplyConfiguration struct {
 	// Hard is what the namespace's claims may have together. What it leaves out has no limit.
 	Hard *GpuAmountsApplyConfiguration `json:"hard,omitempty"`
+	// Guaranteed is what the namespace can take back from those that borrow. What it has beyond any of these
+	// amounts is borrowed.
+	Guaranteed *GpuAmountsApplyConfiguration `json:"guaranteed,omitempty"`
+	// IdleAfter is how long a pod may leave its GPUs idle before it gives way to a pod that waits, as in 30m or 2h.
+	IdleAfter *v1.Duration `json:"idleAfter,omitempty"`
 }
 
 // GpuQuotaSpecApplyConfiguration constructs a declarative configuration of the GpuQuotaSpec type for use with
@@ -22,5 +31,21 @@ func GpuQuotaSpec() *GpuQuotaSpecApplyConfiguration {
 // If called multiple times, the Hard field is set to the value of the last call.
 func (b *GpuQuotaSpecApplyConfiguration) WithHard(value *GpuAmountsApplyConfiguration) *GpuQuotaSpecApplyConfiguration {
 	b.Hard = value
+	return b
+}
+
+// WithGuaranteed sets the Guaranteed field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Guaranteed field is set to the value of the last call.
+func (b *GpuQuotaSpecApplyConfiguration) WithGuaranteed(value *GpuAmountsApplyConfiguration) *GpuQuotaSpecApplyConfiguration {
+	b.Guaranteed = value
+	return b
+}
+
+// WithIdleAfter sets the IdleAfter field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the IdleAfter field is set to the value of the last call.
+func (b *GpuQuotaSpecApplyConfiguration) WithIdleAfter(value v1.Duration) *GpuQuotaSpecApplyConfiguration {
+	b.IdleAfter = &value
 	return b
 }

@@ -4,6 +4,7 @@ package v1alpha2
 
 import (
 	types "k8s.io/apimachinery/pkg/types"
+	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
 
 // GpuQuotaStatusApplyConfiguration represents a declarative configuration of the GpuQuotaStatus type for use
@@ -15,6 +16,10 @@ type GpuQuotaStatusApplyConfiguration struct {
 	Used *GpuAmountsApplyConfiguration `json:"used,omitempty"`
 	// Allocated is what claims have, from their allocation until their node has unprepared them.
 	Allocated *GpuAmountsApplyConfiguration `json:"allocated,omitempty"`
+	// Borrowed is how far Used is over the guarantee. It is absent while no namespace has one.
+	Borrowed *GpuAmountsApplyConfiguration `json:"borrowed,omitempty"`
+	// Conditions holds GuaranteesFit.
+	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 	// AdmittedPods has the UIDs of the pods whose claims the scheduler may now allocate.
 	AdmittedPods []types.UID `json:"admittedPods,omitempty"`
 	// AdmittedAllocations names those that fit as the scheduler made them, until they are reserved. No other is.
@@ -46,6 +51,27 @@ func (b *GpuQuotaStatusApplyConfiguration) WithUsed(value *GpuAmountsApplyConfig
 // If called multiple times, the Allocated field is set to the value of the last call.
 func (b *GpuQuotaStatusApplyConfiguration) WithAllocated(value *GpuAmountsApplyConfiguration) *GpuQuotaStatusApplyConfiguration {
 	b.Allocated = value
+	return b
+}
+
+// WithBorrowed sets the Borrowed field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Borrowed field is set to the value of the last call.
+func (b *GpuQuotaStatusApplyConfiguration) WithBorrowed(value *GpuAmountsApplyConfiguration) *GpuQuotaStatusApplyConfiguration {
+	b.Borrowed = value
+	return b
+}
+
+// WithConditions adds the given value to the Conditions field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Conditions field.
+func (b *GpuQuotaStatusApplyConfiguration) WithConditions(values ...*v1.ConditionApplyConfiguration) *GpuQuotaStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithConditions")
+		}
+		b.Conditions = append(b.Conditions, *values[i])
+	}
 	return b
 }
 
