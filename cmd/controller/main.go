@@ -57,5 +57,6 @@ func newCommand() *cobra.Command {
 	config.Alerts.AddTo(flags)
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long other replicas wait for a leader that has gone silent")
 	flags.DurationVar(&config.StrandedAfter, "stranded-after", 15*time.Second, "how long a GPU may stay held with no allocation before it is tainted")
+	flags.BoolVar(&config.Compacts, "compact", false, "move pods that have another place, so that a waiting pod can start")
 	return command
 }

@@ -53,7 +53,9 @@ type Config struct {
 	LeaseDuration time.Duration
 	// StrandedAfter is how long a GPU may stay held with no allocation before it is tainted.
 	StrandedAfter time.Duration
-	Alerts        alerts.Options
+	// Compacts lets the planner move pods for one that waits.
+	Compacts bool
+	Alerts   alerts.Options
 }
 
 // Controller is one replica. All replicas keep their caches warm and serve the alert webhook; the leader does the rest.
@@ -178,7 +180,7 @@ func (c *Controller) setup(ctx context.Context) (_ []factory, webhooks []func(co
 		}).Setup(set),
 		(&planner.Reconciler{
 			Clients: clients, Clock: config.Clock, Events: events, Evictor: evictor, Catalog: offers, Metrics: planner.NewMetrics(c.registry), Namespace: config.Namespace,
-			Pods: live.Core().V1().Pods().Informer(), Nodes: core.Nodes(), VolumeClaims: core.PersistentVolumeClaims(), Volumes: core.PersistentVolumes(),
+			Compacts: config.Compacts, Pods: live.Core().V1().Pods().Informer(), Nodes: core.Nodes(), VolumeClaims: core.PersistentVolumeClaims(), Volumes: core.PersistentVolumes(),
 			Budgets: builtin.Policy().V1().PodDisruptionBudgets(), Classes: classes, Claims: claims, States: states, Quotas: gpus.GpuQuotas(),
 		}).Setup(set),
 	)

@@ -54,6 +54,12 @@ const (
 	HeldForNobody   = "nobody"
 )
 
+// VacancyPrefix starts the key of a hold that keeps all new pods off its GPUs while those on them are moved.
+const VacancyPrefix = "vacate-"
+
+// MovableAnnotation is "false" on a pod that compaction must not move, and "true" on one that it may, whatever its controller.
+const MovableAnnotation = Driver + "/movable"
+
 // ModesAnnotation lists the modes that a DeviceClass admits, separated by commas.
 const ModesAnnotation = v1alpha2.GroupName + "/modes"
 

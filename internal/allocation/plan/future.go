@@ -2,7 +2,6 @@ package plan
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -22,6 +21,8 @@ const overdueAfter = time.Minute
 // sought there, so that nobody is evicted for room that is coming anyway.
 type future struct {
 	world
+	// kept is what each namespace will still hold, with nothing that is only promised. It is empty unless there are guarantees.
+	kept map[string]*quota.Account
 	// budgets is by namespace.
 	budgets map[string][]*budget
 	// searches has the best eviction on each node, for as long as no budget or quota changes.
@@ -40,10 +41,17 @@ func (r *pass) foresee(ctx context.Context) *future {
 	if r.later != nil {
 		return r.later
 	}
-	f := &future{world: world{slices.Clone(r.now.nodes), map[string]*quota.Account{}}, budgets: budgetsOf(r.Budgets), searches: map[searchKey]*eviction{}}
+	f := &future{
+		world: world{slices.Clone(r.now.nodes), map[string]*quota.Account{}}, kept: map[string]*quota.Account{}, budgets: budgetsOf(r.Budgets), searches: map[searchKey]*eviction{},
+	}
 	for namespace, account := range r.now.accounts {
 		f.accounts[namespace] = account.Clone()
-		f.accounts[namespace].Add(r.lines[namespace].ahead...)
+		if l := r.lines[namespace]; l != nil {
+			f.accounts[namespace].Add(l.ahead...)
+		}
+		if r.fleet != nil {
+			f.kept[namespace] = account.Clone()
+		}
 	}
 	staying := sets.New[types.UID]()
 	for _, pod := range r.Waiting {
@@ -56,11 +64,11 @@ func (r *pass) foresee(ctx context.Context) *future {
 			}
 		}
 	}
-	holds := slices.SortedFunc(maps.Values(r.holds), func(a, b *hold) int { return inLine(a.pod, b.pod) })
+	holds := r.allHolds()
 	for _, held := range holds {
 		// Each eviction alone might pass, and the last would then be refused.
-		if held.overBudget = !f.withinBudgets(held.toEvict()); !held.overBudget {
-			f.spendBudgets(held.toEvict())
+		if held.overBudget = !f.withinBudgets(podsOf(held.toEvict())); !held.overBudget {
+			f.spendBudgets(podsOf(held.toEvict()))
 		}
 		for _, victim := range held.victims {
 			staying.Delete(victim.UID)
@@ -72,7 +80,7 @@ func (r *pass) foresee(ctx context.Context) *future {
 		}
 	}
 	r.later = f
-	for _, held := range holds {
+	for _, held := range holds[:len(r.holds)] {
 		r.foreseeHold(ctx, held)
 	}
 	return f
@@ -100,21 +108,15 @@ func (r *pass) foreseeHold(ctx context.Context, held *hold) {
 	ctx, cancel := withSearchLimit(ctx)
 	defer cancel()
 	devices := r.surely(ctx, n.hardware, r.demandOf(ctx, w.shape, w.key), onlyHeld)
-	if line := r.lines[held.Namespace]; devices != nil && (line == nil || r.later.accounts[held.Namespace].Fits(line.quotas, chargesOf(devices))) {
+	line := r.lines[held.Namespace]
+	if devices != nil && (line == nil || r.later.accounts[held.Namespace].Fits(line.quotas, chargesOf(devices))) && r.stillGiveWay(ctx, held, w, devices) {
 		held.devices = devices
 		r.later.add(held.node, held.pod, w.holdingsOf(devices))
 	}
 }
 
-// end takes some pods off a node.
 func (f *future) end(node int, ends func(types.UID) bool) {
-	var freed []holding
-	f.nodes[node], freed = f.nodes[node].without(ends)
-	for _, held := range freed {
-		if account := f.accounts[held.namespace]; account != nil {
-			account.Remove(chargesOf(held.devices)...)
-		}
-	}
+	removeFrom(f.kept, f.world.end(node, ends))
 }
 
 func budgetsOf(objects []*policyv1.PodDisruptionBudget) map[string][]*budget {

@@ -34,6 +34,8 @@ type hardware struct {
 	monitors []types.UID
 	// canHold is true if the node's plugin can taint a GPU for a pod.
 	notReady, canHold, balanced bool
+	// healthy is nil until it is asked for.
+	healthy *quota.Amounts
 }
 
 type offer struct {
@@ -155,4 +157,13 @@ func (h *hardware) gpusOf(devices []device) (uids []string) {
 	}
 	slices.Sort(uids)
 	return slices.Compact(uids)
+}
+
+func (h *hardware) indexesOf(uids []string) (gpus []int) {
+	for gpu, uid := range h.gpus {
+		if slices.Contains(uids, uid) {
+			gpus = append(gpus, gpu)
+		}
+	}
+	return gpus
 }

@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -29,11 +32,13 @@ const (
 // the same victims.
 type hold struct {
 	v1alpha2.GpuHold
+	key types.UID
+	// pod is nil if the GPUs are only being vacated.
 	pod *Pod
 	// node is an index of the nodes.
 	node int
 	// victims are those that are not gone yet.
-	victims []*Pod
+	victims []Victim
 	// devices is what the pod will get, or nil if it no longer would. These are set with the future.
 	devices    []device
 	overBudget bool
@@ -41,76 +46,109 @@ type hold struct {
 
 // findHolds releases those that have served, or cannot.
 func (r *pass) findHolds() {
-	r.holds = map[types.UID]*hold{}
+	r.holds, r.vacating = map[types.UID]*hold{}, map[int][]string{}
 	for i, n := range r.now.nodes {
 		if !n.hasHolds {
 			continue
 		}
 		var taken []string
 		for _, key := range slices.Sorted(maps.Keys(n.state.Spec.Holds)) {
-			uid, held := types.UID(key), &hold{GpuHold: n.state.Spec.Holds[key], node: i}
+			uid, held := types.UID(key), &hold{GpuHold: n.state.Spec.Holds[key], key: types.UID(key), node: i}
 			if r.noteExclusion(i, key, held.GpuHold) {
 				continue
 			}
 			held.pod = r.podOf(held.Namespace, held.Name, uid)
 			for _, victim := range held.Victims {
 				if pod := r.podOf(victim.Namespace, victim.Name, victim.UID); pod != nil {
-					held.victims = append(held.victims, pod)
+					held.victims = append(held.victims, Victim{pod, cmp.Or(victim.Reason, v1alpha2.VictimPreempted)})
 				}
 			}
 			lapsed := !r.Now.Before(held.Until.Time)
 			if lapsed && len(held.victims) == 0 && held.pod != nil {
 				r.pause(held.pod, longPause)
 			}
-			// Only two leaders at once make a second hold for a pod or a GPU.
+			// Only two writers at once make a second hold for a pod or a GPU.
 			isSecond := r.holds[uid] != nil || slices.ContainsFunc(held.GPUs, func(gpu string) bool { return slices.Contains(taken, gpu) })
-			if lapsed || isSecond || held.pod == nil || held.pod.Node != "" || held.pod.DeletionTimestamp != nil ||
-				slices.ContainsFunc(held.toEvict(), func(pod *Pod) bool { return !r.spared[pod.UID].IsZero() }) {
+			isVacancy := strings.HasPrefix(key, names.VacancyPrefix)
+			if lapsed || isSecond || !isVacancy && (held.pod == nil || held.pod.Node != "" || held.pod.DeletionTimestamp != nil) ||
+				slices.ContainsFunc(held.toEvict(), func(v Victim) bool { return !r.spared[v.UID].IsZero() }) {
 				r.result.Holds, r.released = append(r.result.Holds, HoldChange{Node: n.name, Pod: uid}), append(r.released, uid)
 				continue
 			}
-			r.holds[uid], taken = held, append(taken, held.GPUs...)
+			if taken = append(taken, held.GPUs...); isVacancy {
+				r.vacancies, r.vacating[i] = append(r.vacancies, held), append(r.vacating[i], held.GPUs...)
+			} else {
+				r.holds[uid] = held
+			}
 			r.againAt(held.Until.Time)
 		}
 	}
+}
+
+// allHolds has those of pods by their turn, and then the vacancies.
+func (r *pass) allHolds() []*hold {
+	return append(slices.SortedFunc(maps.Values(r.holds), func(a, b *hold) int { return inLine(a.pod, b.pod) }), r.vacancies...)
 }
 
 func (r *pass) losesNomination(pod *Pod) bool {
 	return slices.Contains(r.released, pod.UID) || r.withdrawn[pod.UID] != ""
 }
 
-func (h *hold) toEvict() []*Pod {
-	return slices.DeleteFunc(slices.Clone(h.victims), func(pod *Pod) bool { return pod.DeletionTimestamp != nil })
+func (h *hold) toEvict() []Victim {
+	return slices.DeleteFunc(slices.Clone(h.victims), func(v Victim) bool { return v.DeletionTimestamp != nil })
+}
+
+func (h *hold) hasBegun() bool { return len(h.toEvict()) < len(h.Victims) }
+
+func podsOf(victims []Victim) (pods []*Pod) {
+	for _, v := range victims {
+		pods = append(pods, v.Pod)
+	}
+	return pods
 }
 
 // besideHolds returns a node as a pod finds it, without what is held there for others.
 func (r *pass) besideHolds(index int, pod *Pod) *node {
 	n := r.now.nodes[index]
+	if gpus := r.vacating[index]; len(gpus) > 0 {
+		n = n.withBlocked(gpus)
+	}
 	for _, held := range r.holds {
 		if held.node != index || held.pod.UID == pod.UID {
 			continue
 		}
-		beside := *n
-		beside.load, beside.options = n.clone(), nil
-		if r.plans[held.pod.UID] == nil {
-			beside.free = beside.free.plus(-1, held.pod.requests)
+		if n = n.withBlocked(held.GPUs); r.plans[held.pod.UID] == nil {
+			n.free = n.free.plus(-1, held.pod.requests)
 		}
-		for gpu, uid := range n.gpus {
-			beside.uses[gpu].blocked = beside.uses[gpu].blocked || slices.Contains(held.GPUs, uid)
-		}
-		n = &beside
 	}
 	return n
 }
 
-// isHeld reports whether one of some devices is on a GPU that is held.
-func (r *pass) isHeld(index int, devices []device) bool {
+// withBlocked returns a copy on which no pod gets some GPUs.
+func (n *node) withBlocked(gpus []string) *node {
+	beside := *n
+	beside.load, beside.options = n.clone(), nil
+	for gpu, uid := range n.gpus {
+		beside.uses[gpu].blocked = beside.uses[gpu].blocked || slices.Contains(gpus, uid)
+	}
+	return &beside
+}
+
+// heldGPUs returns those of a node that are held for any pod, or being vacated.
+func (r *pass) heldGPUs(index int) []string {
+	gpus := slices.Clone(r.vacating[index])
 	for _, held := range r.holds {
-		if held.node == index && slices.ContainsFunc(r.now.nodes[index].gpusOf(devices), func(uid string) bool { return slices.Contains(held.GPUs, uid) }) {
-			return true
+		if held.node == index {
+			gpus = append(gpus, held.GPUs...)
 		}
 	}
-	return false
+	return gpus
+}
+
+// isHeld reports whether one of some devices is on a GPU that is held.
+func (r *pass) isHeld(index int, devices []device) bool {
+	held := r.heldGPUs(index)
+	return len(held) > 0 && slices.ContainsFunc(r.now.nodes[index].gpusOf(devices), func(uid string) bool { return slices.Contains(held, uid) })
 }
 
 // followHold takes the next step of a preemption.
@@ -136,7 +174,7 @@ func (r *pass) followHold(ctx context.Context, held *hold, w *want, decision *De
 		r.foresee(ctx)
 		if held.devices == nil || len(held.GPUs) == 0 || !r.keepsItsQuota(held) {
 			r.result.Holds, decision.Withdraw = append(r.result.Holds, change), true
-			if len(held.toEvict()) < len(held.Victims) {
+			if held.hasBegun() {
 				r.pause(held.pod, shortPause)
 			}
 			return
@@ -146,9 +184,13 @@ func (r *pass) followHold(ctx context.Context, held *hold, w *want, decision *De
 		if line := r.lines[held.Namespace]; line != nil {
 			line.promised.Add(chargesOf(held.devices)...)
 		}
-		if victims := held.toEvict(); len(victims) > 0 && held.isPublished(n) {
-			r.result.Evictions = append(r.result.Evictions, Eviction{For: held.pod, Node: n.name, Victims: victims, Begun: len(victims) < len(held.Victims)})
-		}
+		r.evictFor(held)
+	}
+}
+
+func (r *pass) evictFor(held *hold) {
+	if n, victims := r.now.nodes[held.node], held.toEvict(); len(victims) > 0 && held.isPublished(n) {
+		r.result.Evictions = append(r.result.Evictions, Eviction{For: held.pod, Node: n.name, Victims: victims, Begun: held.hasBegun()})
 	}
 }
 
@@ -191,7 +233,7 @@ func (r *pass) keepsItsQuota(held *hold) bool {
 
 // isPublished reports whether the node's offers have the hold's taint. Until then another pod could take the room.
 func (h *hold) isPublished(n *node) bool {
-	return n.state.Spec.Holds[string(h.pod.UID)].Name != "" && !slices.ContainsFunc(n.offers, func(o offer) bool {
-		return o.gpu >= 0 && slices.Contains(h.GPUs, o.kind.gpu) && o.heldFor != h.pod.UID
+	return n.state.Spec.Holds[string(h.key)].Name != "" && !slices.ContainsFunc(n.offers, func(o offer) bool {
+		return o.gpu >= 0 && slices.Contains(h.GPUs, o.kind.gpu) && o.heldFor != h.key
 	})
 }

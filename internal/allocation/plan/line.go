@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
@@ -14,7 +15,8 @@ const conditionRoom = quota.ConditionRoom
 
 // line is a namespace's quotas, whose room goes to its pods in turn.
 type line struct {
-	quotas []*v1alpha2.GpuQuota
+	quotas    []*v1alpha2.GpuQuota
+	guarantee quota.Guarantee
 	// allocated has its claims, used also the plans, and promised also the pods that wait for their turn.
 	allocated, used, promised *quota.Account
 	// ahead has what is promised to pods that wait, and for which no room is being made.
@@ -43,11 +45,15 @@ func (r *pass) openLines() {
 	if len(r.lines) == 0 {
 		return
 	}
+	r.findGuarantees()
 	for _, n := range r.now.nodes {
 		for i := range n.holdings {
-			if held := &n.holdings[i]; r.lines[held.namespace] != nil {
-				r.now.accounts[held.namespace].Add(chargesOf(held.devices)...)
-				r.lines[held.namespace].count(n.name, held)
+			held := &n.holdings[i]
+			if account := r.accountOf(held.namespace); account != nil {
+				account.Add(chargesOf(held.devices)...)
+			}
+			if l := r.lines[held.namespace]; l != nil {
+				l.count(n.name, held)
 			}
 		}
 	}
@@ -168,11 +174,18 @@ func (r *pass) closeLines() {
 		}
 	}
 	r.result.Quotas = map[string]v1alpha2.GpuQuotaStatus{}
+	fit := r.guaranteesFit()
 	for namespace, l := range r.lines {
 		slices.Sort(pods[namespace])
 		slices.Sort(l.admitted)
-		r.result.Quotas[namespace] = v1alpha2.GpuQuotaStatus{
-			Used: r.now.accounts[namespace].Total().Stored(), Allocated: l.allocated.Total().Stored(), AdmittedPods: pods[namespace], AdmittedAllocations: l.admitted,
+		used := r.now.accounts[namespace].Total()
+		status := v1alpha2.GpuQuotaStatus{Used: used.Stored(), Allocated: l.allocated.Total().Stored(), AdmittedPods: pods[namespace], AdmittedAllocations: l.admitted}
+		if r.fleet != nil {
+			status.Borrowed = l.guarantee.Borrowed(used).Stored()
 		}
+		if l.guarantee.Exists() {
+			status.Conditions = []metav1.Condition{fit}
+		}
+		r.result.Quotas[namespace] = status
 	}
 }

@@ -80,6 +80,16 @@ func (l load) isIdle() bool {
 	return !slices.ContainsFunc(l.uses, func(u use) bool { return u.allocations > 0 })
 }
 
+// opens counts the idle GPUs that some devices would be on.
+func (n *node) opens(devices []device) (count int) {
+	for gpu, u := range n.uses {
+		if u.allocations == 0 && slices.ContainsFunc(devices, func(d device) bool { return n.offers[d.offer].gpu == gpu }) {
+			count++
+		}
+	}
+	return count
+}
+
 // blocking returns the load with some more GPUs blocked.
 func (l load) blocking(gpus []int) load {
 	l = l.clone()

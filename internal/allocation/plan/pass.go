@@ -9,8 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 const (
@@ -31,6 +33,13 @@ type pass struct {
 	later *future
 	lines map[string]*line
 	holds map[types.UID]*hold
+	// vacancies are the holds that have no pod, and vacating has their GPUs by the index of the node.
+	vacancies []*hold
+	vacating  map[int][]string
+	// fleet is what the healthy GPUs have. It is nil unless a namespace has a guarantee.
+	fleet *quota.Amounts
+	// idle has the pods that have to give way for being idle.
+	idle sets.Set[types.UID]
 	// awaited has the GPUs for which pods wait until an exclusion ends. No pod behind them starts another there.
 	awaited    []quota.GPU
 	exclusions []*exclusion
@@ -39,6 +48,8 @@ type pass struct {
 	// lowest is the lowest priority of the pods that have a device.
 	lowest       int32
 	hasRepellers bool
+	// anyPriority is true if an admin has asked for moves, so that pods are moved for one of lower priority too.
+	anyPriority bool
 	// fences has the nodes of the holds met so far that have to be opened for their pods.
 	fences []*node
 	// released has the pods whose holds have ended before their turn.
@@ -57,23 +68,10 @@ type likeness struct {
 	gated   bool
 }
 
-// Plan decides on the waiting pods, by priority and then by age. Once ctx has ended it leaves the rest for the next call.
+// Plan decides on the waiting pods in turn. Once ctx has ended it leaves the rest for the next call.
 func (p *Planner) Plan(ctx context.Context, snapshot Snapshot) Result {
-	if !p.started {
-		p.started = true
-		p.learnFromNodes()
-	}
-	r := &pass{Planner: p, Snapshot: snapshot, now: &world{nodes: slices.Clone(p.nodes)}, plannedClaims: map[types.UID]string{}, lowest: math.MaxInt32, stuck: map[likeness]Decision{}}
-	r.forgetPast()
-	r.followPlans(ctx)
-	r.findHolds()
-	r.openLines()
-	for _, n := range r.now.nodes {
-		r.lowest, r.hasRepellers = min(r.lowest, n.lowest), r.hasRepellers || len(n.repellers) > 0
-	}
-	waiting := slices.DeleteFunc(slices.Clone(r.Waiting), func(pod *Pod) bool { return !r.concerns(pod) })
-	slices.SortFunc(waiting, inLine)
-	for _, pod := range waiting {
+	r := p.newPass(ctx, snapshot)
+	for pod := range r.inTurn(ctx, r.concerns) {
 		if r.placed < batchSize && ctx.Err() == nil || r.plans[pod.UID] != nil {
 			r.decide(ctx, pod)
 			continue
@@ -83,9 +81,29 @@ func (p *Planner) Plan(ctx context.Context, snapshot Snapshot) Result {
 			r.liftIfOverdue(pod)
 		}
 	}
+	r.followVacancies(ctx)
 	r.closeExclusions()
 	r.closeLines()
 	return r.result
+}
+
+// newPass takes stock of what is under way.
+func (p *Planner) newPass(ctx context.Context, snapshot Snapshot) *pass {
+	if !p.started {
+		p.started = true
+		p.learnFromNodes()
+	}
+	r := &pass{Planner: p, Snapshot: snapshot, now: &world{nodes: slices.Clone(p.nodes)}, plannedClaims: map[types.UID]string{}, lowest: math.MaxInt32, stuck: map[likeness]Decision{}}
+	r.forgetPast()
+	r.followPlans(ctx)
+	r.findHolds()
+	r.findReplacements()
+	r.openLines()
+	r.findIdlePods()
+	for _, n := range r.now.nodes {
+		r.lowest, r.hasRepellers = min(r.lowest, n.lowest), r.hasRepellers || len(n.repellers) > 0
+	}
+	return r
 }
 
 // liftIfOverdue is for a pod that cannot be planned yet.
@@ -101,7 +119,7 @@ func (r *pass) liftIfOverdue(pod *Pod) {
 
 // concerns is false for a pod that the scheduler has, and for which there is nothing to admit or to evict.
 func (r *pass) concerns(pod *Pod) bool {
-	return !pod.awaitsOthers() && (pod.IsGated() || r.lines[pod.Namespace] != nil || pod.Priority > r.lowest || r.holds[pod.UID] != nil ||
+	return !pod.awaitsOthers() && (pod.IsGated() || r.lines[pod.Namespace] != nil || r.mayHaveVictims(pod) || r.holds[pod.UID] != nil ||
 		r.losesNomination(pod) || pod.Condition(conditionRoom).Status == corev1.ConditionFalse)
 }
 
@@ -123,7 +141,7 @@ func (r *pass) decide(ctx context.Context, pod *Pod) {
 		decision = r.decideAnew(ctx, w, d, wish)
 		decision.KeepGate = decision.KeepGate || r.plans[pod.UID] == nil && r.isFenced(wish)
 	}
-	decision.Withdraw = r.losesNomination(pod)
+	decision.Withdraw, decision.ReplacesIdle = r.losesNomination(pod), r.replacesIdle(pod)
 	if held := r.holds[pod.UID]; held != nil {
 		r.followHold(ctx, held, w, &decision)
 	}
@@ -147,7 +165,7 @@ func (r *pass) decideAnew(ctx context.Context, w *want, d *demand, wish *wishes)
 	pod := w.pod
 	like := likeness{d, pod.Namespace, w.constraints, pod.Priority, pod.Condition(corev1.PodScheduled).Reason, pod.IsGated()}
 	isUsual := len(wish.near)+len(wish.avoided) == 0 && r.holds[pod.UID] == nil && !r.disputed[pod.UID] && r.paused[pod.UID].IsZero() &&
-		pod.Unscheduled.Status.NominatedNodeName == ""
+		pod.Unscheduled.Status.NominatedNodeName == "" && !wish.moved && !r.replacesIdle(pod)
 	if decision, known := r.stuck[like]; known && isUsual {
 		decision.Pod = pod
 		return decision
@@ -216,6 +234,7 @@ func (r *pass) forgetPast() {
 	maps.DeleteFunc(r.withdrawn, func(uid types.UID, node string) bool {
 		return waiting[uid] == nil || waiting[uid].Unscheduled.Status.NominatedNodeName != node
 	})
+	maps.DeleteFunc(r.replaces, func(uid types.UID, _ v1alpha2.VictimReason) bool { return waiting[uid] == nil })
 	for _, deadlines := range []map[types.UID]time.Time{r.paused, r.spared} {
 		maps.DeleteFunc(deadlines, func(_ types.UID, until time.Time) bool { return !r.Now.Before(until) })
 		for _, until := range deadlines {

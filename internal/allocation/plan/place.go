@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 )
 
@@ -33,7 +35,9 @@ type candidate struct {
 
 // The drawbacks of a node, from the least. Each outweighs those before it, and any cost.
 const (
-	hasAllReplicas = 1 << iota
+	opensGPU = 1 << iota
+	opensNode
+	hasAllReplicas
 	disliked
 	notEstimated
 	notReady
@@ -49,7 +53,8 @@ func (r *pass) choose(ctx context.Context, d *demand, wish *wishes) choice {
 	rate := func(c *candidate) {
 		c.drawbacks = line.drawbacksOf(c.devices) |
 			flag(hasAllReplicas, c.node.hardware == home) | flag(disliked, wish.dislikes(c.node)) | flag(notEstimated, c.devices == nil) |
-			flag(notReady, c.node.notReady) | flag(notItsHold, own != nil && own.node != c.index)
+			flag(notReady, c.node.notReady) | flag(notItsHold, own != nil && own.node != c.index) |
+			flag(opensGPU, wish.moved && c.node.opens(c.devices) > 0) | flag(opensNode, wish.moved && c.node.isIdle())
 	}
 	candidates := make([]candidate, 0, len(r.now.nodes))
 	for i := range r.now.nodes {
@@ -62,6 +67,12 @@ func (r *pass) choose(ctx context.Context, d *demand, wish *wishes) choice {
 		}
 	}
 	priceScarcity(candidates)
+	if wish.moved {
+		// The fullest node, so that the others can be emptied.
+		for i, c := range candidates {
+			candidates[i].scarcity = -float64(len(c.node.holdings))
+		}
+	}
 	narrowed := slices.ContainsFunc(candidates, func(c candidate) bool { return c.drawbacks >= overQuota })
 	for len(candidates) > 0 {
 		best := &candidates[0]
@@ -141,7 +152,7 @@ func (r *pass) place(w *want, wish *wishes, c choice) string {
 	return planned.nominated
 }
 
-// world is the nodes, and what the namespaces with a quota hold on them.
+// world is the nodes, and what namespaces hold on them: those with a quota, or all once any has a guarantee.
 type world struct {
 	nodes    []*node
 	accounts map[string]*quota.Account
@@ -152,6 +163,21 @@ func (w *world) add(node int, pod *Pod, holdings []holding) {
 	for _, held := range holdings {
 		if account := w.accounts[held.namespace]; account != nil {
 			account.Add(chargesOf(held.devices)...)
+		}
+	}
+}
+
+// end takes some pods off a node, and returns what that frees.
+func (w *world) end(node int, ends func(types.UID) bool) (freed []holding) {
+	w.nodes[node], freed = w.nodes[node].without(ends)
+	removeFrom(w.accounts, freed)
+	return freed
+}
+
+func removeFrom(accounts map[string]*quota.Account, holdings []holding) {
+	for _, held := range holdings {
+		if account := accounts[held.namespace]; account != nil {
+			account.Remove(chargesOf(held.devices)...)
 		}
 	}
 }

@@ -39,6 +39,8 @@ type Snapshot struct {
 	Claim func(namespace, name string) *resourceapi.ResourceClaim
 	// Volume returns the nodes that can have a PersistentVolumeClaim, or nil for all, if that is known.
 	Volume func(namespace, name string) (nodes *corev1.NodeSelector, known bool)
+	// Compacts is true if pods may be moved for one that waits.
+	Compacts bool
 }
 
 // Result says how things should be. Most of it is as they are already.
@@ -49,6 +51,8 @@ type Result struct {
 	Quotas    map[string]v1alpha2.GpuQuotaStatus
 	Holds     []HoldChange
 	Evictions []Eviction
+	// Idle has the pods that have been idle for as long as their quota allows.
+	Idle []IdlePod
 	// Again is when to plan again even if nothing changes, or the zero value.
 	Again time.Time
 }
@@ -64,6 +68,8 @@ type Decision struct {
 	KeepGate bool
 	// OverQuota says why the pod is not admitted.
 	OverQuota string
+	// ReplacesIdle is true if it replaces a pod that was evicted for being idle.
+	ReplacesIdle bool
 }
 
 // HoldChange sets a hold, or with nil releases it.
@@ -76,11 +82,18 @@ type HoldChange struct {
 
 // Eviction is the victims of a hold that has taken effect.
 type Eviction struct {
+	// For is nil if GPUs are only being vacated.
 	For     *Pod
 	Node    string
-	Victims []*Pod
+	Victims []Victim
 	// Begun is true if some others have been evicted already.
 	Begun bool
+}
+
+// Victim is a pod that has to give way.
+type Victim struct {
+	*Pod
+	Reason v1alpha2.VictimReason
 }
 
 // Planner remembers the nodes, so that only those which change are read again, and the plans that are under
@@ -108,6 +121,9 @@ type Planner struct {
 	withdrawn map[types.UID]string
 	// paused has until when a pod does not preempt, and spared until when it is no victim.
 	paused, spared map[types.UID]time.Time
+	// departures has the victims whose replacements are planned in their own way, and replaces has those.
+	departures map[types.UID]*departure
+	replaces   map[types.UID]v1alpha2.VictimReason
 }
 
 // New returns a planner for an empty cluster.
@@ -117,6 +133,7 @@ func New() *Planner {
 		verdicts: map[verdict]bool{}, demands: map[shapeKey]*demand{}, usual: usual{shapes: map[shapeKey]*usualShape{}},
 		wants: map[types.UID]*want{}, plans: map[types.UID]*placement{}, disputed: map[types.UID]bool{},
 		withdrawn: map[types.UID]string{}, paused: map[types.UID]time.Time{}, spared: map[types.UID]time.Time{},
+		departures: map[types.UID]*departure{}, replaces: map[types.UID]v1alpha2.VictimReason{},
 	}
 }
 

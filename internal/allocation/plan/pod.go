@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // systemPriority is where the priorities of Kubernetes' own critical pods begin.
@@ -31,6 +32,10 @@ type Pod struct {
 	grace    time.Duration
 	// service is the controller of a pod that is one of a service's replicas.
 	service types.UID
+	// owner is its controller, of any kind.
+	owner types.UID
+	// movable is nil unless compaction may move it.
+	movable *movable
 	// protected pods are never victims.
 	protected bool
 	// avoids is the required anti-affinity, which binds other pods too.
@@ -51,6 +56,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 	if slices.Contains([]string{"ReplicaSet", "StatefulSet", "ReplicationController"}, owner.Kind) {
 		p.service = owner.UID
 	}
+	p.owner = owner.UID
 	p.protected = p.Priority >= systemPriority || owner.Kind == "DaemonSet" || metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
 		p.avoids = affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
@@ -58,11 +64,22 @@ func NewPod(pod *corev1.Pod) *Pod {
 	if p.Node == "" {
 		p.Unscheduled = &corev1.Pod{ObjectMeta: p.ObjectMeta, Spec: pod.Spec, Status: pod.Status}
 		p.Unscheduled.Spec.Containers, p.Unscheduled.Spec.InitContainers = trimContainers(pod.Spec.Containers), trimContainers(pod.Spec.InitContainers)
-		p.Unscheduled.Spec.Volumes = slices.Clone(slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(volume corev1.Volume) bool {
-			return volume.PersistentVolumeClaim == nil && volume.Ephemeral == nil
-		}))
+		p.Unscheduled.Spec.Volumes = claimedVolumes(pod)
+	} else if len(pod.Spec.ResourceClaims)+len(p.requests.other) > 0 && !p.protected && mayMove(pod, p.service != "") {
+		p.movable = newMovable(pod)
 	}
 	return p
+}
+
+func claimedVolumes(pod *corev1.Pod) []corev1.Volume {
+	return slices.Clone(slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(volume corev1.Volume) bool {
+		return volume.PersistentVolumeClaim == nil && volume.Ephemeral == nil
+	}))
+}
+
+// Reference names the pod.
+func (p *Pod) Reference() v1alpha2.PodReference {
+	return v1alpha2.PodReference{Namespace: p.Namespace, Name: p.Name, UID: p.UID}
 }
 
 func trimContainers(containers []corev1.Container) (trimmed []corev1.Container) {
@@ -75,7 +92,7 @@ func trimContainers(containers []corev1.Container) (trimmed []corev1.Container) 
 // SameToPlan reports whether an update of a pod cannot change any plan.
 func (p *Pod) SameToPlan(before *Pod) bool {
 	return p.Unscheduled == nil && before.Unscheduled == nil && p.UID == before.UID && p.DeletionTimestamp.Equal(before.DeletionTimestamp) &&
-		maps.Equal(p.Labels, before.Labels) && p.requests.equal(before.requests)
+		maps.Equal(p.Labels, before.Labels) && p.requests.equal(before.requests) && p.owner == before.owner && ptr.Equal(p.movable, before.movable)
 }
 
 // IsGated reports whether the pod has the planner's gate.

@@ -17,21 +17,24 @@ import (
 
 // eviction is a way to make room for a pod.
 type eviction struct {
-	victims []*Pod
+	// node is an index of the nodes.
+	node    int
+	victims []victim
 	// devices is what the pod then gets.
 	devices []device
 	// avoided has the indexes of the GPUs that it has to be kept off for that.
 	avoided []int
 }
 
-// compare is lower for the eviction with the lowest highest priority, then the fewest, then the youngest.
+// compare is lower for the eviction with the lowest highest rank, then the fewest, then the youngest.
 func (e *eviction) compare(other *eviction) int {
-	highest := func(e *eviction) int64 {
-		priority := int64(math.MinInt64)
-		for _, pod := range e.victims {
-			priority = max(priority, int64(pod.Priority))
+	highest := func(e *eviction) (highest rank) {
+		for _, v := range e.victims {
+			if compareRanks(v.rank, highest) > 0 {
+				highest = v.rank
+			}
 		}
-		return priority
+		return highest
 	}
 	oldest := func(e *eviction) int64 {
 		created := int64(math.MaxInt64)
@@ -40,38 +43,47 @@ func (e *eviction) compare(other *eviction) int {
 		}
 		return created
 	}
-	return cmp.Or(cmp.Compare(highest(e), highest(other)), cmp.Compare(len(e.victims), len(other.victims)), cmp.Compare(oldest(other), oldest(e)))
+	return cmp.Or(compareRanks(highest(e), highest(other)), cmp.Compare(len(e.victims), len(other.victims)), cmp.Compare(oldest(other), oldest(e)))
+}
+
+func (e *eviction) pods() (pods []*Pod) {
+	for _, v := range e.victims {
+		pods = append(pods, v.Pod)
+	}
+	return pods
+}
+
+func (e *eviction) includes(uid types.UID) bool {
+	return slices.ContainsFunc(e.victims, func(v victim) bool { return v.UID == uid })
+}
+
+func (e *eviction) has(reason v1alpha2.VictimReason) bool {
+	return slices.ContainsFunc(e.victims, func(v victim) bool { return v.Reason == reason })
 }
 
 // mayPreempt waits for the scheduler's word where it can have one. If that has nominated a node, it is making
 // room there by itself.
 func (r *pass) mayPreempt(wish *wishes, decision Decision) bool {
 	pod := wish.pod
-	return pod.Priority > r.lowest && !wish.unweighed && r.paused[pod.UID].IsZero() &&
+	return r.mayHaveVictims(pod) && !wish.unweighed && r.paused[pod.UID].IsZero() &&
 		ptr.Deref(pod.Unscheduled.Spec.PreemptionPolicy, "") != corev1.PreemptNever &&
 		(decision.OverQuota != "" || pod.isUnschedulable() && pod.Unscheduled.Status.NominatedNodeName == "")
 }
 
 // preempt reports whether the pod will have room, now that it holds some or without that.
 func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bool {
-	f := r.foresee(ctx)
+	r.foresee(ctx)
 	ctx, cancel := withSearchLimit(ctx)
 	defer cancel()
 	var best *eviction
-	var at int
-	s := r.newSearch(w, d)
-	for i, n := range f.nodes {
-		if ctx.Err() != nil {
+	for _, g := range r.groundsFor(w.pod, d) {
+		if s := r.newSearch(ctx, w, d, g); g == byMoving {
+			best, _ = s.fewestMoves(ctx, w, wish)
+		} else {
+			best = s.best(ctx, wish)
+		}
+		if best != nil {
 			break
-		} else if !wish.allows(n) {
-			continue
-		}
-		e := s.on(ctx, n)
-		if e == nil || !n.canHold && len(e.victims) > 0 {
-			continue
-		}
-		if best == nil || cmp.Or(e.compare(best), flag(1, r.isHeld(i, e.devices))-flag(1, r.isHeld(at, best.devices))) < 0 {
-			best, at = e, i
 		}
 	}
 	if ctx.Err() != nil {
@@ -81,29 +93,75 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	if best == nil {
 		return false
 	}
-	devices := best.devices
-	if d.simple {
-		// So far that may have been the estimate.
-		left, _ := f.nodes[at].without(best.includes)
-		if devices = r.surely(ctx, left.hardware, d, left.blocking(best.avoided)); devices == nil {
-			return false
-		}
-	}
 	// A GPU is held for one pod at a time. Nobody must count on victims that are not taken yet.
-	if len(best.victims) > 0 && r.isHeld(at, devices) {
+	if r.mustWait(best) {
 		return true
 	}
-	for _, victim := range best.victims {
-		if i, found := r.indexOf(victim.Node); found {
-			f.end(i, best.includes)
-		}
-	}
-	f.spendBudgets(best.victims)
-	f.add(at, w.pod, w.holdingsOf(devices))
+	r.later.carryOut(r.Planner, best)
+	r.later.add(best.node, w.pod, w.holdingsOf(best.devices))
 	if len(best.victims) > 0 {
-		r.startHold(w.pod, at, best.victims, devices)
+		r.startHold(w.pod, best)
 	}
 	return true
+}
+
+// best returns the cheapest eviction on any node, or nil.
+func (s *search) best(ctx context.Context, wish *wishes) (best *eviction) {
+	consider := func(node int, found *eviction) {
+		if found == nil || !s.later.nodes[node].canHold && len(found.victims) > 0 {
+			return
+		}
+		e := *found
+		if e.node = node; best == nil || s.compare(&e, best) < 0 {
+			best = &e
+		}
+	}
+	for i, n := range s.later.nodes {
+		if ctx.Err() != nil {
+			break
+		} else if !wish.allows(n) {
+			continue
+		}
+		consider(i, s.on(ctx, n))
+		if held := s.heldGPUs(i); s.grounds == byGuarantee && len(held) > 0 {
+			if e := s.on(ctx, n.withBlocked(held)); e != nil {
+				e.avoided = append(e.avoided, n.indexesOf(held)...)
+				consider(i, e)
+			}
+		}
+	}
+	if best != nil && !s.confirm(ctx, best) {
+		return nil
+	}
+	return best
+}
+
+// compare spares a pod within its guarantee from waiting for another's victims before it can take its own.
+func (s *search) compare(a, b *eviction) int {
+	if s.grounds == byGuarantee {
+		return cmp.Or(flag(1, s.mustWait(a))-flag(1, s.mustWait(b)), a.compare(b))
+	}
+	return cmp.Or(a.compare(b), flag(1, s.isHeld(a.node, a.devices))-flag(1, s.isHeld(b.node, b.devices)))
+}
+
+func (r *pass) mustWait(e *eviction) bool { return len(e.victims) > 0 && r.isHeld(e.node, e.devices) }
+
+// confirm asks the allocator, since an eviction's devices may be only the estimate.
+func (s *search) confirm(ctx context.Context, e *eviction) bool {
+	if s.demand.simple {
+		left, _ := s.later.nodes[e.node].without(e.includes)
+		e.devices = s.surely(ctx, left.hardware, s.demand, left.blocking(e.avoided))
+	}
+	return e.devices != nil
+}
+
+func (f *future) carryOut(p *Planner, e *eviction) {
+	for _, victim := range e.victims {
+		if i, found := p.indexOf(victim.Node); found {
+			f.end(i, e.includes)
+		}
+	}
+	f.spendBudgets(e.pods())
 }
 
 func (r *pass) pause(pod *Pod, duration time.Duration) {
@@ -111,26 +169,30 @@ func (r *pass) pause(pod *Pod, duration time.Duration) {
 	r.againAt(r.paused[pod.UID])
 }
 
-func (e *eviction) includes(uid types.UID) bool {
-	return slices.ContainsFunc(e.victims, func(pod *Pod) bool { return pod.UID == uid })
+func (r *pass) startHold(pod *Pod, e *eviction) {
+	n := r.now.nodes[e.node]
+	held := &hold{GpuHold: r.holdFor(pod, e, n.gpusOf(e.devices)), key: pod.UID, pod: pod, node: e.node, devices: e.devices}
+	for _, v := range e.victims {
+		held.victims = append(held.victims, v.Victim)
+	}
+	r.holds[pod.UID] = held
+	r.result.Holds = append(r.result.Holds, HoldChange{Node: n.name, Pod: pod.UID, Hold: &held.GpuHold})
+	r.placed++
 }
 
-func (r *pass) startHold(pod *Pod, node int, victims []*Pod, devices []device) {
-	n := r.now.nodes[node]
-	held := &hold{GpuHold: v1alpha2.GpuHold{Namespace: pod.Namespace, Name: pod.Name, GPUs: n.gpusOf(devices)}, pod: pod, node: node, victims: victims, devices: devices}
+func (r *pass) holdFor(pod *Pod, e *eviction, gpus []string) v1alpha2.GpuHold {
+	held := v1alpha2.GpuHold{Namespace: pod.Namespace, Name: pod.Name, GPUs: gpus}
 	var grace time.Duration
-	for _, victim := range victims {
-		grace = max(grace, victim.grace)
-		held.Victims = append(held.Victims, v1alpha2.Victim{PodReference: v1alpha2.PodReference{Namespace: victim.Namespace, Name: victim.Name, UID: victim.UID}})
+	for _, v := range e.victims {
+		grace = max(grace, v.grace)
+		held.Victims = append(held.Victims, v1alpha2.Victim{PodReference: v.Reference(), Reason: v.Reason})
 	}
 	// The room may also be that of pods which were ending already.
-	for _, other := range n.pods {
+	for _, other := range r.now.nodes[e.node].pods {
 		if r.isEnding(other) {
 			grace = max(grace, other.DeletionTimestamp.Sub(r.Now))
 		}
 	}
 	held.Until = metav1.NewTime(r.Now.Add(grace + holdSlack))
-	r.holds[pod.UID] = held
-	r.result.Holds = append(r.result.Holds, HoldChange{Node: n.name, Pod: pod.UID, Hold: &held.GpuHold})
-	r.placed++
+	return held
 }

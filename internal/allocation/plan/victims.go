@@ -6,11 +6,13 @@ import (
 	"slices"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // victim is a pod that may be evicted, with what that frees.
 type victim struct {
-	*Pod
+	Victim
+	rank    rank
 	devices []device
 	// size is in GPUs.
 	size float64
@@ -21,9 +23,10 @@ type victim struct {
 // search looks for a pod's cheapest victims.
 type search struct {
 	*pass
-	pod    *Pod
-	demand *demand
-	line   *line
+	pod     *Pod
+	demand  *demand
+	grounds grounds
+	line    *line
 	// steered is true if the pod can be kept off the GPUs for which its quotas have no room.
 	steered bool
 	// own has the victims of the pod's namespace that free quota, and ranked has them in the order to take them.
@@ -37,51 +40,72 @@ type searchKey struct {
 	priority int32
 }
 
-func (r *pass) newSearch(w *want, d *demand) *search {
+func (r *pass) newSearch(ctx context.Context, w *want, d *demand, g grounds) *search {
 	pod := w.pod
-	s := &search{pass: r, pod: pod, demand: d, line: r.lines[pod.Namespace], steered: r.maySteer(w), ranked: map[quota.Amounts][]victim{}}
-	if s.line == nil {
+	s := &search{pass: r, pod: pod, demand: d, grounds: g, line: r.lines[pod.Namespace], steered: r.maySteer(w), ranked: map[quota.Amounts][]victim{}}
+	if s.line == nil || g == byMoving {
 		return s
 	}
 	for _, n := range r.later.nodes {
-		if slices.ContainsFunc(n.holdings, func(held holding) bool { return held.namespace == pod.Namespace }) {
-			s.own = append(s.own, slices.DeleteFunc(s.victimsOn(n), func(v victim) bool { return v.Namespace != pod.Namespace || v.gpu < 0 })...)
+		for _, v := range s.victimsOn(ctx, n, func(other *Pod) bool { return other.Namespace == pod.Namespace }) {
+			if v.gpu < 0 {
+				continue
+			}
+			if s.own = append(s.own, v); v.Reason == v1alpha2.VictimIdle && v.Priority < pod.Priority {
+				s.own = append(s.own, v.outranked())
+			}
 		}
 	}
 	return s
 }
 
-// victimsOn leaves out a pod that shares a claim, whose end would free nothing, and a monitor.
-func (s *search) victimsOn(n *node) (victims []victim) {
+func (s *search) victimsOn(ctx context.Context, n *node, wanted func(*Pod) bool) (victims []victim) {
 	for _, pod := range n.pods {
-		if pod.Priority >= s.pod.Priority || pod.protected || pod.Node == "" || pod.DeletionTimestamp != nil || !s.spared[pod.UID].IsZero() ||
-			slices.Contains(n.monitors, pod.UID) || !s.later.withinBudgets([]*Pod{pod}) {
+		if !wanted(pod) || !s.mayTake(pod) || !s.mayEvict(n, pod) {
 			continue
 		}
-		v, shares := victim{Pod: pod, gpu: -1}, false
-		for _, held := range n.holdings {
-			if held.isOnlyFor(pod) {
-				v.devices = append(v.devices, held.devices...)
-			} else {
-				shares = shares || slices.Contains(held.pods, pod.UID)
-			}
+		v, frees := n.victimOf(pod)
+		if !frees {
+			continue
 		}
-		for _, d := range v.devices {
-			if d.offer >= 0 {
-				v.size, v.gpu = v.size+n.offers[d.offer].part(d.taken), n.offers[d.offer].gpu
-			}
-		}
-		if !shares || len(v.devices) > 0 {
+		if v, may := s.judge(ctx, n, v); may {
 			victims = append(victims, v)
 		}
 	}
 	return victims
 }
 
+// mayEvict is false for a pod that is no victim on any grounds.
+func (r *pass) mayEvict(n *node, pod *Pod) bool {
+	return !pod.protected && pod.Node != "" && pod.DeletionTimestamp == nil && r.spared[pod.UID].IsZero() &&
+		!slices.Contains(n.monitors, pod.UID) && r.later.withinBudgets([]*Pod{pod})
+}
+
+// victimOf reports that a pod frees nothing if it only shares its claims with others.
+func (n *node) victimOf(pod *Pod) (_ victim, frees bool) {
+	v, shares := victim{Victim: Victim{Pod: pod}, gpu: -1}, false
+	for _, held := range n.holdings {
+		if held.isOnlyFor(pod) {
+			v.devices = append(v.devices, held.devices...)
+		} else {
+			shares = shares || slices.Contains(held.pods, pod.UID)
+		}
+	}
+	for _, d := range v.devices {
+		if d.offer >= 0 {
+			v.size, v.gpu = v.size+n.offers[d.offer].part(d.taken), n.offers[d.offer].gpu
+		}
+	}
+	return v, !shares || len(v.devices) > 0
+}
+
 // on returns the cheapest eviction after which the pod runs on a node, or nil.
 func (s *search) on(ctx context.Context, n *node) *eviction {
 	if s.line != nil {
 		return s.cheapestWithQuota(ctx, n)
+	} else if s.fleet != nil {
+		// Who may go then depends on what each namespace holds elsewhere.
+		return s.cheapest(ctx, n)
 	}
 	key := searchKey{n, s.demand, s.pod.Priority}
 	e, known := s.later.searches[key]
@@ -108,18 +132,27 @@ func (s *search) cheapestWithQuota(ctx context.Context, n *node) *eviction {
 	return best
 }
 
-func (s *search) cheapest(ctx context.Context, n *node) (best *eviction) {
+func (s *search) cheapest(ctx context.Context, n *node) *eviction {
+	if found := s.evictionsOn(ctx, n); len(found) > 0 {
+		return slices.MinFunc(found, (*eviction).compare)
+	}
+	return nil
+}
+
+// evictionsOn returns some ways to make room on a node, with victims of the lowest rank that will do.
+func (s *search) evictionsOn(ctx context.Context, n *node) (found []*eviction) {
+	try := func(victims []victim, devices []device) {
+		if e := s.withinQuota(n, victims, devices); e != nil {
+			found = append(found, e)
+		}
+	}
 	if devices := s.fit(ctx, n, n.load); devices != nil {
-		return s.withinQuota(nil, devices)
+		try(nil, devices)
+		return found
 	}
-	victims := s.victimsOn(n)
-	var priorities []int32
-	for _, v := range victims {
-		priorities = append(priorities, v.Priority)
-	}
-	slices.Sort(priorities)
-	for _, highest := range slices.Compact(priorities) {
-		pool := slices.DeleteFunc(slices.Clone(victims), func(v victim) bool { return v.Priority > highest })
+	victims := s.victimsOn(ctx, n, func(*Pod) bool { return true })
+	for _, highest := range ranksOf(victims) {
+		pool := slices.DeleteFunc(slices.Clone(victims), func(v victim) bool { return compareRanks(v.rank, highest) > 0 })
 		emptied := n.clone()
 		for _, v := range pool {
 			emptied = v.move(n, emptied, -1)
@@ -129,15 +162,13 @@ func (s *search) cheapest(ctx context.Context, n *node) (best *eviction) {
 			continue
 		}
 		for _, order := range s.orders(n, pool) {
-			if e := s.withinQuota(s.reprieve(ctx, n, order, emptied.clone(), devices)); e != nil && (best == nil || e.compare(best) < 0) {
-				best = e
-			}
+			try(s.reprieve(ctx, n, order, emptied.clone(), devices))
 		}
-		if best != nil {
+		if len(found) > 0 {
 			break
 		}
 	}
-	return best
+	return found
 }
 
 // move puts a victim back, or with a factor of -1 takes it off.
@@ -154,16 +185,32 @@ func (s *search) fit(ctx context.Context, n *node, l load) []device {
 	return s.surely(ctx, n.hardware, s.demand, l)
 }
 
-// reprieve puts back, in their order, the victims beside which the pod still fits, as the scheduler does.
+// reprieve puts back, in their order, the victims beside which the pod still fits, as the scheduler does. First
+// come as many of each namespace as its guarantee protects.
 func (s *search) reprieve(ctx context.Context, n *node, order []victim, l load, devices []device) (needed []victim, _ []device) {
-	for _, v := range order {
+	putBack := func(v victim) bool {
 		l = v.move(n, l, 1)
-		if beside := s.fit(ctx, n, l); beside != nil {
-			devices = beside
-		} else {
-			l, needed = v.move(n, l, -1), append(needed, v)
+		beside := s.fit(ctx, n, l)
+		if beside == nil {
+			l = v.move(n, l, -1)
+			return false
 		}
+		devices = beside
+		return true
 	}
+	needed = slices.Clone(order)
+	if s.fleet != nil {
+		s.later.keep(-1, needed...)
+		needed = slices.DeleteFunc(needed, func(v victim) bool {
+			spared := s.isCovered(v, s.pod) && putBack(v)
+			if spared {
+				s.later.keep(1, v)
+			}
+			return spared
+		})
+		s.later.keep(1, needed...)
+	}
+	needed = slices.DeleteFunc(needed, putBack)
 	return needed, devices
 }
 
@@ -177,7 +224,7 @@ func (s *search) orders(n *node, pool []victim) [][]victim {
 		return n.uses[v.gpu].allocations
 	}
 	slices.SortFunc(pool, func(a, b victim) int {
-		return cmp.Or(cmp.Compare(crowd(b), crowd(a)), cmp.Compare(a.size, b.size), cmp.Compare(a.requests.milliCPU, b.requests.milliCPU), inLine(a.Pod, b.Pod))
+		return cmp.Or(cmp.Compare(crowd(b), crowd(a)), cmp.Compare(a.size, b.size), cmp.Compare(a.requests.milliCPU, b.requests.milliCPU), compareRanks(b.rank, a.rank), inLine(a.Pod, b.Pod))
 	})
 	groups := []func(victim) bool{
 		func(v victim) bool { return s.line != nil && v.Namespace == s.pod.Namespace },
@@ -201,88 +248,4 @@ func (s *search) orders(n *node, pool []victim) [][]victim {
 		}
 	}
 	return orders
-}
-
-// withinQuota adds the victims without which the pod's quotas would have no room. It returns nil if none would
-// do, or if a budget forbids them.
-func (s *search) withinQuota(victims []victim, devices []device) *eviction {
-	e := &eviction{devices: devices}
-	for _, v := range victims {
-		e.victims = append(e.victims, v.Pod)
-	}
-	if !s.later.withinBudgets(e.victims) {
-		return nil
-	} else if s.line == nil {
-		return e
-	}
-	account, charges := s.later.accounts[s.pod.Namespace], chargesOf(devices)
-	own := slices.DeleteFunc(slices.Clone(victims), func(v victim) bool { return v.Namespace != s.pod.Namespace })
-	defer release(account, own)()
-	if account.Fits(s.line.quotas, charges) {
-		return e
-	}
-	var priorities []int32
-	for _, v := range s.own {
-		priorities = append(priorities, v.Priority)
-	}
-	slices.Sort(priorities)
-	for _, highest := range slices.Compact(priorities) {
-		if more := s.freeQuota(account, charges, e, highest); more != nil {
-			e.victims = append(e.victims, more...)
-			return e
-		}
-	}
-	return nil
-}
-
-// rankedFor puts first the pods that free most of what is short, and then the youngest.
-func (s *search) rankedFor(account *quota.Account, charges []quota.Charge) []victim {
-	excess := account.Excess(s.line.quotas, charges)
-	if s.ranked[excess] == nil {
-		relief := map[*Pod]float64{}
-		for _, v := range s.own {
-			relief[v.Pod] = account.Relief(excess, chargesOf(v.devices))
-		}
-		s.ranked[excess] = slices.SortedFunc(slices.Values(s.own), func(a, b victim) int {
-			return cmp.Or(cmp.Compare(relief[b.Pod], relief[a.Pod]), inLine(b.Pod, a.Pod))
-		})
-	}
-	return s.ranked[excess]
-}
-
-// freeQuota takes pods up to a priority until there is room, and then reprieves those that it can.
-func (s *search) freeQuota(account *quota.Account, charges []quota.Charge, e *eviction, highest int32) (needed []*Pod) {
-	var taken []victim
-	pods := slices.Clone(e.victims)
-	for _, v := range s.rankedFor(account, charges) {
-		if account.Fits(s.line.quotas, charges) {
-			break
-		}
-		if v.Priority <= highest && !e.includes(v.UID) && s.later.withinBudgets(append(slices.Clip(pods), v.Pod)) {
-			account.Remove(chargesOf(v.devices)...)
-			taken, pods = append(taken, v), append(pods, v.Pod)
-		}
-	}
-	enough := account.Fits(s.line.quotas, charges)
-	var kept []victim
-	for _, v := range slices.Backward(taken) {
-		if account.Add(chargesOf(v.devices)...); enough && !account.Fits(s.line.quotas, charges) {
-			account.Remove(chargesOf(v.devices)...)
-			kept, needed = append(kept, v), append(needed, v.Pod)
-		}
-	}
-	for _, v := range kept {
-		account.Add(chargesOf(v.devices)...)
-	}
-	return needed
-}
-
-// release takes some victims out of an account, until undo is called.
-func release(account *quota.Account, victims []victim) (undo func()) {
-	var charges []quota.Charge
-	for _, v := range victims {
-		charges = append(charges, chargesOf(v.devices)...)
-	}
-	account.Remove(charges...)
-	return func() { account.Add(charges...) }
 }

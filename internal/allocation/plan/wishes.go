@@ -11,6 +11,8 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/ephemeral"
+
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // wishes is where a pod may go, whatever the nodes have free.
@@ -26,12 +28,15 @@ type wishes struct {
 	// prefers is true if the scheduler should choose between the nodes. unweighed is true if it may also
 	// refuse one for a reason that the planner does not know.
 	prefers, unweighed bool
+	// moved is true if it replaces a pod that compaction has evicted.
+	moved bool
 }
 
 func (r *pass) wishesOf(pod *Pod, near []*corev1.NodeSelector) *wishes {
 	spec := &pod.Unscheduled.Spec
 	w := &wishes{pod: pod, affinity: nodeaffinity.GetRequiredNodeAffinity(pod.Unscheduled), near: near, avoided: r.avoidedBy(pod)}
 	w.unweighed = spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName || spec.SchedulingGroup != nil
+	w.moved = r.replaces[pod.UID] == v1alpha2.VictimMoved
 	for _, constraint := range spec.TopologySpreadConstraints {
 		w.prefers, w.unweighed = true, w.unweighed || constraint.WhenUnsatisfiable == corev1.DoNotSchedule
 	}
@@ -63,15 +68,18 @@ func (r *pass) wishesOf(pod *Pod, near []*corev1.NodeSelector) *wishes {
 	return w
 }
 
-// constraintsOf returns the parts of a pod's spec that wishesOf reads.
+// constraintsOf is the same for pods that may go to the same nodes, whatever their volumes.
 func constraintsOf(pod *Pod) string {
-	spec := pod.Unscheduled.Spec
-	parts := corev1.PodSpec{
+	parts := constrainingParts(&pod.Unscheduled.Spec)
+	encoded, _ := parts.Marshal() // API types always encode.
+	return string(encoded)
+}
+
+func constrainingParts(spec *corev1.PodSpec) corev1.PodSpec {
+	return corev1.PodSpec{
 		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations, SchedulerName: spec.SchedulerName,
 		TopologySpreadConstraints: spec.TopologySpreadConstraints, SchedulingGroup: spec.SchedulingGroup, PreemptionPolicy: spec.PreemptionPolicy,
 	}
-	encoded, _ := parts.Marshal() // API types always encode.
-	return string(encoded)
 }
 
 // allows reports whether the scheduler would let the pod have devices of ours on a node.

@@ -55,9 +55,19 @@ func read(stored v1alpha2.GpuAmounts, absent int64) Amounts {
 	return amounts
 }
 
-// Stored returns the amounts as a GpuQuota has them.
+// Stored returns the amounts as a GpuQuota has them, which leaves out those that are NoLimit.
 func (a Amounts) Stored() v1alpha2.GpuAmounts {
-	return v1alpha2.GpuAmounts{Memory: resource.NewQuantity(a[Memory], resource.BinarySI), Millicores: &a[Millicores], VFs: &a[VFs], GPUs: &a[GPUs]}
+	named := func(r Resource) *int64 {
+		if a[r] == NoLimit {
+			return nil
+		}
+		return &a[r]
+	}
+	stored := v1alpha2.GpuAmounts{Millicores: named(Millicores), VFs: named(VFs), GPUs: named(GPUs)}
+	if a[Memory] != NoLimit {
+		stored.Memory = resource.NewQuantity(a[Memory], resource.BinarySI)
+	}
+	return stored
 }
 
 // Plus adds a multiple of other amounts.

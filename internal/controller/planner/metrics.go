@@ -8,14 +8,16 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // Metrics are the planner's. Only the leader's change.
 type Metrics struct {
-	planning             prometheus.Histogram
-	ungated              *prometheus.CounterVec
-	overQuota            prometheus.Gauge
-	preemptions, victims prometheus.Counter
+	planning    prometheus.Histogram
+	ungated     *prometheus.CounterVec
+	overQuota   prometheus.Gauge
+	preemptions prometheus.Counter
+	victims     *prometheus.CounterVec
 }
 
 // NewMetrics adds them to a registry.
@@ -28,10 +30,13 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		ungated:     add.NewCounterVec(prometheus.CounterOpts{Name: "planned_pods_total", Help: "Pods that went to the scheduler, by whether a node was nominated."}, []string{"nominated"}),
 		overQuota:   add.NewGauge(prometheus.GaugeOpts{Name: "pods_over_quota", Help: "Pods that wait for room in a GpuQuota."}),
 		preemptions: add.NewCounter(prometheus.CounterOpts{Name: "preemptions_total", Help: "Pods for which others were evicted."}),
-		victims:     add.NewCounter(prometheus.CounterOpts{Name: "preemption_victims_total", Help: "Pods that were evicted for one of higher priority."}),
+		victims:     add.NewCounterVec(prometheus.CounterOpts{Name: "preemption_victims_total", Help: "Pods that were evicted to make room, by the reason of their Event."}, []string{"reason"}),
 	}
 	m.ungated.WithLabelValues("true")
 	m.ungated.WithLabelValues("false")
+	for _, reason := range []v1alpha2.VictimReason{v1alpha2.VictimPreempted, v1alpha2.VictimReclaimed, v1alpha2.VictimIdle, v1alpha2.VictimMoved} {
+		m.victims.WithLabelValues(string(reason))
+	}
 	return m
 }
 

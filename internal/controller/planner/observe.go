@@ -40,7 +40,7 @@ func newer(a, b string) string {
 
 // observe tells the planner what has changed, and returns the rest.
 func (r *Reconciler) observe() plan.Snapshot {
-	snapshot := plan.Snapshot{Now: r.Clock.Now(), Quotas: r.quotas(), Pod: r.pod, Claim: r.claim, Volume: r.volume}
+	snapshot := plan.Snapshot{Now: r.Clock.Now(), Quotas: r.quotas(), Pod: r.pod, Claim: r.claim, Volume: r.volume, Compacts: r.Compacts}
 	snapshot.Budgets, _ = r.Budgets.Lister().List(labels.Everything())
 	classes, _ := r.Classes.Lister().List(labels.Everything())
 	r.planner.SetClasses(classes)

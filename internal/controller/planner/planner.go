@@ -40,6 +40,8 @@ type Reconciler struct {
 	Metrics *Metrics
 	// Namespace holds the GpuAllocationStates.
 	Namespace string
+	// Compacts lets pods be moved for one that waits.
+	Compacts bool
 
 	// Pods is the planner's own: it will hold a *plan.Pod for each that has not ended.
 	Pods         cache.SharedIndexInformer
@@ -70,6 +72,8 @@ type Reconciler struct {
 
 	// failedPods has when a write that is still wanted last failed.
 	failedPods map[types.UID]time.Time
+	// toldIdle has since when each pod that has been told is idle.
+	toldIdle map[types.UID]time.Time
 }
 
 // Reconcile plans once.
@@ -87,6 +91,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (result
 	planned := r.planner.Plan(bounded, snapshot)
 	r.Metrics.planning.Observe(r.Clock.Since(snapshot.Now).Seconds())
 	r.Metrics.countWaiting(planned.Pods)
+	r.tellIdle(planned.Idle)
 
 	// A pod is admitted before the scheduler gets it, or its first try would be refused.
 	unsaved, quotaErr := r.writeQuotas(ctx, snapshot.Quotas, planned.Quotas)

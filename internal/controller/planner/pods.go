@@ -51,6 +51,9 @@ func changeFor(decision plan.Decision, now metav1.Time) podChange {
 	case waits && decision.OverQuota == "":
 		status.WithConditions(condition.WithStatus(corev1.ConditionTrue).WithReason(""))
 	}
+	if decision.ReplacesIdle && pod.Condition(plan.ConditionReplacesIdle).Status != corev1.ConditionTrue {
+		status.WithConditions(corev1apply.PodCondition().WithType(plan.ConditionReplacesIdle).WithStatus(corev1.ConditionTrue).WithLastTransitionTime(now))
+	}
 	if status.NominatedNodeName == nil && status.Conditions == nil {
 		status = nil
 	}
@@ -133,7 +136,7 @@ func (r *Reconciler) writePod(ctx context.Context, change podChange) (pod *corev
 		if pod, err = r.Clients.Core.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, encoded, metav1.PatchOptions{}, "status"); err != nil {
 			return nil, err
 		}
-		if change.OverQuota != "" && change.status.Conditions != nil {
+		if change.OverQuota != "" && change.Pod.Condition(quota.ConditionRoom).Status != corev1.ConditionFalse {
 			r.Events.Event(pod, corev1.EventTypeWarning, v1alpha2.ConditionQuotaExceeded, change.OverQuota)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
-	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // writeHolds patches only each hold's own key, so that it is never in conflict with a reservation.
@@ -39,7 +39,7 @@ func (r *Reconciler) writeHolds(ctx context.Context, changes []plan.HoldChange) 
 func (r *Reconciler) evict(ctx context.Context, evictions []plan.Eviction) (err error) {
 	listed := map[types.UID]bool{}
 	for _, eviction := range evictions {
-		victims := slices.DeleteFunc(eviction.Victims, func(victim *plan.Pod) bool { listed[victim.UID] = true; return r.evicted[victim.UID] })
+		victims := slices.DeleteFunc(slices.Clone(eviction.Victims), func(victim plan.Victim) bool { listed[victim.UID] = true; return r.evicted[victim.UID] })
 		eviction.Begun = eviction.Begun || len(victims) < len(eviction.Victims)
 		if len(victims) == 0 {
 			continue
@@ -47,7 +47,9 @@ func (r *Reconciler) evict(ctx context.Context, evictions []plan.Eviction) (err 
 		refused, evictErr := r.evictFor(ctx, eviction, victims)
 		if apierrors.IsTooManyRequests(evictErr) || apierrors.IsForbidden(evictErr) || apierrors.IsInternalError(evictErr) || apierrors.IsBadRequest(evictErr) {
 			r.planner.Spare(refused, r.Clock.Now())
-			r.Events.Eventf(eviction.For.Unscheduled, corev1.EventTypeWarning, "PreemptionRefused", "A pod on node %s cannot be evicted now; other victims are looked for", refused.Node)
+			if eviction.For != nil {
+				r.Events.Eventf(eviction.For.Unscheduled, corev1.EventTypeWarning, "PreemptionRefused", "A pod on node %s cannot be evicted now; other victims are looked for", refused.Node)
+			}
 		}
 		err = errors.Join(err, evictErr)
 	}
@@ -55,33 +57,34 @@ func (r *Reconciler) evict(ctx context.Context, evictions []plan.Eviction) (err 
 	return err
 }
 
-func (r *Reconciler) evictFor(ctx context.Context, eviction plan.Eviction, victims []*plan.Pod) (refused *plan.Pod, _ error) {
+func (r *Reconciler) evictFor(ctx context.Context, eviction plan.Eviction, victims []plan.Victim) (refused *plan.Pod, _ error) {
 	for _, victim := range victims {
-		if err := r.Evictor.CheckAllowed(ctx, referenceTo(victim)); err != nil {
-			return victim, err
+		if err := r.Evictor.CheckAllowed(ctx, victim.Reference()); err != nil {
+			return victim.Pod, err
 		}
 	}
-	winner := eviction.For
 	for i, victim := range victims {
-		// A tenant is not told another's names.
-		why := fmt.Sprintf("its priority is %d, and a pod of priority %d needs its room", victim.Priority, winner.Priority)
-		if victim.Namespace == winner.Namespace {
-			why = fmt.Sprintf("its priority is %d, and pod %s of priority %d needs its room", victim.Priority, winner.Name, winner.Priority)
-		}
-		if err := r.Evictor.Preempted(ctx, referenceTo(victim), why, r.Clock.Now()); err != nil {
-			return victim, err
+		if err := r.Evictor.GiveWay(ctx, victim.Reference(), victim.Reason, whyEvicted(victim, eviction.For), r.Clock.Now()); err != nil {
+			return victim.Pod, err
 		}
 		r.evicted[victim.UID] = true
-		r.Metrics.victims.Inc()
-		if i == 0 && !eviction.Begun {
+		r.Metrics.victims.WithLabelValues(string(victim.Reason)).Inc()
+		if i == 0 && !eviction.Begun && eviction.For != nil {
 			r.Metrics.preemptions.Inc()
-			r.Events.Eventf(winner.Unscheduled, corev1.EventTypeNormal, "Preempting",
-				"No GPU or quota is free for it, so %d of the pods with a priority below %d are evicted; node %s holds the room", len(victims), winner.Priority, eviction.Node)
+			r.Events.Event(eviction.For.Unscheduled, corev1.EventTypeNormal, "Preempting", whyPreempting(eviction))
 		}
 	}
 	return nil, nil
 }
 
-func referenceTo(pod *plan.Pod) v1alpha2.PodReference {
-	return v1alpha2.PodReference{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+// tellIdle tells a pod once for each time that it becomes idle.
+func (r *Reconciler) tellIdle(pods []plan.IdlePod) {
+	told := r.toldIdle
+	r.toldIdle = map[types.UID]time.Time{}
+	for _, pod := range pods {
+		if r.toldIdle[pod.UID] = pod.Since; !told[pod.UID].Equal(pod.Since) {
+			reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+			r.Events.Event(reference, corev1.EventTypeWarning, "GPUIdle", whyIdle(pod))
+		}
+	}
 }

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,6 +28,7 @@ func (r *Reconciler) writeQuotas(ctx context.Context, quotas []*v1alpha2.GpuQuot
 	for _, object := range quotas {
 		updated := object.DeepCopy()
 		updated.Status = r.seen.stamp(object.Status, planned[object.Namespace])
+		updated.Status.Conditions = conditionsFor(object, updated.Status.Conditions, r.Clock.Now())
 		if unsaved.Has(object.Namespace) || equality.Semantic.DeepEqual(object.Status, updated.Status) {
 			continue
 		}
@@ -38,6 +41,19 @@ func (r *Reconciler) writeQuotas(ctx context.Context, quotas []*v1alpha2.GpuQuot
 		}
 	}
 	return unsaved, err
+}
+
+// conditionsFor keeps the time of a condition whose status stays.
+func conditionsFor(object *v1alpha2.GpuQuota, planned []metav1.Condition, now time.Time) []metav1.Condition {
+	planned = slices.Clone(planned)
+	for i := range planned {
+		condition := &planned[i]
+		condition.ObservedGeneration, condition.LastTransitionTime = object.Generation, metav1.NewTime(now)
+		if before := meta.FindStatusCondition(object.Status.Conditions, condition.Type); before != nil && before.Status == condition.Status {
+			condition.LastTransitionTime = before.LastTransitionTime
+		}
+	}
+	return planned
 }
 
 // isBehind reports whether another leader has counted from later objects. An allocation that it has admitted, or

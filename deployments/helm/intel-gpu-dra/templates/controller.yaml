@@ -28,6 +28,9 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --probe-address=:8081
             - --stranded-after={{ .Values.controller.strandedAfter }}
+            {{- if .Values.controller.compact }}
+            - --compact
+            {{- end }}
             - -v={{ .Values.controller.logLevel }}
           {{- if .Values.alerts.enabled }}
             - --alert-address=:7777

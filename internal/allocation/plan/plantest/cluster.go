@@ -44,8 +44,11 @@ type Cluster struct {
 	Claims  map[string]*resourceapi.ResourceClaim
 	Quotas  []*v1alpha2.GpuQuota
 	Budgets []*policyv1.PodDisruptionBudget
-	// Evicted has the names of the victims, in their order.
+	// Compacts lets the planner move pods.
+	Compacts bool
+	// Evicted has the names of the victims, in their order, and Reasons is by those.
 	Evicted []string
+	Reasons map[string]v1alpha2.VictimReason
 
 	models  map[string]*offertest.Node
 	digests map[string]*plan.Pod
@@ -66,7 +69,7 @@ func New(t testing.TB) *Cluster {
 	c := &Cluster{
 		Scheduler: offertest.NewScheduler(100), t: t, Now: time.Unix(1e9, 0), Planner: plan.New(),
 		Nodes: map[string]*Node{}, Pods: map[string]*corev1.Pod{}, Claims: map[string]*resourceapi.ResourceClaim{},
-		models: map[string]*offertest.Node{}, digests: map[string]*plan.Pod{}, changed: sets.New[string](),
+		Reasons: map[string]v1alpha2.VictimReason{}, models: map[string]*offertest.Node{}, digests: map[string]*plan.Pod{}, changed: sets.New[string](),
 	}
 	c.AddShippedClasses()
 	c.Classes[names.ClassWhole].Spec.ExtendedResourceName = new(names.ResourceI915)
@@ -112,6 +115,7 @@ func (c *Cluster) AddPod(name string, change func(*corev1.Pod), claims ...v1alph
 		assert.NoError(c.t, err)
 		claimName := fmt.Sprint(name, "-", i)
 		claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: claimName, UID: types.UID(claimName)}, Spec: compiled.Spec}
+		claim.OwnerReferences = []metav1.OwnerReference{{UID: pod.UID, Controller: new(true)}}
 		own := []resourceapi.DeviceToleration{{Key: names.HeldFor, Operator: resourceapi.DeviceTolerationOpEqual, Value: name}}
 		for _, request := range claim.Spec.Devices.Requests {
 			if request.Exactly != nil {
@@ -157,6 +161,12 @@ func (c *Cluster) EndVictims() {
 			c.End(name)
 		}
 	}
+}
+
+// UpdateNode changes a node, or what its plugin writes.
+func (c *Cluster) UpdateNode(name string, change func(*Node)) {
+	change(c.Nodes[name])
+	c.changed.Insert(name)
 }
 
 // Restart replaces the planner, as a change of leader does.

@@ -37,6 +37,13 @@ func (c *Cluster) Settle() {
 
 // Plan has the planner look once, and does what it says.
 func (c *Cluster) Plan() plan.Result {
+	result := c.Planner.Plan(c.t.Context(), c.Observe())
+	c.apply(result)
+	return result
+}
+
+// Observe tells the planner what has changed, and returns the rest.
+func (c *Cluster) Observe() plan.Snapshot {
 	c.Planner.SetClasses(slices.Collect(maps.Values(c.Classes)))
 	for _, name := range sets.List(c.changed.Delete("")) {
 		n, claims := c.Nodes[name], c.ClaimsOn(name)
@@ -44,14 +51,12 @@ func (c *Cluster) Plan() plan.Result {
 		c.Planner.SetNode(name, plan.NodeObjects{Node: n.Node, State: n.State.DeepCopy(), Pool: n.pool(), Claims: claims, Pods: c.podsOn(name)})
 	}
 	c.changed.Clear()
-	result := c.Planner.Plan(c.t.Context(), plan.Snapshot{
-		Now: c.Now, Waiting: c.podsOn(""), Quotas: c.Quotas, Budgets: c.Budgets,
+	return plan.Snapshot{
+		Now: c.Now, Waiting: c.podsOn(""), Quotas: c.Quotas, Budgets: c.Budgets, Compacts: c.Compacts,
 		Pod:    func(_, name string) *plan.Pod { return c.digests[name] },
 		Claim:  func(_, name string) *resourceapi.ResourceClaim { return c.Claims[name] },
 		Volume: func(string, string) (*corev1.NodeSelector, bool) { return nil, false },
-	})
-	c.apply(result)
-	return result
+	}
 }
 
 func (c *Cluster) podsOn(node string) (pods []*plan.Pod) {
@@ -107,13 +112,18 @@ func (c *Cluster) apply(result plan.Result) {
 	}
 	for _, eviction := range result.Evictions {
 		for _, victim := range eviction.Victims {
-			c.Evicted = append(c.Evicted, victim.Name)
+			c.Evicted, c.Reasons[victim.Name] = append(c.Evicted, victim.Name), victim.Reason
 			c.Update(victim.Name, func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(c.Now)) })
 		}
 	}
 	for _, decision := range result.Pods {
 		if decision.Pod.IsGated() && !decision.KeepGate {
 			c.Update(decision.Pod.Name, func(pod *corev1.Pod) { pod.Spec.SchedulingGates = nil })
+		}
+		if decision.ReplacesIdle && decision.Pod.Condition(plan.ConditionReplacesIdle).Status == "" {
+			c.Update(decision.Pod.Name, func(pod *corev1.Pod) {
+				pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: plan.ConditionReplacesIdle, Status: corev1.ConditionTrue})
+			})
 		}
 		if decision.Node != "" || decision.Withdraw {
 			c.nominate(decision.Pod.Name, decision.Node)
@@ -155,7 +165,8 @@ func (c *Cluster) Schedule() {
 		c.nominate(pod.Name, "")
 		if reason != "" && waiting.Condition(corev1.PodScheduled).Reason != reason {
 			c.Update(pod.Name, func(pod *corev1.Pod) {
-				pod.Status = corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: reason}}}
+				others := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled })
+				pod.Status = corev1.PodStatus{Conditions: append(others, corev1.PodCondition{Type: corev1.PodScheduled, Reason: reason})}
 			})
 		}
 	}
