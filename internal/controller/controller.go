@@ -148,7 +148,7 @@ func (c *Controller) setup(ctx context.Context) (_ []factory, webhooks []func(co
 	trim := ctrlcache.TransformStripManagedFields()
 	builtin := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTransform(trim))
 	unscheduled := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = kube.Unscheduled }))
-	live := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = planner.NotEnded }))
+	live := informers.NewSharedInformerFactoryWithOptions(clients.Core, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = kube.NotEnded }))
 	custom := externalversions.NewSharedInformerFactoryWithOptions(clients.GPU, 0, externalversions.WithTransform(trim))
 	// A GpuAllocationState outside the driver's namespace means nothing.
 	own := externalversions.NewSharedInformerFactoryWithOptions(clients.GPU, 0, externalversions.WithTransform(trim), externalversions.WithNamespace(config.Namespace))

@@ -117,8 +117,8 @@ func (c *Catalog) Offers(ctx context.Context) (*Offers, error) {
 	byNode, slicesOf := map[string][]*resourceapi.Device{}, map[resourceapi.ResourcePool]int64{}
 	for _, object := range c.informer.GetStore().List() {
 		slice := object.(*digest)
-		slicesOf[slice.pool]++
-		byNode[slice.pool.Name] = append(byNode[slice.pool.Name], slice.steady...)
+		slicesOf[slice.Pool]++
+		byNode[slice.Pool.Name] = append(byNode[slice.Pool.Name], slice.steady...)
 	}
 	c.current = &Offers{CEL: c.cel, byClass: map[string]classOffers{}}
 	for pool, count := range slicesOf {

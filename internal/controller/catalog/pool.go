@@ -1,9 +1,6 @@
 package catalog
 
 import (
-	"cmp"
-	"slices"
-
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
@@ -11,21 +8,16 @@ import (
 
 const byPool = "pool"
 
-func poolOf(object any) ([]string, error) { return []string{object.(*digest).pool.Name}, nil }
+func poolOf(object any) ([]string, error) { return []string{object.(*digest).Pool.Name}, nil }
 
 // Pool returns what a node publishes, as the scheduler reads it.
-func (c *Catalog) Pool(node string) (pool plan.Pool) {
+func (c *Catalog) Pool(node string) plan.Pool {
 	objects, _ := c.informer.GetIndexer().ByIndex(byPool, node)
-	digests := make([]*digest, len(objects))
+	parts := make([]plan.PoolPart, len(objects))
 	for i, object := range objects {
-		digests[i] = object.(*digest)
+		parts[i] = object.(*digest).PoolPart
 	}
-	slices.SortFunc(digests, func(a, b *digest) int { return cmp.Compare(a.Name, b.Name) })
-	for _, slice := range digests {
-		pool.Offers, pool.Counters = append(pool.Offers, slice.offers...), append(pool.Counters, slice.counters...)
-		pool.Incomplete = pool.Incomplete || slice.pool != digests[0].pool || slice.pool.ResourceSliceCount != int64(len(digests))
-	}
-	return pool
+	return plan.NewPool(parts)
 }
 
 // OnPoolChange has a function called with each node whose slices change.
@@ -35,7 +27,7 @@ func (c *Catalog) OnPoolChange(changed func(node string)) error {
 			object = tombstone.Obj
 		}
 		if slice, known := object.(*digest); known {
-			changed(slice.pool.Name)
+			changed(slice.Pool.Name)
 		}
 	}
 	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: tell, DeleteFunc: tell, UpdateFunc: func(_, after any) { tell(after) }})

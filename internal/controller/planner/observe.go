@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -139,15 +138,10 @@ func (r *Reconciler) claim(namespace, name string) *resourceapi.ResourceClaim {
 	return claim
 }
 
-// volume knows only a claim that is bound, and that no other pod can keep from this one.
 func (r *Reconciler) volume(namespace, name string) (nodes *corev1.NodeSelector, known bool) {
 	claim, _ := r.VolumeClaims.Lister().PersistentVolumeClaims(namespace).Get(name)
-	if claim == nil || slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
-		return nil, false
-	}
-	volume, _ := r.Volumes.Lister().Get(claim.Spec.VolumeName)
-	if volume == nil {
-		return nil, false
-	}
-	return cmp.Or(volume.Spec.NodeAffinity, &corev1.VolumeNodeAffinity{}).Required, true
+	return plan.VolumeNodes(claim, func(name string) *corev1.PersistentVolume {
+		volume, _ := r.Volumes.Lister().Get(name)
+		return volume
+	})
 }

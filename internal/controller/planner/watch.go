@@ -29,9 +29,6 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-// NotEnded is the field selector for Reconciler.Pods.
-const NotEnded = "status.phase!=Succeeded,status.phase!=Failed"
-
 // Setup adds the reconciler and its watches.
 func (r *Reconciler) Setup(set *reconciler.Set) error {
 	r.planner, r.changes.all = plan.New(), true

@@ -111,8 +111,11 @@ func Watch[T cache.Object](ctx context.Context, informer cache.TypedSharedIndexI
 	return nil
 }
 
-// Unscheduled is a field selector for pods.
-const Unscheduled = "status.phase=Pending,spec.nodeName="
+// Field selectors for pods.
+const (
+	Unscheduled = "status.phase=Pending,spec.nodeName="
+	NotEnded    = "status.phase!=Succeeded,status.phase!=Failed"
+)
 
 // Named narrows an informer to the object with this name.
 func Named(name string) func(*metav1.ListOptions) {
