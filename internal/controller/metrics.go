@@ -57,11 +57,17 @@ func (g *gauges) collect(gauge metrics.Gauge) {
 
 func collectQuotas(gauge metrics.Gauge, quotas []*v1alpha2.GpuQuota) {
 	for _, object := range quotas {
-		used := quota.AmountsOf(object.Status.Used)
+		used, guaranteed := quota.AmountsOf(object.Status.Used), quota.Named(object.Spec.Guaranteed)
 		for r, limit := range quota.Limits(object) {
-			if by := []string{"claim_namespace", object.Namespace, "quota", object.Name, "resource", quota.Resource(r).String()}; limit != quota.NoLimit {
+			by := []string{"claim_namespace", object.Namespace, "quota", object.Name, "resource", quota.Resource(r).String()}
+			if limit != quota.NoLimit {
 				gauge("quota_hard", "A GpuQuota's limit, in bytes for memory.", float64(limit), by...)
-				gauge("quota_used", "What is charged against that limit.", float64(used[r]), by...)
+			}
+			if guaranteed[r] != quota.NoLimit {
+				gauge("quota_guaranteed", "A GpuQuota's guarantee, in bytes for memory.", float64(guaranteed[r]), by...)
+			}
+			if limit != quota.NoLimit || guaranteed[r] != quota.NoLimit {
+				gauge("quota_used", "What is charged against that limit or guarantee.", float64(used[r]), by...)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -17,7 +18,7 @@ func (a *app) quotaCommand() *cobra.Command {
 	var output format
 	var everywhere bool
 	command := &cobra.Command{
-		Use: "quota", Short: "Show the use of each GpuQuota, beside its limits", Args: cobra.NoArgs,
+		Use: "quota", Short: "Show the use of each GpuQuota, beside its limits and its guarantee", Args: cobra.NoArgs,
 		Example: `  # What namespace ml has used, and has left
   kubectl gpu quota -n ml`,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -42,6 +43,9 @@ func (a *app) quotaCommand() *cobra.Command {
 				a.warn("found no GpuQuota")
 			default:
 				_, err = io.WriteString(a.Out, quotaTable(list.Items, output == formatWide).render(a.coloured()))
+				if message := diagnose.Overcommitment(pointers(list.Items)); message != "" {
+					a.warn("%s", message)
+				}
 			}
 			return err
 		},
@@ -53,6 +57,13 @@ func (a *app) quotaCommand() *cobra.Command {
 
 func quotaTable(quotas []v1alpha2.GpuQuota, wide bool) table {
 	rows := table{header("NAMESPACE", "NAME", "RESOURCE", "USED", "HARD", "FREE")}
+	// A cluster with no guarantee is spared their columns.
+	lends := slices.ContainsFunc(quotas, func(object v1alpha2.GpuQuota) bool {
+		return object.Spec.Guaranteed != v1alpha2.GpuAmounts{} || object.Status.Borrowed != v1alpha2.GpuAmounts{}
+	})
+	if lends {
+		rows[0] = slices.Concat(rows[0], header("GUARANTEED", "BORROWED"))
+	}
 	if wide {
 		rows[0] = slices.Concat(rows[0], header("ALLOCATED", "ADMITTED PODS"))
 	}
@@ -71,6 +82,9 @@ func quotaTable(quotas []v1alpha2.GpuQuota, wide bool) table {
 				use, free = unknown, cell{"not counted yet", yellow}
 			}
 			row := append(header(object.Namespace, object.Name, r.String(), use, hard), free)
+			if lends {
+				row = append(row, header(namedAmount(object.Spec.Guaranteed, r), namedAmount(object.Status.Borrowed, r))...)
+			}
 			if wide {
 				row = append(row, header(r.Format(allocated[r]), strconv.Itoa(len(object.Status.AdmittedPods)))...)
 			}
@@ -78,4 +92,11 @@ func quotaTable(quotas []v1alpha2.GpuQuota, wide bool) table {
 		}
 	}
 	return rows
+}
+
+func namedAmount(amounts v1alpha2.GpuAmounts, r quota.Resource) string {
+	if amount := quota.Named(amounts)[r]; amount != quota.NoLimit {
+		return r.Format(amount)
+	}
+	return "-"
 }

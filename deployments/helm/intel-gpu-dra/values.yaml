@@ -83,6 +83,8 @@ controller:
   maxUnavailable: auto
   # How long a GPU may stay held with no allocation before it is tainted, and the claim that waits is told.
   strandedAfter: 15s
+  # Lets the planner move pods that have another place, so that a waiting pod can start. A move is an eviction.
+  compact: false
   logLevel: 0
   resources:
     requests: {cpu: 20m, memory: 64Mi}

@@ -45,7 +45,10 @@ type Amounts [resourceCount]int64
 func AmountsOf(stored v1alpha2.GpuAmounts) Amounts { return read(stored, 0) }
 
 // Limits returns a quota's limits.
-func Limits(quota *v1alpha2.GpuQuota) Amounts { return read(quota.Spec.Hard, NoLimit) }
+func Limits(quota *v1alpha2.GpuQuota) Amounts { return Named(quota.Spec.Hard) }
+
+// Named takes what is left out as NoLimit.
+func Named(stored v1alpha2.GpuAmounts) Amounts { return read(stored, NoLimit) }
 
 func read(stored v1alpha2.GpuAmounts, absent int64) Amounts {
 	amounts := Amounts{absent, ptr.Deref(stored.Millicores, absent), ptr.Deref(stored.VFs, absent), ptr.Deref(stored.GPUs, absent)}

@@ -18,7 +18,7 @@ func GuaranteeOf(quotas ...*v1alpha2.GpuQuota) Guarantee {
 	unnamed := Guarantee{NoLimit, NoLimit, NoLimit, NoLimit}
 	g := unnamed
 	for _, object := range quotas {
-		for r, amount := range read(object.Spec.Guaranteed, NoLimit) {
+		for r, amount := range Named(object.Spec.Guaranteed) {
 			if amount != NoLimit && (g[r] == NoLimit || amount < g[r]) {
 				g[r] = amount
 			}

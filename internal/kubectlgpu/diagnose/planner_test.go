@@ -119,7 +119,7 @@ func TestWhyExplainsThePlanner(t *testing.T) {
 			[]string{"HeldForAnotherPod: needs a whole GPU; a on n would do, but is held while another pod is placed"}},
 		"a taint outlasts a hold": {[]change{taint(names.Driver+"/Maintenance", ""), taint(names.HeldFor, "other")}, []string{maintenance}},
 		"its own hold": {[]change{ungated, hold("own", time.Minute), taint(names.HeldFor, "own")},
-			[]string{"Preempting: 2 of the pods with a lower priority must end first; n holds the room for it, for 1m0s at most", notPlaced}},
+			[]string{"Preempting: 2 of the pods that give way to it must end first; n holds the room for it, for 1m0s at most", notPlaced}},
 		"its own hold has lapsed": {[]change{ungated, hold("own", 0)}, []string{notPlaced}},
 		"its own hold, to a tenant": {[]change{ungated, asTenant, taint(names.HeldFor, "own")}, []string{
 			"Preempting: the controller last said: room is made", notPlaced,

@@ -14,7 +14,7 @@ import (
 func (q *explainer) explainPreemption() {
 	for _, state := range q.States {
 		if hold, held := state.Spec.Holds[string(q.Pod.UID)]; held && q.Now.Before(hold.Until.Time) {
-			q.add(CodePreempting, "%d of the pods with a lower priority must end first; %s holds the room for it, for %s at most",
+			q.add(CodePreempting, "%d of the pods that give way to it must end first; %s holds the room for it, for %s at most",
 				len(hold.Victims), state.Name, hold.Until.Sub(q.Now).Round(time.Second))
 		}
 	}

@@ -38,6 +38,8 @@ const (
 	CodeTainted            Code = "Tainted"
 	CodeHeld               Code = "HeldForAnotherPod"
 	CodePreempting         Code = "Preempting"
+	CodeGuarantee          Code = "Guarantee"
+	CodeReplacesIdle       Code = "ReplacesIdlePod"
 	CodeModeConflict       Code = "ModeConflict"
 	CodeNotTogether        Code = "NoNodeFitsAll"
 	CodeOtherDriver        Code = "OtherDriver"
@@ -122,6 +124,7 @@ func Why(ctx context.Context, cluster Cluster, workload Workload) Answer {
 		q.explainPreemption()
 		q.explainUnallocated(ctx, unallocated)
 		q.explainNoPlanner()
+		q.explainGuarantee()
 	}
 	if len(q.reasons) == 0 && len(has) > 0 && q.Pod.Spec.NodeName == "" {
 		q.blameScheduler("its GPUs are allocated")
