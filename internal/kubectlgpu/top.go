@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
@@ -45,7 +46,7 @@ func (a *app) topCommand() *cobra.Command {
 	var output format
 	var everywhere bool
 	command := &cobra.Command{
-		Use: "top [POD...]", Short: "Show what pods use of their GPUs, beside what they asked for",
+		Use: "top [POD...]", Short: "Show what pods use of their GPUs, beside what they asked for, and how long they have been idle",
 		Example: `  # The pods of namespace ml
   kubectl gpu top -n ml
 
@@ -179,7 +180,7 @@ func (t top) table(wide, everywhere bool, now time.Time) table {
 			if use.AskedMemoryBytes > 0 {
 				asked = mebibytes(use.AskedMemoryBytes)
 			}
-			row := append(header(use.Namespace, use.Pod, report.Node, use.Address, string(use.Mode), memory+"/"+asked, fmt.Sprint(millicores, "/", use.AskedMillicores)), noteOn(use))
+			row := append(header(use.Namespace, use.Pod, report.Node, use.Address, string(use.Mode), memory+"/"+asked, fmt.Sprint(millicores, "/", use.AskedMillicores), idleOf(use, report.Time)), noteOn(use))
 			if wide {
 				age := max(0, now.Sub(report.Time)).Round(time.Second)
 				row = append(row, header(strings.Join(use.Claims, ","), strconv.Itoa(use.Clients), enginesOf(use), age.String())...)
@@ -190,7 +191,7 @@ func (t top) table(wide, everywhere bool, now time.Time) table {
 	slices.SortStableFunc(rows, func(a, b []cell) int {
 		return cmp.Or(cmp.Compare(a[0].text, b[0].text), cmp.Compare(a[1].text, b[1].text))
 	})
-	titles := header("NAMESPACE", "POD", "NODE", "DEVICE", "MODE", "MEMORY (MiB)", "MILLICORES", "NOTE")
+	titles := header("NAMESPACE", "POD", "NODE", "DEVICE", "MODE", "MEMORY (MiB)", "MILLICORES", "IDLE", "NOTE")
 	if wide {
 		titles = append(titles, header("CLAIMS", "CLIENTS", "ENGINES", "AGE")...)
 	}
@@ -204,6 +205,18 @@ func (t top) table(wide, everywhere bool, now time.Time) table {
 }
 
 func mebibytes(bytes uint64) string { return strconv.FormatUint((bytes+1<<20-1)>>20, 10) }
+
+// idleOf counts up to the scan, since nothing is known of the time after it.
+func idleOf(use usageapi.Use, scanned time.Time) string {
+	switch idle, known := use.Idle(scanned); {
+	case !known:
+		return unknown
+	case use.Working:
+		return "-"
+	default:
+		return duration.HumanDuration(idle)
+	}
+}
 
 func noteOn(use usageapi.Use) cell {
 	switch {

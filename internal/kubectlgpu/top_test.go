@@ -29,8 +29,8 @@ func topServer(t *testing.T) string {
 		pods + "/new:8081/proxy/usage": `{"time": "2026-01-01T00:00:00Z", "uses": [
 			{"namespace": "ml", "pod": "vf", "address": "03.1", "mode": "vf", "claims": ["v"], "askedMemoryBytes": 2097152, "askedMillicores": 250, "clients": 1, "memoryBytes": 1},
 			{"namespace": "ml", "pod": "big", "address": "04.0", "mode": "shared", "claims": ["x\u001b"], "askedMemoryBytes": 1048576, "askedMillicores": 100, "clients": 2,
-				"memoryBytes": 3145728, "over": true, "engines": {"compute": {"busy": 0.4}, "copy": {"busy": 0.1}, "video": {}}},
-			{"namespace": "web", "pod": "idle", "address": "04.0", "mode": "shared", "askedMillicores": 1, "memoryBytes": 0}]}`,
+				"memoryBytes": 3145728, "over": true, "working": true, "engines": {"compute": {"busy": 0.4}, "copy": {"busy": 0.1}, "video": {}}},
+			{"namespace": "web", "pod": "idle", "address": "04.0", "mode": "shared", "askedMillicores": 1, "memoryBytes": 0, "idleSince": "2025-12-31T21:45:00Z"}]}`,
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if answer, known := answers[r.URL.Path]; known && strings.Contains(r.URL.Path, "/proxy/") == (r.Header.Get(kube.TokenHeader) == "secret") {
@@ -47,13 +47,13 @@ func topServer(t *testing.T) string {
 func TestTop(t *testing.T) {
 	server := topServer(t)
 	for args, want := range map[string]string{
-		"-n ml": `POD NODE DEVICE MODE MEMORY (MiB) MILLICORES NOTE
-			big a 04.0 shared 3/1 400/100 over
-			vf a 03.1 vf 1/2 ?/250 -`,
-		"-A idle": `NAMESPACE POD NODE DEVICE MODE MEMORY (MiB) MILLICORES NOTE
-			web idle a 04.0 shared 0/- 0/1 -`,
-		"-n ml big -o wide": `POD NODE DEVICE MODE MEMORY (MiB) MILLICORES NOTE CLAIMS CLIENTS ENGINES AGE
-			big a 04.0 shared 3/1 400/100 over x� 2 compute=40%,copy=10% 7s`,
+		"-n ml": `POD NODE DEVICE MODE MEMORY (MiB) MILLICORES IDLE NOTE
+			big a 04.0 shared 3/1 400/100 - over
+			vf a 03.1 vf 1/2 ?/250 ? -`,
+		"-A idle": `NAMESPACE POD NODE DEVICE MODE MEMORY (MiB) MILLICORES IDLE NOTE
+			web idle a 04.0 shared 0/- 0/1 135m -`,
+		"-n ml big -o wide": `POD NODE DEVICE MODE MEMORY (MiB) MILLICORES IDLE NOTE CLAIMS CLIENTS ENGINES AGE
+			big a 04.0 shared 3/1 400/100 - over x� 2 compute=40%,copy=10% 7s`,
 		"-n empty -o yaml": `nodes: - node: a time: "2026-01-01T00:00:00Z" uses: [] unanswered: b: no route c: it has no plugin`,
 	} {
 		t.Run(args, func(t *testing.T) {

@@ -168,7 +168,7 @@ func (i *instance) work(ctx context.Context, lock *handover.Lock, nodePods *pods
 	}
 	i.usage = &pods.Monitor{
 		Pods: nodePods, Claims: releaser.Claims, NodeName: i.NodeName, Sysfs: i.Machine.Sysfs, Procfs: i.Procfs, Perf: i.Perf, Clock: i.Clock,
-		UsageConfig: i.Usage, Recorder: i.recorder, SetFault: i.reports.SetFault, SetOverusing: i.reports.SetOverusingPods,
+		UsageConfig: i.Usage, Recorder: i.recorder, SetFault: i.reports.SetFault, SetOverusing: i.reports.SetOverusingPods, SetIdle: i.reports.SetIdlePods,
 	}
 	i.server.Start(i.inventory.Status, i.state.Get)
 	started()

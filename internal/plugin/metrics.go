@@ -44,6 +44,9 @@ func collectUsage(report *usageapi.Report, gauge metrics.Gauge) {
 		if use.MemoryBytes != nil {
 			gauge("pod_memory_bytes", "The memory that a pod uses of a device.", float64(*use.MemoryBytes), of()...)
 		}
+		if idle, known := use.Idle(report.Time); known {
+			gauge("pod_idle_seconds", "For how long a pod has done no work on any of its GPUs.", idle.Seconds(), of()...)
+		}
 		for class, engine := range use.Engines {
 			gauge("pod_engine_busy_ratio", "A pod's part of the time of a class of engines, between the last two scans.", engine.Busy, of("engine", class)...)
 			gauge("pod_engine_seconds_total", "A pod's time on a class of engines, divided by their number.", engine.Seconds, of("engine", class)...)

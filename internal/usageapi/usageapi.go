@@ -41,6 +41,11 @@ type Use struct {
 	Partial bool `json:"partial,omitempty"`
 	// Over is true once the pod has stayed over its memory.
 	Over bool `json:"over,omitempty"`
+
+	// IdleSince is since when the pod has done no work on any of its GPUs, and Working is true if it did some
+	// between the last two scans. With neither, that is unknown. All uses of a pod say the same.
+	IdleSince time.Time `json:"idleSince,omitzero"`
+	Working   bool      `json:"working,omitempty"`
 }
 
 // EngineUse is a pod's use of a class of engines.
@@ -49,6 +54,14 @@ type EngineUse struct {
 	Busy float64 `json:"busy"`
 	// Seconds adds up Busy over time.
 	Seconds float64 `json:"seconds"`
+}
+
+// Idle returns for how long the pod had been idle at a scan, and whether that is known. It is 0 for one at work.
+func (u Use) Idle(scanned time.Time) (idle time.Duration, known bool) {
+	if u.IdleSince.IsZero() {
+		return 0, u.Working
+	}
+	return scanned.Sub(u.IdleSince), true
 }
 
 // Millicores returns the use of the busiest class, and whether that is known.

@@ -32,6 +32,7 @@ func TestEachNodeStateFieldHasOneWriter(t *testing.T) {
 		prepare  = "{spec: {preparedClaims: {uid: []}}}"
 		find     = "{spec: {findings: [{pciAddress: a, reason: b, cause: c, cure: d}]}}"
 		fail     = "{spec: {failedClaims: {uid: why}}}"
+		idle     = "{spec: {idlePods: {uid: '2026-01-01T00:00:00Z'}}}"
 		finalize = "{metadata: {finalizers: [example.com/hold]}}"
 		ready    = "{conditions: [{type: Ready, status: 'True', reason: AsExpected, message: '', lastTransitionTime: '2026-01-01T00:00:00Z'}]}"
 		preempt  = "{spec: {holds: {uid: {namespace: a, name: b, until: '2026-01-01T00:00:00Z'}}}}"
@@ -48,6 +49,8 @@ func TestEachNodeStateFieldHasOneWriter(t *testing.T) {
 		"a plugin lists findings":                    {own, find, ""},
 		"a plugin lists failed claims":               {own, fail, ""},
 		"the controller cannot list overusing pods":  {lead, "{spec: {overusingPods: {uid: {claim: uid, cause: why}}}}", "only the node's plugin"},
+		"a plugin lists idle pods":                   {own, idle, ""},
+		"the controller cannot list idle pods":       {lead, idle, "only the node's plugin"},
 		"the controller cannot list lost claims":     {lead, "{spec: {lostClaims: {uid: {cause: why}}}}", "only the node's plugin"},
 		"the controller cannot list findings":        {lead, find, "only the node's plugin"},
 		"the controller cannot list failed claims":   {lead, fail, "only the node's plugin"},

@@ -38,6 +38,7 @@ func desiredState(nodeName string, seen observed, conditions []metav1.Condition)
 	}
 	want.Spec.AllocatableDevices, want.Spec.PreparedClaims = report.Allocatable, report.Prepared
 	want.Spec.OverusingPods = maps.Collect(maps.All(seen.overusingPods))
+	want.Spec.IdlePods = maps.Collect(maps.All(seen.idlePods))
 	want.Spec.RetiredOffers = maps.Collect(maps.All(seen.retiredOffers))
 	want.Spec.Findings = append([]v1alpha2.Finding{}, report.Findings...)
 	if seen.uses != nil {
@@ -106,6 +107,7 @@ func changes(have, want *v1alpha2.GpuAllocationState) (patch kube.Patch) {
 	patch = kube.SetIfChanged(patch, "/spec/findings", have.Spec.Findings, want.Spec.Findings)
 	patch = kube.SetIfChanged(patch, "/spec/deviceUses", have.Spec.DeviceUses, want.Spec.DeviceUses)
 	patch = kube.SetIfChanged(patch, "/spec/overusingPods", have.Spec.OverusingPods, want.Spec.OverusingPods)
+	patch = kube.SetIfChanged(patch, "/spec/idlePods", have.Spec.IdlePods, want.Spec.IdlePods)
 	patch = kube.SetIfChanged(patch, "/metadata/ownerReferences", have.OwnerReferences, want.OwnerReferences)
 	if len(patch) == 0 && have.Status == want.Status && have.StatusMessage == want.StatusMessage && equality.Semantic.DeepEqual(have.Conditions, want.Conditions) {
 		return nil
@@ -120,9 +122,16 @@ func changes(have, want *v1alpha2.GpuAllocationState) (patch kube.Patch) {
 }
 
 // withoutReports leaves as they are the fields that only tell of the node, and that no release or taint depends on.
+// It lists no idle pod, since an old list could have one evicted that is at work again.
 func withoutReports(have *v1alpha2.GpuAllocationState, want v1alpha2.GpuAllocationState) v1alpha2.GpuAllocationState {
 	want.Spec.Findings, want.Spec.DeviceUses, want.Spec.OverusingPods = have.Spec.Findings, have.Spec.DeviceUses, have.Spec.OverusingPods
+	want.Spec.IdlePods = map[string]metav1.Time{}
 	return want
+}
+
+// clearIdlePods is for when nobody measures.
+func clearIdlePods(patch kube.Patch, have *v1alpha2.GpuAllocationState) kube.Patch {
+	return kube.SetIfChanged(patch, "/spec/idlePods", have.Spec.IdlePods, map[string]metav1.Time{})
 }
 
 // canWait reports whether all that have lacks is prepared claims whose reservations hold the same devices.

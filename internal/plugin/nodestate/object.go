@@ -52,7 +52,8 @@ func (o *Object) CompleteNames(known map[string]types.NamespacedName) map[string
 	return all
 }
 
-// Open reads the object, creates it if need be, and says why it is not Ready.
+// Open reads the object, creates it if need be, and says why it is not Ready. It clears an earlier plugin's
+// idle pods: the planner takes a hold's taint for proof that the list is current, and none is published before this.
 func (o *Object) Open(ctx context.Context, nodeUID types.UID, reason, message string) error {
 	state := api.NewGpuAllocationState(&api.GpuAllocationStateConfig{Name: o.NodeName, Namespace: o.Namespace, Owner: new(owner(o.NodeName, nodeUID))}, o.Client)
 	state.Status = api.GpuAllocationStateStatusNotReady
@@ -66,7 +67,7 @@ func (o *Object) Open(ctx context.Context, nodeUID types.UID, reason, message st
 	o.cached.Set(state.GpuAllocationState)
 	// A plugin that was killed has left it Ready.
 	conditions := notReadyConditions(state.Conditions, reason, message, false, o.Clock.Now())
-	return o.Patch(ctx, o.Namespace, o.NodeName, statusPatch(api.GpuAllocationStateStatusNotReady, message, conditions))
+	return o.Patch(ctx, o.Namespace, o.NodeName, clearIdlePods(statusPatch(api.GpuAllocationStateStatusNotReady, message, conditions), state.GpuAllocationState))
 }
 
 func owner(nodeName string, uid types.UID) metav1.OwnerReference {

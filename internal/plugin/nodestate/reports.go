@@ -3,6 +3,8 @@ package nodestate
 import (
 	"maps"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/internal/plugin/async"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
@@ -21,6 +23,7 @@ type reports struct {
 	uses          []v1alpha2.DeviceUse
 	retiredOffers map[string]string
 	overusingPods map[string]v1alpha2.OverusingPod
+	idlePods      map[string]metav1.Time
 	// faults has the causes by the type of their condition.
 	faults map[string]string
 }
@@ -41,6 +44,13 @@ func (r *Reports) SetRetiredOffers(offers map[string]string) {
 func (r *Reports) SetOverusingPods(pods map[string]v1alpha2.OverusingPod) {
 	if !maps.Equal(r.value.Get().overusingPods, pods) {
 		r.value.Update(func(r *reports) { r.overusingPods = pods })
+	}
+}
+
+// SetIdlePods sets spec.idlePods, which the planner may take room from.
+func (r *Reports) SetIdlePods(pods map[string]metav1.Time) {
+	if !maps.Equal(r.value.Get().idlePods, pods) {
+		r.value.Update(func(r *reports) { r.idlePods = pods })
 	}
 }
 

@@ -95,7 +95,7 @@ func (w *Writer) Run(ctx context.Context) {
 	}
 }
 
-// shutDown leaves the object NotReady, with every claim that is prepared.
+// shutDown leaves the object NotReady, with every claim that is prepared, and no idle pod.
 func (w *Writer) shutDown(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
@@ -108,7 +108,7 @@ func (w *Writer) shutDown(ctx context.Context) {
 	w.keepTaints(ctx, have, status)
 	conditions := notReadyConditions(w.conditions, v1alpha2.ReasonStopped, message, !report.Changed, w.Object.Clock.Now())
 	patch := kube.SetIfChanged(statusPatch(api.GpuAllocationStateStatusNotReady, message, conditions), "/spec/preparedClaims", have.Spec.PreparedClaims, report.Prepared)
-	err := w.Object.Patch(ctx, w.Object.Namespace, w.Object.NodeName, patch)
+	err := w.Object.Patch(ctx, w.Object.Namespace, w.Object.NodeName, clearIdlePods(patch, have))
 	if err != nil && !apierrors.IsNotFound(err) {
 		klog.FromContext(ctx).Error(err, "Updating the GpuAllocationState failed")
 	}

@@ -36,11 +36,12 @@ func TestTheWriterWritesOnlyChangesAndLetsAPreparedClaimWait(t *testing.T) {
 		defer stop()
 		devices := []v1alpha2.AllocatedGpu{{UID: "gpu", Mode: v1alpha2.ModeWhole}}
 		holds := map[string]v1alpha2.GpuHold{"pod": {GPUs: []string{"gpu"}, Until: metav1.NewTime(time.Now().Add(time.Hour))}}
+		idle := map[string]metav1.Time{"pod": metav1.Now()}
 		client := fake.NewSimpleClientset()
 		states := client.GpuV1alpha2().GpuAllocationStates("ns")
 		_, err := states.Create(ctx, &v1alpha2.GpuAllocationState{
 			ObjectMeta: metav1.ObjectMeta{Name: "node", ResourceVersion: "1"},
-			Spec:       v1alpha2.GpuAllocationStateSpec{AllocatedClaims: v1alpha2.AllocatedClaims{"uid": {Gpus: devices}}, Holds: holds},
+			Spec:       v1alpha2.GpuAllocationStateSpec{AllocatedClaims: v1alpha2.AllocatedClaims{"uid": {Gpus: devices}}, Holds: holds, IdlePods: idle},
 		}, metav1.CreateOptions{})
 		assert.NoError(t, err)
 		var writes async.Value[[]string]
@@ -61,6 +62,7 @@ func TestTheWriterWritesOnlyChangesAndLetsAPreparedClaimWait(t *testing.T) {
 
 		assert.NoError(t, object.Open(ctx, "uid", v1alpha2.ReasonStarting, "starting"))
 		assert.NoError(t, object.Follow(ctx, func(map[string]v1alpha2.AllocatedClaim) {}))
+		assert.Equal(t, 0, len(object.Spec().IdlePods))
 		gpus := &reportedGPUs{}
 		w := &Writer{Object: object, Reports: &Reports{}, Report: gpus.Report, Dismiss: gpus.Dismiss, Inventory: new(async.Value[inventory.Status]).Watch, Lock: lock, PreparedLag: time.Minute}
 		w.Start(ctx)
@@ -72,12 +74,24 @@ func TestTheWriterWritesOnlyChangesAndLetsAPreparedClaimWait(t *testing.T) {
 		gpus.Update(func(r *node.Report) { r.Prepared = v1alpha2.PreparedClaims{"uid": devices} })
 		wantWrites(time.Minute / 2)
 		wantWrites(time.Hour, "AsExpected: GPUs: 0, prepared claims: 1")
+		w.Reports.SetIdlePods(idle)
+		wantWrites(time.Hour, "AsExpected: GPUs: 0, prepared claims: 1")
+		assert.Equal(t, idle, object.Spec().IdlePods)
+		w.Reports.SetIdlePods(idle)
+		gpus.Update(func(*node.Report) {})
+		wantWrites(time.Hour)
 		stop()
 		wantWrites(time.Second, "Stopped: the plugin has stopped")
+		assert.Equal(t, 0, len(object.Spec().IdlePods))
 
 		// The controller's holds are neither written nor taken for taints.
 		assert.Equal(t, holds, object.Spec().Holds)
 		assert.Equal(t, 0, len(object.Spec().TaintedDevices))
 		assert.Equal(t, nil, taintsFile(object.DataDir).Load())
 	})
+}
+
+func TestAWriteWithoutTheReportsListsNoIdlePod(t *testing.T) {
+	have := v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{IdlePods: map[string]metav1.Time{"pod": metav1.Now()}}}
+	assert.Equal(t, 0, len(withoutReports(&have, have).Spec.IdlePods))
 }

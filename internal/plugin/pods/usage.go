@@ -1,12 +1,15 @@
 package pods
 
 import (
+	"cmp"
 	"context"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
@@ -22,6 +25,13 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
+const (
+	// leastIdleAfter is the least that a GpuQuota can ask for. To list a pod sooner would only cost writes.
+	leastIdleAfter = time.Minute
+	// longestScan is how long a scan may take before no pod counts as idle any more.
+	longestScan = 30 * time.Second
+)
+
 // UsageConfig says how the pods' use is measured, and what follows from too much.
 type UsageConfig struct {
 	// Interval is the time between scans, or 0 for none.
@@ -30,6 +40,8 @@ type UsageConfig struct {
 	OveruseAfter time.Duration
 	// Evict has the controller evict such a pod.
 	Evict bool
+	// ListIdleAfter is how long a pod must be idle before it is listed, or 0 for a minute.
+	ListIdleAfter time.Duration
 }
 
 // Monitor measures what the node's pods use.
@@ -46,6 +58,7 @@ type Monitor struct {
 	Recorder     record.EventRecorder
 	SetFault     func(condition, cause string)
 	SetOverusing func(byUID map[string]v1alpha2.OverusingPod)
+	SetIdle      func(sinceByUID map[string]metav1.Time)
 
 	// Last has the last measurement, or nil. Run sets it.
 	Last     atomic.Pointer[usageapi.Report]
@@ -56,6 +69,7 @@ type Monitor struct {
 	vfFailure string
 	meter     usage.Meter
 	overuse   usage.OveruseTracker
+	idle      usage.IdleTracker
 }
 
 // Run measures until ctx ends.
@@ -67,7 +81,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	cache.WaitForCacheSync(ctx.Done(), m.Pods.synced)
 	for ctx.Err() == nil {
 		message := ""
-		err := async.UntilDone(ctx, func() error { return m.measure(ctx) })
+		err := m.measureInTime(ctx)
 		if ctx.Err() != nil {
 			return
 		} else if err != nil {
@@ -78,7 +92,43 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 }
 
+// measureInTime lists the idle pods, and takes the list back while a scan hangs. Like async.UntilDone, it does
+// not wait for such a scan beyond the end of ctx.
+func (m *Monitor) measureInTime(ctx context.Context) error {
+	result, overdue, late := make(chan error, 1), m.Clock.NewTimer(longestScan), false
+	defer overdue.Stop()
+	go func() { result <- m.measure(ctx) }()
+	for {
+		select {
+		case <-overdue.C():
+			late = true
+			m.withdrawIdle()
+		case err := <-result:
+			if late {
+				m.idle = usage.IdleTracker{}
+			}
+			m.SetIdle(m.idle.IdleFor(cmp.Or(m.ListIdleAfter, leastIdleAfter)))
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (m *Monitor) withdrawIdle() {
+	m.SetIdle(nil)
+	if last := m.Last.Load(); last != nil {
+		report := *last
+		report.Uses = slices.Clone(last.Uses)
+		for i := range report.Uses {
+			report.Uses[i].IdleSince, report.Uses[i].Working = time.Time{}, false
+		}
+		m.Last.CompareAndSwap(last, &report)
+	}
+}
+
 func (m *Monitor) measure(ctx context.Context) (err error) {
+	maxGap := m.scanner.Rest(m.Interval) + longestScan
 	tenants, wanted := m.Claims.measured().Tenants(m.Pods.list())
 	var scan usage.Scan
 	scan.Pods, err = m.scanner.Scan(wanted)
@@ -89,6 +139,7 @@ func (m *Monitor) measure(ctx context.Context) (err error) {
 	scan.Functions = m.timeVFs(ctx, usage.Untimed(tenants, scan.Pods))
 	now := m.Clock.Now()
 	uses := m.meter.Measure(tenants, scan, now)
+	m.idle.Note(uses, tenants, scan, now, maxGap)
 	standing, news := m.overuse.Note(uses, m.Claims.unbookedMiB(), now)
 	var report *usageapi.Report
 	if err == nil {

@@ -141,15 +141,19 @@ func advance(before, now map[string]fdinfo.Engine, elapsed time.Duration, busy m
 		// A counter may step back for a while, and then catches up.
 		engine.Busy = max(engine.Busy, earlier.Busy)
 		kept[class] = engine
-		span := float64(elapsed)
-		if engine.InCycles {
-			span = float64(engine.Clock - min(engine.Clock, earlier.Clock))
-		}
-		if seen && span > 0 {
+		if span := spanOf(earlier, engine, elapsed); seen && span > 0 {
 			busy[class] += float64(engine.Busy-earlier.Busy) / span / float64(engine.Capacity)
 		}
 	}
 	return kept
+}
+
+// spanOf returns the time between two readings in the counter's own unit, or 0 if its clock has started again.
+func spanOf(earlier, now fdinfo.Engine, elapsed time.Duration) float64 {
+	if now.InCycles {
+		return float64(now.Clock - min(now.Clock, earlier.Clock))
+	}
+	return float64(elapsed)
 }
 
 // addTime sets the use's engines, and returns the totals to remember, which outlast the clients.

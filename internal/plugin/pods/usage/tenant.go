@@ -1,5 +1,5 @@
-// Package usage says what each pod of a node uses of its GPUs, and which pods stay over their memory.
-// It does no I/O.
+// Package usage says what each pod of a node uses of its GPUs, which pods are idle, and which stay over
+// their memory. It does no I/O.
 package usage
 
 import (
@@ -62,7 +62,11 @@ type Tenant struct {
 	Leaving bool
 	// Running is true if the kubelet says that a container runs.
 	Running bool
-	Devices []Device
+	// Started is true once the init containers are done, and the others have been started.
+	Started bool
+	// Containers has their IDs, which change with each restart.
+	Containers []string
+	Devices    []Device
 }
 
 // Tenants returns the pods that have prepared devices, by name, and whom a scan is to read.
@@ -77,16 +81,20 @@ func (c Claims) Tenants(pods []*corev1.Pod) ([]Tenant, fdinfo.Pods) {
 		slices.SortFunc(t.Devices, func(a, b Device) int { return strings.Compare(a.ID, b.ID) })
 		t.Devices = slices.Compact(t.Devices)
 		t.Running = slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool { return status.State.Running != nil })
+		t.Started = pod.Status.Phase == corev1.PodRunning
+		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			if _, id, started := strings.Cut(status.ContainerID, "://"); started {
+				t.Containers = append(t.Containers, id)
+			}
+		}
 		wanted := ""
 		if len(t.Devices) > 0 && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
 			tenants, wanted = append(tenants, t), t.UID
 		}
 		index[t.UID] = wanted
 		// Without cgroupsPerQOS, pods have no cgroups of their own.
-		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			if _, id, started := strings.Cut(status.ContainerID, "://"); started {
-				index[id] = wanted
-			}
+		for _, id := range t.Containers {
+			index[id] = wanted
 		}
 	}
 	slices.SortFunc(tenants, func(a, b Tenant) int {
