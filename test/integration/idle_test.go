@@ -91,7 +91,6 @@ func TestOnlyAPodThatIsMeasuredAndDoesNoWorkIsListedAsIdle(t *testing.T) {
 }
 
 func TestAPluginClearsItsPredecessorsIdlePodsBeforeItPublishesAHold(t *testing.T) {
-	t.Parallel()
 	tree := proctest.New(t)
 	u, n := newTenant(t), newNode(t, "arc-pro-b60", measuring(tree, false), listingIdlePods)
 	lab := u.podUsing(n, u.addClaim("claim", oneGiBShare))
@@ -116,7 +115,9 @@ func TestAPluginClearsItsPredecessorsIdlePodsBeforeItPublishesAHold(t *testing.T
 		}
 		return next.RoundTrip(request)
 	}
-	HOLD
+	// The planner would release a hold whose pod does not exist.
+	withoutLeader(t)
+	mergePatch(t, n.statePath(), "{spec: {holds: {uid: {namespace: a, name: b, gpus: ["+arc0+"], until: '2999-01-01T00:00:00Z'}}}}")
 	n.launchPlugin(through)
 	n.register(t)
 	eventually(t, func() error {
