@@ -22,11 +22,11 @@ func TestUsageShowsAndOveruseEvicts(t *testing.T) {
 	i915.Work(1024, 0)
 	greedy.Work(1025, 0)
 
-	f.AwaitOutput(xe.Name+` +node-1 +`+gpus[0].Address+` +shared +1500/2048 +300/500 +-`, "top")
+	f.AwaitOutput(xe.Name+` +node-1 +`+gpus[0].Address+` +shared +1500/2048 +300/500 +- +-`, "top")
 	greedy.AwaitEvent("GPUMemoryExceeded", "uses 1025 MiB of GPU "+gpus[1].Address+" and asked for 1 GiB")
 	greedy.AwaitEvent("EvictedForGPUMemory", "over its memory")
 	greedy.AwaitGone()
-	f.AwaitOutput(f.Namespace+" +"+i915.Name+` .* 1024/1024 +0/100 +- `, "top", "-A", "-o", "wide")
+	f.AwaitOutput(f.Namespace+" +"+i915.Name+` .* 1024/1024 +0/100 +[0-9ms]+ +- `, "top", "-A", "-o", "wide")
 	f.Must(framework.Differ("Events of the pod that fits", nil, i915.Events("GPUMemoryExceeded", "")))
 }
 

@@ -82,7 +82,9 @@ func TestTheWriterWritesOnlyChangesAndLetsAPreparedClaimWait(t *testing.T) {
 		wantWrites(time.Hour)
 		stop()
 		wantWrites(time.Second, "Stopped: the plugin has stopped")
-		assert.Equal(t, 0, len(object.Spec().IdlePods))
+		stopped, err := states.Get(t.Context(), "node", metav1.GetOptions{})
+		assert.NoError(t, err)
+		assert.Equal(t, 0, len(stopped.Spec.IdlePods))
 
 		// The controller's holds are neither written nor taken for taints.
 		assert.Equal(t, holds, object.Spec().Holds)

@@ -40,7 +40,9 @@ func TestAnIdlePodIsListedAfterAMinuteAndNotWhileScansHangOrFail(t *testing.T) {
 			UsageConfig: UsageConfig{Interval: interval}, Pods: pods, Procfs: tree.Procfs, Clock: clock.RealClock{},
 			SetFault: func(_, _ string) {}, SetIdle: listed.Set,
 			Claims: Claims{
-				Names: func() map[string]types.NamespacedName { return map[string]types.NamespacedName{"claim": {Name: "claim"}} },
+				Names: func() map[string]types.NamespacedName {
+					return map[string]types.NamespacedName{"claim": {Name: "claim"}}
+				},
 				Report: func() node.Report {
 					_ = hangs.Await(t.Context(), func(hangs bool) bool { return !hangs })
 					return node.Report{Prepared: v1alpha2.PreparedClaims{"claim": {{UID: "0000-03-00-0-0xe211", Mode: v1alpha2.ModeWhole}}}}
