@@ -22,10 +22,15 @@ func (u tenant) quotaPath(name string) string {
 	return gpuAPI + "/namespaces/" + u.namespace + "/gpuquotas/" + name
 }
 
-// addQuota returns once the controller has counted the quota.
 func (u tenant) addQuota(name, hard string) {
 	u.t.Helper()
-	assert.NoError(u.t, post(shared.Clients, u.quotaPath(""), gpuObject("GpuQuota", name, "spec: {hard: {"+hard+"}}")).Do(u.t.Context()).Error())
+	u.addQuotaWithSpec(name, "hard: {"+hard+"}")
+}
+
+// addQuotaWithSpec returns once the controller has counted the quota.
+func (u tenant) addQuotaWithSpec(name, spec string) {
+	u.t.Helper()
+	assert.NoError(u.t, post(shared.Clients, u.quotaPath(""), gpuObject("GpuQuota", name, "spec: {"+spec+"}")).Do(u.t.Context()).Error())
 	u.t.Cleanup(func() {
 		_ = shared.GPU.GpuV1alpha2().GpuQuotas(u.namespace).Delete(context.WithoutCancel(u.t.Context()), name, metav1.DeleteOptions{})
 	})

@@ -19,18 +19,25 @@ import (
 type nodeGroup struct {
 	tenant
 	nodes []*node
+	label string
 }
 
 func (u tenant) addNodeGroup(gpus ...string) nodeGroup {
 	u.t.Helper()
-	g := nodeGroup{tenant: u}
+	g := nodeGroup{tenant: u, label: u.namespace}
 	for _, list := range gpus {
-		n := newNode(u.t, list)
-		mergePatch(u.t, n.path(), "{metadata: {labels: {group: "+u.namespace+"}}}")
-		mergePatch(u.t, n.path()+"/status", "{status: {allocatable: {cpu: 8, memory: 32Gi, pods: 110}}}")
-		g.nodes = append(g.nodes, n)
+		g.addNode(list)
 	}
 	return g
+}
+
+func (g *nodeGroup) addNode(gpus string, options ...option) *node {
+	g.t.Helper()
+	n := newNode(g.t, gpus, options...)
+	mergePatch(g.t, n.path(), "{metadata: {labels: {group: "+g.label+"}}}")
+	mergePatch(g.t, n.path()+"/status", "{status: {allocatable: {cpu: 8, memory: 32Gi, pods: 110}}}")
+	g.nodes = append(g.nodes, n)
+	return n
 }
 
 // template returns the part of a spec that asks for some parameters, once that gets the gate.
@@ -45,7 +52,7 @@ func (g nodeGroup) template(parameters string) string {
 func (g nodeGroup) add(spec string) pod {
 	g.t.Helper()
 	var object corev1.Pod
-	result := post(shared.Clients, g.podsPath(), podWith("", spec+", nodeSelector: {group: "+g.namespace+"}")).Do(g.t.Context())
+	result := post(shared.Clients, g.podsPath(), podWith("", spec+", nodeSelector: {group: "+g.label+"}")).Do(g.t.Context())
 	body, _ := result.Raw()
 	assert.NoError(g.t, result.Error())
 	assert.NoError(g.t, json.Unmarshal(body, &object))

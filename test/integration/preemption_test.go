@@ -86,7 +86,7 @@ func TestAnUrgentPodTakesAGPUInAnotherMode(t *testing.T) {
 func TestAPodThatABudgetProtectsIsNoVictim(t *testing.T) {
 	t.Parallel()
 	g := newTenant(t).addNodeGroup("flex-170:2")
-	other := nodeGroup{newTenant(t), g.nodes}
+	other := g.neighbour()
 	whole := g.template("{count: 1}")
 	older := other.podFromTemplate(g.nodes[0], other.addParams("gpu", "{count: 1}").ready())
 	older.awaitNode()

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan/plantest"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
@@ -182,4 +183,18 @@ func TestGuaranteesThatTheHealthyFleetCannotMeet(t *testing.T) {
 	assert.Equal(t, over+"125% of them", said())
 	c.UpdateNode("b", func(n *plantest.Node) { n.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnreachable}} })
 	assert.Equal(t, over+"gpus 3 of 2", said())
+}
+
+func TestAWinnerIsAdmittedBeforeItsRoomIsFreeUnlessItsQuotaIsFull(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	object := c.guarantee(plantest.Namespace, millicores(1000))
+	object.Spec.Hard = millicores(1000)
+	c.run("borrower", whole(1), in("b"))
+	c.add("x", share(500))
+	c.run("y", share(500))
+	assert.Equal(t, []types.UID{"x", "y"}, object.Status.AdmittedPods)
+	c.finish()
+	c.run("urgent", share(500), priority(urgent))
+	assert.Equal(t, []string{"borrower", "y"}, c.Evicted)
+	assert.Equal(t, 0, len(object.Status.AdmittedPods))
 }

@@ -181,9 +181,7 @@ func (r *pass) followHold(ctx context.Context, held *hold, w *want, decision *De
 		}
 		// The scheduler keeps CPU and memory for a pod that is nominated.
 		decision.Node = n.name
-		if line := r.lines[held.Namespace]; line != nil {
-			line.promised.Add(chargesOf(held.devices)...)
-		}
+		r.lines[held.Namespace].promise(held.pod, held.devices)
 		r.evictFor(held)
 	}
 }

@@ -26,6 +26,8 @@ type line struct {
 	// admitted has the IDs of the allocations that may be reserved, and unchecked those that may not yet.
 	admitted  []string
 	unchecked []allocation
+	// early has the pods that are admitted while their room is still being made.
+	early []types.UID
 }
 
 type allocation struct {
@@ -166,6 +168,18 @@ func (r *pass) keepPlace(pod *Pod, c choice, roomIsComing bool) {
 	}
 }
 
+// promise keeps room for a pod whose devices are about to be free, and admits it if it can. The scheduler sees them
+// as soon as the planner, and a refusal would cost the pod a back-off of up to 10 seconds. It works on a nil line too.
+func (l *line) promise(pod *Pod, devices []device) {
+	if l == nil {
+		return
+	}
+	if l.promised.Fits(l.quotas, chargesOf(devices)) {
+		l.early = append(l.early, pod.UID)
+	}
+	l.promised.Add(chargesOf(devices)...)
+}
+
 func (r *pass) closeLines() {
 	pods := map[string][]types.UID{}
 	for uid, planned := range r.plans {
@@ -176,7 +190,7 @@ func (r *pass) closeLines() {
 	r.result.Quotas = map[string]v1alpha2.GpuQuotaStatus{}
 	fit := r.guaranteesFit()
 	for namespace, l := range r.lines {
-		slices.Sort(pods[namespace])
+		pods[namespace] = slices.Sorted(slices.Values(append(pods[namespace], l.early...)))
 		slices.Sort(l.admitted)
 		used := r.now.accounts[namespace].Total()
 		status := v1alpha2.GpuQuotaStatus{Used: used.Stored(), Allocated: l.allocated.Total().Stored(), AdmittedPods: pods[namespace], AdmittedAllocations: l.admitted}

@@ -101,6 +101,8 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	r.later.add(best.node, w.pod, w.holdingsOf(best.devices))
 	if len(best.victims) > 0 {
 		r.startHold(w.pod, best)
+	} else if l := r.lines[w.pod.Namespace]; l != nil && l.guarantee.Covers(l.promised, chargesOf(best.devices)) {
+		l.promise(w.pod, best.devices)
 	}
 	return true
 }
