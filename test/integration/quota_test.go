@@ -459,5 +459,6 @@ func TestOnlyAnAdminChangesAQuotasLimits(t *testing.T) {
 		refusedWith("forbidden", patchRequest(t, shared.as("tenant", nil), u.quotaPath("team"), "{}").Do(t.Context()).Error()),
 		refusedWith("forbidden", patchRequest(t, shared.as("tenant", nil), u.quotaPath("team/status"), "{}").Do(t.Context()).Error()),
 		refusedWith("forbidden", patchRequest(t, shared.asController(), u.quotaPath("team"), "{}").Do(t.Context()).Error()),
+		refusedWith("forbidden", shared.asController().GPU.GpuV1alpha2().GpuQuotas(u.namespace).Delete(t.Context(), "team", metav1.DeleteOptions{})),
 	))
 }

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
@@ -81,6 +82,43 @@ func TestAPodWithinItsGuaranteeTakesRoomBack(t *testing.T) {
 	}
 }
 
+func TestSpareRoomIsSharedBetweenNamespacesWithNoQuota(t *testing.T) {
+	g := newTenant(t).addNodeGroup("flex-170:4")
+	g.addQuotaWithSpec("team", "guaranteed: {gpus: 4}")
+	owner := g.fill(g.template("{count: 4}"), 1)[0]
+	var borrowers []nodeGroup
+	var first []pod
+	for range 2 {
+		other := g.neighbour()
+		whole := other.template("{count: 1}")
+		for i := range 4 {
+			if p := other.add(whole).pending(); i < 2 {
+				first = append(first, p)
+				p.awaitNextSecond()
+			}
+		}
+		borrowers = append(borrowers, other)
+	}
+	const name = "intel-gpu-dra-borrower"
+	for _, other := range borrowers {
+		eventually(t, func() error {
+			object, err := shared.GPU.GpuV1alpha2().GpuQuotas(other.namespace).Get(t.Context(), name, metav1.GetOptions{})
+			return errors.Join(err, unless(err == nil && quota.IsCounted(object), "it is not counted"))
+		})
+	}
+	owner.remove()
+	for _, p := range first {
+		p.awaitNode()
+	}
+
+	mergePatch(t, g.quotaPath("team"), "{spec: {guaranteed: null}}")
+	for _, other := range borrowers {
+		eventually(t, func() error {
+			return gone(shared.GPU.GpuV1alpha2().GpuQuotas(other.namespace).Get(t.Context(), name, metav1.GetOptions{}))
+		})
+	}
+}
+
 func TestAQuotaShowsWhatIsBorrowedAndWhetherGuaranteesFit(t *testing.T) {
 	g := newTenant(t).addNodeGroup("flex-170:2")
 	g.addQuotaWithSpec("team", "guaranteed: {gpus: 1}, hard: {gpus: 3}")
@@ -100,7 +138,7 @@ func TestAQuotaShowsWhatIsBorrowedAndWhetherGuaranteesFit(t *testing.T) {
 
 	g.neighbour().addQuotaWithSpec("team", "guaranteed: {gpus: 1}")
 	awaitCondition(metav1.ConditionTrue, "")
-	_, err = kubectlGPU(t, "taint", g.nodes[0].name, flex0)
+	_, err = kubectlGPU(t, "taint", g.nodes[0].name, flex0, "--reason", "Test")
 	assert.NoError(t, err)
 	awaitCondition(metav1.ConditionFalse, "gpus 2 of 1")
 }

@@ -28,6 +28,12 @@ func (r *pass) findGuarantees() {
 	}
 }
 
+func (r *pass) findBorrowers() {
+	if r.fleet != nil && len(r.contenders) > 1 {
+		r.result.Borrowers = slices.DeleteFunc(sets.List(r.contenders), func(namespace string) bool { return r.lines[namespace] != nil })
+	}
+}
+
 // accountOf returns nil for a namespace that need not be counted.
 func (r *pass) accountOf(namespace string) *quota.Account {
 	if r.fleet != nil && r.now.accounts[namespace] == nil {

@@ -198,3 +198,26 @@ func TestAWinnerIsAdmittedBeforeItsRoomIsFreeUnlessItsQuotaIsFull(t *testing.T) 
 	assert.Equal(t, []string{"borrower", "y"}, c.Evicted)
 	assert.Equal(t, 0, len(object.Status.AdmittedPods))
 }
+
+func TestANamespaceWithNoQuotaHasItsTurnToo(t *testing.T) {
+	c := newCluster(t, "flex-170:4")
+	owner := c.guarantee("owner", gpus(4))
+	c.run("all", whole(4), in("owner"))
+	for _, namespace := range []string{"a", "b"} {
+		// Alone it competes with nobody.
+		assert.Equal(t, 1, len(c.Quotas))
+		for i := range 4 {
+			c.run(fmt.Sprint(namespace, i), whole(1), in(namespace))
+		}
+	}
+	c.End("all")
+	c.Schedule()
+	c.Settle()
+	assert.Equal(t, []string{"a0", "a1", "b0", "b1"}, slices.Sorted(maps.Keys(c.Placement())))
+
+	c.Quotas[2].Spec.Hard = gpus(3)
+	owner.Spec.Guaranteed = v1alpha2.GpuAmounts{}
+	c.Settle()
+	assert.Equal(t, []string{"owner", "b"}, []string{c.Quotas[0].Namespace, c.Quotas[1].Namespace})
+	assert.Equal(t, 2, len(c.Quotas))
+}

@@ -38,6 +38,8 @@ type pass struct {
 	vacating  map[int][]string
 	// fleet is what the healthy GPUs have. It is nil unless a namespace has a guarantee.
 	fleet *quota.Amounts
+	// contenders has the namespaces with a pod that fits nowhere.
+	contenders sets.Set[string]
 	// idle has the pods that have to give way for being idle.
 	idle sets.Set[types.UID]
 	// awaited has the GPUs for which pods wait until an exclusion ends. No pod behind them starts another there.
@@ -84,6 +86,7 @@ func (p *Planner) Plan(ctx context.Context, snapshot Snapshot) Result {
 	r.followVacancies(ctx)
 	r.closeExclusions()
 	r.closeLines()
+	r.findBorrowers()
 	return r.result
 }
 
@@ -94,6 +97,7 @@ func (p *Planner) newPass(ctx context.Context, snapshot Snapshot) *pass {
 		p.learnFromNodes()
 	}
 	r := &pass{Planner: p, Snapshot: snapshot, now: &world{nodes: slices.Clone(p.nodes)}, plannedClaims: map[types.UID]string{}, lowest: math.MaxInt32, stuck: map[likeness]Decision{}}
+	r.contenders = sets.New[string]()
 	r.forgetPast()
 	r.followPlans(ctx)
 	r.findHolds()
@@ -119,7 +123,7 @@ func (r *pass) liftIfOverdue(pod *Pod) {
 
 // concerns is false for a pod that the scheduler has, and for which there is nothing to admit or to evict.
 func (r *pass) concerns(pod *Pod) bool {
-	return !pod.awaitsOthers() && (pod.IsGated() || r.lines[pod.Namespace] != nil || r.mayHaveVictims(pod) || r.holds[pod.UID] != nil ||
+	return !pod.awaitsOthers() && (pod.IsGated() || r.lines[pod.Namespace] != nil || r.fleet != nil || r.mayHaveVictims(pod) || r.holds[pod.UID] != nil ||
 		r.losesNomination(pod) || pod.Condition(conditionRoom).Status == corev1.ConditionFalse)
 }
 
@@ -198,6 +202,9 @@ func (r *pass) decideAnew(ctx context.Context, w *want, d *demand, wish *wishes)
 		}
 	}
 	delete(r.disputed, pod.UID)
+	if choice.devices == nil {
+		r.contenders.Insert(pod.Namespace)
+	}
 	decision := Decision{Pod: pod, OverQuota: r.shortageFor(d, pod, choice)}
 	// A pod that fits nowhere goes to the scheduler, so that autoscalers see it.
 	decision.KeepGate = decision.OverQuota != "" && !d.foreign && !slices.ContainsFunc(r.now.nodes, wish.isServedBy)

@@ -51,6 +51,8 @@ type Result struct {
 	Quotas    map[string]v1alpha2.GpuQuotaStatus
 	Holds     []HoldChange
 	Evictions []Eviction
+	// Borrowers has the namespaces that need a quota, since they compete with others for spare room.
+	Borrowers []string
 	// Idle has the pods that have been idle for as long as their quota allows.
 	Idle []IdlePod
 	// Again is when to plan again even if nothing changes, or the zero value.

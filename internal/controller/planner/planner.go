@@ -72,6 +72,8 @@ type Reconciler struct {
 
 	// failedPods has when a write that is still wanted last failed.
 	failedPods map[types.UID]time.Time
+	// refusedBorrowers has when a namespace's quota could not be made.
+	refusedBorrowers map[string]time.Time
 	// toldIdle has since when each pod that has been told is idle.
 	toldIdle map[types.UID]time.Time
 }
@@ -93,9 +95,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (result
 	r.Metrics.countWaiting(planned.Pods)
 	r.tellIdle(planned.Idle)
 
+	borrowerErr := r.keepBorrowers(ctx, snapshot.Quotas, planned.Borrowers)
 	// A pod is admitted before the scheduler gets it, or its first try would be refused.
 	unsaved, quotaErr := r.writeQuotas(ctx, snapshot.Quotas, planned.Quotas)
-	err = errors.Join(quotaErr, r.writeHolds(ctx, planned.Holds), r.evict(ctx, planned.Evictions), r.writePods(ctx, planned.Pods, unsaved))
+	err = errors.Join(borrowerErr, quotaErr, r.writeHolds(ctx, planned.Holds), r.evict(ctx, planned.Evictions), r.writePods(ctx, planned.Pods, unsaved))
 	if !planned.Again.IsZero() {
 		result.RequeueAfter = max(time.Nanosecond, planned.Again.Sub(r.Clock.Now()))
 	}

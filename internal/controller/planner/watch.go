@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -31,7 +32,7 @@ import (
 
 // Setup adds the reconciler and its watches.
 func (r *Reconciler) Setup(set *reconciler.Set) error {
-	r.planner, r.changes.all = plan.New(), true
+	r.planner, r.changes.all, r.refusedBorrowers = plan.New(), true, map[string]time.Time{}
 	r.writtenPods, r.writtenQuotas, r.evicted = map[types.UID]*plan.Pod{}, map[types.UID]*v1alpha2.GpuQuota{}, map[types.UID]bool{}
 	return errors.Join(
 		r.Pods.SetTransform(func(object any) (any, error) {

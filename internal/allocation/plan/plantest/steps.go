@@ -104,6 +104,11 @@ func (c *Cluster) apply(result plan.Result) {
 			c.changed.Insert(quota.NodeOf(id))
 		}
 	}
+	needless := quota.Needless(c.Quotas)
+	c.Quotas = slices.DeleteFunc(c.Quotas, func(object *v1alpha2.GpuQuota) bool { return slices.Contains(needless, object) })
+	for _, namespace := range result.Borrowers {
+		c.Quotas = append(c.Quotas, quota.ForBorrower(namespace))
+	}
 	for _, change := range result.Holds {
 		if delete(c.Nodes[change.Node].State.Spec.Holds, string(change.Pod)); change.Hold != nil {
 			c.Nodes[change.Node].State.Spec.Holds[string(change.Pod)] = *change.Hold
