@@ -13,6 +13,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/gpuhours"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/cli"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
@@ -29,6 +30,7 @@ func main() {
 
 func newCommand() *cobra.Command {
 	var common kube.Flags
+	var countHours bool
 	config := controller.Config{Clock: clock.RealClock{}}
 	command := &cobra.Command{
 		Use:   "controller",
@@ -43,6 +45,9 @@ func newCommand() *cobra.Command {
 			if config.REST, err = common.Config(); err != nil {
 				return err
 			}
+			if countHours {
+				config.GPUHours = gpuhours.UsualPace()
+			}
 			ctrllog.SetLogger(klog.Background())
 			replica, err := controller.New(config)
 			if err != nil {
@@ -55,6 +60,7 @@ func newCommand() *cobra.Command {
 	flags := command.Flags()
 	common.AddTo(flags)
 	config.Alerts.AddTo(flags)
+	flags.BoolVar(&countHours, "gpu-hours", true, "count GPU-hours, for kubectl gpu report and the metrics")
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long other replicas wait for a leader that has gone silent")
 	flags.DurationVar(&config.StrandedAfter, "stranded-after", 15*time.Second, "how long a GPU may stay held with no allocation before it is tainted")
 	return command

@@ -30,6 +30,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/eviction"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/gate"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/generate"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/gpuhours"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/installation"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/parameters"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller/planner"
@@ -54,6 +55,7 @@ type Config struct {
 	// StrandedAfter is how long a GPU may stay held with no allocation before it is tainted.
 	StrandedAfter time.Duration
 	Alerts        alerts.Options
+	GPUHours      gpuhours.Pace
 }
 
 // Controller is one replica. All replicas keep their caches warm and serve the alert webhook; the leader does the rest.
@@ -182,6 +184,7 @@ func (c *Controller) setup(ctx context.Context) (_ []factory, webhooks []func(co
 			Budgets: builtin.Policy().V1().PodDisruptionBudgets(), Classes: classes, Claims: claims, States: states, Quotas: gpus.GpuQuotas(),
 		}).Setup(set),
 	)
+	err = errors.Join(err, c.countGPUHours(builtin, states.Lister()))
 	if config.Alerts.Enabled() {
 		webhooks = append(webhooks, func(ctx context.Context) error {
 			return config.Alerts.Serve(ctx, clients, events, config.Namespace, config.Clock, func() { c.takesAlerts.Store(true) })

@@ -15,6 +15,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/fleet"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/internal/controller/gpuhours"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/metrics"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 	gpulisters "github.com/intelgpudra/intel-gpu-dra/pkg/generated/listers/gpu/v1alpha2"
@@ -34,6 +35,7 @@ func (c *Controller) Metrics() prometheus.Gatherer {
 type gauges struct {
 	states  gpulisters.GpuAllocationStateLister
 	quotas  gpulisters.GpuQuotaLister
+	hours   gpuhours.Counters
 	leading atomic.Bool
 }
 
@@ -52,6 +54,7 @@ func (g *gauges) collect(gauge metrics.Gauge) {
 		collectFleet(gauge, fleet.Nodes(states))
 		quotas, _ := g.quotas.List(labels.Everything())
 		collectQuotas(gauge, quotas)
+		g.hours.Collect(gauge)
 	}
 }
 

@@ -15,14 +15,12 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi/usageclient"
 	"github.com/intelgpudra/intel-gpu-dra/internal/version"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-const (
-	usualNamespace = "intel-gpu-dra"
-	pluginSelector = "app.kubernetes.io/name=intel-gpu-dra,app.kubernetes.io/component=kubelet-plugin"
-)
+const usualNamespace = "intel-gpu-dra"
 
 var errNotInstalled = errors.New("the cluster has no GpuAllocationState kind; install the Helm chart of intel-gpu-dra")
 
@@ -47,6 +45,7 @@ func Run(ctx context.Context, streams genericiooptions.IOStreams, clock clock.Cl
 	a.flags.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVar(&a.driverNamespace, "driver-namespace", "", "The namespace of the driver; by default, that of its DaemonSet")
 	root.AddCommand(a.statusCommand(), a.topCommand(), a.quotaCommand(), a.whyCommand(), a.taintCommand(), a.untaintCommand(), a.drainCommand(), a.doctorCommand(), a.migrateCommand())
+	root.AddCommand(a.reportCommand())
 	root.SetArgs(args)
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
@@ -76,7 +75,7 @@ func (a *app) connect(ctx context.Context) (cluster, error) {
 		return c, err
 	}
 	c.namespace = usualNamespace
-	plugins, err := c.Core.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{LabelSelector: pluginSelector})
+	plugins, err := c.Core.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{LabelSelector: usageclient.PluginSelector})
 	switch {
 	case apierrors.IsForbidden(err):
 	case err != nil:

@@ -3,7 +3,6 @@ package kubectlgpu
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,23 +14,17 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi"
+	"github.com/intelgpudra/intel-gpu-dra/internal/usageapi/usageclient"
 )
 
 const (
-	pluginPort        = "8081"
-	usageAccount      = "intel-gpu-dra-usage"
-	shortestTokenLife = 10 * time.Minute
-	// askAtOnce and askTimeout keep a few dead nodes from holding up the answer for long.
-	askAtOnce  = 32
-	askTimeout = 10 * time.Second
-	unknown    = "?"
+	// askAtOnce keeps a few dead nodes from holding up the answer for long.
+	askAtOnce = 32
+	unknown   = "?"
 )
 
 // top is what the nodes say.
@@ -94,7 +87,7 @@ func (a *app) showTop(t top, output format, everywhere bool) (err error) {
 
 // top asks the plugins themselves, since use changes too often to be stored in the API server.
 func (c cluster) top(ctx context.Context) (top, error) {
-	plugins, err := c.Core.CoreV1().Pods(c.namespace).List(ctx, metav1.ListOptions{LabelSelector: pluginSelector})
+	plugins, err := c.Core.CoreV1().Pods(c.namespace).List(ctx, metav1.ListOptions{LabelSelector: usageclient.PluginSelector})
 	if apierrors.IsForbidden(err) {
 		return top{}, fmt.Errorf("%w; it takes the Role intel-gpu-dra-top of that namespace", err)
 	}
@@ -102,18 +95,16 @@ func (c cluster) top(ctx context.Context) (top, error) {
 	if err := cmp.Or(err, statesErr); err != nil {
 		return top{}, err
 	}
-	request, tokenErr := c.Core.CoreV1().ServiceAccounts(c.namespace).CreateToken(ctx, usageAccount, &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{Audiences: []string{kube.TokenAudience}, ExpirationSeconds: new(int64(shortestTokenLife.Seconds()))},
-	}, metav1.CreateOptions{})
-	if tokenErr != nil {
-		return top{}, fmt.Errorf("get a token for the plugins: %w; it takes the Role intel-gpu-dra-top, and a chart of this release", tokenErr)
+	client, err := usageclient.New(ctx, c.Core, c.namespace)
+	if err != nil {
+		return top{}, fmt.Errorf("%w; it takes the Role intel-gpu-dra-top, and a chart of this release", err)
 	}
 	reports, failures := make([]usageapi.Report, len(plugins.Items)), make([]error, len(plugins.Items))
 	var group errgroup.Group
 	group.SetLimit(askAtOnce)
 	for i := range plugins.Items {
 		group.Go(func() error {
-			reports[i], failures[i] = c.usageOf(ctx, &plugins.Items[i], request.Status.Token)
+			reports[i], failures[i] = client.Ask(ctx, &plugins.Items[i])
 			return nil
 		})
 	}
@@ -136,27 +127,6 @@ func (c cluster) top(ctx context.Context) (top, error) {
 		delete(t.Unanswered, node)
 	}
 	return t, nil
-}
-
-func (c cluster) usageOf(ctx context.Context, plugin *corev1.Pod, token string) (report usageapi.Report, err error) {
-	if plugin.Status.Phase != corev1.PodRunning {
-		return report, fmt.Errorf("its plugin is %s", plugin.Status.Phase)
-	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	body, err := c.Core.CoreV1().RESTClient().Get().Namespace(c.namespace).Resource("pods").Name(plugin.Name+":"+pluginPort).
-		SubResource("proxy").Suffix(usageapi.Route).SetHeader(kube.TokenHeader, token).DoRaw(ctx)
-	if err != nil && len(body) > 0 {
-		// The error has only the code. The body is the plugin's text, or the API server's Status.
-		status := metav1.Status{Message: strings.TrimSpace(string(body))}
-		_ = json.Unmarshal(body, &status)
-		return report, fmt.Errorf("%.300s", status.Message)
-	} else if err != nil {
-		return report, err
-	}
-	err = json.Unmarshal(body, &report)
-	report.Node = plugin.Spec.NodeName
-	return report, err
 }
 
 func (t top) keep(wanted func(usageapi.Use) bool) {

@@ -37,7 +37,7 @@ func TestStoredObjectsAreReadBackWhole(t *testing.T) {
 	used, here := map[string]bool{}, gpuAPI+"/namespaces/"+newTenant(t).namespace
 	paths := map[any]string{
 		"GpuClassParameters": gpuAPI + "/gpuclassparameters", "GpuClaimParameters": here + "/gpuclaimparameters", "GpuAllocationState": here + "/gpuallocationstates",
-		"GpuQuota": here + "/gpuquotas",
+		"GpuQuota": here + "/gpuquotas", "GpuReport": here + "/gpureports", "ClusterGpuReport": gpuAPI + "/clustergpureports",
 		// Beside the parameters, the controller makes one of that name.
 		"GpuGate": gpuAPI + "/namespaces/" + newTenant(t).namespace + "/gpugates",
 	}

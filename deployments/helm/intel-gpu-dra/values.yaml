@@ -83,6 +83,8 @@ controller:
   maxUnavailable: auto
   # How long a GPU may stay held with no allocation before it is tainted, and the claim that waits is told.
   strandedAfter: 15s
+  # Counts GPU-hours, for kubectl gpu report and the metrics. See docs/gpu-hours.md.
+  gpuHours: true
   logLevel: 0
   resources:
     requests: {cpu: 20m, memory: 64Mi}

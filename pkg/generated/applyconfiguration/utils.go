@@ -22,6 +22,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.AllocatedClaimApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("AllocatedGpu"):
 		return &gpuv1alpha2.AllocatedGpuApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("ClusterGpuReport"):
+		return &gpuv1alpha2.ClusterGpuReportApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("DeviceSelector"):
 		return &gpuv1alpha2.DeviceSelectorApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("DeviceUse"):
@@ -48,6 +50,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.GpuClassParametersApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuClassParametersSpec"):
 		return &gpuv1alpha2.GpuClassParametersSpecApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuDay"):
+		return &gpuv1alpha2.GpuDayApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuGate"):
 		return &gpuv1alpha2.GpuGateApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuGateSpec"):
@@ -60,8 +64,18 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &gpuv1alpha2.GpuQuotaSpecApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("GpuQuotaStatus"):
 		return &gpuv1alpha2.GpuQuotaStatusApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuReport"):
+		return &gpuv1alpha2.GpuReportApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuTime"):
+		return &gpuv1alpha2.GpuTimeApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("GpuTotals"):
+		return &gpuv1alpha2.GpuTotalsApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("LostClaim"):
 		return &gpuv1alpha2.LostClaimApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("ModelTime"):
+		return &gpuv1alpha2.ModelTimeApplyConfiguration{}
+	case v1alpha2.SchemeGroupVersion.WithKind("NamespaceTime"):
+		return &gpuv1alpha2.NamespaceTimeApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("Offer"):
 		return &gpuv1alpha2.OfferApplyConfiguration{}
 	case v1alpha2.SchemeGroupVersion.WithKind("OverusingPod"):

@@ -62,6 +62,17 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  {{- if include "dra.countsHours" . }}
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [clustergpureports]
+    verbs: [get, list, create, update, deletecollection]
+  - apiGroups: [gpu.resource.intel.com]
+    resources: [gpureports]
+    verbs: [list, create, update, delete]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  {{- end }}
   {{- include "dra.reviewRules" . | nindent 2 }}
 ---
 {{ include "dra.roleBinding" (list . "controller" "ClusterRole") }}
@@ -74,6 +85,16 @@ rules:
   - apiGroups: [gpu.resource.intel.com]
     resources: [gpuallocationstates]
     verbs: [get, list, watch, patch]
+  {{- if include "dra.countsHours" . }}
+  # To ask the plugins what pods use, as kubectl gpu top does.
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [intel-gpu-dra-usage]
+    verbs: [create]
+  {{- end }}
   {{- if .Values.alerts.enabled }}
   - apiGroups: [""]
     resources: [secrets]

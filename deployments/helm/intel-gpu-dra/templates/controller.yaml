@@ -28,6 +28,7 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --probe-address=:8081
             - --stranded-after={{ .Values.controller.strandedAfter }}
+            - --gpu-hours={{ include "dra.countsHours" . | empty | not }}
             - -v={{ .Values.controller.logLevel }}
           {{- if .Values.alerts.enabled }}
             - --alert-address=:7777

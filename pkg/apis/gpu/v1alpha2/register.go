@@ -33,6 +33,8 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 		&GpuClassParameters{}, &GpuClassParametersList{},
 		&GpuGate{}, &GpuGateList{},
 		&GpuQuota{}, &GpuQuotaList{},
+		&GpuReport{}, &GpuReportList{},
+		&ClusterGpuReport{}, &ClusterGpuReportList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil

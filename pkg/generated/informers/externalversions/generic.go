@@ -37,6 +37,8 @@ func (f *genericInformer) Lister() cache.GenericLister {
 func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource) (GenericInformer, error) {
 	switch resource {
 	// Group=gpu.resource.intel.com, Version=v1alpha2
+	case v1alpha2.SchemeGroupVersion.WithResource("clustergpureports"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Gpu().V1alpha2().ClusterGpuReports().Informer()}, nil
 	case v1alpha2.SchemeGroupVersion.WithResource("gpuallocationstates"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Gpu().V1alpha2().GpuAllocationStates().Informer()}, nil
 	case v1alpha2.SchemeGroupVersion.WithResource("gpuclaimparameters"):
@@ -47,6 +49,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Gpu().V1alpha2().GpuGates().Informer()}, nil
 	case v1alpha2.SchemeGroupVersion.WithResource("gpuquotas"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Gpu().V1alpha2().GpuQuotas().Informer()}, nil
+	case v1alpha2.SchemeGroupVersion.WithResource("gpureports"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Gpu().V1alpha2().GpuReports().Informer()}, nil
 
 	}
 

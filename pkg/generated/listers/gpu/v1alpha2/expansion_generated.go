@@ -2,6 +2,10 @@
 
 package v1alpha2
 
+// ClusterGpuReportListerExpansion allows custom methods to be added to
+// ClusterGpuReportLister.
+type ClusterGpuReportListerExpansion interface{}
+
 // GpuAllocationStateListerExpansion allows custom methods to be added to
 // GpuAllocationStateLister.
 type GpuAllocationStateListerExpansion interface{}
@@ -37,3 +41,11 @@ type GpuQuotaListerExpansion interface{}
 // GpuQuotaNamespaceListerExpansion allows custom methods to be added to
 // GpuQuotaNamespaceLister.
 type GpuQuotaNamespaceListerExpansion interface{}
+
+// GpuReportListerExpansion allows custom methods to be added to
+// GpuReportLister.
+type GpuReportListerExpansion interface{}
+
+// GpuReportNamespaceListerExpansion allows custom methods to be added to
+// GpuReportNamespaceLister.
+type GpuReportNamespaceListerExpansion interface{}

@@ -8,6 +8,8 @@ import (
 
 // Interface provides access to all the informers in this group version.
 type Interface interface {
+	// ClusterGpuReports returns a ClusterGpuReportInformer.
+	ClusterGpuReports() TypedClusterGpuReportInformer
 	// GpuAllocationStates returns a GpuAllocationStateInformer.
 	GpuAllocationStates() TypedGpuAllocationStateInformer
 	// GpuClaimParameters returns a GpuClaimParametersInformer.
@@ -18,6 +20,8 @@ type Interface interface {
 	GpuGates() TypedGpuGateInformer
 	// GpuQuotas returns a GpuQuotaInformer.
 	GpuQuotas() TypedGpuQuotaInformer
+	// GpuReports returns a GpuReportInformer.
+	GpuReports() TypedGpuReportInformer
 }
 
 type version struct {
@@ -29,6 +33,11 @@ type version struct {
 // New returns a new Interface.
 func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakListOptions internalinterfaces.TweakListOptionsFunc) Interface {
 	return &version{factory: f, namespace: namespace, tweakListOptions: tweakListOptions}
+}
+
+// ClusterGpuReports returns a TypedClusterGpuReportInformer.
+func (v *version) ClusterGpuReports() TypedClusterGpuReportInformer {
+	return &clusterGpuReportInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }
 
 // GpuAllocationStates returns a TypedGpuAllocationStateInformer.
@@ -54,4 +63,9 @@ func (v *version) GpuGates() TypedGpuGateInformer {
 // GpuQuotas returns a TypedGpuQuotaInformer.
 func (v *version) GpuQuotas() TypedGpuQuotaInformer {
 	return &gpuQuotaInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
+}
+
+// GpuReports returns a TypedGpuReportInformer.
+func (v *version) GpuReports() TypedGpuReportInformer {
+	return &gpuReportInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }

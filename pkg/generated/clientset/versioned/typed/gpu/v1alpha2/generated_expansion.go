@@ -2,6 +2,8 @@
 
 package v1alpha2
 
+type ClusterGpuReportExpansion interface{}
+
 type GpuAllocationStateExpansion interface{}
 
 type GpuClaimParametersExpansion interface{}
@@ -11,3 +13,5 @@ type GpuClassParametersExpansion interface{}
 type GpuGateExpansion interface{}
 
 type GpuQuotaExpansion interface{}
+
+type GpuReportExpansion interface{}

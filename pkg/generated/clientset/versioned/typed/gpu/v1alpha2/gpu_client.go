@@ -12,16 +12,22 @@ import (
 
 type GpuV1alpha2Interface interface {
 	RESTClient() rest.Interface
+	ClusterGpuReportsGetter
 	GpuAllocationStatesGetter
 	GpuClaimParametersGetter
 	GpuClassParametersGetter
 	GpuGatesGetter
 	GpuQuotasGetter
+	GpuReportsGetter
 }
 
 // GpuV1alpha2Client is used to interact with features provided by the gpu.resource.intel.com group.
 type GpuV1alpha2Client struct {
 	restClient rest.Interface
+}
+
+func (c *GpuV1alpha2Client) ClusterGpuReports() ClusterGpuReportInterface {
+	return newClusterGpuReports(c)
 }
 
 func (c *GpuV1alpha2Client) GpuAllocationStates(namespace string) GpuAllocationStateInterface {
@@ -42,6 +48,10 @@ func (c *GpuV1alpha2Client) GpuGates(namespace string) GpuGateInterface {
 
 func (c *GpuV1alpha2Client) GpuQuotas(namespace string) GpuQuotaInterface {
 	return newGpuQuotas(c, namespace)
+}
+
+func (c *GpuV1alpha2Client) GpuReports(namespace string) GpuReportInterface {
+	return newGpuReports(c, namespace)
 }
 
 // NewForConfig creates a new GpuV1alpha2Client for the given config.

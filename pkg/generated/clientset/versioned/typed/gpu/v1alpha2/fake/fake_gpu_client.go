@@ -12,6 +12,10 @@ type FakeGpuV1alpha2 struct {
 	*testing.Fake
 }
 
+func (c *FakeGpuV1alpha2) ClusterGpuReports() v1alpha2.ClusterGpuReportInterface {
+	return newFakeClusterGpuReports(c)
+}
+
 func (c *FakeGpuV1alpha2) GpuAllocationStates(namespace string) v1alpha2.GpuAllocationStateInterface {
 	return newFakeGpuAllocationStates(c, namespace)
 }
@@ -30,6 +34,10 @@ func (c *FakeGpuV1alpha2) GpuGates(namespace string) v1alpha2.GpuGateInterface {
 
 func (c *FakeGpuV1alpha2) GpuQuotas(namespace string) v1alpha2.GpuQuotaInterface {
 	return newFakeGpuQuotas(c, namespace)
+}
+
+func (c *FakeGpuV1alpha2) GpuReports(namespace string) v1alpha2.GpuReportInterface {
+	return newFakeGpuReports(c, namespace)
 }
 
 // RESTClient returns a RESTClient that is used to communicate
