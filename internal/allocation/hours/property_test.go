@@ -74,7 +74,7 @@ func (w *world) disturb() {
 func (w *world) sample(l *leader) {
 	now := w.now.Add(l.skew)
 	_, seconds := l.Note(now, l.Sample(w.nodes, byName))
-	for i := range seconds {
+	for i := range min(seconds, int64(maxStep.Seconds())) {
 		w.watched[now.Unix()-1-i] = true
 	}
 }
