@@ -92,14 +92,14 @@ func Summarize(days []v1alpha2.GpuDay, query Query, now time.Time) Report {
 		}
 		for _, entry := range day.Namespaces {
 			if isFleet || entry.Namespace == query.Namespace {
-				AddNamespace(&sumOf(cmp.Or(entry.Namespace, Others), entry.Model, date).NamespaceTime, 1, entry)
-				AddNamespace(&total.NamespaceTime, 1, entry)
+				AddNamespace(&sumOf(cmp.Or(entry.Namespace, Others), entry.Model, date).namespaces, 1, entry)
+				AddNamespace(&total.namespaces, 1, entry)
 			}
 		}
 		for _, entry := range day.Models {
-			AddModel(&total.ModelTime, 1, entry)
+			AddModel(&total.fleet, 1, entry)
 			if isFleet && query.By != ByNamespace {
-				AddModel(&sumOf("", entry.Model, date).ModelTime, 1, entry)
+				AddModel(&sumOf("", entry.Model, date).fleet, 1, entry)
 			}
 		}
 	}
@@ -152,8 +152,8 @@ func (q Query) period(days []v1alpha2.GpuDay, now time.Time) (from, until time.T
 }
 
 type sum struct {
-	v1alpha2.NamespaceTime
-	v1alpha2.ModelTime
+	namespaces v1alpha2.NamespaceTime
+	fleet      v1alpha2.ModelTime
 }
 
 func (s *sum) row(name string, withFleet bool) Row {
@@ -169,13 +169,13 @@ func (s *sum) row(name string, withFleet bool) Row {
 }
 
 func (s *sum) in(withFleet bool, unit func(v1alpha2.GpuTime) float64) *Hours {
-	h := &Hours{Booked: unit(s.Booked), Measured: unit(s.Measured)}
+	h := &Hours{Booked: unit(s.namespaces.Booked), Measured: unit(s.namespaces.Measured)}
 	// An integrated GPU has no memory to book, and yet its pods use some.
-	if used := unit(s.Used); used > 0 || h.Measured > 0 {
+	if used := unit(s.namespaces.Used); used > 0 || h.Measured > 0 {
 		h.Used = &used
 	}
 	if withFleet {
-		h.Idle, h.Unavailable, h.Hardware = new(unit(s.Idle)), new(unit(s.Unavailable)), new(unit(s.Hardware))
+		h.Idle, h.Unavailable, h.Hardware = new(unit(s.fleet.Idle)), new(unit(s.fleet.Unavailable)), new(unit(s.fleet.Hardware))
 	}
 	return h
 }
