@@ -85,6 +85,8 @@ controller:
   strandedAfter: 15s
   # Lets the planner move pods that have another place, so that a waiting pod can start. A move is an eviction.
   compact: false
+  # Counts GPU-hours, for kubectl gpu report and the metrics. See docs/gpu-hours.md.
+  gpuHours: true
   logLevel: 0
   resources:
     requests: {cpu: 20m, memory: 64Mi}
