@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/controller"
 	"github.com/intelgpudra/intel-gpu-dra/internal/kubectlgpu/diagnose"
@@ -100,10 +99,14 @@ func TestSpareRoomIsSharedBetweenNamespacesWithNoQuota(t *testing.T) {
 		borrowers = append(borrowers, other)
 	}
 	const name = "intel-gpu-dra-borrower"
-	for _, other := range borrowers {
+	allocation := owner.scheduled().Status.Allocation
+	for _, p := range first {
+		// The API server takes a moment to learn of a quota.
 		eventually(t, func() error {
-			object, err := shared.GPU.GpuV1alpha2().GpuQuotas(other.namespace).Get(t.Context(), name, metav1.GetOptions{})
-			return errors.Join(err, unless(err == nil && quota.IsCounted(object), "it is not counted"))
+			claim, err := p.claim(*p.object().Status.ResourceClaimStatuses[0].ResourceClaimName)
+			assert.NoError(t, err)
+			claim.Status.Allocation = allocation
+			return refusedWith(name, errorOf(shared.Core.ResourceV1().ResourceClaims(p.namespace).UpdateStatus(t.Context(), claim, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})))
 		})
 	}
 	owner.remove()
