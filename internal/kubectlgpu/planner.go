@@ -3,6 +3,9 @@ package kubectlgpu
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -17,9 +20,20 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
 )
 
+// The kinds that the ClusterRole intel-gpu-dra-inspect does not show.
+const (
+	kindPods         = "pods"
+	kindBudgets      = "PodDisruptionBudgets"
+	kindVolumeClaims = "PersistentVolumeClaims"
+	kindVolumes      = "PersistentVolumes"
+)
+
 // loadPlanner returns a planner that sees the cluster as the controller's does. It needs to read all namespaces.
 func (a *app) loadPlanner(ctx context.Context, c cluster) (*plan.Planner, plan.Snapshot, error) {
-	listing, err := c.listForPlanner(ctx)
+	listing, forbidden, err := c.listForPlanner(ctx)
+	if err == nil && len(forbidden) > 0 {
+		err = fmt.Errorf("you may not list the cluster's %s", strings.Join(forbidden, ", "))
+	}
 	if err != nil {
 		return nil, plan.Snapshot{}, err
 	}
@@ -27,34 +41,56 @@ func (a *app) loadPlanner(ctx context.Context, c cluster) (*plan.Planner, plan.S
 	return planner, snapshot, nil
 }
 
-func (c cluster) listForPlanner(ctx context.Context) (*plan.Listing, error) {
+// listForPlanner also returns the kinds that the user may not list.
+func (c cluster) listForPlanner(ctx context.Context) (_ *plan.Listing, forbidden []string, _ error) {
 	l, core, resources := &plan.Listing{}, c.Core.CoreV1(), c.Core.ResourceV1()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return eachListed(ctx, core.Pods("").List, kube.NotEnded, func(pod *corev1.Pod) { l.Pods = append(l.Pods, plan.NewPod(pod)) })
-	})
-	group.Go(func() error {
-		return listInto(ctx, &l.Slices, resources.ResourceSlices().List, resourceapi.ResourceSliceSelectorDriver+"="+names.Driver)
-	})
-	group.Go(func() error {
-		// Not every cluster serves them.
-		if err := listInto(ctx, &l.TaintRules, resources.DeviceTaintRules().List, ""); !apierrors.IsNotFound(err) {
-			return err
-		}
-		return nil
-	})
-	group.Go(func() (err error) { l.States, err = c.states(ctx); return err })
-	group.Go(func() error { return listInto(ctx, &l.Nodes, core.Nodes().List, "") })
-	group.Go(func() error { return listInto(ctx, &l.Claims, resources.ResourceClaims("").List, "") })
-	group.Go(func() error { return listInto(ctx, &l.Classes, resources.DeviceClasses().List, "") })
-	group.Go(func() error { return listInto(ctx, &l.Quotas, c.GPU.GpuV1alpha2().GpuQuotas("").List, "") })
-	group.Go(func() error { return listInto(ctx, &l.Budgets, c.Core.PolicyV1().PodDisruptionBudgets("").List, "") })
-	group.Go(func() error { return listInto(ctx, &l.VolumeClaims, core.PersistentVolumeClaims("").List, "") })
-	group.Go(func() error { return listInto(ctx, &l.Volumes, core.PersistentVolumes().List, "") })
-	if err := group.Wait(); err != nil {
-		return nil, fmt.Errorf("read the cluster: %w", err)
+	var mu sync.Mutex
+	for kind, read := range map[string]func() error{
+		kindPods:              func() error { return c.addPods(ctx, l, metav1.NamespaceAll) },
+		kindBudgets:           func() error { return listInto(ctx, &l.Budgets, c.Core.PolicyV1().PodDisruptionBudgets("").List, "") },
+		kindVolumeClaims:      func() error { return listInto(ctx, &l.VolumeClaims, core.PersistentVolumeClaims("").List, "") },
+		kindVolumes:           func() error { return listInto(ctx, &l.Volumes, core.PersistentVolumes().List, "") },
+		"Nodes":               func() error { return listInto(ctx, &l.Nodes, core.Nodes().List, "") },
+		"ResourceClaims":      func() error { return listInto(ctx, &l.Claims, resources.ResourceClaims("").List, "") },
+		"DeviceClasses":       func() error { return listInto(ctx, &l.Classes, resources.DeviceClasses().List, "") },
+		"GpuAllocationStates": func() (err error) { l.States, err = c.states(ctx); return err },
+		"GpuQuotas": func() error {
+			return ignoreNotServed(listInto(ctx, &l.Quotas, c.GPU.GpuV1alpha2().GpuQuotas("").List, ""))
+		},
+		"DeviceTaintRules": func() error {
+			return ignoreNotServed(listInto(ctx, &l.TaintRules, resources.DeviceTaintRules().List, ""))
+		},
+		"ResourceSlices": func() error {
+			return listInto(ctx, &l.Slices, resources.ResourceSlices().List, resourceapi.ResourceSliceSelectorDriver+"="+names.Driver)
+		},
+	} {
+		group.Go(func() error {
+			err := read()
+			if apierrors.IsForbidden(err) {
+				mu.Lock()
+				defer mu.Unlock()
+				forbidden = append(forbidden, kind)
+			} else if err != nil {
+				return fmt.Errorf("list %s: %w", kind, err)
+			}
+			return nil
+		})
 	}
-	return l, nil
+	err := group.Wait()
+	slices.Sort(forbidden)
+	return l, forbidden, err
+}
+
+func (c cluster) addPods(ctx context.Context, l *plan.Listing, namespace string) error {
+	return eachListed(ctx, c.Core.CoreV1().Pods(namespace).List, kube.NotEnded, func(pod *corev1.Pod) { l.Pods = append(l.Pods, plan.NewPod(pod)) })
+}
+
+func ignoreNotServed(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 type listFunc[List runtime.Object] = func(context.Context, metav1.ListOptions) (List, error)

@@ -125,6 +125,8 @@ const (
 	AttrMemoryEnforced = "memoryEnforced"
 	// AttrDeferred is true for the VF offers of an idle GPU while those of a larger GPU are to be tried first.
 	AttrDeferred = "deferred"
+	// AttrNUMANode is -1 where Kubernetes' attribute of that name is left out, so that a constraint can match there too.
+	AttrNUMANode = "numaNode"
 )
 
 // The capacities of an offer.

@@ -37,6 +37,8 @@ func TestClaimParametersSchema(t *testing.T) {
 		"refuses 0 millicores":              {"spec: {count: 1, millicores: 0}", "spec.millicores"},
 		"refuses 1001 millicores":           {"spec: {count: 1, millicores: 1001}", "spec.millicores"},
 		"refuses an unknown type":           {"spec: {count: 1, type: tile}", `"gpu", "vf", "any"`},
+		"takes all that can be the same":    {body: "spec: {count: 2, same: [model, numaNode, pcieRoot]}"},
+		"refuses anything else in same":     {"spec: {count: 2, same: [socket]}", `"model", "numaNode", "pcieRoot"`},
 		"refuses a misspelt field":          {"spec: {count: 1, milicores: 5}", "unknown field"},
 		"refuses an impossible class name":  {"spec: {count: 1, className: Flex_170}", "must be the name of a class"},
 		"refuses a VF from the monitor":     {"spec: {count: 1, type: vf, className: gpu-monitor.intel.com}", "only type gpu"},

@@ -79,6 +79,10 @@ func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Clust
 			spec.Count, resourceapi.AllocationResultsMaxSize)
 	}
 
+	if spec.Same, err = sameOf(spec); err != nil {
+		return CompiledClaim{}, err
+	}
+
 	claim := CompiledClaim{Shareable: spec.Shareable, Summary: summary(spec, ways), parameters: spec, ways: ways}
 	around := surroundings{gpus: cluster.GPUs()}
 	if class := cluster.Class(names.ClassExclusive); class != nil {
@@ -97,6 +101,7 @@ func Claim(namespace string, spec v1alpha2.GpuClaimParametersSpec, cluster Clust
 		request := exactly(around.alternatives(spec, first, grouping{})[0])
 		request.Count = int64(spec.Count)
 		claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: requestName, Exactly: request}}
+		claim.Spec.Devices.Constraints = Same(spec.Same).constraints()
 	}
 	return claim, nil
 }
@@ -291,7 +296,9 @@ func summary(spec v1alpha2.GpuClaimParametersSpec, ways []way) string {
 		}
 	}
 	text := strings.Join(phrases, ", or else ")
-	if spec.Count > 1 {
+	if len(spec.Same) > 0 {
+		text = fmt.Sprintf("%d devices with the same %s, each %s", spec.Count, Same(spec.Same), text)
+	} else if spec.Count > 1 {
 		text = fmt.Sprintf("%d devices, each %s", spec.Count, text)
 	}
 	return text

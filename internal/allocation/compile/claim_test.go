@@ -197,8 +197,8 @@ func TestParametersKeepTheirMeaningUnderConsumableShares(t *testing.T) {
 	c.AddClass(names.ClassExclusive, "whole", c.Classes[names.ClassWhole].Spec.Selectors)
 	c.Classes[names.ClassExclusive].Annotations[names.ConsumableSharesAnnotation] = "memory"
 	c.AddClass(names.ClassWhole, "whole,shared", c.Classes[names.ClassShared].Spec.Selectors)
-	for spec, want := range map[claimSpec]string{{}: "03 whole 14248Mi 1000m", {ClassName: names.ClassWhole}: "03 whole 14248Mi 1000m", {Millicores: 5}: "03 shared 0Mi 5m"} {
-		claim, err := compile.Claim("ml", spec, c)
+	for spec, want := range map[*claimSpec]string{{}: "03 whole 14248Mi 1000m", {ClassName: names.ClassWhole}: "03 whole 14248Mi 1000m", {Millicores: 5}: "03 shared 0Mi 5m"} {
+		claim, err := compile.Claim("ml", *spec, c)
 		assert.NoError(t, err)
 		assert.Equal(t, tally{want: 1}, c.allocate(t, claim.Spec))
 	}

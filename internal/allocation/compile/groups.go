@@ -118,9 +118,9 @@ func groupingsByModel(spec v1alpha2.GpuClaimParametersSpec, gpus []v1alpha2.Allo
 	return append(groupings, last)
 }
 
-// fitTheAPI leaves an alternative for the GPU of type any, and constraints for the model, for shares and for gpusLast.
+// fitTheAPI leaves an alternative for the GPU of type any, and constraints for the model, for shares, for gpusLast and for spec.same.
 func fitTheAPI(spec v1alpha2.GpuClaimParametersSpec, groupings []grouping) bool {
-	const otherConstraints = 2 + 7
+	otherConstraints := uint64(2 + 7 + len(spec.Same))
 	alternatives, ties := 0, uint64(0)
 	for _, g := range groupings {
 		alternatives += len(vfTiers(spec, g.gpus))

@@ -54,6 +54,8 @@ type reach struct {
 	onlyIntegrated bool
 	// memory and millicores are the most for one device, and devices the most on one node.
 	memory, millicores, devices uint64
+	// alike is the most on one node that have in common what spec.same lists.
+	alike uint64
 }
 
 // Unmet says why no node could meet the claim even if it were idle, and what to change. It is empty if
@@ -62,8 +64,11 @@ func (c CompiledClaim) Unmet(offers Offers) string {
 	spec := c.parameters
 	r, judged := c.reach(offers)
 	switch {
-	case !judged || r.devices >= spec.Count:
+	case !judged || r.alike >= spec.Count:
 		return ""
+	case r.devices >= spec.Count:
+		return fmt.Sprintf("spec.count is %d, and the most with the same %s that one node has room for is %d; lower it, or ask for less in spec.same",
+			spec.Count, Same(spec.Same), r.alike)
 	case r.offers == 0:
 		return fmt.Sprintf("no node offers %s in DeviceClass %s", map[v1alpha2.Mode]string{
 			v1alpha2.ModeWhole: "a whole GPU", v1alpha2.ModeShared: "a share", v1alpha2.ModeVF: "a VF",
@@ -90,13 +95,16 @@ func (c CompiledClaim) reach(offers Offers) (r reach, judged bool) {
 		return r, false
 	}
 	r.onlyIntegrated = true
-	for node := 0; node < len(byWay[0]) && r.devices < c.parameters.Count; node++ {
-		perGPU := map[string]uint64{}
+	for node := 0; node < len(byWay[0]) && r.alike < c.parameters.Count; node++ {
+		perGPU, keys := map[string]uint64{}, map[string]string{}
 		for i, w := range c.ways {
 			for _, offer := range byWay[i][node] {
 				if w.takes(offer) {
 					uid := text(offer, names.AttrUID)
 					perGPU[uid] = max(perGPU[uid], r.add(offer, c.parameters, w.mode))
+					if key, usable := Same(c.parameters.Same).Key(offer); usable {
+						keys[uid] = key
+					}
 				}
 			}
 		}
@@ -105,6 +113,11 @@ func (c CompiledClaim) reach(offers Offers) (r reach, judged bool) {
 			devices += count
 		}
 		r.devices = max(r.devices, devices)
+		perKey := map[string]uint64{}
+		for uid, key := range keys {
+			perKey[key] += perGPU[uid]
+			r.alike = max(r.alike, perKey[key])
+		}
 	}
 	return r, len(byWay[0]) > 0
 }

@@ -104,7 +104,7 @@ func deferredLast(tiers []tier) []tier {
 // separateRequests makes a request for each device, because one request takes at most one VF of an offer.
 // There are no groupings unless the first way is a VF.
 func (s surroundings) separateRequests(spec v1alpha2.GpuClaimParametersSpec, ways []way, groupings []grouping) resourceapi.DeviceClaim {
-	claim := resourceapi.DeviceClaim{Requests: make([]resourceapi.DeviceRequest, spec.Count)}
+	claim := resourceapi.DeviceClaim{Requests: make([]resourceapi.DeviceRequest, spec.Count), Constraints: Same(spec.Same).constraints()}
 	for i := range claim.Requests {
 		claim.Requests[i].Name = requestName
 		if spec.Count > 1 {

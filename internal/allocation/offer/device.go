@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
+	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/catalog"
 	"github.com/intelgpudra/intel-gpu-dra/internal/names"
@@ -17,7 +18,7 @@ import (
 )
 
 // attributes gives every offer the same keys, since a selector that meets a missing one aborts
-// scheduling. The exception is numaNode, which Kubernetes says to leave out where there is none.
+// scheduling. The exception is the standard numaNode, which Kubernetes says to leave out where there is none.
 func (f Features) attributes(l listing, health string) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
 	text := func(value string) resourceapi.DeviceAttribute {
 		return resourceapi.DeviceAttribute{StringValue: &value}
@@ -70,6 +71,7 @@ func (f Features) attributes(l listing, health string) map[resourceapi.Qualified
 		names.AttrDeferred:       flag(l.deferred),
 		names.AttrIndex:          number(l.index),
 		names.AttrVFCount:        number(l.offer.VFCount),
+		names.AttrNUMANode:       number(ptr.Deref(l.NUMANode, -1)),
 
 		deviceattribute.StandardDeviceAttributePCIBusID: text(names.Address(l.UID)),
 		deviceattribute.StandardDeviceAttributePCIeRoot: text(l.PCIeRoot),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/ledger"
+	"github.com/intelgpudra/intel-gpu-dra/internal/names"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -95,4 +97,31 @@ func VolumeNodes(claim *corev1.PersistentVolumeClaim, volumeNamed func(string) *
 		return nil, false
 	}
 	return cmp.Or(volume.Spec.NodeAffinity, &corev1.VolumeNodeAffinity{}).Required, true
+}
+
+// AssumeHolders is for a listing that lacks some pods. It adds one for each hold, which would otherwise count as ended.
+func (l *Listing) AssumeHolders() {
+	known := getterOf(l.Pods)
+	for _, state := range l.States {
+		for key, hold := range state.Spec.Holds {
+			if !strings.HasPrefix(key, names.ExclusionPrefix) && hold.Name != "" && known(hold.Namespace, hold.Name) == nil {
+				// A gate that is not the planner's keeps it from being planned.
+				l.Pods = append(l.Pods, NewPod(&corev1.Pod{
+					ObjectMeta: metav1.ObjectMeta{Namespace: hold.Namespace, Name: hold.Name, UID: types.UID(key)},
+					Spec:       corev1.PodSpec{SchedulingGates: []corev1.PodSchedulingGate{{}}},
+				}))
+			}
+		}
+	}
+}
+
+// Class implements compile.Cluster.
+func (l *Listing) Class(name string) *resourceapi.DeviceClass { return getterOf(l.Classes)("", name) }
+
+// GPUs implements compile.Cluster.
+func (l *Listing) GPUs() (gpus []v1alpha2.AllocatableGpu) {
+	for _, state := range l.States {
+		gpus = slices.AppendSeq(gpus, maps.Values(state.Spec.AllocatableDevices))
+	}
+	return gpus
 }

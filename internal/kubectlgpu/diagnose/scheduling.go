@@ -82,7 +82,7 @@ func (q *explainer) explainUnallocated(ctx context.Context, claims []*resourceap
 			}
 		}
 	}
-	if len(q.reasons) == before {
+	if len(q.reasons) == before && !s.explainSame(ctx, claims, open) {
 		s.explainTogether(claims, open)
 	}
 	s.explainUnits(open)

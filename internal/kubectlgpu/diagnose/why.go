@@ -40,6 +40,7 @@ const (
 	CodePreempting         Code = "Preempting"
 	CodeModeConflict       Code = "ModeConflict"
 	CodeNotTogether        Code = "NoNodeFitsAll"
+	CodeNotSame            Code = "NotTheSame"
 	CodeOtherDriver        Code = "OtherDriver"
 	CodeNotPlanned         Code = "NotPlanned"
 	CodeScheduler          Code = "Scheduler"

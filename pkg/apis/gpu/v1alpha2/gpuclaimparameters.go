@@ -42,6 +42,12 @@ type GpuClaimParametersSpec struct {
 	// which tries a VF first.
 	// +optional
 	Type GpuType `json:"type,omitempty"`
+	// Same lists what all devices of the claim have in common: model, numaNode or pcieRoot. GPUs whose NUMA node or
+	// PCIe root the kernel does not know count as having the same one.
+	// +kubebuilder:validation:MaxItems=3
+	// +listType=set
+	// +optional
+	Same []GpuProperty `json:"same,omitempty"`
 
 	// Shareable also generates a ResourceClaim of this name, which several pods can use together.
 	// +optional
@@ -54,6 +60,17 @@ type GpuClaimParametersSpec struct {
 	// +optional
 	ClassName string `json:"className,omitempty"`
 }
+
+// GpuProperty is something that the devices of a claim can have in common.
+// +kubebuilder:validation:Enum=model;numaNode;pcieRoot
+type GpuProperty string
+
+// The properties. A model is a PCI device ID.
+const (
+	PropertyModel    GpuProperty = "model"
+	PropertyNUMANode GpuProperty = "numaNode"
+	PropertyPCIeRoot GpuProperty = "pcieRoot"
+)
 
 // GpuClaimParameters is compiled into a ResourceClaimTemplate of the same name, for pods to use.
 // +genclient

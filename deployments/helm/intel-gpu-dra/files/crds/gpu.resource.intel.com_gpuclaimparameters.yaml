@@ -113,6 +113,21 @@ spec:
                 - message: must be from 1 to 1000, which is all of one GPU; for more
                     GPUs, set count
                   rule: type(self) != int || self >= 1 && self <= 1000
+              same:
+                description: |-
+                  Same lists what all devices of the claim have in common: model, numaNode or pcieRoot. GPUs whose NUMA node or
+                  PCIe root the kernel does not know count as having the same one.
+                items:
+                  description: GpuProperty is something that the devices of a claim
+                    can have in common.
+                  enum:
+                  - model
+                  - numaNode
+                  - pcieRoot
+                  type: string
+                maxItems: 3
+                type: array
+                x-kubernetes-list-type: set
               shareable:
                 description: Shareable also generates a ResourceClaim of this name,
                   which several pods can use together.

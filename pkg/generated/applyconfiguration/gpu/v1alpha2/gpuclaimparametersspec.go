@@ -22,6 +22,9 @@ type GpuClaimParametersSpecApplyConfiguration struct {
 	// Type is gpu (the default) for a whole GPU or a share, vf for a virtual function, or any,
 	// which tries a VF first.
 	Type *gpuv1alpha2.GpuType `json:"type,omitempty"`
+	// Same lists what all devices of the claim have in common: model, numaNode or pcieRoot. GPUs whose NUMA node or
+	// PCIe root the kernel does not know count as having the same one.
+	Same []gpuv1alpha2.GpuProperty `json:"same,omitempty"`
 	// Shareable also generates a ResourceClaim of this name, which several pods can use together.
 	Shareable *bool `json:"shareable,omitempty"`
 	// ClassName names a GpuClassParameters or a DeviceClass. Without it, type gpu is a share if
@@ -64,6 +67,16 @@ func (b *GpuClaimParametersSpecApplyConfiguration) WithMillicores(value uint64) 
 // If called multiple times, the Type field is set to the value of the last call.
 func (b *GpuClaimParametersSpecApplyConfiguration) WithType(value gpuv1alpha2.GpuType) *GpuClaimParametersSpecApplyConfiguration {
 	b.Type = &value
+	return b
+}
+
+// WithSame adds the given value to the Same field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Same field.
+func (b *GpuClaimParametersSpecApplyConfiguration) WithSame(values ...gpuv1alpha2.GpuProperty) *GpuClaimParametersSpecApplyConfiguration {
+	for i := range values {
+		b.Same = append(b.Same, values[i])
+	}
 	return b
 }
 
