@@ -167,8 +167,9 @@ func TestEveryOfferIsWellFormed(t *testing.T) {
 				}
 				_, memory := device.Capacity["memory"]
 				_, millicores := device.Capacity["millicores"]
+				// One place is for the standard numaNode, which these GPUs lack.
 				if got := slices.Sorted(maps.Keys(device.Attributes)); !slices.Equal(got, want) || !memory || !millicores ||
-					len(got)+len(device.Capacity) > resourceapi.ResourceSliceMaxAttributesAndCapacitiesPerDevice {
+					len(got)+1+len(device.Capacity) > resourceapi.ResourceSliceMaxAttributesAndCapacitiesPerDevice {
 					t.Errorf("%s has %v and %v", device.Name, got, device.Capacity)
 				}
 				for name, capacity := range device.Capacity {

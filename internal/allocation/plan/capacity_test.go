@@ -133,6 +133,30 @@ func TestCapacityLeavesOutNodesWhereNoPodWouldStart(t *testing.T) {
 	}
 }
 
+func TestCapacityKeepsAHoldWhosePodIsNotListed(t *testing.T) {
+	c := newCluster(t, "flex-170:2")
+	c.run("victim", share(100), in("theirs"))
+	c.run("winner", whole(2), priority(1), in("theirs"))
+	listing := c.Listing()
+	listing.Pods = nil
+	listing.AssumeHolders()
+	planner, snapshot := listing.Load(c.Now)
+	capacity, err := planner.Capacity(t.Context(), snapshot, probeFor(t, c.Cluster, share(100)))
+	assert.NoError(t, err)
+	assert.Equal(t, "a 0 [held]", tell(capacity))
+}
+
+func TestAPodThatTheSchedulerRefusesTakesNoCapacity(t *testing.T) {
+	c := newCluster(t, "flex-170:2")
+	c.limit(millicores(2000))
+	c.add("refused", whole(1), ungated, func(pod *corev1.Pod) {
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
+	})
+	assert.Equal(t, 2, c.capacity(t, whole(1)).Fits)
+	c.Quotas[0].Status.AdmittedPods = append(c.Quotas[0].Status.AdmittedPods, "refused")
+	assert.Equal(t, 1, c.capacity(t, whole(1)).Fits)
+}
+
 func TestCapacityOfManyPodsUnderAQuota(t *testing.T) {
 	c := newCluster(t, "flex-170:4", "flex-170:4")
 	tiny := parameters{Millicores: 20}
