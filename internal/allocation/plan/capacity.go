@@ -149,12 +149,7 @@ func (c *count) placeInTurn(ctx context.Context) bool {
 // closeIfFull keeps the planner from a node where the pod would not start, though an estimate may find room.
 func (c *count) closeIfFull(ctx context.Context, index int) {
 	if c.next(ctx, c.rooms[index]) == nil {
-		closed := *c.now.nodes[index]
-		closed.load, closed.options = closed.clone(), nil
-		for gpu := range closed.uses {
-			closed.uses[gpu].blocked = true
-		}
-		c.now.nodes[index] = &closed
+		c.now.nodes[index] = c.now.nodes[index].withBlocked(c.now.nodes[index].gpus)
 	}
 }
 
