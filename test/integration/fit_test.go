@@ -60,7 +60,7 @@ func TestExactlyAsManyPodsStartAsFitSays(t *testing.T) {
 		"whole GPUs":     {parameters: "{}", fits: 3, limits: "gpus,mode"},
 		"shares":         {parameters: "{memory: 6144, millicores: 100}", flags: "--memory 6Gi --millicores 100", fits: 8, limits: "memory"},
 		"VFs":            {parameters: "{type: vf, memory: 1024, millicores: 400}", flags: "--type vf --memory 1024 --millicores 400", fits: 6, limits: "millicores,mode"},
-		"pairs of VFs":   {parameters: "{type: vf, count: 2, memory: 6144}", flags: "--type vf --count 2 --memory 6144", fits: 2, limits: "memory,mode"},
+		"pairs of VFs":   {parameters: "{type: vf, count: 2, memory: 6144}", flags: "--type vf --count 2 --memory 6144", fits: 3, limits: "memory,mode"},
 		"the same model": {parameters: "{count: 2, millicores: 400, same: [model]}", flags: "--count 2 --millicores 400 --same model", fits: 2, limits: "millicores,same"},
 		"a quota":        {parameters: "{millicores: 200}", flags: "--millicores 200", quota: "millicores: 1000", fits: 4, limits: "quota"},
 		"CPU":            {parameters: "{millicores: 100}", flags: "--millicores 100", cpu: "3", fits: 3, limits: "cpu"},
@@ -116,6 +116,8 @@ func TestFitCountsWhatAdmissionWouldDo(t *testing.T) {
 	assert.NoError(t, post(shared.Clients, quotas, "{metadata: {name: one}, spec: {hard: {"+devices+": 1}}}").Do(t.Context()).Error())
 	mergePatch(t, quotas+"/one/status", "{status: {hard: {"+devices+": 1}, used: {"+devices+": 0}}}")
 	g.awaitFit(1, "resourceQuota")
+	out, err := kubectlGPU(t, "fit", "-n", g.namespace, "--node-selector", "group="+g.namespace)
+	assert.NoError(t, errors.Join(err, contains(out, "1 pod could start now"), contains(out, "exceeded ResourceQuota one, limited: "+devices)))
 
 	g.addParams("classless", "{className: nowhere}")
 	assert.NoError(t, errors.Join(
