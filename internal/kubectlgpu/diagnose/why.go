@@ -42,6 +42,7 @@ const (
 	CodeReplacesIdle       Code = "ReplacesIdlePod"
 	CodeModeConflict       Code = "ModeConflict"
 	CodeNotTogether        Code = "NoNodeFitsAll"
+	CodeNotSame            Code = "NotTheSame"
 	CodeOtherDriver        Code = "OtherDriver"
 	CodeNotPlanned         Code = "NotPlanned"
 	CodeScheduler          Code = "Scheduler"
