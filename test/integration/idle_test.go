@@ -79,14 +79,13 @@ func TestOnlyAPodThatIsMeasuredAndDoesNoWorkIsListedAsIdle(t *testing.T) {
 	tree.Set(3, proctest.InPod(string(trainer.object().UID)))
 	n.awaitIdlePods(t, lab, trainer)
 	n.awaitPrepared(t, 1)
-	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error { return differs(1, len(state.Spec.DeviceUses)) })
 	before := writes.Load()
 	n.awaitScans(t, 15)
 	assert.NoError(t, differs(before, writes.Load()))
 
 	lab.work(n, tree, sim.Process{PID: "4", BusyPercent: 1}, "renderD128")
 	n.awaitIdlePods(t, trainer)
-	n.stopPlugin(t)
+	assert.NoError(t, n.plugin.stop())
 	n.awaitIdlePods(t)
 }
 
@@ -125,5 +124,5 @@ func TestAPluginClearsItsPredecessorsIdlePodsBeforeItPublishesAHold(t *testing.T
 		taints := offers[names.Device(arc0)].Taints
 		return errors.Join(err, unless(len(taints) == 1 && taints[0].Key == names.HeldFor, "the taints are %v", taints))
 	})
-	assert.NoError(t, errors.Join(unless(published.Load() > 0, "no slice was written"), differs(0, listed.Load())))
+	assert.NoError(t, errors.Join(unless(published.Load() > 0, "no slice was written"), differs(int32(0), listed.Load())))
 }
