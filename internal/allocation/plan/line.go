@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
@@ -14,7 +15,8 @@ const conditionRoom = quota.ConditionRoom
 
 // line is a namespace's quotas, whose room goes to its pods in turn.
 type line struct {
-	quotas []*v1alpha2.GpuQuota
+	quotas    []*v1alpha2.GpuQuota
+	guarantee quota.Guarantee
 	// allocated has its claims, used also the plans, and promised also the pods that wait for their turn.
 	allocated, used, promised *quota.Account
 	// ahead has what is promised to pods that wait, and for which no room is being made.
@@ -24,6 +26,8 @@ type line struct {
 	// admitted has the IDs of the allocations that may be reserved, and unchecked those that may not yet.
 	admitted  []string
 	unchecked []allocation
+	// early has the pods that are admitted while their room is still being made.
+	early []types.UID
 }
 
 type allocation struct {
@@ -43,11 +47,15 @@ func (r *pass) openLines() {
 	if len(r.lines) == 0 {
 		return
 	}
+	r.findGuarantees()
 	for _, n := range r.now.nodes {
 		for i := range n.holdings {
-			if held := &n.holdings[i]; r.lines[held.namespace] != nil {
-				r.now.accounts[held.namespace].Add(chargesOf(held.devices)...)
-				r.lines[held.namespace].count(n.name, held)
+			held := &n.holdings[i]
+			if account := r.accountOf(held.namespace); account != nil {
+				account.Add(chargesOf(held.devices)...)
+			}
+			if l := r.lines[held.namespace]; l != nil {
+				l.count(n.name, held)
 			}
 		}
 	}
@@ -160,6 +168,18 @@ func (r *pass) keepPlace(pod *Pod, c choice, roomIsComing bool) {
 	}
 }
 
+// promise keeps room for a pod whose devices are about to be free, and admits it if it can. The scheduler sees them
+// as soon as the planner, and a refusal would cost the pod a back-off of up to 10 seconds. It works on a nil line too.
+func (l *line) promise(pod *Pod, devices []device) {
+	if l == nil {
+		return
+	}
+	if l.promised.Fits(l.quotas, chargesOf(devices)) {
+		l.early = append(l.early, pod.UID)
+	}
+	l.promised.Add(chargesOf(devices)...)
+}
+
 func (r *pass) closeLines() {
 	pods := map[string][]types.UID{}
 	for uid, planned := range r.plans {
@@ -168,11 +188,18 @@ func (r *pass) closeLines() {
 		}
 	}
 	r.result.Quotas = map[string]v1alpha2.GpuQuotaStatus{}
+	fit := r.guaranteesFit()
 	for namespace, l := range r.lines {
-		slices.Sort(pods[namespace])
+		pods[namespace] = slices.Sorted(slices.Values(append(pods[namespace], l.early...)))
 		slices.Sort(l.admitted)
-		r.result.Quotas[namespace] = v1alpha2.GpuQuotaStatus{
-			Used: r.now.accounts[namespace].Total().Stored(), Allocated: l.allocated.Total().Stored(), AdmittedPods: pods[namespace], AdmittedAllocations: l.admitted,
+		used := r.now.accounts[namespace].Total()
+		status := v1alpha2.GpuQuotaStatus{Used: used.Stored(), Allocated: l.allocated.Total().Stored(), AdmittedPods: pods[namespace], AdmittedAllocations: l.admitted}
+		if r.fleet != nil {
+			status.Borrowed = l.guarantee.Borrowed(used).Stored()
 		}
+		if l.guarantee.Exists() {
+			status.Conditions = []metav1.Condition{fit}
+		}
+		r.result.Quotas[namespace] = status
 	}
 }
