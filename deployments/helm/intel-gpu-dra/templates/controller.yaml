@@ -31,6 +31,7 @@ spec:
             {{- if .Values.controller.compact }}
             - --compact
             {{- end }}
+            - --gpu-hours={{ include "dra.countsHours" . | empty | not }}
             - -v={{ .Values.controller.logLevel }}
           {{- if .Values.alerts.enabled }}
             - --alert-address=:7777
