@@ -110,7 +110,7 @@ func (r *replay) stop(p *replayPod, grace time.Duration) {
 }
 
 // runUntil jumps over the time in which nothing happens. It calls evicted for each victim.
-func (r *replay) runUntil(end time.Time, evicted func(victim *replayPod, winner *plan.Pod)) {
+func (r *replay) runUntil(end time.Time, evicted func(victim *replayPod)) {
 	for r.Now.Before(end) {
 		r.removeEnded()
 		r.noteOwed()
@@ -126,7 +126,7 @@ func (r *replay) runUntil(end time.Time, evicted func(victim *replayPod, winner 
 			for _, victim := range eviction.Victims {
 				p := r.pods[slices.IndexFunc(r.pods, func(p *replayPod) bool { return p.name == victim.Name })]
 				r.stop(p, p.grace)
-				evicted(p, eviction.For)
+				evicted(p)
 			}
 		}
 		if !r.HasChanged() {
@@ -255,7 +255,7 @@ func (r *replay) endWait(p *replayPod) {
 		}
 	}
 	if wait := r.Now.Sub(p.owedSince) - grace; wait > r.longestWait {
-		r.longestWait, r.waited = wait, fmt.Sprintf("%s, from %s, with a grace period of %s", p.name, p.owedSince.Format(time.TimeOnly), grace)
+		r.longestWait, r.waited = wait, fmt.Sprintf(" (%s, from %s, beyond %s)", p.name, p.owedSince.Format(time.TimeOnly), grace)
 	}
 	p.owedSince = time.Time{}
 }

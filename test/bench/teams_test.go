@@ -3,13 +3,16 @@
 package bench
 
 import (
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan/plantest"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -85,7 +88,7 @@ func (t *tenants) work(minute int) {
 	}
 }
 
-func (t *tenants) noteEviction(victim *replayPod, _ *plan.Pod) {
+func (t *tenants) noteEviction(victim *replayPod) {
 	t.evictions[victim.team]++
 	if j := t.jobOf[victim]; j != nil {
 		lost := j.done % checkpointEvery
@@ -152,7 +155,9 @@ func (t *tenants) useNotebooks(minute int) {
 		}
 	}
 	for _, n := range t.nodes {
-		t.ListIdle(n.name, idle[n])
+		if !maps.Equal(t.Nodes[n.name].State.Spec.IdlePods, idle[n]) {
+			t.UpdateNode(n.name, func(node *plantest.Node) { node.State.Spec.IdlePods = idle[n] })
+		}
 	}
 }
 
@@ -161,10 +166,11 @@ func (t *tenants) done() float64 {
 }
 
 func (t *tenants) log(b *testing.B, what string) {
+	var parts []string
 	for _, team := range teams {
-		b.Logf("%s: %s did %.0f GPU-hours, with %d evictions", what, team.name, t.hours[team], t.evictions[team])
+		parts = append(parts, fmt.Sprintf("%s %.0f h and %d evictions", team.name, t.hours[team], t.evictions[team]))
 	}
-	b.Logf("%s: %d pods, %.0f GPU-hours lost, the longest wait %s (%s)", what, t.created, t.lost, t.longestWait, t.waited)
+	b.Logf("%s: %s; %.0f h lost; %d pods; longest wait %s%s", what, strings.Join(parts, ", "), t.lost, t.created, t.longestWait, t.waited)
 }
 
 func BenchmarkTeams(b *testing.B) {
@@ -185,6 +191,8 @@ func BenchmarkTeams(b *testing.B) {
 	longestWait := max(alone.longestWait, ours.longestWait)
 	report("GPU-hours done with guarantees and idleAfter, against fixed quotas", "h", ours.done(), fixed.done(), atLeast(wantedGain))
 	report("  with guarantees alone", "h", alone.done(), fixed.done(), target{})
+	report("  those of the service", "h", ours.hours[serviceTeam], fixed.hours[serviceTeam], target{})
+	report("Evictions in a day, against pods", "", float64(len(ours.Evicted)), float64(ours.created), target{})
 	report("Longest wait within a guarantee, beyond the grace period", "s", longestWait.Seconds(), wantedWait.Seconds(), atMost(1))
 	if ours.done() < wantedGain*fixed.done() || longestWait > wantedWait {
 		b.Error("a target is missed")

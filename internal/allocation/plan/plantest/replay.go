@@ -1,11 +1,6 @@
 package plantest
 
-import (
-	"maps"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
+import corev1 "k8s.io/api/core/v1"
 
 // These are the parts of Settle, for a caller that keeps its own clock and its own queue of pods.
 
@@ -23,13 +18,5 @@ func (c *Cluster) Try(name, node string) (bind func()) {
 			c.Claims[claim.Name] = claim
 		}
 		c.Update(name, func(pod *corev1.Pod) { pod.Spec.NodeName, pod.Status.NominatedNodeName = node, "" })
-	}
-}
-
-// ListIdle does what a node's plugin does after a scan.
-func (c *Cluster) ListIdle(node string, pods map[string]metav1.Time) {
-	if spec := &c.Nodes[node].State.Spec; !maps.Equal(spec.IdlePods, pods) {
-		spec.IdlePods = pods
-		c.changed.Insert(node)
 	}
 }
