@@ -30,14 +30,14 @@ func (p pod) start() {
 		{name: main, image: none, imageID: none, ready: true, restartCount: 0, state: {running: {}}}]}}`)
 }
 
-func (n *node) awaitIdlePods(t *testing.T, pods ...pod) *v1alpha2.GpuAllocationState {
+func (n *node) awaitIdlePods(t *testing.T, pods ...pod) {
 	t.Helper()
 	var want []string
 	for _, p := range pods {
 		want = append(want, string(p.object().UID))
 	}
 	slices.Sort(want)
-	return n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {
+	n.awaitState(t, func(state *v1alpha2.GpuAllocationState) error {
 		return differs(want, slices.Sorted(maps.Keys(state.Spec.IdlePods)))
 	})
 }
