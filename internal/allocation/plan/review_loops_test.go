@@ -19,3 +19,29 @@ func TestReviewNoHoldForAGPUThatIsOnlyPromised(t *testing.T) {
 		t.Errorf("%d writes of holds in 20 passes, for a pod that is over its quota; evicted %v", writes, c.Evicted)
 	}
 }
+
+// small reclaims from guest, large preempts small, and guest preempts large, which has borrowed.
+func TestReviewThreePodsDoNotEvictEachOtherInTurn(t *testing.T) {
+	w := newWorkloads(t, "flex-170")
+	w.guarantee("a", millicores(500))
+	w.deploy("guest", whole(1), in("b"), priority(2))
+	w.Settle()
+	w.deploy("small", share(250), in("a"))
+	w.deploy("large", whole(1), in("a"), priority(1))
+	if !w.rest(12) {
+		t.Errorf("evictions do not stop: %v", w.Evicted)
+	}
+}
+
+// The same with whole GPUs alone.
+func TestReviewThreePodsOfWholeGPUsDoNotEvictEachOtherInTurn(t *testing.T) {
+	w := newWorkloads(t, "flex-170:2")
+	w.guarantee("a", gpus(1))
+	w.deploy("guest", whole(2), in("b"), priority(2))
+	w.Settle()
+	w.deploy("small", whole(1), in("a"))
+	w.deploy("large", whole(2), in("a"), priority(1))
+	if !w.rest(12) {
+		t.Errorf("evictions do not stop: %v", w.Evicted)
+	}
+}
