@@ -70,6 +70,8 @@ type demand struct {
 	// costly is true if its selectors take too long.
 	costly bool
 	spent  int64
+	// least is nil until it is asked for.
+	least *quota.Amounts
 }
 
 type request struct {
@@ -153,6 +155,10 @@ func (p *Planner) selects(ctx context.Context, d *demand, selector resourceapi.D
 
 // least returns, for each resource, the least that the demand could cost on any node.
 func (p *Planner) least(d *demand) (total quota.Amounts) {
+	if d.least != nil {
+		return *d.least
+	}
+	d.least = &total
 	for _, r := range d.requests {
 		var prices []quota.Amounts
 		for _, w := range r.ways {

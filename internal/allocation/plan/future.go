@@ -109,8 +109,8 @@ func (r *pass) foreseeHold(ctx context.Context, held *hold) {
 	defer cancel()
 	devices := r.surely(ctx, n.hardware, r.demandOf(ctx, w.shape, w.key), onlyHeld)
 	line := r.lines[held.Namespace]
-	if devices != nil && (line == nil || r.later.accounts[held.Namespace].Fits(line.quotas, chargesOf(devices))) && r.stillGiveWay(ctx, held, w, devices) {
-		held.devices = devices
+	if devices != nil && (line == nil || line.hasRoom(r.later.accounts[held.Namespace], chargesOf(devices))) && r.stillGiveWay(ctx, held, w, devices) {
+		held.devices, held.guaranteed = devices, line != nil && line.guarantee.Covers(r.later.accounts[held.Namespace], chargesOf(devices))
 		r.later.add(held.node, held.pod, w.holdingsOf(devices))
 	}
 }

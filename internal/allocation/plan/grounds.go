@@ -102,7 +102,7 @@ func (v victim) outranked() victim {
 }
 
 // stillGiveWay checks the grounds of a hold's victims again, since time passes before it takes effect. Once
-// some are evicted it stops only for a pod that is at work again.
+// some are ending it stops only for a pod that is at work again, or has lost its other place.
 func (r *pass) stillGiveWay(ctx context.Context, held *hold, w *want, devices []device) bool {
 	var moved []victim
 	for _, listed := range held.toEvict() {
@@ -112,12 +112,12 @@ func (r *pass) stillGiveWay(ctx context.Context, held *hold, w *want, devices []
 		}
 		v, _ := r.now.nodes[i].victimOf(listed.Pod)
 		switch v.Reason = listed.Reason; {
-		case held.hasBegun():
 		case v.Reason == v1alpha2.VictimMoved:
 			moved = append(moved, v)
+		case held.isUnderWay():
 		case v.Reason == v1alpha2.VictimPreempted && v.Priority >= held.pod.Priority,
 			v.Reason == v1alpha2.VictimReclaimed && (r.fleet == nil || !r.guaranteeOf(held.Namespace).Covers(r.later.accounts[held.Namespace], chargesOf(devices))),
-			r.fleet != nil && r.isCovered(v, held.pod):
+			r.fleet != nil && r.isProtected(v, held.pod):
 			return false
 		}
 	}

@@ -12,20 +12,35 @@ import (
 
 // findGuarantees sums up the fleet if there is any. Every namespace is then a lender or a borrower.
 func (r *pass) findGuarantees() {
-	for _, l := range r.lines {
-		if l.guarantee = quota.GuaranteeOf(l.quotas...); l.guarantee.Exists() {
-			r.fleet = &quota.Amounts{}
-		}
-	}
-	if r.fleet == nil {
+	if !slices.ContainsFunc(r.Quotas, func(object *v1alpha2.GpuQuota) bool { return quota.GuaranteeOf(object).Exists() }) {
 		return
 	}
+	r.fleet = &quota.Amounts{}
+	lost := map[string][]quota.Charge{}
 	for _, n := range r.now.nodes {
 		*r.fleet = r.fleet.Plus(1, n.healthyAmounts())
+		for _, held := range r.lostOn(n) {
+			lost[held.namespace] = append(lost[held.namespace], chargesOf(held.devices)...)
+		}
+	}
+	for namespace, l := range r.lines {
+		l.guarantee = quota.GuaranteeOf(l.quotas...).Bounded(r.smallest, r.largest).Raised(new(quota.Account).Cost(lost[namespace]))
 	}
 	for _, pod := range r.Waiting {
 		r.accountOf(pod.Namespace)
 	}
+}
+
+// lostOn returns what is still charged on a dead node for pods that should have ended. That uses up no guarantee.
+func (r *pass) lostOn(n *node) []holding {
+	if n.isAlive() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(n.holdings), func(held holding) bool {
+		return slices.ContainsFunc(n.pods, func(pod *Pod) bool {
+			return slices.Contains(held.pods, pod.UID) && (pod.DeletionTimestamp == nil || r.isEnding(pod))
+		})
+	})
 }
 
 func (r *pass) findBorrowers() {
@@ -84,7 +99,7 @@ func (r *pass) guaranteesFit() metav1.Condition {
 	}
 	var guarantees []quota.Guarantee
 	for _, l := range r.lines {
-		guarantees = append(guarantees, l.guarantee)
+		guarantees = append(guarantees, quota.GuaranteeOf(l.quotas...))
 	}
 	// Sums of floats must not depend on the order of a map.
 	slices.SortFunc(guarantees, func(a, b quota.Guarantee) int { return slices.Compare(a[:], b[:]) })
@@ -93,38 +108,4 @@ func (r *pass) guaranteesFit() metav1.Condition {
 		condition.Message = "The guarantees of all namespaces add up to more than the healthy GPUs have: " + excess
 	}
 	return condition
-}
-
-// isCovered reports whether a guarantee protects a victim that has been taken out of its namespace's account. It
-// does if the pod's replacement could take the room back, and the two would then evict each other in turn.
-func (r *pass) isCovered(v victim, winner *Pod) bool {
-	return v.isLent(winner) && r.guaranteeOf(v.Namespace).Covers(r.later.kept[v.Namespace], chargesOf(v.devices))
-}
-
-// isLent reports whether a victim can go only if it is borrowed.
-func (v victim) isLent(winner *Pod) bool {
-	return v.Namespace != winner.Namespace && len(v.devices) > 0 && (v.Reason == v1alpha2.VictimReclaimed || v.Reason == v1alpha2.VictimPreempted)
-}
-
-// keepGuarantees reports whether none of some victims is protected, with all of them gone.
-func (r *pass) keepGuarantees(victims []victim, winner *Pod) bool {
-	if r.fleet == nil {
-		return true
-	}
-	r.later.keep(-1, victims...)
-	defer r.later.keep(1, victims...)
-	return !slices.ContainsFunc(victims, func(v victim) bool { return r.isCovered(v, winner) })
-}
-
-// keep puts victims back into their namespaces' accounts, or with a factor of -1 takes them out.
-func (f *future) keep(factor int, victims ...victim) {
-	for _, v := range victims {
-		switch account := f.kept[v.Namespace]; {
-		case account == nil:
-		case factor > 0:
-			account.Add(chargesOf(v.devices)...)
-		default:
-			account.Remove(chargesOf(v.devices)...)
-		}
-	}
 }

@@ -24,6 +24,8 @@ const (
 	shortPause = time.Minute
 	longPause  = 10 * time.Minute
 	sparedFor  = time.Minute
+	// yieldPause lets another pod have the room of a hold first.
+	yieldPause = 5 * time.Second
 	// fencedFor is how long a new pod is kept from racing for a hold that has to be opened.
 	fencedFor = 2 * time.Minute
 )
@@ -42,6 +44,8 @@ type hold struct {
 	// devices is what the pod will get, or nil if it no longer would. These are set with the future.
 	devices    []device
 	overBudget bool
+	// guaranteed is true if its pod is within its guarantee.
+	guaranteed bool
 }
 
 // findHolds releases those that have served, or cannot.
@@ -64,7 +68,7 @@ func (r *pass) findHolds() {
 				}
 			}
 			lapsed := !r.Now.Before(held.Until.Time)
-			if lapsed && len(held.victims) == 0 && held.pod != nil {
+			if lapsed && len(held.victims) == 0 && len(held.Victims) > 0 && held.pod != nil {
 				r.pause(held.pod, longPause)
 			}
 			// Only two writers at once make a second hold for a pod or a GPU.
@@ -99,6 +103,8 @@ func (h *hold) toEvict() []Victim {
 }
 
 func (h *hold) hasBegun() bool { return len(h.toEvict()) < len(h.Victims) }
+
+func (h *hold) isUnderWay() bool { return len(h.toEvict()) < len(h.victims) }
 
 func podsOf(victims []Victim) (pods []*Pod) {
 	for _, v := range victims {
@@ -174,9 +180,11 @@ func (r *pass) followHold(ctx context.Context, held *hold, w *want, decision *De
 		r.foresee(ctx)
 		if held.devices == nil || len(held.GPUs) == 0 || !r.keepsItsQuota(held) {
 			r.result.Holds, decision.Withdraw = append(r.result.Holds, change), true
-			if held.hasBegun() {
+			// A hold that is made only to be dropped must not be made without end.
+			if held.hasBegun() || len(held.Victims) > 0 && !r.dropped[uid].IsZero() {
 				r.pause(held.pod, shortPause)
 			}
+			r.dropped[uid] = r.Now.Add(yieldPause)
 			return
 		}
 		// The scheduler keeps CPU and memory for a pod that is nominated.
@@ -226,7 +234,7 @@ func (r *pass) keepsItsQuota(held *hold) bool {
 	account, charges := r.later.accounts[held.Namespace], chargesOf(held.devices)
 	account.Remove(charges...)
 	defer account.Add(charges...)
-	return account.Fits(line.quotas, charges)
+	return line.hasRoom(account, charges)
 }
 
 // isPublished reports whether the node's offers have the hold's taint. Until then another pod could take the room.

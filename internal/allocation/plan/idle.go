@@ -1,10 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 )
 
 // IdlePod gives way to any pod that waits.
@@ -26,7 +29,7 @@ func (r *pass) findIdlePods() {
 	if len(allowed) == 0 {
 		return
 	}
-	r.idle = sets.New[types.UID]()
+	r.idle, r.idleCharges = sets.New[types.UID](), map[string]*quota.Account{}
 	for _, n := range r.now.nodes {
 		if len(n.state.Spec.IdlePods) == 0 || !n.isAlive() {
 			continue
@@ -39,6 +42,9 @@ func (r *pass) findIdlePods() {
 				r.againAt(due)
 			default:
 				r.idle.Insert(pod.UID)
+				v, _ := n.victimOf(pod)
+				r.idleCharges[pod.Namespace] = cmp.Or(r.idleCharges[pod.Namespace], &quota.Account{})
+				r.idleCharges[pod.Namespace].Add(chargesOf(v.devices)...)
 				r.result.Idle = append(r.result.Idle, IdlePod{pod, since.Time, allowed[pod.Namespace]})
 			}
 		}

@@ -123,6 +123,16 @@ func (l *line) costOf(charges []quota.Charge) quota.Amounts {
 	return cost
 }
 
+// hasRoom takes an account of the future. As in costOf, no GPU is joined for free while a pod ahead waits for one.
+func (l *line) hasRoom(account *quota.Account, charges []quota.Charge) bool {
+	if len(l.ahead) > 0 {
+		if _, lacks := new(quota.Account).Lacks(l.quotas, quota.Amounts{quota.GPUs: account.Total()[quota.GPUs]}); lacks {
+			return false
+		}
+	}
+	return account.Fits(l.quotas, charges)
+}
+
 // drawbacksOf works on a nil line too.
 func (l *line) drawbacksOf(devices []device) int {
 	if l == nil {

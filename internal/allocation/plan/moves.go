@@ -94,8 +94,9 @@ func (r *pass) newTrial(e *eviction, winner *want) *trial {
 			t.now.accounts[namespace] = account.Clone()
 		}
 		if l := r.lines[namespace]; l != nil {
+			// A replacement has the first turn, whatever is promised to others.
 			own := *l
-			own.used, own.promised = t.now.accounts[namespace], l.promised.Clone()
+			own.used, own.promised = t.now.accounts[namespace], l.used.Clone()
 			t.lines[namespace] = &own
 		}
 	}

@@ -40,8 +40,11 @@ type pass struct {
 	fleet *quota.Amounts
 	// contenders has the namespaces with a pod that fits nowhere.
 	contenders sets.Set[string]
-	// idle has the pods that have to give way for being idle.
-	idle sets.Set[types.UID]
+	// rivals has the highest priority of each namespace's waiting pods, or more for one within its guarantee.
+	rivals map[string]int64
+	// idle has the pods that have to give way for being idle, and idleCharges what they have of each namespace.
+	idle        sets.Set[types.UID]
+	idleCharges map[string]*quota.Account
 	// awaited has the GPUs for which pods wait until an exclusion ends. No pod behind them starts another there.
 	awaited    []quota.GPU
 	exclusions []*exclusion
@@ -104,6 +107,7 @@ func (p *Planner) newPass(ctx context.Context, snapshot Snapshot) *pass {
 	r.findReplacements()
 	r.openLines()
 	r.findIdlePods()
+	r.keepQuotaForMoves(ctx)
 	for _, n := range r.now.nodes {
 		r.lowest, r.hasRepellers = min(r.lowest, n.lowest), r.hasRepellers || len(n.repellers) > 0
 	}
@@ -185,6 +189,10 @@ func (r *pass) decideAnew(ctx context.Context, w *want, d *demand, wish *wishes)
 		choice = r.choose(ctx, d, wish)
 	}
 	switch line := r.lines[pod.Namespace]; {
+	case wish.moved && pod.IsGated() && (!choice.admitted || r.now.nodes[choice.node].opens(choice.devices) > 0) && r.awaitsItsVictim(pod):
+		// Its place may need the CPU, the ports or the quota of the pod that it replaces.
+		r.keepPlace(pod, choice, true)
+		return Decision{Pod: pod, KeepGate: true}
 	case choice.devices != nil && !pod.IsGated() && line == nil && r.holds[pod.UID] == nil:
 		// The scheduler needs nothing more, and may be one that never comes for it.
 		return Decision{Pod: pod}
@@ -242,7 +250,7 @@ func (r *pass) forgetPast() {
 		return waiting[uid] == nil || waiting[uid].Unscheduled.Status.NominatedNodeName != node
 	})
 	maps.DeleteFunc(r.replaces, func(uid types.UID, _ v1alpha2.VictimReason) bool { return waiting[uid] == nil })
-	for _, deadlines := range []map[types.UID]time.Time{r.paused, r.spared} {
+	for _, deadlines := range []map[types.UID]time.Time{r.paused, r.spared, r.dropped} {
 		maps.DeleteFunc(deadlines, func(_ types.UID, until time.Time) bool { return !r.Now.Before(until) })
 		for _, until := range deadlines {
 			r.againAt(until)

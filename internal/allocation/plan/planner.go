@@ -106,7 +106,8 @@ type Planner struct {
 	classes  classes
 	extended map[corev1.ResourceName]string
 	kinds    map[*resourceapi.Device]*kind
-	largest  int64
+	// These are the least and the most memory that a GPU has, of those that have any.
+	smallest, largest int64
 
 	cel      *cel.Cache
 	verdicts map[verdict]bool
@@ -123,6 +124,8 @@ type Planner struct {
 	withdrawn map[types.UID]string
 	// paused has until when a pod does not preempt, and spared until when it is no victim.
 	paused, spared map[types.UID]time.Time
+	// dropped has until when a pod is remembered whose hold came to nothing.
+	dropped map[types.UID]time.Time
 	// departures has the victims whose replacements are planned in their own way, and replaces has those.
 	departures map[types.UID]*departure
 	replaces   map[types.UID]v1alpha2.VictimReason
@@ -135,7 +138,7 @@ func New() *Planner {
 		verdicts: map[verdict]bool{}, demands: map[shapeKey]*demand{}, usual: usual{shapes: map[shapeKey]*usualShape{}},
 		wants: map[types.UID]*want{}, plans: map[types.UID]*placement{}, disputed: map[types.UID]bool{},
 		withdrawn: map[types.UID]string{}, paused: map[types.UID]time.Time{}, spared: map[types.UID]time.Time{},
-		departures: map[types.UID]*departure{}, replaces: map[types.UID]v1alpha2.VictimReason{},
+		dropped: map[types.UID]time.Time{}, departures: map[types.UID]*departure{}, replaces: map[types.UID]v1alpha2.VictimReason{},
 	}
 }
 
@@ -196,7 +199,12 @@ func (p *Planner) indexOf(name string) (int, bool) {
 func (p *Planner) kindOf(device *resourceapi.Device) *kind {
 	if p.kinds[device] == nil {
 		p.kinds[device] = newKind(device, len(p.kinds))
-		p.largest = max(p.largest, p.kinds[device].total[memory])
+		if k := p.kinds[device]; k.total[memory] > 0 {
+			p.largest = max(p.largest, k.total[memory])
+			if !k.isVF {
+				p.smallest = min(cmp.Or(p.smallest, k.total[memory]), k.total[memory])
+			}
+		}
 		p.forgetDemands()
 	}
 	return p.kinds[device]

@@ -77,10 +77,11 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	defer cancel()
 	var best *eviction
 	for _, g := range r.groundsFor(w.pod, d) {
-		if s := r.newSearch(ctx, w, d, g); g == byMoving {
+		s := r.newSearch(ctx, w, d, g)
+		if g == byMoving {
 			best, _ = s.fewestMoves(ctx, w, wish)
-		} else {
-			best = s.best(ctx, wish)
+		} else if best = s.best(ctx, wish); best == nil && g == byGuarantee && s.displaceHold(ctx, wish) {
+			return true
 		}
 		if best != nil {
 			break
@@ -93,18 +94,28 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	if best == nil {
 		return false
 	}
-	// A GPU is held for one pod at a time. Nobody must count on victims that are not taken yet.
-	if r.mustWait(best) {
-		return true
-	}
-	r.later.carryOut(r.Planner, best)
-	r.later.add(best.node, w.pod, w.holdingsOf(best.devices))
-	if len(best.victims) > 0 {
-		r.startHold(w.pod, best)
-	} else if l := r.lines[w.pod.Namespace]; l != nil && l.guarantee.Covers(l.promised, chargesOf(best.devices)) {
-		l.promise(w.pod, best.devices)
-	}
+	r.claim(w, best)
 	return true
+}
+
+// claim takes the room of an eviction for a pod.
+func (r *pass) claim(w *want, e *eviction) {
+	l, charges := r.lines[w.pod.Namespace], chargesOf(e.devices)
+	guaranteed := l != nil && l.guarantee.Covers(r.later.accounts[w.pod.Namespace], charges)
+	isHeld := r.isHeld(e.node, e.devices)
+	// A GPU is held for one pod at a time. Nobody must count on victims that are not taken yet.
+	if r.mustWait(e) && (!guaranteed || !r.joinHold(e)) {
+		return
+	}
+	r.later.carryOut(r.Planner, e)
+	r.later.add(e.node, w.pod, w.holdingsOf(e.devices))
+	// Without a hold, a borrower could take the room that is coming, and a second grace period would begin.
+	keeps := guaranteed && l.promised.Fits(l.quotas, charges)
+	if !isHeld && (len(e.victims) > 0 || keeps && r.now.nodes[e.node].canHold && r.dropped[w.pod.UID].IsZero()) {
+		r.startHold(w.pod, e).guaranteed = guaranteed
+	} else if keeps {
+		l.promise(w.pod, e.devices)
+	}
 }
 
 // best returns the cheapest eviction on any node, or nil.
@@ -171,7 +182,7 @@ func (r *pass) pause(pod *Pod, duration time.Duration) {
 	r.againAt(r.paused[pod.UID])
 }
 
-func (r *pass) startHold(pod *Pod, e *eviction) {
+func (r *pass) startHold(pod *Pod, e *eviction) *hold {
 	n := r.now.nodes[e.node]
 	held := &hold{GpuHold: r.holdFor(pod, e, n.gpusOf(e.devices)), key: pod.UID, pod: pod, node: e.node, devices: e.devices}
 	for _, v := range e.victims {
@@ -180,6 +191,7 @@ func (r *pass) startHold(pod *Pod, e *eviction) {
 	r.holds[pod.UID] = held
 	r.result.Holds = append(r.result.Holds, HoldChange{Node: n.name, Pod: pod.UID, Hold: &held.GpuHold})
 	r.placed++
+	return held
 }
 
 func (r *pass) holdFor(pod *Pod, e *eviction, gpus []string) v1alpha2.GpuHold {
@@ -187,7 +199,7 @@ func (r *pass) holdFor(pod *Pod, e *eviction, gpus []string) v1alpha2.GpuHold {
 	var grace time.Duration
 	for _, v := range e.victims {
 		grace = max(grace, v.grace)
-		held.Victims = append(held.Victims, v1alpha2.Victim{PodReference: v.Reference(), Reason: v.Reason})
+		held.Victims = append(held.Victims, v1alpha2.Victim{PodReference: v.Reference(), Reason: v.Reason, OwnerUID: v.owner})
 	}
 	// The room may also be that of pods which were ending already.
 	for _, other := range r.now.nodes[e.node].pods {

@@ -23,7 +23,7 @@ func (s *search) withinQuota(n *node, victims []victim, devices []device) *evict
 	defer release(account, own)()
 	if e.has(v1alpha2.VictimReclaimed) && !s.line.guarantee.Covers(account, charges) {
 		return nil
-	} else if account.Fits(s.line.quotas, charges) {
+	} else if s.line.hasRoom(account, charges) {
 		return e
 	}
 	for _, highest := range ranksOf(s.own) {
@@ -59,7 +59,7 @@ func (s *search) freeQuota(account *quota.Account, charges []quota.Charge, e *ev
 	var taken []victim
 	pods := e.pods()
 	for _, v := range s.rankedFor(account, charges) {
-		if account.Fits(s.line.quotas, charges) {
+		if s.line.hasRoom(account, charges) {
 			break
 		}
 		if allowed(v) && !slices.Contains(pods, v.Pod) && s.later.withinBudgets(append(slices.Clip(pods), v.Pod)) {
@@ -67,9 +67,9 @@ func (s *search) freeQuota(account *quota.Account, charges []quota.Charge, e *ev
 			taken, pods = append(taken, v), append(pods, v.Pod)
 		}
 	}
-	enough := account.Fits(s.line.quotas, charges)
+	enough := s.line.hasRoom(account, charges)
 	for _, v := range slices.Backward(taken) {
-		if account.Add(chargesOf(v.devices)...); enough && !account.Fits(s.line.quotas, charges) {
+		if account.Add(chargesOf(v.devices)...); enough && !s.line.hasRoom(account, charges) {
 			account.Remove(chargesOf(v.devices)...)
 			needed = append(needed, v)
 		}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
@@ -16,15 +18,22 @@ import (
 // and has the last turn, or it would take the room back only to leave it idle again.
 const ConditionReplacesIdle = v1alpha2.GroupName + "/ReplacesIdlePod"
 
-// replacedWithin is how long after a victim has gone a new pod of its controller is taken for its replacement.
-const replacedWithin = time.Minute
+// These say for how long after a victim has gone a new pod of its controller is taken for its replacement. A Job
+// backs off for up to six minutes.
+const (
+	replicaReplacedWithin = time.Minute
+	otherReplacedWithin   = 7 * time.Minute
+)
 
 // departure is a victim that was idle, or is being moved.
 type departure struct {
-	Victim
+	v1alpha2.Victim
+	// charges is what it had.
+	charges []quota.Charge
 	// evicted is about when that was, and gone when it was first missed.
-	evicted, gone time.Time
-	replacement   types.UID
+	evicted, gone  time.Time
+	replacedWithin time.Duration
+	replacement    types.UID
 }
 
 func (r *pass) replacesIdle(pod *Pod) bool {
@@ -38,17 +47,14 @@ func (r *pass) findReplacements() {
 		if pod == nil && d.gone.IsZero() {
 			d.gone = r.Now
 		}
-		if pod != nil && pod.DeletionTimestamp == nil || pod == nil && r.Now.Sub(d.gone) > replacedWithin {
+		if pod != nil && pod.DeletionTimestamp == nil || pod == nil && r.Now.Sub(d.gone) > d.replacedWithin {
 			delete(r.departures, uid)
 		}
 	}
 	for _, held := range r.allHolds() {
-		for _, v := range held.victims {
-			if r.departures[v.UID] == nil && v.owner != "" && (v.Reason == v1alpha2.VictimIdle || v.Reason == v1alpha2.VictimMoved) {
-				r.departures[v.UID] = &departure{Victim: v, evicted: r.Now}
-			}
-			if d := r.departures[v.UID]; d != nil && v.DeletionTimestamp != nil && v.DeletionTimestamp.Add(-v.grace).Before(d.evicted) {
-				d.evicted = v.DeletionTimestamp.Add(-v.grace)
+		for _, v := range held.Victims {
+			if v.OwnerUID != "" && (v.Reason == v1alpha2.VictimIdle || v.Reason == v1alpha2.VictimMoved) {
+				r.noteDeparture(held, v)
 			}
 		}
 	}
@@ -58,9 +64,58 @@ func (r *pass) findReplacements() {
 		}
 		// Creation times are in whole seconds.
 		if i := slices.IndexFunc(r.Waiting, func(pod *Pod) bool {
-			return pod.owner == d.owner && r.replaces[pod.UID] == "" && d.evicted.Sub(pod.CreationTimestamp.Time) < time.Second
+			return pod.owner == d.OwnerUID && r.replaces[pod.UID] == "" && d.evicted.Sub(pod.CreationTimestamp.Time) < time.Second
 		}); i >= 0 {
 			d.replacement, r.replaces[r.Waiting[i].UID] = r.Waiting[i].UID, d.Reason
 		}
 	}
+}
+
+func (r *pass) noteDeparture(held *hold, listed v1alpha2.Victim) {
+	pod, d := r.podOf(listed.Namespace, listed.Name, listed.UID), r.departures[listed.UID]
+	switch {
+	case d == nil && pod == nil:
+		// It has gone before this leader came.
+		d = &departure{Victim: listed, evicted: r.Now.Add(-replicaReplacedWithin), gone: r.Now, replacedWithin: replicaReplacedWithin}
+	case d == nil:
+		v, _ := r.now.nodes[held.node].victimOf(pod)
+		d = &departure{Victim: listed, charges: chargesOf(v.devices), evicted: r.Now, replacedWithin: replicaReplacedWithin}
+		if pod.service == "" {
+			d.replacedWithin = otherReplacedWithin
+		}
+	}
+	if pod != nil && pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Add(-pod.grace).Before(d.evicted) {
+		d.evicted = pod.DeletionTimestamp.Add(-pod.grace)
+	}
+	r.departures[listed.UID] = d
+}
+
+// keepQuotaForMoves promises what a moved pod had to its replacement, until that can have its turn.
+func (r *pass) keepQuotaForMoves(ctx context.Context) {
+	for _, d := range r.departures {
+		l, until := r.lines[d.Namespace], d.gone.Add(vacantFor)
+		if l == nil || d.Reason != v1alpha2.VictimMoved || !r.Now.Before(until) {
+			continue
+		}
+		if d.replacement == "" || slices.ContainsFunc(r.Waiting, func(pod *Pod) bool {
+			if pod.UID != d.replacement {
+				return false
+			}
+			w, _ := r.wantOf(ctx, pod)
+			return w == nil
+		}) {
+			l.promised.Add(d.charges...)
+			r.againAt(until)
+		}
+	}
+}
+
+// awaitsItsVictim reports whether the pod that another replaces is still ending.
+func (r *pass) awaitsItsVictim(pod *Pod) bool {
+	for _, d := range r.departures {
+		if victim := r.podOf(d.Namespace, d.Name, d.UID); d.OwnerUID == pod.owner && victim != nil && r.isEnding(victim) {
+			return true
+		}
+	}
+	return false
 }

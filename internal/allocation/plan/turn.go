@@ -5,6 +5,9 @@ import (
 	"context"
 	"iter"
 	"slices"
+
+	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // queue is the pods of a namespace that have yet to have their turn.
@@ -18,28 +21,37 @@ type queue struct {
 
 // The standings of a waiting pod, from the best.
 const (
-	withinGuarantee = iota
+	replacingMoved = iota
+	withinGuarantee
+	// A pod that borrows may be ahead of one of its namespace that does not.
+	perhapsWithin
 	borrowing
 	replacingIdle
 )
+
+// lookAhead bounds the search of a queue for a pod within the guarantee.
+const lookAhead = 32
 
 // inTurn has some of the waiting pods by priority and then by age. Once a namespace has a guarantee, pods within
 // theirs come first, and of equal priorities that of the namespace which has borrowed least. That changes with
 // each pod that gets room.
 func (r *pass) inTurn(ctx context.Context, takesPart func(*Pod) bool) iter.Seq[*Pod] {
-	var waiting, last []*Pod
+	var first, waiting, last []*Pod
 	for _, pod := range r.Waiting {
 		switch {
 		case !takesPart(pod):
+		case r.replaces[pod.UID] == v1alpha2.VictimMoved:
+			first = append(first, pod)
 		case r.replacesIdle(pod):
 			last = append(last, pod)
 		default:
 			waiting = append(waiting, pod)
 		}
 	}
-	slices.SortFunc(waiting, inLine)
-	slices.SortFunc(last, inLine)
-	if waiting = append(waiting, last...); r.fleet == nil {
+	for _, pods := range [][]*Pod{first, waiting, last} {
+		slices.SortFunc(pods, inLine)
+	}
+	if waiting = slices.Concat(first, waiting, last); r.fleet == nil {
 		return slices.Values(waiting)
 	}
 	return func(yield func(*Pod) bool) {
@@ -74,19 +86,45 @@ func (r *pass) queueOf(ctx context.Context, pods []*Pod) queue {
 		account = line.promised
 	}
 	q := queue{pods: pods, standing: borrowing, over: guarantee.Over(account.Total(), *r.fleet)}
-	if r.replacesIdle(pod) {
+	switch {
+	case r.replaces[pod.UID] == v1alpha2.VictimMoved:
+		q.standing = replacingMoved
+	case r.replacesIdle(pod):
 		q.standing = replacingIdle
-	} else if guarantee.Exists() && r.placed < batchSize && ctx.Err() == nil {
-		// A pod that has no claim to wait for must not keep those behind it from their right.
-		if w, _ := r.wantOf(ctx, pod); w == nil || r.needsNoRoom(ctx, w) || guarantee.HasRoom(account.Total(), r.least(r.demandOf(ctx, w.shape, w.key))) {
-			q.standing = withinGuarantee
+	case guarantee.Exists() && r.placed < batchSize && ctx.Err() == nil:
+		used := account.Total()
+		if idle := r.idleCharges[pod.Namespace]; idle != nil {
+			used = used.Plus(-1, idle.Total())
 		}
+		q.standing = r.standingOf(ctx, pods[:min(lookAhead, len(pods))], guarantee, used)
 	}
 	return q
 }
 
-func (r *pass) needsNoRoom(ctx context.Context, w *want) bool {
-	return r.plans[w.pod.UID] != nil || len(r.demandOf(ctx, w.shape, w.key).requests) == 0
+func (r *pass) standingOf(ctx context.Context, pods []*Pod, guarantee quota.Guarantee, used quota.Amounts) int {
+	if !guarantee.HasRoom(used, quota.Amounts{quota.Millicores: 1}) && !guarantee.HasRoom(used, quota.Amounts{quota.Memory: 1}) && !guarantee.HasRoom(used, quota.Amounts{quota.VFs: 1}) {
+		return borrowing
+	}
+	for i, pod := range pods {
+		w, _ := r.wantOf(ctx, pod)
+		if w == nil || r.plans[pod.UID] != nil || len(r.demandOf(ctx, w.shape, w.key).requests) == 0 {
+			// It takes no room, and must not keep those behind it from their right.
+			if i == 0 {
+				return withinGuarantee
+			}
+			continue
+		}
+		cost := r.least(r.demandOf(ctx, w.shape, w.key))
+		if !guarantee.HasRoom(used, cost) || r.replacesIdle(pod) {
+			continue
+		}
+		// A share may have to open a GPU.
+		if cost[quota.GPUs] = max(1, cost[quota.GPUs]); i == 0 && guarantee.HasRoom(used, cost) {
+			return withinGuarantee
+		}
+		return perhapsWithin
+	}
+	return borrowing
 }
 
 func compareQueues(a, b queue) int {

@@ -35,7 +35,10 @@ func (r *pass) mayVacate(ctx context.Context, held *hold) bool {
 		v, _ := n.victimOf(listed.Pod)
 		e.victims = append(e.victims, v)
 	}
-	return !held.overBudget && (held.hasBegun() || r.vacate(ctx, e, held.GPUs) != nil)
+	if held.isUnderWay() {
+		return !held.overBudget && r.rehouse(ctx, e, nil, held.GPUs) != nil
+	}
+	return !held.overBudget && r.vacate(ctx, e, held.GPUs) != nil
 }
 
 // vacate returns nil unless moving some pods frees their GPUs and takes no idle one, or frees their node and

@@ -142,7 +142,7 @@ func (s *search) cheapest(ctx context.Context, n *node) *eviction {
 // evictionsOn returns some ways to make room on a node, with victims of the lowest rank that will do.
 func (s *search) evictionsOn(ctx context.Context, n *node) (found []*eviction) {
 	try := func(victims []victim, devices []device) {
-		if e := s.withinQuota(n, victims, devices); e != nil {
+		if e := s.withinQuota(n, victims, devices); e != nil && !s.forfeitsGuarantee(ctx, e) {
 			found = append(found, e)
 		}
 	}
@@ -202,7 +202,7 @@ func (s *search) reprieve(ctx context.Context, n *node, order []victim, l load, 
 	if s.fleet != nil {
 		s.later.keep(-1, needed...)
 		needed = slices.DeleteFunc(needed, func(v victim) bool {
-			spared := s.isCovered(v, s.pod) && putBack(v)
+			spared := s.isProtected(v, s.pod) && putBack(v)
 			if spared {
 				s.later.keep(1, v)
 			}

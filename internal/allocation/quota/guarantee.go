@@ -33,6 +33,43 @@ func GuaranteeOf(quotas ...*v1alpha2.GpuQuota) Guarantee {
 // Exists is false for a namespace that is guaranteed nothing.
 func (g Guarantee) Exists() bool { return g != Guarantee{} }
 
+// Bounded limits the one of memory and millicores that is not named to what the GPUs have that the other amounts
+// to. Shares that take much memory and little time could otherwise fill a fleet within a guarantee of one GPU's
+// time. It takes the memory of the smallest and the largest GPU.
+func (g Guarantee) Bounded(smallest, largest int64) Guarantee {
+	const wholeTime, mostGPUs = 1000, 1 << 18
+	gpus := func(amount, each int64) int64 { return min(mostGPUs, amount/each+min(1, amount%each)) }
+	switch {
+	case g[GPUs] != NoLimit || smallest == 0:
+	case g[Memory] == NoLimit && g[Millicores] > 0:
+		g[Memory] = gpus(g[Millicores], wholeTime) * largest
+	case g[Millicores] == NoLimit && g[Memory] > 0:
+		g[Millicores] = gpus(g[Memory], smallest) * wholeTime
+	}
+	return g
+}
+
+// Raised adds to the amounts that are named.
+func (g Guarantee) Raised(by Amounts) Guarantee {
+	for r, amount := range g {
+		if amount > 0 {
+			g[r] += min(by[r], math.MaxInt64-amount)
+		}
+	}
+	return g
+}
+
+// IsKeptWithout reports whether an account still has all of a guaranteed amount that some charges drew on.
+func (g Guarantee) IsKeptWithout(a *Account, charges []Charge) bool {
+	used, cost := a.Total(), a.Cost(charges)
+	for r, amount := range g {
+		if amount != NoLimit && drawsOn(cost, r) && used[r] >= amount {
+			return true
+		}
+	}
+	return !g.names(cost)
+}
+
 // Covers reports whether some charges, on top of an account, are within the guarantee. A device that costs none
 // of the named amounts never is, or a guarantee of VFs would cover any number of whole GPUs.
 func (g Guarantee) Covers(a *Account, charges []Charge) bool {
@@ -120,7 +157,7 @@ func (g Guarantee) partOf(fleet Amounts) float64 {
 		}
 	}
 	if len(parts) == 0 {
-		return 0
+		return float64(max(0, g[VFs])) / float64(max(1, fleet[VFs]))
 	}
 	return slices.Min(parts)
 }

@@ -35,6 +35,9 @@ type Victim struct {
 	PodReference `json:",inline"`
 	// +optional
 	Reason VictimReason `json:"reason,omitempty"`
+	// OwnerUID is that of the pod's controller, by which its replacement is known.
+	// +optional
+	OwnerUID types.UID `json:"ownerUID,omitempty"`
 }
 
 // VictimReason says why a pod has to give way. It is also the reason of the pod's Event.

@@ -544,6 +544,10 @@ spec:
                             type: string
                           namespace:
                             type: string
+                          ownerUID:
+                            description: OwnerUID is that of the pod's controller,
+                              by which its replacement is known.
+                            type: string
                           reason:
                             description: VictimReason says why a pod has to give way.
                               It is also the reason of the pod's Event.

@@ -14,6 +14,8 @@ import (
 type VictimApplyConfiguration struct {
 	PodReferenceApplyConfiguration `json:""`
 	Reason                         *gpuv1alpha2.VictimReason `json:"reason,omitempty"`
+	// OwnerUID is that of the pod's controller, by which its replacement is known.
+	OwnerUID *types.UID `json:"ownerUID,omitempty"`
 }
 
 // VictimApplyConfiguration constructs a declarative configuration of the Victim type for use with
@@ -51,5 +53,13 @@ func (b *VictimApplyConfiguration) WithUID(value types.UID) *VictimApplyConfigur
 // If called multiple times, the Reason field is set to the value of the last call.
 func (b *VictimApplyConfiguration) WithReason(value gpuv1alpha2.VictimReason) *VictimApplyConfiguration {
 	b.Reason = &value
+	return b
+}
+
+// WithOwnerUID sets the OwnerUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the OwnerUID field is set to the value of the last call.
+func (b *VictimApplyConfiguration) WithOwnerUID(value types.UID) *VictimApplyConfiguration {
+	b.OwnerUID = &value
 	return b
 }
