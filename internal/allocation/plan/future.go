@@ -64,6 +64,12 @@ func (r *pass) foresee(ctx context.Context) *future {
 			}
 		}
 	}
+	for _, planned := range r.plans {
+		// A plan may yet fail.
+		if i, found := r.indexOf(planned.node); found && r.fleet != nil {
+			removeFrom(f.kept, slices.DeleteFunc(slices.Clone(f.nodes[i].holdings), func(held holding) bool { return !held.isOnlyFor(planned.pod) || !isPlanned(held) }))
+		}
+	}
 	holds := r.allHolds()
 	for _, held := range holds {
 		// Each eviction alone might pass, and the last would then be refused.
@@ -116,8 +122,10 @@ func (r *pass) foreseeHold(ctx context.Context, held *hold) {
 }
 
 func (f *future) end(node int, ends func(types.UID) bool) {
-	removeFrom(f.kept, f.world.end(node, ends))
+	removeFrom(f.kept, slices.DeleteFunc(f.world.end(node, ends), isPlanned))
 }
+
+func isPlanned(held holding) bool { return held.stage == planned }
 
 func budgetsOf(objects []*policyv1.PodDisruptionBudget) map[string][]*budget {
 	budgets := map[string][]*budget{}

@@ -72,16 +72,28 @@ func (r *pass) replacementOf(ctx context.Context, n *node, pod *Pod) *replacemen
 
 // hasOtherPlace is a first look at one victim alone.
 func (r *pass) hasOtherPlace(ctx context.Context, home *node, v victim) bool {
-	next := r.replacementOf(ctx, home, v.Pod)
-	return next != nil && slices.ContainsFunc(r.now.nodes, func(n *node) bool {
-		if n.hardware != home.hardware {
-			return n.option(next.demand, r.usualMix(ctx)).possible && next.wish.allows(n)
-		}
-		l := n.blocking([]int{max(0, v.gpu)})
+	has, known := r.placeable[v.UID]
+	if known {
+		return has
+	}
+	if next := r.replacementOf(ctx, home, v.Pod); next != nil {
+		l := home.blocking([]int{max(0, v.gpu)})
 		l.free = l.free.plus(1, v.requests)
-		_, possible := n.estimate(next.demand, l)
-		return possible
-	})
+		_, has = home.estimate(next.demand, l)
+		has = has || slices.ContainsFunc(r.nodesWithRoom(ctx, next.demand), func(n *node) bool { return n.hardware != home.hardware && next.wish.allows(n) })
+	}
+	r.placeable[v.UID] = has
+	return has
+}
+
+func (r *pass) nodesWithRoom(ctx context.Context, d *demand) []*node {
+	nodes, known := r.withRoom[d]
+	if !known {
+		usual := r.usualMix(ctx)
+		nodes = slices.DeleteFunc(slices.Clone(r.now.nodes), func(n *node) bool { return !n.option(d, usual).possible })
+		r.withRoom[d] = nodes
+	}
+	return nodes
 }
 
 // isCompacting is true until the pods that are being moved have their places, which a second move might count on too.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -23,6 +24,36 @@ type move struct {
 	// node is an index of the nodes.
 	node     int
 	holdings []holding
+}
+
+// movesRetry is how often a search for moves that has failed is repeated, while the cluster changes.
+const movesRetry = 10 * time.Second
+
+// failure is when a search failed.
+type failure struct {
+	at         time.Time
+	generation int
+}
+
+// movesFor is fewestMoves for the planner's own passes, which are many.
+func (s *search) movesFor(ctx context.Context, w *want, wish *wishes) *eviction {
+	like := likeness{demand: s.demand, namespace: s.pod.Namespace, constraints: w.constraints, priority: s.pod.Priority}
+	isUsual := len(wish.near)+len(wish.avoided) == 0
+	if last, failed := s.failedMoves[like]; failed && isUsual && s.Now.Before(last.at.Add(movesRetry)) {
+		if last.generation != s.generation {
+			s.againAt(last.at.Add(movesRetry))
+		}
+		return nil
+	}
+	e, _ := s.fewestMoves(ctx, w, wish)
+	if e == nil && isUsual {
+		s.failedMoves[like] = failure{s.Now, s.generation}
+	}
+	// Nobody is moved for a borrower that would be evicted at once.
+	if e != nil && len(e.victims) > 0 && s.fleet != nil && s.hasRival(ctx, s.pod) && !s.guaranteeOf(s.pod.Namespace).Covers(s.later.accounts[s.pod.Namespace], chargesOf(e.devices)) {
+		return nil
+	}
+	return e
 }
 
 // fewestMoves returns nil unless the pod then runs, and each victim has another place.

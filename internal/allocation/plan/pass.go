@@ -38,6 +38,9 @@ type pass struct {
 	vacating  map[int][]string
 	// fleet is what the healthy GPUs have. It is nil unless a namespace has a guarantee.
 	fleet *quota.Amounts
+	// placeable has whether each running pod could go elsewhere, and withRoom where a demand fits, as first asked.
+	placeable map[types.UID]bool
+	withRoom  map[*demand][]*node
 	// contenders has the namespaces with a pod that fits nowhere.
 	contenders sets.Set[string]
 	// rivals has the highest priority of each namespace's waiting pods, or more for one within its guarantee.
@@ -100,7 +103,7 @@ func (p *Planner) newPass(ctx context.Context, snapshot Snapshot) *pass {
 		p.learnFromNodes()
 	}
 	r := &pass{Planner: p, Snapshot: snapshot, now: &world{nodes: slices.Clone(p.nodes)}, plannedClaims: map[types.UID]string{}, lowest: math.MaxInt32, stuck: map[likeness]Decision{}}
-	r.contenders = sets.New[string]()
+	r.contenders, r.placeable, r.withRoom = sets.New[string](), map[types.UID]bool{}, map[*demand][]*node{}
 	r.forgetPast()
 	r.followPlans(ctx)
 	r.findHolds()
@@ -189,8 +192,7 @@ func (r *pass) decideAnew(ctx context.Context, w *want, d *demand, wish *wishes)
 		choice = r.choose(ctx, d, wish)
 	}
 	switch line := r.lines[pod.Namespace]; {
-	case wish.moved && pod.IsGated() && (!choice.admitted || r.now.nodes[choice.node].opens(choice.devices) > 0) && r.awaitsItsVictim(pod):
-		// Its place may need the CPU, the ports or the quota of the pod that it replaces.
+	case wish.moved && pod.IsGated() && r.isEarly(pod, choice):
 		r.keepPlace(pod, choice, true)
 		return Decision{Pod: pod, KeepGate: true}
 	case choice.devices != nil && !pod.IsGated() && line == nil && r.holds[pod.UID] == nil:
@@ -250,6 +252,7 @@ func (r *pass) forgetPast() {
 		return waiting[uid] == nil || waiting[uid].Unscheduled.Status.NominatedNodeName != node
 	})
 	maps.DeleteFunc(r.replaces, func(uid types.UID, _ v1alpha2.VictimReason) bool { return waiting[uid] == nil })
+	maps.DeleteFunc(r.failedMoves, func(_ likeness, last failure) bool { return r.Now.Sub(last.at) > movesRetry })
 	for _, deadlines := range []map[types.UID]time.Time{r.paused, r.spared, r.dropped} {
 		maps.DeleteFunc(deadlines, func(_ types.UID, until time.Time) bool { return !r.Now.Before(until) })
 		for _, until := range deadlines {

@@ -130,7 +130,7 @@ func (r *pass) admit(w *want, wish *wishes, c choice) Decision {
 // place starts a plan, and returns the node to nominate.
 func (r *pass) place(w *want, wish *wishes, c choice) string {
 	pod, n := w.pod, r.now.nodes[c.node]
-	planned := &placement{want: *w, node: n.name, holdings: w.holdingsOf(c.devices), since: r.Now}
+	planned := &placement{want: *w, node: n.name, holdings: w.holdingsOf(c.devices), since: r.Now, contested: r.fleet != nil && !pod.IsGated()}
 	// A pod's wishes win, but a quota is not to be wished away.
 	if steers := pod.IsGated() || r.lines[pod.Namespace] != nil; steers && (!wish.prefers && !wish.unweighed || c.narrowed) {
 		planned.nominated = n.name

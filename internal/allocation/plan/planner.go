@@ -126,6 +126,9 @@ type Planner struct {
 	paused, spared map[types.UID]time.Time
 	// dropped has until when a pod is remembered whose hold came to nothing.
 	dropped map[types.UID]time.Time
+	// failedMoves has the pods for which nothing could be moved. generation counts the changes to nodes.
+	failedMoves map[likeness]failure
+	generation  int
 	// departures has the victims whose replacements are planned in their own way, and replaces has those.
 	departures map[types.UID]*departure
 	replaces   map[types.UID]v1alpha2.VictimReason
@@ -138,7 +141,7 @@ func New() *Planner {
 		verdicts: map[verdict]bool{}, demands: map[shapeKey]*demand{}, usual: usual{shapes: map[shapeKey]*usualShape{}},
 		wants: map[types.UID]*want{}, plans: map[types.UID]*placement{}, disputed: map[types.UID]bool{},
 		withdrawn: map[types.UID]string{}, paused: map[types.UID]time.Time{}, spared: map[types.UID]time.Time{},
-		dropped: map[types.UID]time.Time{}, departures: map[types.UID]*departure{}, replaces: map[types.UID]v1alpha2.VictimReason{},
+		failedMoves: map[likeness]failure{}, dropped: map[types.UID]time.Time{}, departures: map[types.UID]*departure{}, replaces: map[types.UID]v1alpha2.VictimReason{},
 	}
 }
 
@@ -168,6 +171,7 @@ func (p *Planner) SetClasses(all []*resourceapi.DeviceClass) {
 
 // SetNode takes what the cluster now has of a node.
 func (p *Planner) SetNode(name string, objects NodeObjects) {
+	p.generation++
 	i, found := p.indexOf(name)
 	if objects.Node == nil && objects.State == nil && len(objects.Claims) == 0 {
 		if found {

@@ -79,7 +79,7 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	for _, g := range r.groundsFor(w.pod, d) {
 		s := r.newSearch(ctx, w, d, g)
 		if g == byMoving {
-			best, _ = s.fewestMoves(ctx, w, wish)
+			best = s.movesFor(ctx, w, wish)
 		} else if best = s.best(ctx, wish); best == nil && g == byGuarantee && s.displaceHold(ctx, wish) {
 			return true
 		}
@@ -151,7 +151,10 @@ func (s *search) best(ctx context.Context, wish *wishes) (best *eviction) {
 
 // compare spares a pod within its guarantee from waiting for another's victims before it can take its own.
 func (s *search) compare(a, b *eviction) int {
-	if s.grounds == byGuarantee {
+	if len(a.victims)+len(b.victims) == 0 {
+		// Whole GPUs that are about to be free may spare another pod its victims.
+		return cmp.Compare(s.later.nodes[a.node].opens(a.devices), s.later.nodes[b.node].opens(b.devices))
+	} else if s.grounds == byGuarantee {
 		return cmp.Or(flag(1, s.mustWait(a))-flag(1, s.mustWait(b)), a.compare(b))
 	}
 	return cmp.Or(a.compare(b), flag(1, s.isHeld(a.node, a.devices))-flag(1, s.isHeld(b.node, b.devices)))
@@ -190,7 +193,8 @@ func (r *pass) startHold(pod *Pod, e *eviction) *hold {
 	}
 	r.holds[pod.UID] = held
 	r.result.Holds = append(r.result.Holds, HoldChange{Node: n.name, Pod: pod.UID, Hold: &held.GpuHold})
-	r.placed++
+	// The search takes longer in a large fleet, and the holds are written only after the batch.
+	r.placed += 1 + len(r.now.nodes)/128
 	return held
 }
 

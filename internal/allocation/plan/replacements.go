@@ -28,8 +28,11 @@ const (
 // departure is a victim that was idle, or is being moved.
 type departure struct {
 	v1alpha2.Victim
-	// charges is what it had.
+	// hold is the key of its hold.
+	hold types.UID
+	// charges is what it had, and size is that in GPUs.
 	charges []quota.Charge
+	size    float64
 	// evicted is about when that was, and gone when it was first missed.
 	evicted, gone  time.Time
 	replacedWithin time.Duration
@@ -79,7 +82,7 @@ func (r *pass) noteDeparture(held *hold, listed v1alpha2.Victim) {
 		d = &departure{Victim: listed, evicted: r.Now.Add(-replicaReplacedWithin), gone: r.Now, replacedWithin: replicaReplacedWithin}
 	case d == nil:
 		v, _ := r.now.nodes[held.node].victimOf(pod)
-		d = &departure{Victim: listed, charges: chargesOf(v.devices), evicted: r.Now, replacedWithin: replicaReplacedWithin}
+		d = &departure{Victim: listed, hold: held.key, charges: chargesOf(v.devices), size: v.size, evicted: r.Now, replacedWithin: replicaReplacedWithin}
 		if pod.service == "" {
 			d.replacedWithin = otherReplacedWithin
 		}
@@ -108,6 +111,48 @@ func (r *pass) keepQuotaForMoves(ctx context.Context) {
 			r.againAt(until)
 		}
 	}
+}
+
+// departureOf returns nil unless the pod is a replacement.
+func (r *pass) departureOf(pod *Pod) *departure {
+	for _, d := range r.departures {
+		if d.replacement == pod.UID {
+			return d
+		}
+	}
+	return nil
+}
+
+// largestFirst is the order in which the places of moved pods were worked out.
+func (r *pass) largestFirst(a, b *Pod) int {
+	size := func(pod *Pod) float64 { return cmp.Or(r.departureOf(pod), &departure{}).size }
+	return cmp.Or(cmp.Compare(size(b), size(a)), inLine(a, b))
+}
+
+// isEarly reports whether the replacement of a moved pod is better planned later. Its place may need the CPU, the
+// ports or the quota of the pod that it replaces.
+func (r *pass) isEarly(pod *Pod, c choice) bool {
+	return r.awaitsLarger(pod) || (!c.admitted || r.now.nodes[c.node].opens(c.devices) > 0) && r.awaitsItsVictim(pod)
+}
+
+// awaitsLarger reports whether a replacement might take the place of a larger one that is still to come.
+func (r *pass) awaitsLarger(pod *Pod) bool {
+	own := r.departureOf(pod)
+	for _, d := range r.departures {
+		if own == nil || d.hold != own.hold || d.size <= own.size || d.replacement != "" && r.plans[d.replacement] == nil && !r.isUnplanned(d.replacement) {
+			continue
+		} else if r.plans[d.replacement] != nil {
+			// Within a node it is the scheduler's order that counts.
+			return true
+		}
+		if victim := r.podOf(d.Namespace, d.Name, d.UID); victim != nil && r.isEnding(victim) {
+			return true
+		} else if until := d.gone.Add(vacantFor); r.Now.Before(until) {
+			r.againAt(until)
+			return true
+		}
+	}
+	return false
 }
 
 // awaitsItsVictim reports whether the pod that another replaces is still ending.

@@ -17,6 +17,8 @@ type queue struct {
 	standing int
 	// over is how far the namespace is over its guarantee.
 	over float64
+	// size is that of a pod that has been moved.
+	size float64
 }
 
 // The standings of a waiting pod, from the best.
@@ -48,9 +50,9 @@ func (r *pass) inTurn(ctx context.Context, takesPart func(*Pod) bool) iter.Seq[*
 			waiting = append(waiting, pod)
 		}
 	}
-	for _, pods := range [][]*Pod{first, waiting, last} {
-		slices.SortFunc(pods, inLine)
-	}
+	slices.SortFunc(first, r.largestFirst)
+	slices.SortFunc(waiting, inLine)
+	slices.SortFunc(last, inLine)
 	if waiting = slices.Concat(first, waiting, last); r.fleet == nil {
 		return slices.Values(waiting)
 	}
@@ -88,7 +90,7 @@ func (r *pass) queueOf(ctx context.Context, pods []*Pod) queue {
 	q := queue{pods: pods, standing: borrowing, over: guarantee.Over(account.Total(), *r.fleet)}
 	switch {
 	case r.replaces[pod.UID] == v1alpha2.VictimMoved:
-		q.standing = replacingMoved
+		q.standing, q.size = replacingMoved, cmp.Or(r.departureOf(pod), &departure{}).size
 	case r.replacesIdle(pod):
 		q.standing = replacingIdle
 	case guarantee.Exists() && r.placed < batchSize && ctx.Err() == nil:
@@ -128,5 +130,5 @@ func (r *pass) standingOf(ctx context.Context, pods []*Pod, guarantee quota.Guar
 }
 
 func compareQueues(a, b queue) int {
-	return cmp.Or(cmp.Compare(a.standing, b.standing), cmp.Compare(b.pods[0].Priority, a.pods[0].Priority), cmp.Compare(a.over, b.over), inLine(a.pods[0], b.pods[0]))
+	return cmp.Or(cmp.Compare(a.standing, b.standing), cmp.Compare(b.size, a.size), cmp.Compare(b.pods[0].Priority, a.pods[0].Priority), cmp.Compare(a.over, b.over), inLine(a.pods[0], b.pods[0]))
 }

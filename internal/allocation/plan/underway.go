@@ -23,6 +23,8 @@ type placement struct {
 	nominated string
 	holdings  []holding
 	since     time.Time
+	// contested is true if pods that are not admitted may try for its devices. Each has them until it is refused.
+	contested bool
 }
 
 // followPlans ends the plans that have come true or failed, and counts the others.
@@ -94,7 +96,7 @@ func (r *pass) hasLapsed(planned *placement, pod *Pod) bool {
 		return true
 	case pod.Node == "" && pod.isUnschedulable():
 		// If it was so before, the scheduler may not have tried again yet.
-		if deadline = planned.since; planned.pod.isUnschedulable() {
+		if deadline = planned.since; planned.pod.isUnschedulable() || planned.contested {
 			deadline = deadline.Add(retryWithin)
 		}
 	}

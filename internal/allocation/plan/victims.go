@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"math/bits"
 	"slices"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
@@ -232,6 +233,14 @@ func (s *search) orders(n *node, pool []victim) [][]victim {
 	}
 	for gpu := -1; gpu < len(n.gpus); gpu++ {
 		groups = append(groups, func(v victim) bool { return v.gpu == gpu })
+	}
+	// Moves that an admin has asked for are worth a look at each set of as many GPUs as the pod needs.
+	if count := s.demand.requests[0].ways[0].count; s.anyPriority && count > 1 && len(n.gpus) <= 8 {
+		for set := range uint(1) << len(n.gpus) {
+			if bits.OnesCount(set) == count {
+				groups = append(groups, func(v victim) bool { return v.gpu >= 0 && set>>v.gpu&1 == 1 })
+			}
+		}
 	}
 	orders := [][]victim{pool}
 	for _, isLast := range groups {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/utils/clock"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/assert"
 	"github.com/intelgpudra/intel-gpu-dra/internal/program/kube"
@@ -58,6 +59,7 @@ func TestWriteQuotas(t *testing.T) {
 				return true, object, c.refusal
 			})
 			r := &Reconciler{
+				Clock:   clock.RealClock{},
 				Clients: kube.Clients{GPU: client}, writtenQuotas: map[types.UID]*v1alpha2.GpuQuota{},
 				seen: versions{claims: "10", states: "20", newestClaim: "9", newestState: "19"},
 			}
