@@ -3,6 +3,7 @@ package plan_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -134,5 +135,16 @@ func avoiding(app string) option {
 func using(claim string) option {
 	return func(pod *corev1.Pod) {
 		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "theirs", ResourceClaimName: &claim}}
+	}
+}
+
+func (c cluster) terminate(name string, grace time.Duration) {
+	c.Update(name, func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(c.Now.Add(grace))) })
+}
+
+func (c cluster) expect(t *testing.T, ok bool, what string) {
+	t.Helper()
+	if !ok {
+		t.Errorf("%s: placement %v, evicted %v %v, %d holds", what, c.Placement(), c.Evicted, c.Reasons, c.holds())
 	}
 }

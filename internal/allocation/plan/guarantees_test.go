@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -220,4 +221,67 @@ func TestANamespaceWithNoQuotaHasItsTurnToo(t *testing.T) {
 	c.Settle()
 	assert.Equal(t, []string{"owner", "b"}, []string{c.Quotas[0].Namespace, c.Quotas[1].Namespace})
 	assert.Equal(t, 2, len(c.Quotas))
+}
+
+func TestAGuaranteeOfOneAmountDoesNotCoverTheFleet(t *testing.T) {
+	for name, tc := range map[string]struct {
+		one   v1alpha2.GpuAmounts
+		claim parameters
+	}{
+		"millicores, and shares of memory alone": {millicores(1000), parameters{Memory: 12000}},
+		"millicores, and shares of few of them":  {millicores(1000), parameters{Memory: 12000, Millicores: 100}},
+		"memory, and shares of millicores":       {memory("8Gi"), share(900)},
+		"memory, and shares of millicores alone": {memory("14Gi"), parameters{Millicores: 900}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, "flex-170:4")
+			a := c.guarantee("a", tc.one)
+			c.guarantee("b", millicores(3000))
+			for i := range 4 {
+				c.run(fmt.Sprint("a", i), tc.claim, in("a"))
+			}
+			c.run("b0", whole(1), in("b"))
+			c.finish()
+			c.expect(t, c.Placement()["b0"] != "", fmt.Sprint("b uses none of its three GPUs, and GuaranteesFit is ", a.Status.Conditions[0].Status))
+		})
+	}
+}
+
+func TestAShareOfMemoryAloneIsWithinAGuaranteeOfMillicores(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	c.guarantee("a", millicores(1000))
+	c.run("borrower", whole(1), in("b"))
+	c.run("a0", parameters{Memory: 2048}, in("a"))
+	c.finish()
+	c.expect(t, c.Placement()["a0"] != "", "it waits")
+}
+
+func TestAPodOnADeadNodeUsesUpNoGuarantee(t *testing.T) {
+	c := newCluster(t, "flex-170", "flex-170")
+	c.guarantee("a", gpus(1))
+	c.run("lost", whole(1), in("a"), on("a"))
+	c.run("borrower", whole(1), in("b"))
+	c.UpdateNode("a", func(n *plantest.Node) {
+		n.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}}
+	})
+	c.terminate("lost", 30*time.Second)
+	c.Now = c.Now.Add(5 * time.Minute)
+	c.run("again", whole(1), in("a"))
+	c.expect(t, len(c.Evicted) == 1, "nothing of the team runs, and it takes nothing back")
+}
+
+func TestGuaranteesOfVFsAndGPUsAddUp(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	a := c.guarantee("a", gpus(1))
+	c.guarantee("b", v1alpha2.GpuAmounts{VFs: new(int64(4))})
+	c.Settle()
+	assert.Equal(t, metav1.ConditionFalse, a.Status.Conditions[0].Status)
+}
+
+func TestAHoldLeavesGuaranteesFit(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	a := c.guarantee("a", gpus(1))
+	c.run("borrower", whole(1), in("b"))
+	c.run("owner", whole(1), in("a"))
+	assert.Equal(t, metav1.ConditionTrue, a.Status.Conditions[0].Status)
 }

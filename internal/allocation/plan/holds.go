@@ -165,11 +165,11 @@ func (r *pass) followHold(ctx context.Context, held *hold, w *want, decision *De
 	}
 	change := HoldChange{Node: n.name, Pod: uid}
 	switch planned := r.plans[uid]; {
-	case planned != nil && planned.node != n.name:
+	case planned != nil && planned.node != n.name, r.disputed[uid] && len(held.Victims) == 0:
 		r.result.Holds = append(r.result.Holds, change)
 	case planned != nil && !tolerated:
 		// The hold stays on record until the pod is bound, to keep pods that are behind it gated.
-		if len(held.GPUs) > 0 {
+		if len(held.GPUs) > 0 && (len(held.Victims) > 0 || held.isPublished(n)) {
 			change.Hold = held.DeepCopy()
 			change.Hold.GPUs = nil
 			r.result.Holds = append(r.result.Holds, change)

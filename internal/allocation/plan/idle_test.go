@@ -108,3 +108,43 @@ func TestTheReplacementOfAnIdlePodTakesNothingBack(t *testing.T) {
 	assert.Equal(t, true, w.rest(5))
 	assert.Equal(t, placement{"x.1": "a", "y.3": "a"}, w.Placement())
 }
+
+func TestAWinnerOverAnIdlePodIsNotEvictedAtOnce(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	c.allowIdling("notebooks").Spec.Guaranteed = gpus(1)
+	c.run("idle", whole(1), in("notebooks"))
+	c.run("job", whole(1), in("batch"))
+	c.run("next", whole(1), in("notebooks"))
+	c.idle("idle", time.Hour)
+	c.Settle()
+	c.finish()
+	assert.Equal(t, []string{"idle"}, c.Evicted)
+}
+
+func TestANewLeaderKnowsTheReplacementOfAnIdlePod(t *testing.T) {
+	w := newWorkloads(t, "flex-170")
+	w.allowIdling("notebooks").Spec.Guaranteed = gpus(1)
+	w.deploy("x", whole(1), in("notebooks"))
+	w.Settle()
+	w.idle("x.1", time.Hour)
+	w.run("job", whole(1), in("batch"))
+	w.EndVictims()
+	w.makers["x"]()
+	w.Restart()
+	w.rest(5)
+	assert.Equal(t, []string{"x.1"}, w.Evicted)
+}
+
+func TestAJobsLateReplacementOfAnIdlePodTakesNothingBack(t *testing.T) {
+	w := newWorkloads(t, "flex-170")
+	w.allowIdling("notebooks").Spec.Guaranteed = gpus(1)
+	w.deploy("x", whole(1), in("notebooks"), ownedBy("Job"))
+	w.Settle()
+	w.idle("x.1", time.Hour)
+	w.run("job", whole(1), in("batch"))
+	w.finish()
+	// A Job backs off for 80 seconds after its fourth failure.
+	w.Now = w.Now.Add(80 * time.Second)
+	w.rest(5)
+	assert.Equal(t, []string{"x.1"}, w.Evicted)
+}

@@ -147,6 +147,7 @@ func (r *pass) decide(ctx context.Context, pod *Pod) {
 	decision := Decision{Pod: pod}
 	if planned := r.plans[pod.UID]; planned != nil {
 		decision.Node = planned.nominated
+		r.holdIfOvertaken(pod, planned)
 	} else if d := r.demandOf(ctx, w.shape, w.key); len(d.requests) > 0 && !r.hasExtendedClaim(pod) {
 		wish := r.wishesOf(pod, near)
 		decision = r.decideAnew(ctx, w, d, wish)

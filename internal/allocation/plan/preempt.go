@@ -78,10 +78,15 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	var best *eviction
 	for _, g := range r.groundsFor(w.pod, d) {
 		s := r.newSearch(ctx, w, d, g)
-		if g == byMoving {
+		switch g {
+		case byMoving:
 			best = s.movesFor(ctx, w, wish)
-		} else if best = s.best(ctx, wish); best == nil && g == byGuarantee && s.displaceHold(ctx, wish) {
-			return true
+		case byPriority:
+			best = s.best(ctx, wish)
+		case byGuarantee:
+			if best = s.soonest(ctx, wish); best == nil && s.displaceHold(ctx, wish) {
+				return true
+			}
 		}
 		if best != nil {
 			break
@@ -135,18 +140,27 @@ func (s *search) best(ctx context.Context, wish *wishes) (best *eviction) {
 		} else if !wish.allows(n) {
 			continue
 		}
-		consider(i, s.on(ctx, n))
+		consider(i, s.without(ctx, n, s.tooLate[i]))
 		if held := s.heldGPUs(i); s.grounds == byGuarantee && len(held) > 0 {
-			if e := s.on(ctx, n.withBlocked(held)); e != nil {
-				e.avoided = append(e.avoided, n.indexesOf(held)...)
-				consider(i, e)
-			}
+			consider(i, s.without(ctx, n, append(held, s.tooLate[i]...)))
 		}
 	}
 	if best != nil && !s.confirm(ctx, best) {
 		return nil
 	}
 	return best
+}
+
+// without leaves out some GPUs of a node.
+func (s *search) without(ctx context.Context, n *node, gpus []string) *eviction {
+	if len(gpus) == 0 {
+		return s.on(ctx, n)
+	}
+	e := s.on(ctx, n.withBlocked(gpus))
+	if e != nil {
+		e.avoided = append(e.avoided, n.indexesOf(gpus)...)
+	}
+	return e
 }
 
 // compare spares a pod within its guarantee from waiting for another's victims before it can take its own.

@@ -3,11 +3,51 @@ package plan
 import (
 	"context"
 	"slices"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
+
+// worthWaiting is how much later than a borrower's room that of a pod which is ending anyway may come.
+const worthWaiting = 2 * time.Second
+
+// soonest is best, but does not wait out the long grace period of a pod that has borrowed nothing.
+func (s *search) soonest(ctx context.Context, wish *wishes) *eviction {
+	best := s.best(ctx, wish)
+	if best == nil || len(best.victims) > 0 || s.isHeld(best.node, best.devices) {
+		return best
+	}
+	n := s.now.nodes[best.node]
+	freeAt := s.Now
+	for _, pod := range n.holdersOf(n.gpusOf(best.devices)) {
+		if s.isEnding(pod) && pod.DeletionTimestamp.After(freeAt) && !s.isBorrower(pod) {
+			freeAt = pod.DeletionTimestamp.Time
+		}
+	}
+	if freeAt.Sub(s.Now) <= worthWaiting {
+		return best
+	}
+	s.tooLate = map[int][]string{}
+	for i, n := range s.now.nodes {
+		for _, pod := range n.pods {
+			if s.isEnding(pod) && !pod.DeletionTimestamp.Before(&metav1.Time{Time: freeAt}) {
+				v, _ := n.victimOf(pod)
+				s.tooLate[i] = append(s.tooLate[i], n.gpusOf(slices.DeleteFunc(v.devices, func(d device) bool { return d.offer < 0 }))...)
+			}
+		}
+	}
+	if e := s.best(ctx, wish); e != nil && !slices.ContainsFunc(e.victims, func(v victim) bool { return s.Now.Add(v.grace + worthWaiting).After(freeAt) }) {
+		return e
+	}
+	return best
+}
+
+func (r *pass) isBorrower(pod *Pod) bool {
+	return r.guaranteeOf(pod.Namespace).Over(r.now.accounts[pod.Namespace].Total(), *r.fleet) > 0
+}
 
 // joinHold adds victims to the hold that another pod within its guarantee has on their GPUs. They then end in the
 // same grace period, and not one after the other.

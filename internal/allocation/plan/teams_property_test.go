@@ -13,7 +13,7 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-var teamSeeds = flag.Uint64("team-seeds", 24, "how many seeds TestEvictionsStopOnceDemandStopsChanging tries")
+var teamSeeds = flag.Uint64("team-seeds", 32, "how many seeds the property tests of teams try")
 
 // Three teams' workloads come and go. Each victim is made again, and a leader may change at any point of rest.
 func TestEvictionsStopOnceDemandStopsChanging(t *testing.T) {

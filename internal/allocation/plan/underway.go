@@ -12,6 +12,8 @@ const (
 	planLifetime = 2 * time.Minute
 	// retryWithin outlasts the scheduler's longest back-off.
 	retryWithin = 15 * time.Second
+	// overtakenAfter outlasts a try of the scheduler that meets no other pod.
+	overtakenAfter = 500 * time.Millisecond
 )
 
 // placement is a plan that is under way. It counts on its node until the cluster shows the same, or lapses.
@@ -108,4 +110,28 @@ func (r *pass) hasLapsed(planned *placement, pod *Pod) bool {
 		r.disputed[pod.UID] = true
 	}
 	return true
+}
+
+// holdIfOvertaken holds the GPUs of an admitted pod that the scheduler has not taken there. Pods that are not
+// admitted have the devices for a moment before they are refused, and the scheduler tries nobody again for that.
+// It does for the hold's taint, which also keeps them off.
+func (r *pass) holdIfOvertaken(pod *Pod, planned *placement) {
+	i, found := r.indexOf(planned.node)
+	if !found || r.lines[pod.Namespace] == nil || r.holds[pod.UID] != nil || !pod.isUnschedulable() || !r.now.nodes[i].canHold || r.exclusionOf(pod, i) != nil {
+		return
+	} else if due := planned.since.Add(overtakenAfter); r.Now.Before(due) {
+		r.againAt(due)
+		return
+	}
+	e, n := &eviction{node: i}, r.now.nodes[i]
+	for _, held := range planned.holdings {
+		for _, d := range held.devices {
+			if d = n.deviceNamed(d.name, d.taken); d.offer >= 0 {
+				e.devices = append(e.devices, d)
+			}
+		}
+	}
+	if len(e.devices) > 0 && !r.isHeld(i, e.devices) {
+		r.startHold(pod, e)
+	}
 }

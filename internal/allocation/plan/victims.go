@@ -30,6 +30,8 @@ type search struct {
 	line    *line
 	// steered is true if the pod can be kept off the GPUs for which its quotas have no room.
 	steered bool
+	// tooLate has the GPUs that are not to be counted on, by the index of their node.
+	tooLate map[int][]string
 	// own has the victims of the pod's namespace that free quota, and ranked has them in the order to take them.
 	own    []victim
 	ranked map[quota.Amounts][]victim

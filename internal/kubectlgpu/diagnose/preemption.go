@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,8 +15,11 @@ import (
 func (q *explainer) explainPreemption() {
 	for _, state := range q.States {
 		if hold, held := state.Spec.Holds[string(q.Pod.UID)]; held && q.Now.Before(hold.Until.Time) {
-			q.add(CodePreempting, "%d of the pods that give way to it must end first; %s holds the room for it, for %s at most",
-				len(hold.Victims), state.Name, hold.Until.Sub(q.Now).Round(time.Second))
+			message := fmt.Sprintf("%s holds the room for it, for %s at most", state.Name, hold.Until.Sub(q.Now).Round(time.Second))
+			if len(hold.Victims) > 0 {
+				message = fmt.Sprintf("%d of the pods that give way to it must end first; %s", len(hold.Victims), message)
+			}
+			q.add(CodePreempting, "%s", message)
 		}
 	}
 	if message := q.lastEvent("Preempting"); message != "" && !q.hasRead(SourceStates) {

@@ -1,7 +1,6 @@
 package plan_test
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -13,12 +12,9 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-var reviewSeeds = flag.Uint64("review-seeds", 60, "how many seeds TestReviewTeamsWithLimits tries")
-
-// Unlike TestEvictionsStopOnceDemandStopsChanging it has hard limits, CPU and bursts, and replacements are planned
-// while their victims still end.
-func TestReviewTeamsWithLimits(t *testing.T) {
-	for seed := range *reviewSeeds {
+// These teams have hard limits, ask for CPU and come in bursts, and replacements are planned while their victims still end.
+func TestTeamsWithLimitsComeToRest(t *testing.T) {
+	for seed := range *teamSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 15))
 			w := newWorkloads(t, "flex-170:2", "flex-170,arc-pro-b60", "arc-pro-b60")
@@ -51,7 +47,7 @@ func TestReviewTeamsWithLimits(t *testing.T) {
 						}
 						say("  hold %s on %s %v %v", h.Pod, h.Node, h.Hold.GPUs, h.Hold.Victims)
 						if made[string(h.Pod)]++; made[string(h.Pod)] > 4 {
-							t.Fatalf("LOOP of holds for %s: %v", h.Pod, h.Hold.Victims)
+							t.Fatalf("holds without end for %s: %v", h.Pod, h.Hold.Victims)
 						}
 					}
 					for _, e := range result.Evictions {
@@ -63,7 +59,7 @@ func TestReviewTeamsWithLimits(t *testing.T) {
 						quiet = 0
 					}
 					if rounds > 100 {
-						t.Fatal("NO REST")
+						t.Fatal("the cluster does not come to rest")
 					}
 				}
 			}
@@ -95,13 +91,13 @@ func TestReviewTeamsWithLimits(t *testing.T) {
 					if seen == len(w.Evicted) {
 						break
 					} else if seen = len(w.Evicted); round > 14 {
-						t.Fatalf("ENDLESS evictions: %v", w.Evicted[len(w.Evicted)-8:])
+						t.Fatalf("evictions do not stop: %v", w.Evicted[len(w.Evicted)-8:])
 					}
 				}
 				if victims := w.Evicted[start:]; !slices.ContainsFunc(victims, func(v string) bool { return w.Reasons[v] != v1alpha2.VictimMoved }) {
 					for _, v := range victims {
 						if name, _, _ := strings.Cut(v, "."); w.nodeOf(name) == "" {
-							t.Fatalf("STRANDED replacement of %s", v)
+							t.Fatalf("the replacement of %s has no place", v)
 						}
 					}
 				}
