@@ -61,10 +61,11 @@ type Monitor struct {
 	SetIdle      func(sinceByUID map[string]metav1.Time)
 
 	// Last has the last measurement, or nil. Run sets it.
-	Last     atomic.Pointer[usageapi.Report]
-	scanner  *fdinfo.Scanner
-	backport *fdinfo.Backport
-	vfs      *pmu.Reader
+	Last      atomic.Pointer[usageapi.Report]
+	scanner   *fdinfo.Scanner
+	backport  *fdinfo.Backport
+	residency fdinfo.ResidencyReader
+	vfs       *pmu.Reader
 	// vfFailure is what last kept a VF's time unknown.
 	vfFailure string
 	meter     usage.Meter
@@ -75,7 +76,7 @@ type Monitor struct {
 // Run measures until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
 	m.scanner, m.backport = fdinfo.NewScanner(m.Procfs, m.Clock), fdinfo.NewBackport(m.Sysfs, os.DirFS(m.Procfs.Root), m.Clock)
-	m.vfs, m.overuse.After = pmu.NewReader(m.Sysfs, m.Perf), m.OveruseAfter
+	m.residency, m.vfs, m.overuse.After = fdinfo.NewResidencyReader(m.Sysfs, m.Clock), pmu.NewReader(m.Sysfs, m.Perf), m.OveruseAfter
 	// A plugin that has been replaced runs on, and must not keep GPUs awake.
 	context.AfterFunc(ctx, m.vfs.Close)
 	cache.WaitForCacheSync(ctx.Done(), m.Pods.synced)
@@ -136,7 +137,7 @@ func (m *Monitor) measure(ctx context.Context) (err error) {
 		tenants = nil
 	}
 	m.backport.Complete(scan.Pods, wanted, usage.Addresses(tenants))
-	scan.Functions = m.timeVFs(ctx, usage.Untimed(tenants, scan.Pods))
+	scan.Functions, scan.Residency = m.timeVFs(ctx, usage.Untimed(tenants, scan.Pods)), m.residency.Read(scan.Pods)
 	now := m.Clock.Now()
 	uses := m.meter.Measure(tenants, scan, now)
 	m.idle.Note(uses, tenants, scan, now, maxGap)

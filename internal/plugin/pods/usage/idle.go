@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/machine/fdinfo"
 )
@@ -43,12 +44,12 @@ func (t *IdleTracker) Note(uses []Use, tenants []Tenant, scan Scan, now time.Tim
 	now = now.Round(0)
 	gap := now.Sub(t.last)
 	next := IdleTracker{last: now, scan: scan, tenants: map[string]Tenant{}, since: map[string]time.Time{}}
-	activities := map[string]activity{}
+	activities, unexplained := map[string]activity{}, t.unexplained(scan, gap)
 	for _, tenant := range tenants {
 		next.tenants[tenant.UID] = tenant
 		activities[tenant.UID] = unmeasured
 		if gap > 0 && gap <= maxGap {
-			activities[tenant.UID] = t.activityOf(tenant, scan, gap)
+			activities[tenant.UID] = t.activityOf(tenant, scan, gap, unexplained)
 		}
 		if activities[tenant.UID] == idle {
 			next.since[tenant.UID] = cmp.Or(t.since[tenant.UID], t.last)
@@ -61,8 +62,27 @@ func (t *IdleTracker) Note(uses []Use, tenants []Tenant, scan Scan, now time.Tim
 	}
 }
 
+// unexplained returns the addresses of the GPUs that have not rested since the last scan, although no pod's counter
+// shows work there. Some kernels count a context's time only once it leaves its engine, which can take hours.
+func (t *IdleTracker) unexplained(scan Scan, elapsed time.Duration) sets.Set[string] {
+	addresses := sets.New[string]()
+	for address, residency := range scan.Residency {
+		if residency.NeverRested(t.scan.Residency[address]) {
+			addresses.Insert(address)
+		}
+	}
+	for uid, reading := range scan.Pods {
+		for id, client := range reading.Clients {
+			if between(t.scan.Pods[uid].Clients[id].Engines, client.Engines, elapsed) == working {
+				addresses.Delete(id.Address)
+			}
+		}
+	}
+	return addresses
+}
+
 // activityOf goes by all that the pod has open, also what is charged to another pod.
-func (t *IdleTracker) activityOf(tenant Tenant, scan Scan, elapsed time.Duration) (did activity) {
+func (t *IdleTracker) activityOf(tenant Tenant, scan Scan, elapsed time.Duration, unexplained sets.Set[string]) (did activity) {
 	earlier, before, now := t.tenants[tenant.UID], t.scan.Pods[tenant.UID], scan.Pods[tenant.UID]
 	// A client or a container that has come or gone may have worked unseen.
 	if !inSight(earlier, t.scan) || !inSight(tenant, scan) || len(before.Clients) != len(now.Clients) || !slices.Equal(earlier.Containers, tenant.Containers) {
@@ -71,7 +91,7 @@ func (t *IdleTracker) activityOf(tenant Tenant, scan Scan, elapsed time.Duration
 	for id, client := range now.Clients {
 		was, known := before.Clients[id]
 		switch {
-		case !known:
+		case !known || unexplained.Has(id.Address):
 			did = max(did, unmeasured)
 		case len(client.Engines) == 0:
 			did = max(did, between(t.scan.Functions[id.Address], scan.Functions[id.Address], elapsed))

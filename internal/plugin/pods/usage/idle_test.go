@@ -53,6 +53,11 @@ func TestSinceWhenAPodIsIdle(t *testing.T) {
 			m.scan.Functions = map[string]map[string]fdinfo.Engine{vf: counters}
 		}
 	}
+	resting := func(milliseconds uint64) func(*moment) {
+		return func(m *moment) {
+			m.scan.Residency = map[string]fdinfo.Residency{gpu: {"render": milliseconds, "media": uint64(m.now.UnixMilli())}}
+		}
+	}
 	// Each key changes the scan of that number. Otherwise the pod holds memory, and its counter stands still.
 	type changes map[int]func(*moment)
 	once := func(change func(*moment)) changes { return changes{2: change} }
@@ -88,6 +93,14 @@ func TestSinceWhenAPodIsIdle(t *testing.T) {
 		"a long gap":                      {from(2, func(m *moment) { m.now = m.now.Add(time.Minute) }), "? 10 ? 10 20"},
 		"a clock that is set back":        {from(2, func(m *moment) { m.now = m.now.Add(-time.Hour) }), "? 10 ? 10 20"},
 		"a second device that is unknown": {from(0, withVF(nil)), "? ? ? ? ?"},
+		"a GPU that cannot rest":          {from(0, resting(0)), "? 10 20 30 40"},
+		"work that the counters do not show yet": {
+			changes{0: resting(1), 1: resting(2), 2: resting(2), 3: resting(2), 4: resting(3)}, "? 10 ? ? 10",
+		},
+		"another pod's work keeps the GPU awake": {from(0, func(m *moment) {
+			resting(1)(m)
+			m.scan.Pods["b"] = reading(timed(2, m.now.Sub(at(0))))
+		}), "? 10 20 30 40"},
 		"a VF goes by its PF's counters": {
 			changes{0: withVF(cycles(0, 0)), 1: withVF(cycles(0, 1e6)), 2: withVF(cycles(500, 2e6)), 3: withVF(cycles(500, 3e6)), 4: withVF(nil)}, "? 10 0 10 ?",
 		},

@@ -32,6 +32,8 @@ type Scan struct {
 	Pods map[string]fdinfo.Reading
 	// Functions holds the counters of the functions that Untimed has named, by address and class.
 	Functions map[string]map[string]fdinfo.Engine
+	// Residency is by address.
+	Residency map[string]fdinfo.Residency
 }
 
 // Untimed returns the addresses of the functions that one pod uses, with no word of its time there:
