@@ -1,6 +1,7 @@
 package kubectlgpu
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -60,6 +61,9 @@ ResourceClaimTemplate. Without it, the flags take the place of the parameters' f
 }
 
 func (a *app) fit(ctx context.Context, c cluster, ask fitQuestion) (*fitAnswer, error) {
+	if _, err := c.Core.CoreV1().Namespaces().Get(ctx, ask.namespace, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		return nil, err
+	}
 	answer := &fitAnswer{Namespace: ask.namespace}
 	listing, err := c.listAsFarAsAllowed(ctx, answer)
 	if err != nil {
@@ -72,14 +76,8 @@ func (a *app) fit(ctx context.Context, c cluster, ask fitQuestion) (*fitAnswer, 
 	if err := c.admitClaim(ctx, &probe.Claim, listing, answer); err != nil {
 		return nil, err
 	}
-	quotas, err := c.Core.CoreV1().ResourceQuotas(ask.namespace).List(ctx, metav1.ListOptions{})
-	var tightest string
-	switch {
-	case err == nil:
-		probe.Most, tightest = roomInResourceQuotas(quotas.Items, probe)
-	case apierrors.IsForbidden(err):
-		answer.doubt("you may not list the namespace's ResourceQuotas")
-	default:
+	tightest, err := c.admitPod(ctx, &probe, listing, answer)
+	if err != nil {
 		return nil, err
 	}
 
@@ -159,6 +157,26 @@ func (c cluster) admitClaim(ctx context.Context, spec *resourceapi.ResourceClaim
 		*spec = claim.Spec
 	}
 	return err
+}
+
+// admitPod does to a pod what the namespace's LimitRanges and ResourceQuotas would, and names the tightest of the latter.
+func (c cluster) admitPod(ctx context.Context, probe *plan.Probe, listing *plan.Listing, answer *fitAnswer) (tightest string, _ error) {
+	ranges, rangesErr := c.Core.CoreV1().LimitRanges(probe.Namespace).List(ctx, metav1.ListOptions{})
+	quotas, err := c.Core.CoreV1().ResourceQuotas(probe.Namespace).List(ctx, metav1.ListOptions{})
+	if err := cmp.Or(rangesErr, err); apierrors.IsForbidden(err) {
+		answer.doubt("you may not list the namespace's ResourceQuotas and LimitRanges")
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	resources := &probe.Spec.Containers[0].Resources
+	setDefaults(resources, ranges.Items)
+	unscoped := slices.DeleteFunc(quotas.Items, hasScope)
+	if why := missingAmount(unscoped, *resources); why != "" {
+		answer.doubt(why)
+	}
+	probe.Most, tightest = roomInResourceQuotas(unscoped, milliCostsOf(*probe, listing))
+	return tightest, nil
 }
 
 func (a *app) completeTemplates(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {

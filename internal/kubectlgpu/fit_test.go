@@ -55,15 +55,20 @@ func TestFitHeedsTheTightestResourceQuota(t *testing.T) {
 		object.Name, object.Status.Hard, object.Status.Used = "team", corev1.ResourceList{name: resource.MustParse(hard)}, corev1.ResourceList{name: resource.MustParse(used)}
 		return object
 	}
+	class := &resourceapi.DeviceClass{}
+	class.Name, class.Spec.ExtendedResourceName = "vf", new("example.com/vf")
+	costs := milliCostsOf(probe, &plan.Listing{Classes: []*resourceapi.DeviceClass{class}})
 	scoped := limit("pods", "0", "0")
 	scoped.Spec.Scopes = []corev1.ResourceQuotaScope{corev1.ResourceQuotaScopeTerminating}
-	idle := []corev1.ResourceQuota{scoped, limit("secrets", "0", "0"), limit("memory", "8Ei", "0")}
-	most, _ := roomInResourceQuotas(idle, probe)
+	assert.Equal(t, true, hasScope(scoped))
+	idle := []corev1.ResourceQuota{limit("secrets", "0", "0"), limit("memory", "8Ei", "0")}
+	most, _ := roomInResourceQuotas(idle, costs)
 	assert.Equal(t, nil, most)
 	for want, object := range map[int]corev1.ResourceQuota{
 		0: limit("count/pods", "3", "5"), 3: limit("requests.cpu", "2", "300m"), 4: limit("vf.deviceclass.resource.k8s.io/devices", "10", "1"), 6: limit("memory", "8Gi", "2Gi"),
+		1: limit("requests.example.com/vf", "3", "0"), 2: limit("requests.deviceclass.resource.kubernetes.io/vf", "4", "0"),
 	} {
-		most, _ := roomInResourceQuotas(append([]corev1.ResourceQuota{limit("pods", "9", "0"), object}, idle...), probe)
+		most, _ := roomInResourceQuotas(append([]corev1.ResourceQuota{limit("pods", "9", "0"), object}, idle...), costs)
 		assert.Equal(t, &want, most)
 	}
 }

@@ -126,6 +126,33 @@ func TestFitCountsWhatAdmissionWouldDo(t *testing.T) {
 	))
 }
 
+func TestFitGivesAPodItsNamespacesDefaults(t *testing.T) {
+	t.Parallel()
+	g := newTenant(t).addNodeGroup("flex-170:3")
+	here := "/api/v1/namespaces/" + g.namespace
+	assert.NoError(t, post(shared.Clients, here+"/resourcequotas", "{metadata: {name: team}, spec: {hard: {limits.cpu: 4}}}").Do(t.Context()).Error())
+	mergePatch(t, here+"/resourcequotas/team/status", "{status: {hard: {limits.cpu: 4}, used: {limits.cpu: 0}}}")
+	assert.NoError(t, contains(fmt.Sprint(g.awaitFit(3, "gpus").Doubts), "ResourceQuota team refuses a pod without limits.cpu; give --cpu"))
+	assert.NoError(t, differs([]string{}, g.awaitFit(1, "resourceQuota", "--cpu", "3").Doubts))
+
+	assert.NoError(t, post(shared.Clients, here+"/limitranges",
+		"{metadata: {name: usual}, spec: {limits: [{type: Container, default: {cpu: 2}, defaultRequest: {cpu: 100m}}]}}").Do(t.Context()).Error())
+	answer := g.awaitFit(2, "resourceQuota")
+	spec := g.template("{}")
+	for range answer.Fits {
+		g.add(spec).awaitNode()
+	}
+	assert.NoError(t, errors.Join(differs([]string{}, answer.Doubts), refusedWith("exceeded quota", dryRun(t.Context(), shared.Clients, here+"/pods", podWith("", spec)))))
+
+	assert.NoError(t, post(shared.Clients, here+"/limitranges", "{metadata: {name: huge}, spec: {limits: [{type: Container, defaultRequest: {memory: 100Ti}}]}}").Do(t.Context()).Error())
+	g.awaitFit(0, "ram")
+}
+
+func TestFitRefusesANamespaceThatDoesNotExist(t *testing.T) {
+	t.Parallel()
+	assert.NoError(t, refusedWith(`namespaces "misspelt" not found`, errorOf(kubectlGPU(t, "fit", "-n", "misspelt"))))
+}
+
 func TestFitTellsATenantWhatItCan(t *testing.T) {
 	t.Parallel()
 	g := newTenant(t).addNodeGroup("flex-170:2")
