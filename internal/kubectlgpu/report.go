@@ -17,7 +17,10 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-const formatCSV format = "csv"
+const (
+	formatCSV   format = "csv"
+	toTheMinute        = "2006-01-02 15:04"
+)
 
 // reportFlags are as the user wrote them.
 type reportFlags struct {
@@ -74,7 +77,12 @@ func (a *app) reportCommand() *cobra.Command {
 			case err != nil:
 				return err
 			}
-			return a.showReport(hours.Summarize(days, query, now), format(strings.ToLower(f.output)))
+			report := hours.Summarize(days, query, now)
+			err = a.showReport(report, format(strings.ToLower(f.output)))
+			if end := query.Last.Add(hours.Day); !report.Until.IsZero() && report.Until.Before(end) && !now.Before(end) {
+				a.warn("the time after %s UTC has not been saved yet, and is in no figure", report.Until.Format(toTheMinute))
+			}
+			return err
 		},
 	}
 	flags := command.Flags()
@@ -124,11 +132,12 @@ func firstDay(since string, now time.Time) (time.Time, error) {
 	return day, nil
 }
 
-// fleetDays reads a month at a time. The oldest day of all tells a gap from the time before counting began.
+// fleetDays reads a month at a time. The oldest day of all tells a gap from the time before counting began,
+// and the newest from the time that has yet to be saved.
 func (c cluster) fleetDays(ctx context.Context, query hours.Query, now time.Time) ([]v1alpha2.GpuDay, error) {
 	lists := []metav1.ListOptions{{LabelSelector: v1alpha2.MonthLabel, Limit: 1}}
 	for _, month := range hours.KeptMonths(now) {
-		if month >= hours.MonthOf(query.First) && month <= hours.MonthOf(query.Last) {
+		if month >= hours.MonthOf(query.First) && month <= hours.MonthOf(query.Last) || month >= hours.MonthOf(now.Add(-hours.Day)) {
 			lists = append(lists, metav1.ListOptions{LabelSelector: v1alpha2.MonthLabel + "=" + month})
 		}
 	}

@@ -43,18 +43,24 @@ func storedDay(month time.Month, day int, length, counted int64) v1alpha2.Cluste
 
 // runReport runs at noon on 2 March. Nothing was counted on 28 February, or for 4 hours of 1 March.
 func runReport(t *testing.T, isAdmin bool, args string) (out, warnings string) {
-	months := map[string][]v1alpha2.ClusterGpuReport{
+	return runReportOn(t, storedMonths{
 		"2026-02": {storedDay(2, 27, 24, 24)}, "2026-03": {storedDay(3, 1, 24, 20), storedDay(3, 2, 12, 12)},
-	}
+	}, time.Date(2026, 3, 2, 12, 3, 0, 0, time.UTC), isAdmin, args)
+}
+
+type storedMonths = map[string][]v1alpha2.ClusterGpuReport
+
+func runReportOn(t *testing.T, months storedMonths, now time.Time, isAdmin bool, args string) (out, warnings string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		switch path := strings.TrimPrefix(r.URL.Path, "/apis/gpu.resource.intel.com/v1alpha2/"); {
 		case path == "clustergpureports" && isAdmin:
 			_, month, isOne := strings.Cut(r.URL.Query().Get("labelSelector"), "=")
+			days := months[month]
 			if !isOne {
-				month = "2026-02"
+				days = months["2026-02"][:1]
 			}
-			_ = json.NewEncoder(w).Encode(v1alpha2.ClusterGpuReportList{Items: months[month]})
+			_ = json.NewEncoder(w).Encode(v1alpha2.ClusterGpuReportList{Items: days})
 		case path == "namespaces/ml/gpureports":
 			_ = json.NewEncoder(w).Encode(v1alpha2.GpuReportList{Items: []v1alpha2.GpuReport{
 				{Days: hours.NewMonth(months["2026-02"]).View("1")}, {Days: hours.NewMonth(months["2026-03"]).View("1")},
@@ -65,7 +71,7 @@ func runReport(t *testing.T, isAdmin bool, args string) (out, warnings string) {
 	}))
 	defer server.Close()
 	var stdout, stderr strings.Builder
-	code := Run(t.Context(), genericiooptions.IOStreams{Out: &stdout, ErrOut: &stderr}, clocktesting.NewFakeClock(time.Date(2026, 3, 2, 12, 3, 0, 0, time.UTC)),
+	code := Run(t.Context(), genericiooptions.IOStreams{Out: &stdout, ErrOut: &stderr}, clocktesting.NewFakeClock(now),
 		append([]string{"report", "--kubeconfig", os.DevNull, "--server", server.URL, "--driver-namespace", "dra"}, strings.Fields(args)...))
 	assert.Equal(t, strings.HasPrefix(stderr.String(), "error:"), code != 0)
 	return stdout.String(), stderr.String()
@@ -163,5 +169,25 @@ func TestAYearOfALargeFleetFitsTheTerminal(t *testing.T) {
 				t.Errorf("%q is too long", line)
 			}
 		}
+	}
+}
+
+func TestAReportAtTheTurnOfTheMonthSaysWhatItLacks(t *testing.T) {
+	const february = "--since 2026-02-27 --until 2026-02-28 -o csv"
+	for sentence, c := range map[string]struct {
+		march      []v1alpha2.ClusterGpuReport
+		args, want string
+	}{
+		"what is yet to be saved is no gap": {nil, "--since 1d", "warning: found no GPU-hours for those days; the controller saves them every 5 minutes\n"},
+		"a bill that ends early says so":    {nil, february, "warning: the time after 2026-02-28 23:00 UTC has not been saved yet, and is in no figure\n"},
+		"a later day shows that it is a gap": {
+			[]v1alpha2.ClusterGpuReport{storedDay(3, 1, 0, 0)}, february, "warning: gaps of 60m in all were not counted, and are in no figure; --by day shows them\n",
+		},
+	} {
+		t.Run(sentence, func(t *testing.T) {
+			months := storedMonths{"2026-02": {storedDay(2, 27, 24, 24), storedDay(2, 28, 23, 23)}, "2026-03": c.march}
+			_, warnings := runReportOn(t, months, time.Date(2026, 3, 1, 0, 3, 0, 0, time.UTC), true, c.args)
+			assert.Equal(t, c.want, warnings)
+		})
 	}
 }

@@ -23,12 +23,11 @@ func (a *app) showReport(report hours.Report, output format) (err error) {
 	case output == formatCSV:
 		err = csv.NewWriter(a.Out).WriteAll(reportRecords(report))
 	case !report.From.IsZero():
-		const minutes = "2006-01-02 15:04"
 		whose := "All namespaces"
 		if report.Namespace != "" {
 			whose = "Namespace " + report.Namespace
 		}
-		a.say("%s, from %s to %s UTC", whose, report.From.Format(minutes), report.Until.Format(minutes))
+		a.say("%s, from %s to %s UTC", whose, report.From.Format(toTheMinute), report.Until.Format(toTheMinute))
 		_, err = io.WriteString(a.Out, reportTable(report).render(a.coloured()))
 	}
 	if report.From.IsZero() {

@@ -26,7 +26,7 @@ import (
 const passTimeout = 10 * time.Minute
 
 // copier keeps each namespace's GpuReports as the ClusterGpuReports say, and deletes both once they are too old.
-// It looks at the present month after each save, and at all others once a day.
+// After each save it looks at the months of today and yesterday, and at all others once a day.
 type copier struct {
 	clients    kube.Clients
 	namespaces corelisters.NamespaceLister
@@ -60,10 +60,10 @@ func (c *copier) pass(ctx context.Context, now time.Time) (err error) {
 		err = c.expire(ctx, months[0])
 	}
 	for _, month := range months {
-		if c.done.Has(month) && month != hours.MonthOf(now) {
+		if c.done.Has(month) && month < hours.MonthOf(now.Add(-hours.Day)) {
 			continue
 		}
-		if copyErr := c.copyMonth(ctx, month); copyErr == nil {
+		if copyErr := c.copyMonth(ctx, month, c.done.Has(month) && month == hours.MonthOf(now)); copyErr == nil {
 			c.done.Insert(month)
 		} else if !reconciler.IsConflict(copyErr) {
 			err = errors.Join(err, fmt.Errorf("copy %s: %w", month, copyErr))
@@ -119,7 +119,7 @@ func (c *copier) copiesOf(ctx context.Context, month string) (map[string]*v1alph
 }
 
 // copyMonth reads the copies first, so that it cannot put older days over those of another leader.
-func (c *copier) copyMonth(ctx context.Context, name string) error {
+func (c *copier) copyMonth(ctx context.Context, name string, mayLag bool) error {
 	copies, err := c.copiesOf(ctx, name)
 	if err != nil {
 		return err
@@ -141,7 +141,7 @@ func (c *copier) copyMonth(ctx context.Context, name string) error {
 		if report == nil {
 			report = &v1alpha2.GpuReport{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: name}}
 		}
-		if view := month.View(namespace.UID); !hours.IsCurrent(report.Days, view, !c.done.Has(name)) {
+		if view := month.View(namespace.UID); !hours.IsCurrent(report.Days, view, !mayLag) {
 			report.Days = view
 			err = cmp.Or(err, c.write(ctx, namespace, report, copies[namespace.Name] == nil))
 		}

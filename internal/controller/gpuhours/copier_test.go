@@ -1,11 +1,13 @@
 package gpuhours
 
 import (
+	"errors"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	corefake "k8s.io/client-go/kubernetes/fake"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	clienttesting "k8s.io/client-go/testing"
@@ -62,4 +64,25 @@ func TestAClockThatIsYearsAheadDeletesOneMonth(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []string{v1alpha2.MonthLabel + "=2026-03"}, deleted)
+}
+
+func TestAMonthsLastMinutesAreCopiedThoughTheyAreSavedLate(t *testing.T) {
+	namespace, namespaces := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ml", UID: "first"}}, cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+	assert.NoError(t, namespaces.Add(namespace))
+	midnight, day := time.Date(2026, 4, 1, 0, 0, 0, 0, time.UTC), monthOfML("2026-03")
+	day.Day.Until = metav1.NewTime(midnight.Add(-3 * time.Minute))
+	gpu := gpufake.NewSimpleClientset(day)
+	// The fake heeds no field selector.
+	gpu.PrependReactor("list", "gpureports", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		return action.(clienttesting.ListAction).GetListRestrictions().Fields.String() != "metadata.name=2026-03", &v1alpha2.GpuReportList{}, nil
+	})
+	c := copier{clients: kube.Clients{Core: corefake.NewClientset(namespace), GPU: gpu}, namespaces: corelisters.NewNamespaceLister(namespaces)}
+	assert.NoError(t, c.pass(t.Context(), midnight.Add(2*time.Minute)))
+
+	day.Day.Until = metav1.NewTime(midnight)
+	_, err := gpu.GpuV1alpha2().ClusterGpuReports().Update(t.Context(), day, metav1.UpdateOptions{})
+	assert.NoError(t, errors.Join(err, c.pass(t.Context(), midnight.Add(7*time.Minute))))
+	report, err := gpu.GpuV1alpha2().GpuReports("ml").Get(t.Context(), "2026-03", metav1.GetOptions{})
+	assert.NoError(t, err)
+	assert.Equal(t, midnight, report.Days[0].Until.Time)
 }
