@@ -22,9 +22,9 @@ const (
 	idleCPU = 10
 )
 
-// allWrites leaves out leases, and the reviews that store nothing.
+// allWrites leaves out leases and GPU-hours, which go by the clock, and the reviews that store nothing.
 func (p plane) allWrites() float64 {
-	return p.sumOf("/metrics", `apiserver_request_total\{.*resource="(?:pods|events|gpu\w+|resource\w+|device\w+)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\}`)
+	return p.sumOf("/metrics", `apiserver_request_total\{.*resource="(?:pods|events|gpu(?:allocation|cla|gate|quota)\w+|resource\w+|device\w+)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\}`)
 }
 
 // BenchmarkWaiting has shares on all GPUs. Half of the pods then fit no node, and half are over their quota.
