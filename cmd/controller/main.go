@@ -30,7 +30,7 @@ func main() {
 
 func newCommand() *cobra.Command {
 	var common kube.Flags
-	var countHours bool
+	var countHours, countUsed bool
 	config := controller.Config{Clock: clock.RealClock{}}
 	command := &cobra.Command{
 		Use:   "controller",
@@ -48,6 +48,9 @@ func newCommand() *cobra.Command {
 			if countHours {
 				config.GPUHours = gpuhours.UsualPace()
 			}
+			if !countUsed {
+				config.GPUHours.Measure = 0
+			}
 			ctrllog.SetLogger(klog.Background())
 			replica, err := controller.New(config)
 			if err != nil {
@@ -61,6 +64,7 @@ func newCommand() *cobra.Command {
 	common.AddTo(flags)
 	config.Alerts.AddTo(flags)
 	flags.BoolVar(&countHours, "gpu-hours", true, "count GPU-hours, for kubectl gpu report and the metrics")
+	flags.BoolVar(&countUsed, "gpu-hours-used", true, "also ask the plugins what pods use of their GPU-hours")
 	flags.DurationVar(&config.LeaseDuration, "lease-duration", 15*time.Second, "how long other replicas wait for a leader that has gone silent")
 	flags.DurationVar(&config.StrandedAfter, "stranded-after", 15*time.Second, "how long a GPU may stay held with no allocation before it is tainted")
 	flags.BoolVar(&config.Compacts, "compact", false, "move pods that have another place, so that a waiting pod can start")

@@ -271,3 +271,14 @@ func TestTheControllerHasTheRightsForGPUHoursOnlyIfItCounts(t *testing.T) {
 			differs([]bool{want, want}, []bool{strings.Count(out, "pods/proxy") == 2, strings.Contains(out, "resources: [gpureports]\n")})))
 	}
 }
+
+func TestTheControllerMayReachThePluginsOnlyIfTheyMeasure(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]bool{
+		"{}": true, "{usage: {enabled: false}}": false, "{makeVFs: false}": false, "{privileged: false}": false, "{makeVFs: false, usage: {enabled: true}}": true,
+	} {
+		out, err := render(t, "plugin: "+values)
+		assert.NoError(t, errors.Join(err, contains(out, fmt.Sprint("--gpu-hours-used=", want)),
+			differs([]bool{want, want}, []bool{strings.Count(out, "pods/proxy") == 2, strings.Contains(out, "--usage-interval")})))
+	}
+}

@@ -35,7 +35,7 @@ const (
 // Pace says how often each thing is done. With the zero value nothing is counted.
 type Pace struct {
 	// Sample is the time between looks at the caches, Measure the least between questions to a plugin, and Save that
-	// between writes, which is also the most that a crash loses.
+	// between writes, which is also the most that a crash loses. With no Measure, no plugin is asked.
 	Sample, Measure, Save time.Duration
 }
 
@@ -69,7 +69,9 @@ func (a *Accountant) Start(ctx context.Context) error {
 	saved := make(chan time.Time, 1)
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
-	helpers.Go(func() { poller.run(ctx) })
+	if a.Measure > 0 {
+		helpers.Go(func() { poller.run(ctx) })
+	}
 	helpers.Go(func() { copier.run(ctx, saved) })
 
 	for lastSave := a.Clock.Now(); ; {

@@ -76,3 +76,19 @@ func TestAFailedSaveIsMadeUpFor(t *testing.T) {
 		})
 	}
 }
+
+func TestNoPluginIsAskedUnlessUseIsMeasured(t *testing.T) {
+	for measure, wantAsked := range map[time.Duration]bool{0: false, time.Minute: true} {
+		synctest.Test(t, func(t *testing.T) {
+			core, states, empty := corefake.NewClientset(), cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil), cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+			assert.NoError(t, states.Add(&v1alpha2.GpuAllocationState{Spec: v1alpha2.GpuAllocationStateSpec{PreparedClaims: v1alpha2.PreparedClaims{"claim": nil}}}))
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			assert.NoError(t, (&Accountant{
+				Pace: Pace{Sample: time.Minute, Measure: measure, Save: time.Hour}, Clients: kube.Clients{Core: core, GPU: gpufake.NewSimpleClientset()},
+				Clock: clock.RealClock{}, Counters: &Counters{}, States: gpulisters.NewGpuAllocationStateLister(states), Nodes: corelisters.NewNodeLister(empty),
+			}).Start(ctx))
+			assert.Equal(t, wantAsked, len(core.Actions()) > 0)
+		})
+	}
+}

@@ -222,3 +222,18 @@ and Kubernetes 1.34 has no flatten().
 [(request.kind.kind == "ResourceClaim" ? dyn(object).spec : dyn(object).spec.spec).?devices.?requests.orValue([])]
 .map(requests, requests == null ? dyn([]) : requests)[0].map(r, has(r.exactly) ? [r.exactly] : r.?firstAvailable.orValue([]))
 {{- end }}
+
+{{/* These three give "true" or nothing. */}}
+{{- define "dra.isPrivileged" -}}
+{{- $needed := or .Values.plugin.makeVFs .Values.classes.vfio.enabled .Values.classes.vfVFIO.enabled }}
+{{- if eq (toString .Values.plugin.privileged) "auto" | ternary $needed .Values.plugin.privileged }}true{{ end }}
+{{- end }}
+
+{{- define "dra.measuresUsage" -}}
+{{- if eq (toString .Values.plugin.usage.enabled) "auto" | ternary (include "dra.isPrivileged" .) .Values.plugin.usage.enabled }}true{{ end }}
+{{- end }}
+
+{{/* An upgrade with --reuse-values has no such value, and gets the default. */}}
+{{- define "dra.countsHours" -}}
+{{- if ne (toString .Values.controller.gpuHours) "false" }}true{{ end }}
+{{- end }}

@@ -93,7 +93,7 @@ rules:
   - apiGroups: [gpu.resource.intel.com]
     resources: [gpuallocationstates]
     verbs: [get, list, watch, patch]
-  {{- if include "dra.countsHours" . }}
+  {{- if and (include "dra.countsHours" .) (include "dra.measuresUsage" .) }}
   # To ask the plugins what pods use, as kubectl gpu top does.
   - apiGroups: [""]
     resources: [pods/proxy]

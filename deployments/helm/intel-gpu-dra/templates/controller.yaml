@@ -32,6 +32,7 @@ spec:
             - --compact
             {{- end }}
             - --gpu-hours={{ include "dra.countsHours" . | empty | not }}
+            - --gpu-hours-used={{ include "dra.measuresUsage" . | empty | not }}
             - -v={{ .Values.controller.logLevel }}
           {{- if .Values.alerts.enabled }}
             - --alert-address=:7777

@@ -1,5 +1,3 @@
-{{- /* An upgrade with --reuse-values has no such value, and gets the default. */}}
-{{- define "dra.countsHours" }}{{ if ne (toString .Values.controller.gpuHours) "false" }}true{{ end }}{{ end }}
 # Whoever may view a namespace may read its GPU-hours.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -2,11 +2,11 @@
 {{- $kubelet := clean $plugin.kubeletRoot }}
 {{- $vfio := or .Values.classes.vfio.enabled .Values.classes.vfVFIO.enabled }}
 {{- $changesGPUs := or $plugin.makeVFs $vfio }}
-{{- $privileged := eq (toString $plugin.privileged) "auto" | ternary $changesGPUs $plugin.privileged }}
+{{- $privileged := include "dra.isPrivileged" . }}
 {{- if and $vfio (not $privileged) }}
 {{- fail "plugin.privileged cannot be false with a VFIO class: the plugin must open a VFIO group to see whether a VM holds it" }}
 {{- end }}
-{{- $usage := eq (toString $plugin.usage.enabled) "auto" | ternary $privileged $plugin.usage.enabled }}
+{{- $usage := include "dra.measuresUsage" . }}
 {{- if and $plugin.overuse.evict (not $usage) }}
 {{- fail "plugin.overuse.evict needs usage to be measured: set plugin.usage.enabled=true" }}
 {{- end }}
