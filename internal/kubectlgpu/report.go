@@ -17,10 +17,9 @@ import (
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
-const (
-	formatCSV   format = "csv"
-	toTheMinute        = "2006-01-02 15:04"
-)
+const formatCSV format = "csv"
+
+const toTheMinute = "2006-01-02 15:04"
 
 // reportFlags are as the user wrote them.
 type reportFlags struct {
