@@ -24,7 +24,12 @@ type Container struct {
 // container can only fail by itself.
 type containers struct {
 	byID async.Value[map[string]*container]
+	// stopped has those that have yet to be removed. One that ends at once can be told to stop before its start
+	// is told. It is guarded by byID.
+	stopped map[string]bool
 }
+
+func newContainers() *containers { return &containers{stopped: map[string]bool{}} }
 
 // container is changed only by the goroutine that sends the limits.
 type container struct {
@@ -53,18 +58,29 @@ func (c *containers) Synchronize(_ context.Context, pods []*api.PodSandbox, all 
 
 // PostStartContainer implements stub.PostStartContainerInterface.
 func (c *containers) PostStartContainer(_ context.Context, pod *api.PodSandbox, from *api.Container) error {
-	c.edit(func(byID map[string]*container) { byID[from.GetId()] = describe(pod, from) })
+	c.edit(func(byID map[string]*container) {
+		if !c.stopped[from.GetId()] {
+			byID[from.GetId()] = describe(pod, from)
+		}
+	})
 	return nil
 }
 
 // StopContainer implements stub.StopContainerInterface.
-func (c *containers) StopContainer(ctx context.Context, pod *api.PodSandbox, from *api.Container) ([]*api.ContainerUpdate, error) {
-	return nil, c.RemoveContainer(ctx, pod, from)
+func (c *containers) StopContainer(_ context.Context, _ *api.PodSandbox, from *api.Container) ([]*api.ContainerUpdate, error) {
+	c.edit(func(byID map[string]*container) {
+		delete(byID, from.GetId())
+		c.stopped[from.GetId()] = true
+	})
+	return nil, nil
 }
 
-// RemoveContainer implements stub.RemoveContainerInterface, for one that ended before its start was told.
+// RemoveContainer implements stub.RemoveContainerInterface.
 func (c *containers) RemoveContainer(_ context.Context, _ *api.PodSandbox, from *api.Container) error {
-	c.edit(func(byID map[string]*container) { delete(byID, from.GetId()) })
+	c.edit(func(byID map[string]*container) {
+		delete(byID, from.GetId())
+		delete(c.stopped, from.GetId())
+	})
 	return nil
 }
 

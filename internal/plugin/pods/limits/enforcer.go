@@ -69,7 +69,7 @@ func (e Enforcer) serve(ctx context.Context) error {
 	// This also ends a call that the runtime does not answer.
 	context.AfterFunc(ctx, func() { _ = connection.Close() })
 
-	known := &containers{}
+	known := newContainers()
 	_, listed := known.byID.Watch()
 	runtime, err := stub.New(known, stub.WithPluginName(pluginName), stub.WithPluginIdx(pluginIndex), stub.WithConnection(connection),
 		stub.WithLogger(logger{klog.FromContext(ctx)}), stub.WithOnClose(func() { end(errors.New("the runtime has closed the connection")) }))
