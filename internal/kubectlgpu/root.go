@@ -44,9 +44,10 @@ func Run(ctx context.Context, streams genericiooptions.IOStreams, clock clock.Cl
 	}
 	a.flags.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVar(&a.driverNamespace, "driver-namespace", "", "The namespace of the driver; by default, that of its DaemonSet")
-	root.AddCommand(a.statusCommand(), a.topCommand(), a.quotaCommand(), a.whyCommand(), a.fitCommand(), a.taintCommand(), a.untaintCommand(), a.drainCommand(), a.doctorCommand(), a.migrateCommand())
-	root.AddCommand(a.compactCommand())
-	root.AddCommand(a.reportCommand())
+	root.AddCommand(
+		a.statusCommand(), a.topCommand(), a.quotaCommand(), a.reportCommand(), a.whyCommand(), a.fitCommand(),
+		a.taintCommand(), a.untaintCommand(), a.drainCommand(), a.compactCommand(), a.doctorCommand(), a.migrateCommand(),
+	)
 	root.SetArgs(args)
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)

@@ -57,3 +57,14 @@ func TestCompactMovesAShareForAWholeGPU(t *testing.T) {
 	running()
 	fixed.AwaitRunning()
 }
+
+func TestTheReportHasWhatAPodBookedAndUsed(t *testing.T) {
+	f := framework.Exclusive(t)
+	pod := f.Pod("trainer", f.Claim(framework.Share(f.GPUs(framework.B60)[0], 8192, 1000)))
+	pod.Work(8000, 90)
+	// The leader asks the plugins once a minute, and saves as it ends.
+	f.Consistently(80*time.Second, func() error { return framework.Differ("evictions", nil, pod.Events("Killing", "")) })
+	leader, _ := f.Leader()
+	f.DeleteDriverPod(leader)
+	f.AwaitOutput(f.Namespace+` +0\.0[1-9] +0\.0\d +0\.[1-9] +0\.\d +[1-9]\d*%`, "report")
+}

@@ -37,9 +37,9 @@ type budget struct {
 }
 
 // foresee makes the future, once in a pass.
-func (r *pass) foresee(ctx context.Context) *future {
+func (r *pass) foresee(ctx context.Context) {
 	if r.later != nil {
-		return r.later
+		return
 	}
 	f := &future{
 		world: world{slices.Clone(r.now.nodes), map[string]*quota.Account{}}, kept: map[string]*quota.Account{}, budgets: budgetsOf(r.Budgets), searches: map[searchKey]*eviction{},
@@ -89,7 +89,6 @@ func (r *pass) foresee(ctx context.Context) *future {
 	for _, held := range holds[:len(r.holds)] {
 		r.foreseeHold(ctx, held)
 	}
-	return f
 }
 
 func (r *pass) isEnding(pod *Pod) bool {
