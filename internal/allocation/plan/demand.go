@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -70,8 +71,8 @@ type demand struct {
 	// costly is true if its selectors take too long.
 	costly bool
 	spent  int64
-	// least is nil until it is asked for.
-	least *quota.Amounts
+	// costs is nil until it is asked for.
+	costs *costRange
 }
 
 type request struct {
@@ -153,15 +154,21 @@ func (p *Planner) selects(ctx context.Context, d *demand, selector resourceapi.D
 	return matches
 }
 
-// least returns, for each resource, the least that the demand could cost on any node.
-func (p *Planner) least(d *demand) (total quota.Amounts) {
-	if d.least != nil {
-		return *d.least
+// costRange has, for each resource, the least and the most that a demand could cost on any node.
+type costRange struct{ least, most quota.Amounts }
+
+func (p *Planner) least(d *demand) quota.Amounts { return p.costsOf(d).least }
+
+func (p *Planner) costsOf(d *demand) *costRange {
+	if d.costs != nil {
+		return d.costs
 	}
-	d.least = &total
+	d.costs = &costRange{}
 	for _, r := range d.requests {
 		var prices []quota.Amounts
+		var count int
 		for _, w := range r.ways {
+			count = max(count, w.count)
 			for _, k := range p.kinds {
 				if taken := w.draws[k.index]; taken != nil {
 					price := k.price(*taken)
@@ -172,11 +179,16 @@ func (p *Planner) least(d *demand) (total quota.Amounts) {
 				}
 			}
 		}
-		for i := 0; i < len(total) && len(prices) > 0; i++ {
-			total[i] += slices.MinFunc(prices, func(a, b quota.Amounts) int { return int(a[i] - b[i]) })[i]
+		for i := 0; i < len(d.costs.least) && len(prices) > 0; i++ {
+			byResource := func(a, b quota.Amounts) int { return cmp.Compare(a[i], b[i]) }
+			d.costs.least[i] += slices.MinFunc(prices, byResource)[i]
+			if quota.Resource(i) != quota.GPUs {
+				d.costs.most[i] += slices.MaxFunc(prices, byResource)[i]
+			}
 		}
+		d.costs.most[quota.GPUs] += int64(count)
 	}
-	return total
+	return d.costs
 }
 
 // ExtendedClaim returns the claim that the scheduler would make for a pod's limits, or nil. classOf returns ""

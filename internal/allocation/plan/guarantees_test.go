@@ -285,3 +285,13 @@ func TestAHoldLeavesGuaranteesFit(t *testing.T) {
 	c.run("owner", whole(1), in("a"))
 	assert.Equal(t, metav1.ConditionTrue, a.Status.Conditions[0].Status)
 }
+
+func TestAWinnerIsNotAdmittedEarlyIfItCouldGetAGPUBeyondItsQuota(t *testing.T) {
+	c := newCluster(t, "flex-170", "arc-pro-b60")
+	object := c.limit(memory("16Gi"))
+	c.run("x", whole(1), in("b"))
+	c.run("y", whole(1), in("b"))
+	c.run("urgent", whole(1), priority(urgent))
+	assert.Equal(t, 1, len(c.Evicted))
+	assert.Equal(t, 0, len(object.Status.AdmittedPods))
+}

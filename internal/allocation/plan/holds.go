@@ -189,7 +189,7 @@ func (r *pass) followHold(ctx context.Context, held *hold, w *want, decision *De
 		}
 		// The scheduler keeps CPU and memory for a pod that is nominated.
 		decision.Node = n.name
-		r.lines[held.Namespace].promise(held.pod, held.devices)
+		r.promise(ctx, w, held.devices)
 		r.evictFor(held)
 	}
 }

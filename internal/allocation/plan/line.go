@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -178,14 +179,16 @@ func (r *pass) keepPlace(pod *Pod, c choice, roomIsComing bool) {
 	}
 }
 
-// promise keeps room for a pod whose devices are about to be free, and admits it if it can. The scheduler sees them
-// as soon as the planner, and a refusal would cost the pod a back-off of up to 10 seconds. It works on a nil line too.
-func (l *line) promise(pod *Pod, devices []device) {
+// promise keeps room for a pod whose devices are about to be free. It also admits the pod if the quota has room for
+// whatever it might get: the scheduler sees the devices as soon as the planner, and a refusal would cost a back-off
+// of up to 10 seconds.
+func (r *pass) promise(ctx context.Context, w *want, devices []device) {
+	l := r.lines[w.pod.Namespace]
 	if l == nil {
 		return
 	}
-	if l.promised.Fits(l.quotas, chargesOf(devices)) {
-		l.early = append(l.early, pod.UID)
+	if _, lacks := l.promised.Lacks(l.quotas, r.costsOf(r.demandOf(ctx, w.shape, w.key)).most); !lacks {
+		l.early = append(l.early, w.pod.UID)
 	}
 	l.promised.Add(chargesOf(devices)...)
 }

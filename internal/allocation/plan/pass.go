@@ -80,7 +80,7 @@ type likeness struct {
 func (p *Planner) Plan(ctx context.Context, snapshot Snapshot) Result {
 	r := p.newPass(ctx, snapshot)
 	for pod := range r.inTurn(ctx, r.concerns) {
-		if r.placed < batchSize && ctx.Err() == nil || r.plans[pod.UID] != nil {
+		if r.placed < batchSize && ctx.Err() == nil || r.plans[pod.UID] != nil || r.holds[pod.UID] != nil {
 			r.decide(ctx, pod)
 			continue
 		}

@@ -3,63 +3,14 @@ package plan
 import (
 	"cmp"
 	"context"
-	"math"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
-
-// eviction is a way to make room for a pod.
-type eviction struct {
-	// node is an index of the nodes.
-	node    int
-	victims []victim
-	// devices is what the pod then gets.
-	devices []device
-	// avoided has the indexes of the GPUs that it has to be kept off for that.
-	avoided []int
-}
-
-// compare is lower for the eviction with the lowest highest rank, then the fewest, then the youngest.
-func (e *eviction) compare(other *eviction) int {
-	highest := func(e *eviction) (highest rank) {
-		for _, v := range e.victims {
-			if compareRanks(v.rank, highest) > 0 {
-				highest = v.rank
-			}
-		}
-		return highest
-	}
-	oldest := func(e *eviction) int64 {
-		created := int64(math.MaxInt64)
-		for _, pod := range e.victims {
-			created = min(created, pod.CreationTimestamp.Unix())
-		}
-		return created
-	}
-	return cmp.Or(compareRanks(highest(e), highest(other)), cmp.Compare(len(e.victims), len(other.victims)), cmp.Compare(oldest(other), oldest(e)))
-}
-
-func (e *eviction) pods() (pods []*Pod) {
-	for _, v := range e.victims {
-		pods = append(pods, v.Pod)
-	}
-	return pods
-}
-
-func (e *eviction) includes(uid types.UID) bool {
-	return slices.ContainsFunc(e.victims, func(v victim) bool { return v.UID == uid })
-}
-
-func (e *eviction) has(reason v1alpha2.VictimReason) bool {
-	return slices.ContainsFunc(e.victims, func(v victim) bool { return v.Reason == reason })
-}
 
 // mayPreempt waits for the scheduler's word where it can have one. If that has nominated a node, it is making
 // room there by itself.
@@ -99,12 +50,12 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 	if best == nil {
 		return false
 	}
-	r.claim(w, best)
+	r.takeRoom(ctx, w, best)
 	return true
 }
 
-// claim takes the room of an eviction for a pod.
-func (r *pass) claim(w *want, e *eviction) {
+// takeRoom gives the room of an eviction to a pod.
+func (r *pass) takeRoom(ctx context.Context, w *want, e *eviction) {
 	l, charges := r.lines[w.pod.Namespace], chargesOf(e.devices)
 	guaranteed := l != nil && l.guarantee.Covers(r.later.accounts[w.pod.Namespace], charges)
 	isHeld := r.isHeld(e.node, e.devices)
@@ -119,7 +70,7 @@ func (r *pass) claim(w *want, e *eviction) {
 	if !isHeld && (len(e.victims) > 0 || keeps && r.now.nodes[e.node].canHold && r.dropped[w.pod.UID].IsZero()) {
 		r.startHold(w.pod, e).guaranteed = guaranteed
 	} else if keeps {
-		l.promise(w.pod, e.devices)
+		r.promise(ctx, w, e.devices)
 	}
 }
 
