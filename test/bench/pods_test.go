@@ -168,6 +168,7 @@ func BenchmarkPods(b *testing.B) {
 	b.Run("One", func(b *testing.B) { cluster{c.Clients, b}.measureStarts(empty, whole, share) })
 	b.Run("Burst", func(b *testing.B) { cluster{c.Clients, b}.measureBursts(empty, share) })
 	b.Run("Urgent", func(b *testing.B) { cluster{c.Clients, b}.measurePreemption(whole, share) })
+	b.Run("Reclaim", func(b *testing.B) { cluster{c.Clients, b}.measureReclaim(whole) })
 }
 
 func (c cluster) measureStarts(empty, whole, share *corev1.Pod) {
