@@ -2,7 +2,6 @@ package kubectlgpu
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
 )
@@ -112,9 +110,7 @@ func (a *app) writeHold(ctx context.Context, c cluster, step plan.Step) error {
 		return err
 	}
 	step.Hold.Until = metav1.NewTime(a.clock.Now().Add(step.Lasts))
-	hold, _ := json.Marshal(step.Hold) // API types always encode.
-	patch := fmt.Appendf(nil, `{"spec":{"holds":{%q:%s}}}`, step.Key, hold)
-	_, err = c.GPU.GpuV1alpha2().GpuAllocationStates(c.namespace).Patch(ctx, step.Node, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err = c.SetHold(ctx, c.namespace, step.Node, step.Key, &step.Hold)
 	return err
 }
 

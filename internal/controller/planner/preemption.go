@@ -2,7 +2,6 @@ package planner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,21 +10,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
 )
 
-// writeHolds patches only each hold's own key, so that it is never in conflict with a reservation.
 func (r *Reconciler) writeHolds(ctx context.Context, changes []plan.HoldChange) (err error) {
 	for _, change := range changes {
-		hold, _ := json.Marshal(change.Hold) // API types always encode.
-		if change.Hold != nil && len(change.Hold.GPUs) == 0 {
-			hold = []byte(`{"gpus":null}`)
-		}
-		patch := fmt.Appendf(nil, `{"spec":{"holds":{%q:%s}}}`, change.Pod, hold)
-		state, patchErr := r.Clients.GPU.GpuV1alpha2().GpuAllocationStates(r.Namespace).Patch(ctx, change.Node, types.MergePatchType, patch, metav1.PatchOptions{})
+		state, patchErr := r.Clients.SetHold(ctx, r.Namespace, change.Node, change.Pod, change.Hold)
 		if patchErr == nil {
 			r.writtenHolds = newer(r.writtenHolds, state.ResourceVersion)
 		} else if !apierrors.IsNotFound(patchErr) {
