@@ -170,10 +170,12 @@ func (r *pass) holdFor(pod *Pod, e *eviction, gpus []string) v1alpha2.GpuHold {
 		grace = max(grace, v.grace)
 		held.Victims = append(held.Victims, v1alpha2.Victim{PodReference: v.Reference(), Reason: v.Reason, OwnerUID: v.owner})
 	}
-	// The room may also be that of pods which were ending already.
+	// The room may also be that of pods which were ending already, or are about to for another hold.
 	for _, other := range r.now.nodes[e.node].pods {
 		if r.isEnding(other) {
 			grace = max(grace, other.DeletionTimestamp.Sub(r.Now))
+		} else if r.later != nil && !r.later.nodes[e.node].hasPod(other.UID) {
+			grace = max(grace, other.grace)
 		}
 	}
 	held.Until = metav1.NewTime(r.Now.Add(grace + holdSlack))

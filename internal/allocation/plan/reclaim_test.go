@@ -145,3 +145,15 @@ func TestPriorityTakesNoNamespaceBelowItsGuarantee(t *testing.T) {
 	c.run("guest", whole(1), in("b"), priority(urgent))
 	assert.Equal(t, 0, len(c.Evicted))
 }
+
+func TestAHoldOutlastsTheVictimOfAnotherHoldThatItCountsOn(t *testing.T) {
+	c := newCluster(t, "flex-170:2")
+	c.guarantee("a", gpus(2))
+	c.run("borrower", whole(2), in("b"), func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(3600)) })
+	c.add("x", whole(1), in("a"))
+	c.run("y", whole(1), in("a"))
+	assert.Equal(t, 2, c.holds())
+	for _, hold := range c.Nodes["a"].State.Spec.Holds {
+		assert.Equal(t, true, hold.Until.After(c.Now.Add(time.Hour)))
+	}
+}
