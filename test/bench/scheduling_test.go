@@ -108,7 +108,8 @@ func BenchmarkScheduling(b *testing.B) {
 	report("  the baseline's fastest round, against its slowest", "pods/s", slices.Max(kinds[0].rates), slices.Min(kinds[0].rates), target{})
 }
 
-func BenchmarkShares(b *testing.B) {
+// startShared has no controller yet. It returns a pod that asks for a share.
+func startShared(b *testing.B) (plane, *corev1.Pod) {
 	p, node := startPlane(b), usualNode(b)
 	p.addNodes(0, sharedNodes, node.withShares(claimsPerNode))
 	p.addNodes(sharedNodes, fleetNodes, node)
@@ -116,9 +117,23 @@ func BenchmarkShares(b *testing.B) {
 	p.startScheduling()
 	// The first pod waits until the programs have read the cluster.
 	p.bind(pod, 1)
-	unplanned := p.bindingRate(pod, unplannedPods)
-	p.startController()
-	p.awaitGate(pod)
-	p.bind(pod, 1)
-	report("Pods bound on 1,000 nodes with 8,000 shares, against no planner", "pods/s", p.bindingRate(pod, schedulingPods), unplanned, atLeast(20))
+	return p, pod
+}
+
+func BenchmarkShares(b *testing.B) {
+	var unplanned float64
+	b.Run("Ours", func(b *testing.B) {
+		p, pod := startShared(b)
+		unplanned = p.bindingRate(pod, unplannedPods)
+		p.startController()
+		p.awaitGate(pod)
+		p.bind(pod, 1)
+		report("Pods bound on 1,000 nodes with 8,000 shares, against no planner", "pods/s", p.bindingRate(pod, schedulingPods), unplanned, atLeast(20))
+	})
+	b.Run("Least", func(b *testing.B) {
+		p, pod := startShared(b)
+		pod = p.startLeastPlanner(pod)
+		p.bind(pod, 1)
+		report("  the least planner there, against none", "pods/s", p.bindingRate(pod, schedulingPods), unplanned, target{})
+	})
 }
