@@ -86,6 +86,11 @@ events() {
 
 has_events() { [ "$(events "$1" | wc -l)" = "$2" ]; }
 
+# The API server takes up to 30 seconds after an install to apply the policies that gate pods and hold GPUs for them.
+urgent_is_gated() {
+  [ -n "$(kubectl -n "$namespace" apply -f examples/preemption.yaml -l role=urgent --dry-run=server -o 'jsonpath={.spec.schedulingGates}')" ]
+}
+
 # show_status HOLDERS waits until the three GPUs have that many.
 show_status() {
   await "the kubelet to confirm every device" all_used "$1"
@@ -149,6 +154,7 @@ kubectl -n "$namespace" wait deployment/filler --for 'jsonpath={.status.readyRep
 show_status 7
 
 heading "An urgent pod takes a whole GPU from them"
+await "the chart's admission policies" urgent_is_gated
 start examples/preemption.yaml role=urgent
 show urgent whole 14248
 expect "the GPU of urgent" "${address[whole]}" "${address[urgent]}"

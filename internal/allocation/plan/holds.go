@@ -160,6 +160,10 @@ func (r *pass) isHeld(index int, devices []device) bool {
 // followHold takes the next step of a preemption.
 func (r *pass) followHold(ctx context.Context, held *hold, w *want, decision *Decision) {
 	n, uid, tolerated := r.now.nodes[held.node], held.pod.UID, w.toleratesHold()
+	// Claims that a plan has foreseen are no longer among what the pod wants.
+	if planned := r.plans[uid]; planned != nil {
+		tolerated = planned.toleratesHold()
+	}
 	if !tolerated {
 		r.fences = append(r.fences, n)
 	}

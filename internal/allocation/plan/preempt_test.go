@@ -335,3 +335,19 @@ func TestQuotaThatADeadNodeHoldsIsNotWaitedFor(t *testing.T) {
 	c.run("urgent", whole(1), priority(urgent))
 	assert.Equal(t, []string{"filler"}, c.victims())
 }
+
+func TestNewPodsStayGatedUntilAWinnerWhoseClaimToleratesNoHoldIsBound(t *testing.T) {
+	c := newCluster(t, "flex-170")
+	c.run("filler", whole(1))
+	c.add("urgent", whole(1), priority(urgent))
+	c.Claims["urgent-0"].Spec.Devices.Requests[0].Exactly.Tolerations = nil
+	c.Settle()
+	c.run("replacement", share(500))
+	c.EndVictims()
+	for range 3 {
+		c.Plan()
+		assert.Equal(t, true, c.isGated("replacement"))
+	}
+	c.Settle()
+	assert.Equal(t, placement{"urgent": "a"}, c.Placement())
+}
