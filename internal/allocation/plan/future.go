@@ -115,7 +115,7 @@ func (r *pass) foreseeHold(ctx context.Context, held *hold) {
 	devices := r.surely(ctx, n.hardware, r.demandOf(ctx, w.shape, w.key), onlyHeld)
 	line := r.lines[held.Namespace]
 	if devices != nil && (line == nil || line.hasRoom(r.later.accounts[held.Namespace], chargesOf(devices))) && r.stillGiveWay(ctx, held, w, devices) {
-		held.devices, held.guaranteed = devices, line != nil && line.guarantee.Covers(r.later.accounts[held.Namespace], chargesOf(devices))
+		held.devices, held.guaranteed = devices, r.isWithinGuarantee(held.Namespace, devices)
 		r.later.add(held.node, held.pod, w.holdingsOf(devices))
 	}
 }

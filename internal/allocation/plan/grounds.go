@@ -116,7 +116,7 @@ func (r *pass) stillGiveWay(ctx context.Context, held *hold, w *want, devices []
 			moved = append(moved, v)
 		case held.isUnderWay():
 		case v.Reason == v1alpha2.VictimPreempted && v.Priority >= held.pod.Priority,
-			v.Reason == v1alpha2.VictimReclaimed && (r.fleet == nil || !r.guaranteeOf(held.Namespace).Covers(r.later.accounts[held.Namespace], chargesOf(devices))),
+			v.Reason == v1alpha2.VictimReclaimed && !r.isWithinGuarantee(held.Namespace, devices),
 			r.fleet != nil && r.isProtected(v, held.pod):
 			return false
 		}

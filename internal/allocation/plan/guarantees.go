@@ -64,6 +64,12 @@ func (r *pass) guaranteeOf(namespace string) quota.Guarantee {
 	return quota.Guarantee{}
 }
 
+// isWithinGuarantee reports whether a namespace's guarantee covers some more devices, in the future.
+func (r *pass) isWithinGuarantee(namespace string, devices []device) bool {
+	l := r.lines[namespace]
+	return l != nil && l.guarantee.Covers(r.later.accounts[namespace], chargesOf(devices))
+}
+
 // healthyAmounts adds up the most that each GPU has in any offer that new pods can get.
 func (h *hardware) healthyAmounts() quota.Amounts {
 	if h.healthy != nil {

@@ -50,7 +50,7 @@ func (s *search) movesFor(ctx context.Context, w *want, wish *wishes) *eviction 
 		s.failedMoves[like] = failure{s.Now, s.generation}
 	}
 	// Nobody is moved for a borrower that would be evicted at once.
-	if e != nil && len(e.victims) > 0 && s.fleet != nil && s.hasRival(ctx, s.pod) && !s.guaranteeOf(s.pod.Namespace).Covers(s.later.accounts[s.pod.Namespace], chargesOf(e.devices)) {
+	if e != nil && len(e.victims) > 0 && s.fleet != nil && s.hasRival(ctx, s.pod) && !s.isWithinGuarantee(s.pod.Namespace, e.devices) {
 		return nil
 	}
 	return e

@@ -57,7 +57,7 @@ func (r *pass) preempt(ctx context.Context, w *want, d *demand, wish *wishes) bo
 // takeRoom gives the room of an eviction to a pod.
 func (r *pass) takeRoom(ctx context.Context, w *want, e *eviction) {
 	l, charges := r.lines[w.pod.Namespace], chargesOf(e.devices)
-	guaranteed := l != nil && l.guarantee.Covers(r.later.accounts[w.pod.Namespace], charges)
+	guaranteed := r.isWithinGuarantee(w.pod.Namespace, e.devices)
 	isHeld := r.isHeld(e.node, e.devices)
 	// A GPU is held for one pod at a time. Nobody must count on victims that are not taken yet.
 	if r.mustWait(e) && (!guaranteed || !r.joinHold(e)) {

@@ -76,7 +76,7 @@ func (s *search) displaceHold(ctx context.Context, wish *wishes) bool {
 			continue
 		}
 		n, _ := s.later.nodes[held.node].without(func(uid types.UID) bool { return uid == held.key })
-		if e := s.on(ctx, n); e != nil && s.line.guarantee.Covers(s.later.accounts[s.pod.Namespace], chargesOf(e.devices)) {
+		if e := s.on(ctx, n); e != nil && s.isWithinGuarantee(s.pod.Namespace, e.devices) {
 			s.result.Holds, s.released = append(s.result.Holds, HoldChange{Node: n.name, Pod: held.key}), append(s.released, held.key)
 			s.result.Evictions = slices.DeleteFunc(s.result.Evictions, func(e Eviction) bool { return e.For == held.pod })
 			delete(s.holds, held.key)

@@ -125,9 +125,10 @@ func (r *pass) departureOf(pod *Pod) *departure {
 
 // largestFirst is the order in which the places of moved pods were worked out.
 func (r *pass) largestFirst(a, b *Pod) int {
-	size := func(pod *Pod) float64 { return cmp.Or(r.departureOf(pod), &departure{}).size }
-	return cmp.Or(cmp.Compare(size(b), size(a)), inLine(a, b))
+	return cmp.Or(cmp.Compare(r.replacedSize(b), r.replacedSize(a)), inLine(a, b))
 }
+
+func (r *pass) replacedSize(pod *Pod) float64 { return cmp.Or(r.departureOf(pod), &departure{}).size }
 
 // isEarly reports whether the replacement of a moved pod is better planned later. Its place may need the CPU, the
 // ports or the quota of the pod that it replaces.

@@ -90,7 +90,7 @@ func (r *pass) queueOf(ctx context.Context, pods []*Pod) queue {
 	q := queue{pods: pods, standing: borrowing, over: guarantee.Over(account.Total(), *r.fleet)}
 	switch {
 	case r.replaces[pod.UID] == v1alpha2.VictimMoved:
-		q.standing, q.size = replacingMoved, cmp.Or(r.departureOf(pod), &departure{}).size
+		q.standing, q.size = replacingMoved, r.replacedSize(pod)
 	case r.replacesIdle(pod):
 		q.standing = replacingIdle
 	case guarantee.Exists() && r.placed < batchSize && ctx.Err() == nil:

@@ -1,9 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,14 +30,7 @@ func (q *explainer) explainGuarantee() {
 	if !guarantee.Exists() || !quota.IsCounted(q.Quotas[0]) || plan.ConditionOf(q.Pod, corev1.PodScheduled).Reason != corev1.PodReasonUnschedulable {
 		return
 	}
-	var amounts []string
-	used := quota.AmountsOf(q.Quotas[0].Status.Used)
-	for i, amount := range guarantee {
-		if r := quota.Resource(i); amount != quota.NoLimit {
-			amounts = append(amounts, fmt.Sprintf("%s %s of %s", r, r.Format(used[r]), r.Format(amount)))
-		}
-	}
-	q.add(CodeGuarantee, "only a pod that fits in the rest of its guarantee takes room from borrowers; in use: %s", strings.Join(amounts, ", "))
+	q.add(CodeGuarantee, "only a pod that fits in the rest of its guarantee takes room from borrowers; in use: %s", useOf(q.Quotas[0], quota.Amounts(guarantee)))
 	if message := Overcommitment(q.Quotas); message != "" {
 		q.add(CodeGuarantee, "%s", message)
 	}

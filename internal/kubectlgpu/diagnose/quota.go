@@ -9,6 +9,7 @@ import (
 
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/plan"
 	"github.com/intelgpudra/intel-gpu-dra/internal/allocation/quota"
+	"github.com/intelgpudra/intel-gpu-dra/pkg/apis/gpu/v1alpha2"
 )
 
 // WaitsForQuota reports whether the controller has found no room for a pod in a GpuQuota.
@@ -30,17 +31,22 @@ func (q *explainer) explainGpuQuota() bool {
 // explainUse has every quota, since the pod's condition names only the first that kept it waiting.
 func (q *explainer) explainUse() {
 	for _, object := range q.Quotas {
-		var amounts []string
-		used := quota.AmountsOf(object.Status.Used)
-		for i, limit := range quota.Limits(object) {
-			if r := quota.Resource(i); limit != quota.NoLimit {
-				amounts = append(amounts, fmt.Sprintf("%s %s of %s", r, r.Format(used[r]), r.Format(limit)))
-			}
-		}
-		if len(amounts) > 0 && quota.IsCounted(object) {
-			q.add(CodeQuota, "GpuQuota %s has in use: %s", object.Name, strings.Join(amounts, ", "))
+		if use := useOf(object, quota.Limits(object)); use != "" && quota.IsCounted(object) {
+			q.add(CodeQuota, "GpuQuota %s has in use: %s", object.Name, use)
 		}
 	}
+}
+
+// useOf lists a quota's use beside each amount that some bounds name.
+func useOf(object *v1alpha2.GpuQuota, bounds quota.Amounts) string {
+	var amounts []string
+	used := quota.AmountsOf(object.Status.Used)
+	for i, bound := range bounds {
+		if r := quota.Resource(i); bound != quota.NoLimit {
+			amounts = append(amounts, fmt.Sprintf("%s %s of %s", r, r.Format(used[r]), r.Format(bound)))
+		}
+	}
+	return strings.Join(amounts, ", ")
 }
 
 // explainTurn says why a pod can wait although its quota has room for it.
