@@ -304,3 +304,31 @@ func TestAWedgeIsNotClearedByAResetThatHangs(t *testing.T) {
 		r.want(3*clearAfter, names.ReasonWedged)
 	})
 }
+
+func TestRecoveryWaitsForTheKernelsAdvice(t *testing.T) {
+	for name, test := range map[string]struct {
+		advice string
+		comes  bool
+	}{"it comes after the reading": {"none", true}, "it was missed": {"", false}} {
+		simtest.Run(t, name, func(t *testing.T) {
+			r := newRig(t, b60)
+			var wedges health.Advice
+			r.config.Wedges = func(now health.Advice) { wedges = now }
+			r.restart(nil)
+			r.inject(sim.Fault{Kind: sim.FaultWedged})
+			r.want(interval, names.ReasonWedged)
+			r.monitor.Check(r.targets)()
+			assert.Equal(t, health.Advice{}, wedges)
+
+			if test.comes {
+				r.monitor.Announce(uevent.Event{
+					Action: "change", Subsystem: "drm", DevPath: "/devices/" + simtest.First + "/drm/card1", Wedged: true, Recovery: test.advice,
+				})
+				r.monitor.Check(r.targets)()
+			} else {
+				r.after(interval)
+			}
+			assert.Equal(t, health.Advice{r.first: test.advice}, wedges)
+		})
+	}
+}

@@ -15,6 +15,8 @@ const (
 	// many times longer than others.
 	pcieErrorHolds = 10
 	vfFailureHolds = 4
+	// adviceDelay is ample time for a wedge's uevent to come, after a reading has shown the wedge.
+	adviceDelay = 2 * time.Second
 )
 
 // history is what has been seen of one GPU. Its methods do no I/O.
@@ -27,6 +29,8 @@ type history struct {
 	// wedged is as of the last reading, while the reason stays for longer. advice is the uevent's.
 	wedged bool
 	advice string
+	// adviceDue is when to stop waiting for the uevent.
+	adviceDue time.Time
 }
 
 type fault struct {
@@ -50,6 +54,11 @@ func (c *history) needsWaking() bool {
 	return c.announcedWedged || wedged || critical
 }
 
+// needsRecovery waits for the kernel's advice, which may be to leave the GPU alone.
+func (c *history) needsRecovery(now time.Time) bool {
+	return c.wedged && (c.advice != "" || !now.Before(c.adviceDue))
+}
+
 func (c *history) update(r reading, now time.Time) {
 	if r.gone {
 		c.note(names.ReasonVanished, "it has left the PCI bus", now)
@@ -60,10 +69,15 @@ func (c *history) update(r reading, now time.Time) {
 	if r.survivability {
 		c.note(names.ReasonSurvivability, "it is in survivability mode, and needs its firmware flashed", now)
 	}
+	_, known := c.active[names.ReasonWedged]
+	known = known || c.announcedWedged
 	if r.wedged != nil {
 		c.announcedWedged = false
 	}
 	if c.wedged = c.announcedWedged || r.wedged != nil && *r.wedged; c.wedged {
+		if !known {
+			c.adviceDue = now.Add(adviceDelay)
+		}
 		c.note(names.ReasonWedged, "its driver has declared it wedged", now)
 	}
 	if r.verdict == "critical" {

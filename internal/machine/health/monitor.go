@@ -38,7 +38,8 @@ type Config struct {
 	ClearAfter time.Duration
 	// Changed is called, one call at a time, when a reason comes or goes. It must not call the Monitor.
 	Changed func(before, after Reasons)
-	// Wedges, if set, is called in the same way after each reading, with the GPUs that are wedged now.
+	// Wedges, if set, is called in the same way after each reading, with the GPUs that are wedged now. One whose
+	// uevent may still be on its way is left out.
 	Wedges func(Advice)
 	// Advice is what an earlier monitor had.
 	Advice Advice
@@ -234,6 +235,6 @@ func (m *Monitor) report() {
 		m.config.Changed(before, after)
 	}
 	if m.config.Wedges != nil {
-		m.config.Wedges(m.advice(func(gpu *gpuState) bool { return gpu.wedged }))
+		m.config.Wedges(m.advice(func(gpu *gpuState) bool { return gpu.needsRecovery(m.config.Clock.Now()) }))
 	}
 }
