@@ -44,7 +44,7 @@ build() {
       tags=() hint='; it takes a few minutes on two cores'
       ldflags+=$(kubernetes_stamp)$(helm_stamp)
       # All programs need this, so it can be compiled while the rest is downloaded.
-      go build k8s.io/api/core/v1 2>/dev/null &
+      go build net/http 2>/dev/null &
       "$root/hack/get-kubernetes.sh" "$out.partial" "$(version_of k8s.io/kubernetes)" "$(go env GOHOSTARCH)"
       if [ -e "$out.partial/kubelet" ]; then mapfile -t packages < <(go list tool | grep -v ^k8s.io/kubernetes/); fi
       # Go downloads as many modules at once as it has cores. The build reports what fails here.

@@ -31,12 +31,7 @@ require_root
 cluster_is_up || die "The cluster is not running: start it with hack/cluster/up.sh."
 check_gpus
 
-# The chart asks for the image by its appVersion, so no other VERSION would be used.
-VERSION='' hack/build-image.sh
-give_to_caller dist
-
-CGO_ENABLED=0 go build -trimpath -buildvcs=false -o "$state/bin/" ./cmd/kubectl-gpu
-ln -sf kubectl-gpu "$state/bin/kubectl_complete-gpu"
+hack/cluster/build-driver.sh
 
 digest=$(sha256sum <"$archive")
 if [ "$digest" != "$(cat "$state/image.sha256" 2>/dev/null)" ]; then

@@ -10,7 +10,8 @@ cgroup_name=intel-gpu-dra-$(sha256sum <<<"$root" | cut -c1-12)
 # Seconds to wait for a node whose processor is emulated.
 guest_patience=900
 
-export GPUS=${GPUS:-flex-170:2,arc-pro-b60:1}
+default_gpus=flex-170:2,arc-pro-b60:1
+export GPUS=${GPUS:-$default_gpus}
 
 source "$root/hack/cluster/inside/common.sh"
 
@@ -81,6 +82,8 @@ cni_dir() {
 # check_gpus refuses a bad GPUS now, instead of letting the simulator's pod crash on it.
 check_gpus() {
   local message
+  # On a fresh machine, compiling the check would hold up all else.
+  [ "$GPUS" != "$default_gpus" ] || return 0
   message=$(CGO_ENABLED=0 go -C "$root" run -trimpath ./hack/cluster/checkgpus 2>&1) ||
     die "${message%$'\n'exit status 1}"
 }

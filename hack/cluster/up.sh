@@ -26,7 +26,7 @@ if ! cluster_is_up; then
   echo "Starting the cluster."
   # The start mostly waits, so the driver is compiled meanwhile. install.sh reports what fails here.
   # It outlives an interrupt, and so must not keep the lock.
-  if [ -n "${QUICK:-}" ]; then go -C "$root" list -export ./cmd/... &>/dev/null 9<&- & fi
+  if [ -n "${QUICK:-}" ]; then "$scripts/build-driver.sh" &>/dev/null 9<&- & fi
   "$scripts/start.sh"
   wait
 elif [ -n "${NODES:-}" ] && ((NODES != $(node_names | wc -l))); then

@@ -5,4 +5,4 @@
 cd -P . || exit
 GOWORK=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd -P)/go.work
 export GOWORK CGO_ENABLED=0 GOGC=off GOMEMLIMIT=1GiB
-export GOFLAGS="-trimpath -buildvcs=false -tags=grpcnotrace,no_btrfs,no_devmapper,no_zfs,no_tracing '-gcflags=all=-l -dwarf=false -c=1'"
+export GOFLAGS="-trimpath -buildvcs=false -tags=grpcnotrace,no_btrfs,no_devmapper,no_zfs,no_tracing '-gcflags=all=-l -dwarf=false -c=1' '-ldflags=-s -w'"
