@@ -332,3 +332,23 @@ func TestRecoveryWaitsForTheKernelsAdvice(t *testing.T) {
 		})
 	}
 }
+
+func TestRecoveryWaitsAgainForAWedgeThatFollowsAReset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, b60)
+		var wedges health.Advice
+		r.config.Wedges = func(now health.Advice) { wedges = now }
+		r.restart(nil)
+		fix := r.inject(sim.Fault{Kind: sim.FaultWedged})
+		r.want(2*interval, names.ReasonWedged)
+		assert.Equal(t, health.Advice{r.first: ""}, wedges)
+
+		fix()
+		r.want(2*interval, names.ReasonWedged)
+		r.inject(sim.Fault{Kind: sim.FaultWedged})
+		r.want(interval, names.ReasonWedged)
+		assert.Equal(t, health.Advice{}, wedges)
+		r.after(interval)
+		assert.Equal(t, health.Advice{r.first: ""}, wedges)
+	})
+}

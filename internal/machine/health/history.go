@@ -69,8 +69,7 @@ func (c *history) update(r reading, now time.Time) {
 	if r.survivability {
 		c.note(names.ReasonSurvivability, "it is in survivability mode, and needs its firmware flashed", now)
 	}
-	_, known := c.active[names.ReasonWedged]
-	known = known || c.announcedWedged
+	known := c.wedged || c.announcedWedged
 	if r.wedged != nil {
 		c.announcedWedged = false
 	}
