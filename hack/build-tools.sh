@@ -74,6 +74,8 @@ for set in "$@"; do
     continue
   fi
   mkdir -p "$bin" "$cache"
+  # After a target that needs root, the checkout's owner must still be able to replace these links.
+  if [ "$EUID" = 0 ] && [ "$bin" -ef "$root/bin" ]; then chown -h --reference "$root" "$root/bin"; fi
   (
     flock 9
     cd "$module"

@@ -13,6 +13,6 @@ hack/cluster/check-host.sh
 # With these built, no page makes a quick build or downloads a program.
 hack/build-tools.sh "$PWD/bin" kubernetes etcd containerd helm
 mkdir -p dist
-trap 'hack/cluster/down.sh; give_to_caller bin dist' EXIT
+trap 'hack/cluster/down.sh; give_to_caller dist' EXIT
 
 CGO_ENABLED=0 go test -trimpath -tags e2e -count=1 -v -timeout 40m -run '^TestCommands$' ./test/manual "$@"

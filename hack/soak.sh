@@ -11,6 +11,7 @@ cd "$root"
 require_root
 require_no_cluster
 CGO_ENABLED=0 go build -trimpath -o bin/ ./test/soak
+give_to_caller bin
 trap remove_own_cluster EXIT
 
 NODES=2 SKIP_INSTALL=1 hack/cluster/up.sh >/dev/null

@@ -38,6 +38,9 @@ lend "$(go env GOMODCACHE)" go/pkg/mod
 # Go only reads the modules, which are many.
 find "$home" -path "$home/go/pkg/mod/*" ! -path "$home/go/pkg/mod/cache*" -prune -o -ignore_readdir_race -exec chown -h "$uid:$uid" {} +
 
+# A target that needs root may have come first, and must not be in the way.
+"$home/checkout/hack/build-tools.sh" "$home/checkout/bin" etcd
+
 (($#)) || set -- make test
 path=$(go env GOROOT)/bin:/usr/local/bin:/usr/bin:/bin
 cd "$home/checkout"

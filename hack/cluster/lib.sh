@@ -20,8 +20,8 @@ PATH=$PATH:/usr/local/go/bin:/usr/sbin:/sbin
 
 require_root() { [ "$EUID" = 0 ] || die "The local cluster needs root: run this again with sudo."; }
 
-# give_to_caller PATH... makes files the property of the user who ran sudo.
-give_to_caller() { chown -hR "${SUDO_UID:-0}:${SUDO_GID:-0}" "$@"; }
+# give_to_caller PATH... makes files the property of the user who ran sudo or, without sudo, of the checkout's owner.
+give_to_caller() { chown -hR "${SUDO_UID:-$(stat -c %u "$root")}:${SUDO_GID:-$(stat -c %g "$root")}" "$@"; }
 
 kubectl() { KUBECACHEDIR=$state/cache "$state/bin/kubectl" --kubeconfig "$state/kubeconfig" "$@"; }
 helm() { KUBECACHEDIR=$state/cache "$state/bin/helm" --kubeconfig "$state/kubeconfig" "$@"; }

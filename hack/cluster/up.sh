@@ -19,16 +19,25 @@ if [ -n "${OLDEST:-}${NEXT:-}" ] || "$root/hack/build-tools.sh" --built kubernet
 if [ -n "${QUICK:-}" ]; then source "$root/hack/tools/quick/env.sh"; fi
 [ -n "${SKIP_INSTALL:-}" ] || check_gpus
 
+builder=''
+abandon() {
+  if [ -n "$builder" ] && kill -- "-$builder" 2>/dev/null; then wait "$builder" || true; fi
+  "$scripts/down.sh"
+}
+
 if ! cluster_is_up; then
   "$scripts/down.sh"
-  trap '"$scripts/down.sh"' EXIT
+  trap abandon EXIT
   "$scripts/prepare.sh"
   echo "Starting the cluster."
   # The start mostly waits, so the driver is compiled meanwhile. install.sh reports what fails here.
-  # It outlives an interrupt, and so must not keep the lock.
-  if [ -n "${QUICK:-}" ]; then "$scripts/build-driver.sh" &>/dev/null 9<&- & fi
+  if [ -n "${QUICK:-}" ]; then
+    setsid "$scripts/build-driver.sh" &>/dev/null 9<&- &
+    builder=$!
+  fi
   "$scripts/start.sh"
   wait
+  builder=''
 elif [ -n "${NODES:-}" ] && ((NODES != $(node_names | wc -l))); then
   die "A cluster with another number of nodes is running: run make cluster-down first."
 elif [ -n "${OLDEST:-}${NEXT:-}${SCHEDULER_GATES:-}${NODE_KIND:-}" ]; then
