@@ -106,3 +106,17 @@ func TestCIRunsEveryCommandOfTheREADMETheTutorialAndTheTasks(t *testing.T) {
 		t.Error("CI does not run the walks")
 	}
 }
+
+func TestATaskNamesTheClusterThatItIsTestedOn(t *testing.T) {
+	named := 0
+	for _, w := range walks() {
+		for _, command := range regexp.MustCompile("`sudo make cluster-up ([^`]*)`").FindAllStringSubmatch(read(t, w.page), -1) {
+			if named++; !slices.Equal(strings.Fields(command[1]), w.cluster) {
+				t.Errorf("%s says %s, but is tested with %s", w.page, command[0], w.cluster)
+			}
+		}
+	}
+	if named == 0 {
+		t.Error("No task names a cluster")
+	}
+}
