@@ -11,18 +11,22 @@ source "$(dirname "$0")/cluster/lib.sh"
 work=$(mktemp -d)
 trap '"$work/checkout/hack/cluster/down.sh"; rm -rf "$work"' EXIT
 
-# cold_demo QUICK sets seconds.
+# cold_demo QUICK SET... sets seconds, and others to the part of it that goes into those sets, which have none of our code.
 cold_demo() {
   rm -rf "${work:?}"/*
   git clone --quiet "$root" "$work/checkout"
   local began=$SECONDS
-  XDG_CACHE_HOME=$work/cache GOCACHE=$work/build GOMODCACHE=$work/modules make -C "$work/checkout" demo QUICK="$1"
+  local -x XDG_CACHE_HOME=$work/cache GOCACHE=$work/build GOMODCACHE=$work/modules
+  "$work/checkout/hack/build-tools.sh" "$work/links" "${@:2}"
+  others=$((SECONDS - began))
+  make -C "$work/checkout" demo QUICK="$1"
   seconds=$((SECONDS - began))
   "$work/checkout/hack/cluster/down.sh"
 }
 
-cold_demo ''
+cold_demo '' etcd containerd helm kubernetes
 optimized=$seconds
-cold_demo 1
+cold_demo 1 quick
 echo "Optimized: ${optimized}s. Quick: ${seconds}s, or $((100 * seconds / optimized))% of that."
+echo "Kubernetes, etcd, containerd and Helm alone: ${others}s, or $((100 * others / optimized))%."
 ((2 * seconds < optimized))
